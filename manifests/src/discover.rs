@@ -1,0 +1,47 @@
+//! Finds the YAML files at a path.
+
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::diagnostic::Diagnostic;
+
+/// A path as messages give it.
+pub(crate) fn shown(path: &Path) -> String {
+    path.strip_prefix(".").unwrap_or(path).display().to_string()
+}
+
+pub(crate) fn is_yaml(path: &Path) -> bool {
+    let ending = path.extension().unwrap_or_default();
+    ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")
+}
+
+/// Every visible `.yaml` and `.yml` below `folder`, in a fixed order.
+pub(crate) fn yaml_files(folder: &Path, errors: &mut Vec<Diagnostic>) -> Vec<PathBuf> {
+    let hidden = |path: &Path| {
+        path != folder && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    };
+    let mut files = Vec::new();
+    let walk = WalkDir::new(folder).follow_links(true).into_iter();
+    for entry in walk.filter_entry(|entry| !hidden(entry.path())) {
+        match entry {
+            Ok(entry) if entry.file_type().is_dir() || !is_yaml(entry.path()) => {}
+            Ok(entry) if entry.file_type().is_file() => files.push(entry.into_path()),
+            Ok(entry) => errors.push(
+                Diagnostic::in_file(&shown(entry.path()), "this is not a regular file")
+                    .with_help("move it, or hide it with a leading `.`"),
+            ),
+            Err(error) => {
+                let path = error.path().unwrap_or(folder);
+                // An editor's lock file, or any other link to nowhere that isn't a manifest.
+                let dangling = path.is_symlink() && !path.exists() && !is_yaml(path);
+                if !hidden(path) && !dangling {
+                    let cause = error.io_error().map_or(error.to_string(), ToString::to_string);
+                    errors.push(Diagnostic::in_file(&shown(path), format!("can't read this: {cause}")));
+                }
+            }
+        }
+    }
+    files.sort();
+    files
+}

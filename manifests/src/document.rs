@@ -1,0 +1,156 @@
+//! The envelope: the keys that every resource has, around its `desired`.
+
+use crate::diagnostic::{Diagnostic, Span, quoted, suggest};
+use crate::manifest::Refresh;
+use crate::types::Kind;
+use crate::values::Reference;
+use crate::yaml::{self, Entry, Node, Shape};
+
+const VERSION: &str = "v1alpha1";
+const KEYS: [&str; 5] = ["datum", "type", "name", "desired", "requires"];
+/// Keys of the format that this version doesn't have.
+const UNSUPPORTED: [&str; 3] = ["policy", "validate", "onFailure"];
+const EDGES: [(&str, Option<Refresh>); 3] = [
+    ("requires", None),
+    ("reloadOn", Some(Refresh::Reload)),
+    ("restartOn", Some(Refresh::Restart)),
+];
+
+/// A resource as written: its envelope is read, its fields are not.
+#[derive(Clone, Debug)]
+pub(crate) struct Document {
+    pub(crate) reference: Reference,
+    /// Of the name.
+    pub(crate) span: Span,
+    pub(crate) edges: Vec<Edge>,
+    pub(crate) desired: Option<Node>,
+    /// The keys beside `desired` that belong to the type.
+    pub(crate) extras: Vec<Entry>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Edge {
+    pub(crate) to: Reference,
+    pub(crate) refresh: Option<Refresh>,
+    pub(crate) span: Span,
+}
+
+/// The refusal of something that the format has and this version doesn't.
+pub(crate) fn unsupported(entry: &Entry) -> Diagnostic {
+    (entry.key_span.error(format!("`{}` is not supported by this version of datum", entry.key)))
+        .with_help("remove it; it is refused so that you don't rely on it having an effect")
+}
+
+impl Document {
+    /// Nothing if the document can't even be told apart from the others.
+    pub(crate) fn read(node: Node, errors: &mut Vec<Diagnostic>) -> Option<Self> {
+        if let Err(error) = check_version(&node) {
+            errors.push(error);
+            return None;
+        }
+        let kind = required(&node, "type", errors).and_then(|(text, span)| {
+            text.parse::<Kind>().map_err(|invalid| errors.push(invalid.at(&span))).ok()
+        });
+        let name = required(&node, "name", errors);
+        let (kind, (name, span)) = kind.zip(name)?;
+        if let Err(invalid) = kind.check_name(&name) {
+            errors.push(invalid.at(&span));
+        }
+        let mut document = Self {
+            reference: Reference { kind, name: name.into() },
+            span,
+            edges: Vec::new(),
+            desired: None,
+            extras: Vec::new(),
+        };
+        if let Shape::Map(entries) = node.shape {
+            entries.into_iter().for_each(|entry| document.take(entry, errors));
+        }
+        if document.desired.is_none() {
+            let help = "the fields of the type go under `desired:`; with none, write `desired: {}`";
+            errors.push(document.span.error("`desired` is missing").with_help(help));
+        }
+        Some(document)
+    }
+
+    fn take(&mut self, entry: Entry, errors: &mut Vec<Diagnostic>) {
+        let (key, kind) = (&*entry.key, self.reference.kind);
+        if !KEYS.contains(&key) && !kind.envelope().contains(&key) {
+            errors.push(misplaced(&entry, kind));
+        } else if let Some((_, refresh)) = EDGES.iter().find(|(name, _)| *name == key) {
+            for item in entry.value.items() {
+                match yaml::read(item) {
+                    Ok(to) => self.edges.push(Edge { to, refresh: *refresh, span: item.span.clone() }),
+                    Err(error) => errors.push(error),
+                }
+            }
+        } else if key == "desired" {
+            self.desired = Some(entry.value);
+        } else if !KEYS.contains(&key) {
+            self.extras.push(entry);
+        }
+    }
+
+    /// Where a field's value stands, or else the nearest thing to it.
+    pub(crate) fn span_of(&self, field: &str) -> &Span {
+        match &self.desired {
+            Some(desired) if field != "name" => &desired.get(field).unwrap_or(desired).span,
+            _ => &self.span,
+        }
+    }
+
+    /// Where the target is named.
+    pub(crate) fn target_span(&self) -> &Span {
+        let field = |key| self.desired.as_ref()?.get(key);
+        field("path").or_else(|| field("package")).map_or(&self.span, |node| &node.span)
+    }
+}
+
+fn check_version(node: &Node) -> Result<(), Diagnostic> {
+    let Some(version) = node.get("datum") else {
+        let meant = node.get("type").is_some() && node.get("desired").is_some();
+        return Err(node.span.error("this YAML document has no `datum` key").with_help(if meant {
+            format!("start the document with `datum: {VERSION}`")
+        } else {
+            "if it is not a manifest, move it out of this folder, hide it (a leading `.`), \
+             or name it as a File's `source`"
+                .into()
+        }));
+    };
+    match yaml::read::<String>(version)? {
+        text if text == VERSION => Ok(()),
+        text => Err((version.span.error(format!("unknown format version {}", quoted(&text))))
+            .with_help(format!("this version of datum reads `{VERSION}`"))),
+    }
+}
+
+fn required(node: &Node, key: &str, errors: &mut Vec<Diagnostic>) -> Option<(String, Span)> {
+    let found = match node.get(key) {
+        Some(value) => yaml::read(value).map(|text| (text, value.span.clone())),
+        None => Err((node.span.error(format!("this document has no `{key}`")))
+            .with_help("every document has `datum`, `type` and `name`")),
+    };
+    found.map_err(|error| errors.push(error)).ok()
+}
+
+fn misplaced(entry: &Entry, kind: Kind) -> Diagnostic {
+    let key = &*entry.key;
+    if UNSUPPORTED.contains(&key) {
+        return unsupported(entry);
+    }
+    if let Some(owner) = Kind::ALL.iter().find(|other| other.envelope().contains(&key)) {
+        return (entry.key_span.error(format!("`{key}` belongs on a {owner}, not on a {kind}")))
+            .with_help(format!("put it on the {owner}; for order alone, use `requires`"));
+    }
+    let valid = [&KEYS[..], kind.envelope()].concat();
+    let mut help = suggest(key, &valid);
+    if help.starts_with("expected") {
+        help += &format!("\nthe fields of a {kind} go under `desired:`, indented");
+    }
+    entry.key_span.error(format!("unknown key {}", quoted(key))).with_help(help)
+}
+
+/// Whether `key` belongs beside `desired`, not in it.
+pub(crate) fn is_envelope_key(key: &str, kind: Kind) -> bool {
+    key == "requires" || kind.envelope().contains(&key)
+}

@@ -1,0 +1,121 @@
+//! Links references, refuses cycles, and puts resources in the order of a pass.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+
+use crate::diagnostic::{Diagnostic, MOST_SHOWN, nearest};
+use crate::document::{Document, Edge};
+use crate::types::Kind;
+
+/// A cycle is always listed whole, but only this many of its edges are quoted.
+const QUOTED_EDGES: usize = 6;
+
+/// For each document, the documents that its edges lead to.
+pub(crate) struct Graph<'a> {
+    documents: &'a [&'a Document],
+    pub(crate) links: Vec<Vec<(usize, &'a Edge)>>,
+}
+
+impl<'a> Graph<'a> {
+    /// Unless `complete`, some documents couldn't be read, and a reference may well lead to those.
+    pub(crate) fn link(
+        documents: &'a [&'a Document],
+        complete: bool,
+        errors: &mut Vec<Diagnostic>,
+    ) -> Self {
+        let mut index = HashMap::with_capacity(documents.len());
+        for (position, document) in documents.iter().enumerate() {
+            match index.entry(&document.reference) {
+                Entry::Vacant(slot) => drop(slot.insert(position)),
+                Entry::Occupied(first) => errors.push(
+                    (document.span.error(format!("{} is declared twice", document.reference)))
+                        .mark(&documents[*first.get()].span, "first declared here")
+                        .with_help("merge the two documents, or give one another name"),
+                ),
+            }
+        }
+        let mut dangling = Vec::new();
+        let mut follow = |edge: &'a Edge| {
+            let found = index.get(&edge.to).map(|&position| (position, edge));
+            dangling.extend(found.is_none().then_some(edge));
+            found
+        };
+        let links = (documents.iter())
+            .map(|document| document.edges.iter().filter_map(&mut follow).collect())
+            .collect();
+        if complete {
+            // A suggestion costs a look at every name, so only errors that can be shown get one.
+            let among = |count| if count < MOST_SHOWN { documents } else { &[] };
+            errors.extend(dangling.iter().enumerate().map(|(n, edge)| undeclared(edge, among(n))));
+        }
+        Self { documents, links }
+    }
+
+    /// Batches of one type each, every member of which is ready once the earlier batches are done.
+    /// Documents that are in a cycle, or behind one, are left out.
+    pub(crate) fn batches(&self, errors: &mut Vec<Diagnostic>) -> Vec<Vec<usize>> {
+        let mut waiting: Vec<usize> = self.links.iter().map(Vec::len).collect();
+        let mut dependents = vec![Vec::new(); self.links.len()];
+        let mut ready: BTreeMap<Kind, Vec<usize>> = BTreeMap::new();
+        let kind = |position: usize| self.documents[position].reference.kind;
+        for (position, links) in self.links.iter().enumerate() {
+            links.iter().for_each(|&(to, _)| dependents[to].push(position));
+            if links.is_empty() {
+                ready.entry(kind(position)).or_default().push(position);
+            }
+        }
+        let mut batches = Vec::new();
+        while let Some((_, batch)) = ready.pop_first() {
+            for &dependent in batch.iter().flat_map(|&position| &dependents[position]) {
+                waiting[dependent] -= 1;
+                if waiting[dependent] == 0 {
+                    ready.entry(kind(dependent)).or_default().push(dependent);
+                }
+            }
+            batches.push(batch);
+        }
+        self.refuse_cycles(&waiting, errors);
+        batches
+    }
+
+    /// Whatever still waits has an edge to another that waits, so following those finds a cycle.
+    fn refuse_cycles(&self, waiting: &[usize], errors: &mut Vec<Diagnostic>) {
+        let mut seen = vec![false; waiting.len()];
+        for start in (0..waiting.len()).filter(|&position| waiting[position] > 0) {
+            let (mut trail, mut at) = (Vec::new(), start);
+            while !std::mem::replace(&mut seen[at], true) {
+                let Some(&(next, edge)) = self.links[at].iter().find(|(to, _)| waiting[*to] > 0) else {
+                    break;
+                };
+                trail.push((at, edge));
+                at = next;
+            }
+            if let Some(first) = trail.iter().position(|&(position, _)| position == at) {
+                errors.push(self.cycle(&trail[first..]));
+            }
+        }
+    }
+
+    fn cycle(&self, steps: &[(usize, &Edge)]) -> Diagnostic {
+        let name = |&(position, _): &(usize, &Edge)| self.documents[position].reference.to_string();
+        let names: Vec<_> = steps.iter().chain(steps.first()).map(name).collect();
+        let error = Diagnostic::new(format!("dependency cycle: {}", names.join(" -> ")))
+            .with_help("none of these can go first; remove one of the references");
+        steps.iter().take(QUOTED_EDGES).fold(error, |error, step| {
+            error.mark(&step.1.span, format!("{} waits for this", name(step)))
+        })
+    }
+}
+
+fn undeclared(edge: &Edge, documents: &[&Document]) -> Diagnostic {
+    let declared = || documents.iter().map(|document| &document.reference);
+    let peers = declared().filter(|other| other.kind == edge.to.kind).map(|other| other.name());
+    let help = match nearest(edge.to.name(), peers) {
+        Some(name) => format!("did you mean `{}[{name}]`?", edge.to.kind),
+        None => match declared().find(|other| other.name == edge.to.name) {
+            Some(other) => format!("did you mean `{other}`?"),
+            None => "declare it, or remove the reference; a reference uses the document's `name`".into(),
+        },
+    };
+    edge.span.error(format!("{} is not declared", edge.to)).with_help(help)
+}

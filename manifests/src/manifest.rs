@@ -1,0 +1,134 @@
+//! The result of loading: one host's resources, in order.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::document::Edge;
+use crate::types::Desired;
+use crate::values::{Digest, Reference, Target};
+
+/// What a change to one resource does to another. With both owed, the greater wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Refresh {
+    Reload,
+    Restart,
+}
+
+impl fmt::Display for Refresh {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Reload => "reload",
+            Self::Restart => "restart",
+        })
+    }
+}
+
+/// One thing on a host, and how it should be.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Resource {
+    pub reference: Reference,
+    pub target: Target,
+    pub desired: Arc<Desired>,
+    /// The positions of all that is settled first, triggers included. All are before this one.
+    pub requires: Vec<usize>,
+    /// The positions of the resources that a change to this one restarts or reloads.
+    pub triggers: Vec<(usize, Refresh)>,
+}
+
+impl Resource {
+    pub(crate) fn new(reference: Reference, desired: Desired) -> Self {
+        let target = desired.target(reference.name());
+        Self { reference, target, desired: Arc::new(desired), requires: Vec::new(), triggers: Vec::new() }
+    }
+
+    /// What comes into being along with the target: a user's own group, a unit file's unit.
+    pub fn supplies(&self) -> Option<Target> {
+        self.desired.supplies(&self.target)
+    }
+
+    /// Of the values alone. Unset fields are left out, so that a new field changes no digest.
+    fn digest(&self, all: &[Self]) -> Digest {
+        let mut desired = serde_json::json!(self.desired);
+        if let Some(variant) = desired.as_object_mut() {
+            for fields in variant.values_mut().filter_map(|fields| fields.as_object_mut()) {
+                fields.retain(|_, value| !value.is_null());
+            }
+        }
+        let requires: Vec<_> = self.requires.iter().map(|&at| &all[at].reference).collect();
+        let triggers: Vec<_> = self.triggers.iter().map(|&(at, how)| (&all[at].reference, how)).collect();
+        let whole = (&self.reference, desired, requires, triggers);
+        Digest::of(&serde_json::to_vec(&whole).unwrap_or_default())
+    }
+}
+
+/// One host's resources, checked, in the order in which a pass takes them.
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    host: String,
+    resources: Vec<Resource>,
+    batches: Vec<Range<usize>>,
+    digest: Digest,
+}
+
+impl Manifest {
+    /// Puts `resources` in the order of `batches`. Also returns where each came from.
+    pub(crate) fn arrange(
+        host: &str,
+        resources: Vec<Resource>,
+        links: &[Vec<(usize, &Edge)>],
+        mut batches: Vec<Vec<usize>>,
+    ) -> (Self, Vec<usize>) {
+        let mut ranges = Vec::with_capacity(batches.len());
+        let mut order = Vec::with_capacity(resources.len());
+        for batch in &mut batches {
+            batch.sort_unstable_by_key(|&index| &resources[index].target);
+            ranges.push(order.len()..order.len() + batch.len());
+            order.append(batch);
+        }
+        let mut place = vec![0; resources.len()];
+        order.iter().enumerate().for_each(|(position, &index)| place[index] = position);
+        let mut unplaced: Vec<_> = resources.into_iter().map(Some).collect();
+        let mut resources: Vec<_> = order.iter().filter_map(|&index| unplaced[index].take()).collect();
+
+        for (position, &index) in order.iter().enumerate() {
+            let mut strongest = HashMap::new();
+            for (to, edge) in &links[index] {
+                let refresh: &mut Option<Refresh> = strongest.entry(place[*to]).or_default();
+                *refresh = edge.refresh.max(*refresh);
+            }
+            for (&to, refresh) in &strongest {
+                resources[to].triggers.extend(refresh.map(|refresh| (position, refresh)));
+            }
+            resources[position].requires = strongest.into_keys().collect();
+            resources[position].requires.sort_unstable();
+        }
+        let digests: Vec<_> = resources.par_iter().map(|each| each.digest(&resources)).collect();
+        let digest = Digest::of_all(digests);
+        (Self { host: host.into(), resources, batches: ranges, digest }, order)
+    }
+
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    pub fn resources(&self) -> &[Resource] {
+        &self.resources
+    }
+
+    /// Runs of resources of one type that wait only for earlier runs.
+    pub fn batches(&self) -> &[Range<usize>] {
+        &self.batches
+    }
+
+    /// Covers the resolved values and content, but not file layout, order or comments.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+}

@@ -1,0 +1,55 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Presence, Spec, declared, inode};
+use crate::protection::Protection;
+use crate::resolve::Resolver;
+use crate::values::{AbsolutePath, Account, Mode, Target, Want};
+
+/// A folder, without what is in it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Directory {
+    pub path: AbsolutePath,
+    #[serde(default)]
+    state: Presence,
+    pub owner: Option<Account>,
+    pub group: Option<Account>,
+    pub mode: Option<Mode>,
+    #[serde(default)]
+    pub allow_privileged: bool,
+}
+
+impl Spec for Directory {
+    const UNSUPPORTED: &'static [&'static str] = &["purge"];
+
+    fn finish(&mut self, resolver: &mut Resolver<'_>) {
+        inode::check_path(&self.path, resolver);
+        if self.state == Presence::Present {
+            inode::check_mode(self.mode, &self.path, self.allow_privileged, resolver);
+        }
+    }
+
+    fn target(&self, _: &str) -> Target {
+        Target::Path(self.path.to_string())
+    }
+
+    fn presence(&self) -> Option<Presence> {
+        Some(self.state)
+    }
+
+    fn wants(&self) -> Vec<Want> {
+        declared([
+            Want::text("owner", self.owner.as_ref()),
+            Want::text("group", self.group.as_ref()),
+            Want::text("mode", self.mode),
+        ])
+    }
+
+    fn uses(&self, _: &Target) -> Vec<Target> {
+        inode::uses(&self.path, self.owner.as_ref(), self.group.as_ref())
+    }
+
+    fn harm(&self, _: &Target, protection: &Protection) -> Option<String> {
+        protection.harm_at(self.path.as_path(), self.state == Presence::Absent)
+    }
+}

@@ -1,0 +1,45 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Presence, Spec, declared};
+use crate::resolve::Resolver;
+use crate::values::{Id, Target, Want};
+
+/// A local group. Its members are declared on each User.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Group {
+    #[serde(default)]
+    state: Presence,
+    gid: Option<Id>,
+    /// Whether a new group takes its id from the system range.
+    #[serde(default)]
+    pub system: bool,
+}
+
+impl Group {
+    pub fn gid(&self) -> Option<u32> {
+        self.gid.map(|id| id.0)
+    }
+}
+
+impl Spec for Group {
+    fn finish(&mut self, resolver: &mut Resolver<'_>) {
+        super::user::refuse_numeric_name(resolver);
+    }
+
+    fn target(&self, name: &str) -> Target {
+        Target::Group(name.into())
+    }
+
+    fn presence(&self) -> Option<Presence> {
+        Some(self.state)
+    }
+
+    fn wants(&self) -> Vec<Want> {
+        declared([Want::fixed("gid", self.gid())])
+    }
+
+    fn computed(&self) -> Vec<&'static str> {
+        Vec::from_iter(self.gid.is_none().then_some("gid"))
+    }
+}

@@ -1,0 +1,222 @@
+//! The resource types. A new one is a file here and its name in the list below.
+
+mod directory;
+mod file;
+mod group;
+mod inode;
+mod package;
+mod service;
+mod symlink;
+mod user;
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use directory::Directory;
+pub use file::File;
+pub use group::Group;
+pub use package::Package;
+pub use service::Service;
+pub use symlink::Symlink;
+pub use user::User;
+
+use crate::content::Content;
+use crate::diagnostic::suggest;
+use crate::protection::Protection;
+use crate::resolve::Resolver;
+use crate::values::{Invalid, Target, Value, Want, check_name};
+
+/// What the loader and the engine need to know of a type.
+pub(crate) trait Spec: DeserializeOwned + Serialize {
+    /// Fields of the format that this version doesn't have. They are refused, never ignored.
+    const UNSUPPORTED: &'static [&'static str] = &[];
+    /// Fields that name a content file.
+    const CONTENT_PATHS: &'static [&'static str] = &[];
+    /// Keys that this type alone has beside `desired`.
+    const ENVELOPE: &'static [&'static str] = &[];
+
+    fn check_name(name: &str) -> Result<(), Invalid> {
+        check_name(name, "")
+    }
+
+    /// Checks the fields against one another and reads their content.
+    fn finish(&mut self, resolver: &mut Resolver<'_>);
+
+    fn target(&self, name: &str) -> Target;
+
+    /// Nothing for a type that is never created or removed.
+    fn presence(&self) -> Option<Presence>;
+
+    /// The declared fields that can be read back from a host, but for a `state` of presence.
+    fn wants(&self) -> Vec<Want>;
+
+    /// The fields that the host chooses at creation.
+    fn computed(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    /// What probably has to be there first.
+    fn uses(&self, _target: &Target) -> Vec<Target> {
+        Vec::new()
+    }
+
+    /// What comes into being along with the target.
+    fn supplies(&self, target: &Target) -> Option<Target> {
+        target.defined_unit()
+    }
+
+    fn content(&self) -> Option<&Content> {
+        None
+    }
+
+    /// Whether it is declared to be running, or declared not to be.
+    fn runs(&self) -> Option<bool> {
+        None
+    }
+
+    /// How this would harm the agent itself.
+    fn harm(&self, _target: &Target, _protection: &Protection) -> Option<String> {
+        None
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Presence {
+    #[default]
+    Present,
+    Absent,
+}
+
+macro_rules! resource_types {
+    ($($type:ident),*) => {
+        /// A resource's type. Among resources that are ready together, earlier types go first.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum Kind { $($type),* }
+
+        /// The fields of a resource.
+        #[derive(Clone, Debug, Serialize)]
+        #[non_exhaustive]
+        pub enum Desired { $($type($type)),* }
+
+        impl Kind {
+            pub(crate) const ALL: &'static [Self] = &[$(Self::$type),*];
+
+            pub(crate) fn name(self) -> &'static str {
+                match self { $(Self::$type => stringify!($type)),* }
+            }
+
+            pub(crate) fn check_name(self, name: &str) -> Result<(), Invalid> {
+                match self { $(Self::$type => $type::check_name(name)),* }
+            }
+
+            pub(crate) fn content_paths(self) -> &'static [&'static str] {
+                match self { $(Self::$type => $type::CONTENT_PATHS),* }
+            }
+
+            pub(crate) fn envelope(self) -> &'static [&'static str] {
+                match self { $(Self::$type => $type::ENVELOPE),* }
+            }
+
+            pub(crate) fn read(self, resolver: &mut Resolver<'_>) -> Option<Desired> {
+                match self { $(Self::$type => resolver.read().map(Desired::$type)),* }
+            }
+        }
+
+        macro_rules! for_any {
+            ($desired:expr, $spec:ident => $body:expr) => {
+                match $desired { $(Desired::$type($spec) => $body),* }
+            };
+        }
+    };
+}
+
+resource_types!(Package, Group, User, Directory, File, Symlink, Service);
+
+/// Types of the format that this version doesn't have.
+const UNSUPPORTED: [&str; 6] = ["Repository", "Sysctl", "Block", "Fleet", "Host", "Layer"];
+
+impl FromStr for Kind {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        if let Some(kind) = Self::ALL.iter().find(|kind| kind.name() == text) {
+            return Ok(*kind);
+        }
+        let names: Vec<_> = Self::ALL.iter().map(|kind| kind.name()).collect();
+        Err(if UNSUPPORTED.contains(&text) {
+            let help = format!("the types are: {}", names.join(", "));
+            Invalid::new(text, "is not supported by this version of datum", help)
+        } else {
+            Invalid::new(text, "is not a type", suggest(text, &names))
+        })
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Desired {
+    /// Whether the target is declared not to exist.
+    pub fn is_absent(&self) -> bool {
+        self.presence() == Some(Presence::Absent)
+    }
+
+    /// The declared fields, to compare with those observed.
+    pub fn wants(&self) -> Vec<Want> {
+        let state = |word| Want::new("state", Value::text(word));
+        match self.presence() {
+            Some(Presence::Absent) => vec![state("absent")],
+            Some(Presence::Present) => {
+                [state("present")].into_iter().chain(for_any!(self, spec => spec.wants())).collect()
+            }
+            None => for_any!(self, spec => spec.wants()),
+        }
+    }
+
+    /// The fields that the host chooses at creation.
+    pub fn computed(&self) -> Vec<&'static str> {
+        for_any!(self, spec => spec.computed())
+    }
+
+    pub fn content(&self) -> Option<&Content> {
+        for_any!(self, spec => spec.content())
+    }
+
+    /// Whether it is declared to be running, or declared not to be.
+    pub fn runs(&self) -> Option<bool> {
+        for_any!(self, spec => spec.runs())
+    }
+
+    fn presence(&self) -> Option<Presence> {
+        for_any!(self, spec => spec.presence())
+    }
+
+    pub(crate) fn target(&self, name: &str) -> Target {
+        for_any!(self, spec => spec.target(name))
+    }
+
+    pub(crate) fn uses(&self, target: &Target) -> Vec<Target> {
+        for_any!(self, spec => spec.uses(target))
+    }
+
+    pub(crate) fn supplies(&self, target: &Target) -> Option<Target> {
+        for_any!(self, spec => spec.supplies(target))
+    }
+
+    pub(crate) fn harm(&self, target: &Target, protection: &Protection) -> Option<String> {
+        for_any!(self, spec => spec.harm(target, protection))
+    }
+}
+
+/// The fields that were declared, of those that could have been.
+fn declared(wants: impl IntoIterator<Item = Option<Want>>) -> Vec<Want> {
+    wants.into_iter().flatten().collect()
+}

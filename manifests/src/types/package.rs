@@ -1,0 +1,78 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Presence, Spec, declared};
+use crate::diagnostic::quoted;
+use crate::protection::{AGENT_PACKAGE, Protection};
+use crate::resolve::Resolver;
+use crate::values::{Invalid, Target, Want, check_name};
+
+/// A package of the host's package manager.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Package {
+    #[serde(default)]
+    state: Presence,
+    /// An exact version, in the package manager's own spelling.
+    pub version: Option<String>,
+    /// The real name, where it isn't the resource's.
+    package: Option<String>,
+    pub hold: Option<bool>,
+    /// Whether recommended packages come along at install.
+    pub recommends: Option<bool>,
+}
+
+impl Spec for Package {
+    const UNSUPPORTED: &'static [&'static str] = &["names"];
+
+    fn check_name(name: &str) -> Result<(), Invalid> {
+        check_name(name, ":")
+    }
+
+    fn finish(&mut self, resolver: &mut Resolver<'_>) {
+        if let Some(Err(invalid)) = self.package.as_deref().map(Self::check_name) {
+            resolver.reject("package", invalid);
+        }
+        if self.state == Presence::Absent {
+            (self.version, self.hold, self.recommends) = (None, None, None);
+        }
+        let allowed = |c: char| c.is_ascii_alphanumeric() || ".+~:_^-".contains(c);
+        match self.version.as_deref() {
+            Some("latest") => resolver.refuse(
+                "version",
+                "there is no `latest`: it would mean something else every day",
+                "give an exact version, or leave `version` out to accept any",
+            ),
+            Some(version) if version.is_empty() || !version.chars().all(allowed) => resolver.refuse(
+                "version",
+                format!("{} is not an exact version", quoted(version)),
+                "write it as the package manager does, such as `1.22.1-9`",
+            ),
+            _ => {}
+        }
+    }
+
+    fn target(&self, name: &str) -> Target {
+        Target::Package(self.package.as_deref().unwrap_or(name).into())
+    }
+
+    fn presence(&self) -> Option<Presence> {
+        Some(self.state)
+    }
+
+    fn wants(&self) -> Vec<Want> {
+        declared([Want::text("version", self.version.as_ref()), Want::flag("hold", self.hold)])
+    }
+
+    fn computed(&self) -> Vec<&'static str> {
+        Vec::from_iter(self.version.is_none().then_some("version"))
+    }
+
+    fn supplies(&self, target: &Target) -> Option<Target> {
+        Some(Target::Unit(format!("{target}.service")))
+    }
+
+    fn harm(&self, target: &Target, _: &Protection) -> Option<String> {
+        let ours = target.name().split(':').next() == Some(AGENT_PACKAGE);
+        (ours && self.state == Presence::Absent).then(|| "remove the agent's own package".into())
+    }
+}

@@ -1,0 +1,99 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Presence, Spec, declared};
+use crate::protection::{AGENT_UNIT, Protection};
+use crate::resolve::Resolver;
+use crate::values::{Invalid, Period, Target, Want, check_name};
+
+const DEFAULT_SETTLE: Duration = Duration::from_secs(1);
+const UNIT_TYPES: [&str; 11] = [
+    "service", "socket", "timer", "path", "mount", "automount", "swap", "target", "slice", "scope",
+    "device",
+];
+
+/// A systemd unit that is already on the host.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Service {
+    state: Option<Activity>,
+    /// Whether it starts at boot.
+    pub enabled: Option<bool>,
+    #[serde(skip_deserializing)]
+    settle: Option<Period>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Activity {
+    Running,
+    Stopped,
+}
+
+impl Service {
+    /// How long one invocation must have lasted to count as running.
+    pub fn settle(&self) -> Duration {
+        self.settle.map_or(DEFAULT_SETTLE, |period| period.0)
+    }
+}
+
+fn unit_name(name: &str) -> String {
+    match name.rsplit_once('.') {
+        Some((_, suffix)) if UNIT_TYPES.contains(&suffix) => name.into(),
+        _ => format!("{name}.service"),
+    }
+}
+
+impl Spec for Service {
+    const ENVELOPE: &'static [&'static str] = &["restartOn", "reloadOn", "settle"];
+
+    fn check_name(name: &str) -> Result<(), Invalid> {
+        check_name(name, "@:\\")?;
+        let unit = unit_name(name);
+        let stem = unit.rsplit_once('.').map_or(name, |(stem, _)| stem);
+        if stem.ends_with('@') {
+            let help = format!("name one instance of it, such as `{stem}main`");
+            return Err(Invalid::new(name, "is a template, which can't run", help));
+        }
+        if !name.is_ascii() || stem.is_empty() || stem.starts_with('@') {
+            let help = "write it as `systemctl list-units` does";
+            return Err(Invalid::new(name, "is not a valid unit name", help));
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, resolver: &mut Resolver<'_>) {
+        self.settle = resolver.envelope("settle");
+        if self.state.is_none() && self.enabled.is_none() {
+            let help = "add `state: running` or `state: stopped`, `enabled: true` or `enabled: false`";
+            resolver.refuse("state", "a Service needs `state`, `enabled` or both", help);
+        }
+    }
+
+    fn target(&self, name: &str) -> Target {
+        Target::Unit(unit_name(name))
+    }
+
+    fn presence(&self) -> Option<Presence> {
+        None
+    }
+
+    fn wants(&self) -> Vec<Want> {
+        let state = self.runs().map(|runs| if runs { "running" } else { "stopped" });
+        declared([Want::text("state", state), Want::flag("enabled", self.enabled)])
+    }
+
+    fn uses(&self, target: &Target) -> Vec<Target> {
+        vec![Target::unit_definition(target.name())]
+    }
+
+    fn runs(&self) -> Option<bool> {
+        self.state.map(|state| state == Activity::Running)
+    }
+
+    fn harm(&self, target: &Target, _: &Protection) -> Option<String> {
+        (target.name() == AGENT_UNIT && self.runs() == Some(false))
+            .then(|| "stop the agent's own unit".into())
+    }
+}

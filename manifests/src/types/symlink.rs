@@ -1,0 +1,61 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Presence, Spec, declared, inode};
+use crate::protection::Protection;
+use crate::resolve::Resolver;
+use crate::values::{AbsolutePath, Account, Target, Want};
+
+/// A symbolic link.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Symlink {
+    pub path: AbsolutePath,
+    #[serde(default)]
+    state: Presence,
+    /// What the link says, as written: it may be relative, or lead nowhere.
+    pub target: Option<String>,
+    pub owner: Option<Account>,
+    pub group: Option<Account>,
+    /// Whether it may take the place of a regular file.
+    #[serde(default)]
+    pub replace: bool,
+}
+
+impl Spec for Symlink {
+    fn finish(&mut self, resolver: &mut Resolver<'_>) {
+        inode::check_path(&self.path, resolver);
+        match &self.target {
+            _ if self.state == Presence::Absent => {}
+            None => resolver.refuse("target", "`target` is missing", "add the path to link to"),
+            Some(to) if to.is_empty() || to.len() >= 4096 || to.contains(char::is_control) => {
+                let help = "write a path of under 4096 bytes, without control characters";
+                resolver.refuse("target", "a link can't have this target", help);
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn target(&self, _: &str) -> Target {
+        Target::Path(self.path.to_string())
+    }
+
+    fn presence(&self) -> Option<Presence> {
+        Some(self.state)
+    }
+
+    fn wants(&self) -> Vec<Want> {
+        declared([
+            Want::text("target", self.target.as_ref()),
+            Want::text("owner", self.owner.as_ref()),
+            Want::text("group", self.group.as_ref()),
+        ])
+    }
+
+    fn uses(&self, _: &Target) -> Vec<Target> {
+        inode::uses(&self.path, self.owner.as_ref(), self.group.as_ref())
+    }
+
+    fn harm(&self, _: &Target, protection: &Protection) -> Option<String> {
+        protection.harm_at(self.path.as_path(), true)
+    }
+}

@@ -1,0 +1,114 @@
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Presence, Spec, declared};
+use crate::resolve::Resolver;
+use crate::values::{AbsolutePath, Account, Id, Invalid, Rule, Target, Value, Want, check_name};
+
+/// A local user account.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct User {
+    #[serde(default)]
+    state: Presence,
+    uid: Option<Id>,
+    pub primary_group: Option<Account>,
+    /// Exactly these supplementary groups.
+    pub groups: Option<BTreeSet<Account>>,
+    /// At least these supplementary groups.
+    pub member_of: Option<BTreeSet<Account>>,
+    pub home: Option<AbsolutePath>,
+    pub shell: Option<AbsolutePath>,
+    pub comment: Option<String>,
+    /// Whether a new user takes its id from the system range.
+    #[serde(default)]
+    pub system: bool,
+    /// Whether the account has expired, which stops logins by key too.
+    pub locked: Option<bool>,
+}
+
+impl User {
+    pub fn uid(&self) -> Option<u32> {
+        self.uid.map(|id| id.0)
+    }
+
+    /// Every group that the user is declared to be in.
+    pub fn all_groups(&self) -> impl Iterator<Item = &Account> {
+        self.primary_group.iter().chain(self.groups.iter().chain(&self.member_of).flatten())
+    }
+}
+
+/// `chown` and its kin would read such a name as an id.
+pub(super) fn refuse_numeric_name(resolver: &mut Resolver<'_>) {
+    let name = resolver.name();
+    if name.bytes().all(|byte| byte.is_ascii_digit()) {
+        let help = "give the account a name, and put the number in `uid` or `gid`";
+        resolver.reject("name", Invalid::new(name, "is a number, not a name", help));
+    }
+}
+
+impl Spec for User {
+    const UNSUPPORTED: &'static [&'static str] = &["passwordRef"];
+
+    fn check_name(name: &str) -> Result<(), Invalid> {
+        check_name(name.strip_suffix('$').unwrap_or(name), "")
+    }
+
+    fn finish(&mut self, resolver: &mut Resolver<'_>) {
+        refuse_numeric_name(resolver);
+        if self.state == Presence::Absent {
+            return;
+        }
+        resolver.at_most_one(&["groups", "memberOf"]);
+        for (field, text) in [
+            ("home", self.home.as_ref().map(AbsolutePath::as_str)),
+            ("shell", self.shell.as_ref().map(AbsolutePath::as_str)),
+            ("comment", self.comment.as_deref()),
+        ] {
+            if text.is_some_and(|text| text.contains(|c: char| c == ':' || c.is_control())) {
+                let message = format!("`{field}` can't hold a colon or a control character");
+                resolver.refuse(field, message, "remove it: /etc/passwd has no way to store one");
+            }
+        }
+    }
+
+    fn target(&self, name: &str) -> Target {
+        Target::User(name.into())
+    }
+
+    fn presence(&self) -> Option<Presence> {
+        Some(self.state)
+    }
+
+    fn wants(&self) -> Vec<Want> {
+        let set = |field, groups: &Option<BTreeSet<Account>>, rule| {
+            let value = Value::Set(groups.as_ref()?.iter().map(Account::to_string).collect());
+            Some(Want { field, value, rule })
+        };
+        declared([
+            Want::fixed("uid", self.uid()),
+            Want::text("primaryGroup", self.primary_group.as_ref()),
+            set("groups", &self.groups, Rule::Equal),
+            set("memberOf", &self.member_of, Rule::AtLeast),
+            Want::text("home", self.home.as_ref()),
+            Want::text("shell", self.shell.as_ref()),
+            Want::text("comment", self.comment.as_ref()),
+            Want::flag("locked", self.locked),
+        ])
+    }
+
+    fn computed(&self) -> Vec<&'static str> {
+        Vec::from_iter(self.uid.is_none().then_some("uid"))
+    }
+
+    fn uses(&self, target: &Target) -> Vec<Target> {
+        let own = self.primary_group.is_none().then(|| target.name());
+        let names = self.all_groups().filter_map(Account::name).chain(own);
+        names.map(|name| Target::Group(name.into())).collect()
+    }
+
+    fn supplies(&self, target: &Target) -> Option<Target> {
+        self.primary_group.is_none().then(|| Target::Group(target.name().into()))
+    }
+}

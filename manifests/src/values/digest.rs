@@ -1,0 +1,64 @@
+use std::fmt;
+use std::io::{self, Read, Write};
+use std::str::FromStr;
+
+use sha2::{Digest as _, Sha256};
+
+use super::{Invalid, as_text};
+
+/// A SHA-256 digest, written `sha256:` and 64 hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Digest([u8; 32]);
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes).into())
+    }
+
+    /// Copies in constant memory, and returns the digest and length of what went through.
+    pub fn copy(mut from: impl Read, mut to: impl Write) -> io::Result<(Self, u64)> {
+        let (mut hasher, mut len, mut buffer) = (Sha256::new(), 0, [0; 32 * 1024]);
+        loop {
+            let chunk = match from.read(&mut buffer) {
+                Ok(0) => return Ok((Self(hasher.finalize().into()), len)),
+                Ok(read) => &buffer[..read],
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => return Err(error),
+            };
+            hasher.update(chunk);
+            to.write_all(chunk)?;
+            len += chunk.len() as u64;
+        }
+    }
+
+    /// One digest for a sequence of them.
+    pub(crate) fn of_all(parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut hasher = Sha256::new();
+        parts.into_iter().for_each(|part| hasher.update(part.0));
+        Self(hasher.finalize().into())
+    }
+
+    pub fn hex(&self) -> String {
+        hex::encode(self.0)
+    }
+}
+
+impl FromStr for Digest {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let mut bytes = [0; 32];
+        let digits = text.strip_prefix("sha256:").unwrap_or(text);
+        hex::decode_to_slice(digits, &mut bytes)
+            .map_err(|_| Invalid::new(text, "is not a SHA-256 digest", "write 64 hex digits"))?;
+        Ok(Self(bytes))
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sha256:{}", self.hex())
+    }
+}
+
+as_text!(Digest);

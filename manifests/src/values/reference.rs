@@ -1,0 +1,100 @@
+use std::fmt;
+use std::str::FromStr;
+
+use super::{Invalid, as_text};
+use crate::types::Kind;
+
+/// How documents name one another: `Type[name]`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Reference {
+    pub(crate) kind: Kind,
+    pub(crate) name: Box<str>,
+}
+
+impl Reference {
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl FromStr for Reference {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let parts = text.strip_suffix(']').and_then(|text| text.split_once('['));
+        let Some((kind, name)) = parts.filter(|(_, name)| !name.contains(['[', ']'])) else {
+            return Err(Invalid::new(
+                text,
+                "is not a reference",
+                "write `Type[name]`, such as `Package[nginx]`; several go in a list, one a line",
+            ));
+        };
+        Ok(Self { kind: kind.trim().parse()?, name: name.trim().into() })
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}[{}]", self.kind, self.name)
+    }
+}
+
+as_text!(Reference);
+
+/// A thing on a host. No two resources may have the same one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Target {
+    Path(String),
+    Package(String),
+    Unit(String),
+    User(String),
+    Group(String),
+}
+
+/// The folders from which systemd loads system units, in systemd.unit(5).
+const UNIT_FOLDERS: [&str; 5] = [
+    "/etc/systemd/system/",
+    "/run/systemd/system/",
+    "/usr/local/lib/systemd/system/",
+    "/usr/lib/systemd/system/",
+    "/lib/systemd/system/",
+];
+
+impl Target {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Path(name)
+            | Self::Package(name)
+            | Self::Unit(name)
+            | Self::User(name)
+            | Self::Group(name) => name,
+        }
+    }
+
+    /// The definition of a unit. An instance (`getty@tty1.service`) is defined by its template.
+    pub fn unit_definition(unit: &str) -> Self {
+        match (unit.split_once('@'), unit.rsplit_once('.')) {
+            (Some((template, _)), Some((_, suffix))) => Self::Unit(format!("{template}@.{suffix}")),
+            _ => Self::Unit(unit.into()),
+        }
+    }
+
+    /// The unit definition that this path is part of, as a unit file or a drop-in.
+    pub fn defined_unit(&self) -> Option<Self> {
+        let Self::Path(path) = self else { return None };
+        let inside = UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder))?;
+        let entry = inside.split('/').next()?;
+        Some(Self::unit_definition(entry.strip_suffix(".d").unwrap_or(entry)))
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name().fmt(f)
+    }
+}

@@ -1,0 +1,84 @@
+//! Fields in the one form in which the engine compares them, whatever their type.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Digest;
+
+/// A declared or observed value.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Value {
+    Text(String),
+    Flag(bool),
+    Number(u32),
+    Set(BTreeSet<String>),
+    Content(Digest),
+}
+
+impl Value {
+    pub fn text(value: impl fmt::Display) -> Self {
+        Self::Text(value.to_string())
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(text) if text.is_empty() => f.write_str("\"\""),
+            Self::Text(text) => text.fmt(f),
+            Self::Flag(flag) => flag.fmt(f),
+            Self::Number(number) => number.fmt(f),
+            Self::Set(set) => write!(f, "[{}]", Vec::from_iter(set.iter().cloned()).join(", ")),
+            Self::Content(digest) => write!(f, "sha256:{:.12}", digest.hex()),
+        }
+    }
+}
+
+/// When an observed value meets a declared one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Rule {
+    Equal,
+    /// The observed set holds the declared one.
+    AtLeast,
+    /// Equal, but set only at creation: a difference is reported and left alone.
+    Fixed,
+}
+
+/// One declared field.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Want {
+    pub field: &'static str,
+    pub value: Value,
+    pub rule: Rule,
+}
+
+impl Want {
+    pub fn new(field: &'static str, value: Value) -> Self {
+        Self { field, value, rule: Rule::Equal }
+    }
+
+    pub(crate) fn text(field: &'static str, value: Option<impl fmt::Display>) -> Option<Self> {
+        value.map(|value| Self::new(field, Value::text(value)))
+    }
+
+    pub(crate) fn flag(field: &'static str, value: Option<bool>) -> Option<Self> {
+        value.map(|value| Self::new(field, Value::Flag(value)))
+    }
+
+    pub(crate) fn fixed(field: &'static str, value: Option<u32>) -> Option<Self> {
+        value.map(|value| Self { field, value: Value::Number(value), rule: Rule::Fixed })
+    }
+
+    pub fn is_met_by(&self, observed: &Value) -> bool {
+        match (self.rule, &self.value, observed) {
+            (Rule::AtLeast, Value::Set(wanted), Value::Set(held)) => wanted.is_subset(held),
+            _ => self.value == *observed,
+        }
+    }
+}

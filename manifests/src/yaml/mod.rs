@@ -1,0 +1,115 @@
+//! YAML as a tree that keeps each scalar as typed and knows where it stands.
+//!
+//! This is the only module that knows the YAML library.
+
+mod nesting;
+mod parse;
+mod tidy;
+mod typed;
+
+use std::fs;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::diagnostic::{Diagnostic, Source, Span};
+
+pub(crate) use parse::parse;
+pub(crate) use typed::{read, read_fields};
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub(crate) span: Span,
+    pub(crate) shape: Shape,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Shape {
+    Scalar(Box<str>, Reading),
+    List(Vec<Node>),
+    Map(Vec<Entry>),
+}
+
+/// What YAML itself makes of a scalar.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reading {
+    Text,
+    Null,
+    Flag,
+    Number,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub(crate) key: Box<str>,
+    pub(crate) key_span: Span,
+    pub(crate) value: Node,
+}
+
+impl Node {
+    pub(crate) fn text(&self) -> Option<&str> {
+        match &self.shape {
+            Shape::Scalar(text, _) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        matches!(self.shape, Shape::Scalar(_, Reading::Null))
+    }
+
+    pub(crate) fn entries(&self) -> &[Entry] {
+        match &self.shape {
+            Shape::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn entry(&self, key: &str) -> Option<&Entry> {
+        self.entries().iter().find(|entry| &*entry.key == key)
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&Node> {
+        self.entry(key).map(|entry| &entry.value)
+    }
+
+    /// The items of a list. A lone value stands for a list of one, and no value for none.
+    pub(crate) fn items(&self) -> &[Node] {
+        match &self.shape {
+            Shape::List(items) => items,
+            Shape::Scalar(_, Reading::Null) => &[],
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub(crate) fn describe(&self) -> &'static str {
+        match self.shape {
+            Shape::Scalar(..) => "a single value",
+            Shape::List(_) => "a list",
+            Shape::Map(_) => "a map",
+        }
+    }
+}
+
+/// Reads a YAML file as text: UTF-8, or what its byte order mark says.
+pub(crate) fn read_source(path: &Path, name: String) -> Result<Arc<Source>, Diagnostic> {
+    let mut bytes = Vec::new();
+    fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| Diagnostic::in_file(&name, format!("can't read this file: {error}")))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Diagnostic::in_file(&name, "this file is over the limit of 16 MiB a manifest")
+            .with_help("split it, or move long content to files named by `source`"));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let source = Arc::new(Source { name, text: text.into_owned() });
+    if malformed {
+        return Err(Span::new(&source, 0, 0)
+            .find("\u{fffd}")
+            .error("this file is not valid UTF-8")
+            .with_help("save it as UTF-8"));
+    }
+    Ok(source)
+}

@@ -1,0 +1,302 @@
+//! Builds the tree from the library's events.
+//!
+//! The library gives neither positions nor the spelling of a number. Positions come from the
+//! scalars that it lends out of the input. Spellings come from a second reading, made only for a
+//! file that has an unquoted number, boolean or null, and which asks for text at just those places.
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use super::nesting::{self, MAX_DEPTH};
+use super::{Entry, Node, Reading, Shape, tidy};
+use crate::diagnostic::{Diagnostic, Source, Span};
+
+const MAX_EXPANDED_BYTES: usize = 64 << 20;
+/// Roughly what a node takes in memory. Counted only for nodes that aliases must have made.
+const NODE_BYTES: usize = 96;
+
+/// The file's documents, without the empty ones. A syntax error ends the file.
+pub(crate) fn parse(source: &Arc<Source>, errors: &mut Vec<Diagnostic>) -> Vec<Node> {
+    if let Some(offset) = nesting::too_deep(&source.text) {
+        errors.push(too_deep(&Span::new(source, offset, 1)));
+        return Vec::new();
+    }
+    let reader = Reader {
+        source,
+        last: Cell::new((0, 0)),
+        bytes: Cell::new(0),
+        free_nodes: Cell::new(source.text.len() / 2 + 1),
+        unspelt: Cell::new(false),
+        refusal: RefCell::new(None),
+    };
+    let mut documents = Vec::new();
+    for document in serde_yaml::Deserializer::from_str(&source.text) {
+        match (Build { reader: &reader, depth: 0 }).deserialize(document) {
+            Ok(node) => documents.push(node),
+            Err(error) => {
+                errors.push(reader.explain(&error));
+                // The library's iterator would repeat the error for ever.
+                break;
+            }
+        }
+    }
+    if reader.unspelt.get() {
+        let again = serde_yaml::Deserializer::from_str(&source.text);
+        for (node, document) in documents.iter_mut().zip(again) {
+            if let Err(error) = (Respell { reader: &reader, node }).deserialize(document) {
+                errors.push(reader.explain(&error));
+            }
+        }
+    }
+    documents.retain(|document| !document.is_null());
+    documents.iter_mut().for_each(|document| tidy::maps(document, errors));
+    documents
+}
+
+fn too_deep(span: &Span) -> Diagnostic {
+    span.error(format!("this is past the nesting limit of {MAX_DEPTH} levels"))
+        .with_help("look for a bracket that is never closed, or an alias inside its own anchor")
+}
+
+fn too_large(span: &Span) -> Diagnostic {
+    span.error("aliases expand this file past the limit of 64 MiB")
+        .with_help("put repeated content in a file and name it with `source`")
+}
+
+struct Reader<'a> {
+    source: &'a Arc<Source>,
+    /// The latest known position, which stands in for nodes that have none of their own.
+    last: Cell<(usize, usize)>,
+    bytes: Cell<usize>,
+    /// No file spells out more nodes than this.
+    free_nodes: Cell<usize>,
+    unspelt: Cell<bool>,
+    /// Why we stopped the library, if it was us.
+    refusal: RefCell<Option<fn(&Span) -> Diagnostic>>,
+}
+
+impl Reader<'_> {
+    fn here(&self) -> Span {
+        let (start, len) = self.last.get();
+        Span::new(self.source, start, len)
+    }
+
+    fn locate(&self, lent: &str) {
+        let start = lent.as_ptr().addr().wrapping_sub(self.source.text.as_ptr().addr());
+        if start <= self.source.text.len() {
+            self.last.set((start, lent.len()));
+        }
+    }
+
+    fn refuse<E: de::Error>(&self, why: fn(&Span) -> Diagnostic) -> E {
+        self.refusal.replace(Some(why));
+        E::custom("refused")
+    }
+
+    fn charge<E: de::Error>(&self, text: usize) -> Result<(), E> {
+        let free = self.free_nodes.get();
+        self.free_nodes.set(free.saturating_sub(1));
+        self.bytes.set(self.bytes.get() + text + if free == 0 { NODE_BYTES } else { 0 });
+        if self.bytes.get() > MAX_EXPANDED_BYTES { Err(self.refuse(too_large)) } else { Ok(()) }
+    }
+
+    fn explain(&self, error: &serde_yaml::Error) -> Diagnostic {
+        let span = match error.location() {
+            Some(location) => Span::new(self.source, location.index(), 1),
+            None => self.here(),
+        };
+        match self.refusal.take() {
+            Some(why) => why(&span),
+            None => match error.to_string() {
+                text if text.contains("repetition limit") => too_large(&span),
+                text => tidy::syntax_error(&span, &text),
+            },
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Build<'a> {
+    reader: &'a Reader<'a>,
+    depth: usize,
+}
+
+impl Build<'_> {
+    fn scalar<E: de::Error>(self, text: &str, reading: Reading) -> Result<Node, E> {
+        self.reader.charge(text.len())?;
+        if reading != Reading::Text {
+            self.reader.unspelt.set(true);
+        }
+        Ok(Node { span: self.reader.here(), shape: Shape::Scalar(text.into(), reading) })
+    }
+
+    fn inner<E: de::Error>(self) -> Result<Self, E> {
+        self.reader.charge(0)?;
+        if self.depth == MAX_DEPTH {
+            return Err(self.reader.refuse(too_deep));
+        }
+        Ok(Self { depth: self.depth + 1, ..self })
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Build<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! unspelt {
+    ($($method:ident($($value:ty)?) => $reading:ident,)*) => {$(
+        fn $method<E: de::Error>(self $(, _: $value)?) -> Result<Node, E> {
+            self.scalar("", Reading::$reading)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Build<'_> {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value")
+    }
+
+    unspelt! {
+        visit_unit() => Null,
+        visit_none() => Null,
+        visit_bool(bool) => Flag,
+        visit_i64(i64) => Number,
+        visit_u64(u64) => Number,
+        visit_i128(i128) => Number,
+        visit_u128(u128) => Number,
+        visit_f64(f64) => Number,
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Node, E> {
+        self.scalar(text, Reading::Text)
+    }
+
+    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<Node, E> {
+        self.reader.locate(text);
+        self.scalar(text, Reading::Text)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
+        let (span, inner) = (self.reader.here(), self.inner()?);
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element_seed(inner)? {
+            items.push(item);
+        }
+        items.shrink_to_fit();
+        Ok(Node { span, shape: Shape::List(items) })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
+        let (span, inner) = (self.reader.here(), self.inner()?);
+        let mut entries: Vec<Entry> = Vec::new();
+        while let Some((key, key_span)) = map.next_key_seed(Text(self.reader))? {
+            self.reader.charge(key.len())?;
+            entries.push(Entry { key, key_span, value: map.next_value_seed(inner)? });
+        }
+        entries.shrink_to_fit();
+        // A document has no key of its own to point at.
+        let first = entries.first().filter(|_| self.depth == 0);
+        let span = first.map_or(span, |entry| entry.key_span.clone());
+        Ok(Node { span, shape: Shape::Map(entries) })
+    }
+
+    fn visit_enum<A: de::EnumAccess<'de>>(self, _: A) -> Result<Node, A::Error> {
+        Err(self.reader.refuse(|span| {
+            span.error("YAML tags have no meaning here")
+                .with_help("if the `!` is part of the text, put the value in quotes")
+        }))
+    }
+}
+
+/// A scalar as it was typed, with its place.
+struct Text<'a>(&'a Reader<'a>);
+
+impl<'de> DeserializeSeed<'de> for Text<'_> {
+    type Value = (Box<str>, Span);
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_str(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Text<'_> {
+    type Value = (Box<str>, Span);
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a key")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+        Ok((text.into(), self.0.here()))
+    }
+
+    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<Self::Value, E> {
+        self.0.locate(text);
+        self.visit_str(text)
+    }
+}
+
+/// Walks a document beside its finished tree, filling in the scalars that have no spelling yet.
+struct Respell<'a> {
+    reader: &'a Reader<'a>,
+    node: &'a mut Node,
+}
+
+impl<'de> DeserializeSeed<'de> for Respell<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        match &mut self.node.shape {
+            Shape::Scalar(_, Reading::Text) => deserializer.deserialize_ignored_any(IgnoredAny).map(drop),
+            Shape::Scalar(text, reading) => {
+                // An empty document isn't a scalar to the library, and has no spelling anyway.
+                let spelt = match Text(self.reader).deserialize(deserializer) {
+                    Err(_) if *reading == Reading::Null => return Ok(()),
+                    other => other?,
+                };
+                self.reader.charge(spelt.0.len())?;
+                if !spelt.0.is_empty() {
+                    (*text, self.node.span) = spelt;
+                }
+                Ok(())
+            }
+            _ => deserializer.deserialize_any(self),
+        }
+    }
+}
+
+impl<'de> Visitor<'de> for Respell<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the same document")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        if let Shape::List(items) = &mut self.node.shape {
+            for node in items {
+                list.next_element_seed(Respell { reader: self.reader, node })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        if let Shape::Map(entries) = &mut self.node.shape {
+            for entry in entries {
+                map.next_key::<IgnoredAny>()?;
+                map.next_value_seed(Respell { reader: self.reader, node: &mut entry.value })?;
+            }
+        }
+        Ok(())
+    }
+}

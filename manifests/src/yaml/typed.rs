@@ -1,0 +1,243 @@
+//! Reads a tree into the types that derive `Deserialize`.
+//!
+//! The wanted type decides what a scalar means, so `1.10` stays `1.10` in a text field.
+
+use std::fmt;
+
+use serde::de::value::{StrDeserializer, StringDeserializer};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
+
+use super::{Entry, Node, Reading, Shape};
+use crate::diagnostic::{Diagnostic, MOST_SHOWN, Span, quoted, suggest};
+
+pub(crate) fn read<T: DeserializeOwned>(node: &Node) -> Result<T, Diagnostic> {
+    T::deserialize(Typed { node, skip: &[] }).map_err(|error| error.into_diagnostic(&node.span))
+}
+
+/// Reads a map, going on past each bad key so that all of its faults are told at once.
+pub(crate) fn read_fields<T: DeserializeOwned>(
+    node: &Node,
+    skip: &[&str],
+    errors: &mut Vec<Diagnostic>,
+) -> Option<T> {
+    let mut skip: Vec<Box<str>> = skip.iter().map(|&key| key.into()).collect();
+    let mut clean = true;
+    while skip.len() <= MOST_SHOWN {
+        let mut error = match T::deserialize(Typed { node, skip: &skip }) {
+            Ok(value) => return clean.then_some(value),
+            Err(error) => error,
+        };
+        let key = error.key.take();
+        // After a misspelt key, "missing" would only tell the same fault again.
+        if key.is_some() || clean {
+            errors.push(error.into_diagnostic(&node.span));
+        }
+        skip.push(key?);
+        clean = false;
+    }
+    None
+}
+
+#[derive(Debug, Default)]
+struct Error {
+    message: String,
+    help: Option<String>,
+    span: Option<Span>,
+    /// The outermost key under which it was met.
+    key: Option<Box<str>>,
+}
+
+impl Error {
+    fn new(message: String, help: impl Into<String>) -> Self {
+        Self { message, help: Some(help.into()), ..Self::default() }
+    }
+
+    fn at(mut self, span: &Span) -> Self {
+        self.span.get_or_insert_with(|| span.clone());
+        self
+    }
+
+    fn under(mut self, entry: &Entry, span: &Span) -> Self {
+        self.key = Some(entry.key.clone());
+        self.at(span)
+    }
+
+    fn into_diagnostic(self, fallback: &Span) -> Diagnostic {
+        let diagnostic = self.span.as_ref().unwrap_or(fallback).error(self.message);
+        match self.help {
+            Some(help) => diagnostic.with_help(help),
+            None => diagnostic,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl de::Error for Error {
+    /// A second line is the help, as `values::Invalid` writes it.
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        let message = message.to_string();
+        match message.split_once('\n') {
+            Some((message, help)) => Self::new(message.into(), help),
+            None => Self { message, ..Self::default() },
+        }
+    }
+
+    fn unknown_field(field: &str, valid: &'static [&'static str]) -> Self {
+        Self::new(format!("unknown key {}", quoted(field)), suggest(field, valid))
+    }
+
+    fn unknown_variant(variant: &str, valid: &'static [&'static str]) -> Self {
+        Self::new(format!("{} is not a valid value here", quoted(variant)), suggest(variant, valid))
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self::new(format!("`{field}` is missing"), format!("add `{field}:` here"))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Typed<'a> {
+    node: &'a Node,
+    skip: &'a [Box<str>],
+}
+
+impl<'a> Typed<'a> {
+    fn text(self) -> Result<&'a str, Error> {
+        match &self.node.shape {
+            Shape::Scalar(text, Reading::Null) if text.is_empty() => Err(Error::new(
+                "this key has no value".into(),
+                "give it one (\"\" is empty text), or remove the key",
+            )),
+            Shape::Scalar(text, _) => Ok(text),
+            _ => Err(Error::new(
+                format!("expected a single value, but this is {}", self.node.describe()),
+                "if it is meant as text, put it in quotes",
+            )),
+        }
+    }
+}
+
+impl<'de> de::Deserializer<'de> for Typed<'_> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_str(self.text()?)
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let text = self.text()?;
+        match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" => visitor.visit_bool(true),
+            "false" | "no" | "off" => visitor.visit_bool(false),
+            _ => Err(Error::new(
+                format!("{} is neither true nor false", quoted(text)),
+                "write `true` or `false`",
+            )),
+        }
+    }
+
+    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let text = self.text()?;
+        visitor.visit_i64(text.parse().map_err(|_| {
+            Error::new(format!("{} is not a whole number", quoted(text)), "write digits only")
+        })?)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.node.is_null() {
+            // Taking this for an empty list could strip a user of every group.
+            return Err(Error::new("this list has no value".into(), "write `[]` for an empty list"));
+        }
+        visitor.visit_seq(Items(self.node.items().iter()))
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if !matches!(self.node.shape, Shape::Map(_)) && !self.node.is_null() {
+            return Err(Error::new(
+                format!("expected keys and values, but this is {}", self.node.describe()),
+                "write each as `key: value`, with a space after the colon, on an indented line",
+            ));
+        }
+        visitor.visit_map(Entries { rest: self.node.entries().iter(), skip: self.skip, last: None })
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        self.deserialize_map(visitor)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        visitor.visit_enum(StringDeserializer::new(self.text()?.to_owned()))
+    }
+
+    serde::forward_to_deserialize_any! {
+        i8 i16 i32 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct tuple
+        tuple_struct identifier ignored_any
+    }
+}
+
+struct Items<'a>(std::slice::Iter<'a, Node>);
+
+impl<'de> de::SeqAccess<'de> for Items<'_> {
+    type Error = Error;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
+        let Some(node) = self.0.next() else { return Ok(None) };
+        seed.deserialize(Typed { node, skip: &[] }).map(Some).map_err(|error| error.at(&node.span))
+    }
+}
+
+struct Entries<'a> {
+    rest: std::slice::Iter<'a, Entry>,
+    skip: &'a [Box<str>],
+    last: Option<&'a Entry>,
+}
+
+impl<'de> de::MapAccess<'de> for Entries<'_> {
+    type Error = Error;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+        self.last = self.rest.find(|entry| !self.skip.contains(&entry.key));
+        let Some(entry) = self.last else { return Ok(None) };
+        seed.deserialize(StrDeserializer::<Error>::new(&entry.key))
+            .map(Some)
+            .map_err(|error| error.under(entry, &entry.key_span))
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
+        let entry = self.last.ok_or_else(|| de::Error::custom("a value without a key"))?;
+        seed.deserialize(Typed { node: &entry.value, skip: &[] })
+            .map_err(|error| error.under(entry, &entry.value.span))
+    }
+}

@@ -45,7 +45,8 @@ fn missing_edges(resources: &[Resource], documents: &[&Document]) -> Vec<Diagnos
 
 /// For each resource, those that should come after it.
 fn expected_order(resources: &[Resource]) -> BTreeMap<usize, HashSet<usize>> {
-    let owners: HashMap<_, _> = resources.iter().enumerate().map(|(at, r)| (&r.target, at)).collect();
+    let owners: HashMap<_, _> =
+        resources.iter().enumerate().map(|(at, r)| (&r.target, at)).collect();
     let mut suppliers: HashMap<Target, Vec<usize>> = HashMap::new();
     for (position, resource) in resources.iter().enumerate() {
         if let Some(target) = resource.supplies().filter(|_| !resource.desired.is_absent()) {
@@ -91,8 +92,10 @@ fn missing_restarts(resources: &[Resource], documents: &[&Document]) -> Vec<Diag
         let triggers: HashSet<_> = triggers.iter().map(|edge| &edge.to).collect();
         for edge in plain {
             if edge.to.kind == Kind::File && !triggers.contains(&edge.to) {
-                let message =
-                    format!("{} will not be restarted when {} changes", resource.reference, edge.to);
+                let message = format!(
+                    "{} will not be restarted when {} changes",
+                    resource.reference, edge.to
+                );
                 let help = "if the service reads that file, move it to `restartOn` or `reloadOn`";
                 warnings.push(edge.span.error(message).with_help(help));
             }

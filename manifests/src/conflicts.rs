@@ -15,8 +15,10 @@ pub(crate) fn shared_targets<'a>(
     for (document, resource) in resources {
         let first = *owners.entry(&resource.target).or_insert(document);
         if first.reference != document.reference {
-            let message =
-                format!("{} and {} both manage {}", first.reference, document.reference, resource.target);
+            let message = format!(
+                "{} and {} both manage {}",
+                first.reference, document.reference, resource.target
+            );
             errors.push(
                 (document.target_span().error(message))
                     .mark(first.target_span(), "also managed here")
@@ -32,8 +34,7 @@ pub(crate) fn harm(
     protection: &Protection,
 ) -> Option<Diagnostic> {
     let harm = resource.desired.harm(&resource.target, protection)?;
-    Some(
-        (document.target_span().error(format!("{} would {harm}", document.reference)))
-            .with_help("a manifest may not disable the agent or change what it trusts; do that by hand"),
-    )
+    Some((document.target_span().error(format!("{} would {harm}", document.reference))).with_help(
+        "a manifest may not disable the agent or change what it trusts; do that by hand",
+    ))
 }

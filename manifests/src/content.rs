@@ -50,8 +50,10 @@ impl Content {
             Origin::Text(text) => return to.write_all(text.as_bytes()),
             Origin::File(path) => path,
         };
-        let changed = |why: String| io::Error::other(format!("{} {why}; run again", path.display()));
-        let file = open(path).map_err(|error| changed(format!("can't be read any more: {error}")))?;
+        let changed =
+            |why: String| io::Error::other(format!("{} {why}; run again", path.display()));
+        let file =
+            open(path).map_err(|error| changed(format!("can't be read any more: {error}")))?;
         match Digest::copy(file.take(self.0.size + 1), to)? {
             (digest, _) if digest == self.0.digest => Ok(()),
             _ => Err(changed("was changed during the pass".into())),
@@ -141,11 +143,20 @@ impl Library {
             .and_then(|file| Ok((file.metadata()?, file)))
             .map_err(|error| self.unreadable(written, &error))?;
         if !metadata.is_file() {
-            return Err(Invalid::new(written, "is not a regular file", "declare one File for each file"));
+            return Err(Invalid::new(
+                written,
+                "is not a regular file",
+                "declare one File for each file",
+            ));
         }
         if metadata.len() > self.max_size {
-            let fault = format!("is over the limit of {} for a content file", ByteSize(self.max_size));
-            return Err(Invalid::new(written, &fault, "raise `source.maxSourceSize` in agent.yaml"));
+            let fault =
+                format!("is over the limit of {} for a content file", ByteSize(self.max_size));
+            return Err(Invalid::new(
+                written,
+                &fault,
+                "raise `source.maxSourceSize` in agent.yaml",
+            ));
         }
         Ok(file)
     }

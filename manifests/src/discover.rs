@@ -19,7 +19,8 @@ pub(crate) fn is_yaml(path: &Path) -> bool {
 /// Every visible `.yaml` and `.yml` below `folder`, in a fixed order.
 pub(crate) fn yaml_files(folder: &Path, errors: &mut Vec<Diagnostic>) -> Vec<PathBuf> {
     let hidden = |path: &Path| {
-        path != folder && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        path != folder
+            && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
     };
     let mut files = Vec::new();
     let walk = WalkDir::new(folder).follow_links(true).into_iter();
@@ -37,7 +38,10 @@ pub(crate) fn yaml_files(folder: &Path, errors: &mut Vec<Diagnostic>) -> Vec<Pat
                 let dangling = path.is_symlink() && !path.exists() && !is_yaml(path);
                 if !hidden(path) && !dangling {
                     let cause = error.io_error().map_or(error.to_string(), ToString::to_string);
-                    errors.push(Diagnostic::in_file(&shown(path), format!("can't read this: {cause}")));
+                    errors.push(Diagnostic::in_file(
+                        &shown(path),
+                        format!("can't read this: {cause}"),
+                    ));
                 }
             }
         }

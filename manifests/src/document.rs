@@ -80,7 +80,9 @@ impl Document {
         } else if let Some((_, refresh)) = EDGES.iter().find(|(name, _)| *name == key) {
             for item in entry.value.items() {
                 match yaml::read(item) {
-                    Ok(to) => self.edges.push(Edge { to, refresh: *refresh, span: item.span.clone() }),
+                    Ok(to) => {
+                        self.edges.push(Edge { to, refresh: *refresh, span: item.span.clone() })
+                    }
                     Err(error) => errors.push(error),
                 }
             }

@@ -84,7 +84,8 @@ impl<'a> Graph<'a> {
         for start in (0..waiting.len()).filter(|&position| waiting[position] > 0) {
             let (mut trail, mut at) = (Vec::new(), start);
             while !std::mem::replace(&mut seen[at], true) {
-                let Some(&(next, edge)) = self.links[at].iter().find(|(to, _)| waiting[*to] > 0) else {
+                let Some(&(next, edge)) = self.links[at].iter().find(|(to, _)| waiting[*to] > 0)
+                else {
                     break;
                 };
                 trail.push((at, edge));
@@ -114,7 +115,9 @@ fn undeclared(edge: &Edge, documents: &[&Document]) -> Diagnostic {
         Some(name) => format!("did you mean `{}[{name}]`?", edge.to.kind),
         None => match declared().find(|other| other.name == edge.to.name) {
             Some(other) => format!("did you mean `{other}`?"),
-            None => "declare it, or remove the reference; a reference uses the document's `name`".into(),
+            None => {
+                "declare it, or remove the reference; a reference uses the document's `name`".into()
+            }
         },
     };
     edge.span.error(format!("{} is not declared", edge.to)).with_help(help)

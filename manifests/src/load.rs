@@ -70,8 +70,11 @@ fn load_with<T>(
     finish: impl FnOnce(Manifest, &[&Document]) -> T,
 ) -> Result<T, Diagnostics> {
     let unreadable = |error: std::io::Error| {
-        Diagnostic::in_file(&path.display().to_string(), format!("can't read the manifests: {error}"))
-            .with_help("give the path of a manifest file, or of a folder of them")
+        Diagnostic::in_file(
+            &path.display().to_string(),
+            format!("can't read the manifests: {error}"),
+        )
+        .with_help("give the path of a manifest file, or of a folder of them")
     };
     let mut errors = Vec::new();
     let (root, files) = match path.metadata().map_err(unreadable)?.is_dir() {
@@ -99,21 +102,28 @@ fn load_with<T>(
             let mut errors = Vec::new();
             // A field with a bad placeholder in it would only fail again, less clearly.
             let desired = filled.then(|| resolve::resolve(document, scope, &library, &mut errors));
-            let resource = desired.flatten().map(|it| Resource::new(document.reference.clone(), it));
-            errors.extend(resource.iter().flat_map(|it| conflicts::harm(document, it, &options.protection)));
+            let resource =
+                desired.flatten().map(|it| Resource::new(document.reference.clone(), it));
+            errors.extend(
+                resource.iter().flat_map(|it| conflicts::harm(document, it, &options.protection)),
+            );
             (resource, errors)
         })
         .unzip();
     errors.extend(faults.into_iter().flatten());
 
     let documents: Vec<_> = filled.iter().map(|(document, _)| document).collect();
-    let typed = documents.iter().zip(&resources).filter_map(|(it, resource)| Some((*it, resource.as_ref()?)));
+    let typed = documents
+        .iter()
+        .zip(&resources)
+        .filter_map(|(it, resource)| Some((*it, resource.as_ref()?)));
     conflicts::shared_targets(typed, &mut errors);
     let graph = Graph::link(&documents, complete, &mut errors);
     let batches = graph.batches(&mut errors);
     match resources.into_iter().collect::<Option<Vec<_>>>() {
         Some(resources) if errors.is_empty() => {
-            let (manifest, order) = Manifest::arrange(&options.host, resources, &graph.links, batches);
+            let (manifest, order) =
+                Manifest::arrange(&options.host, resources, &graph.links, batches);
             Ok(finish(manifest, &Vec::from_iter(order.into_iter().map(|index| documents[index]))))
         }
         _ => Err(Diagnostics::new(errors)),

@@ -45,7 +45,13 @@ pub struct Resource {
 impl Resource {
     pub(crate) fn new(reference: Reference, desired: Desired) -> Self {
         let target = desired.target(reference.name());
-        Self { reference, target, desired: Arc::new(desired), requires: Vec::new(), triggers: Vec::new() }
+        Self {
+            reference,
+            target,
+            desired: Arc::new(desired),
+            requires: Vec::new(),
+            triggers: Vec::new(),
+        }
     }
 
     /// What comes into being along with the target: a user's own group, a unit file's unit.
@@ -62,7 +68,8 @@ impl Resource {
             }
         }
         let requires: Vec<_> = self.requires.iter().map(|&at| &all[at].reference).collect();
-        let triggers: Vec<_> = self.triggers.iter().map(|&(at, how)| (&all[at].reference, how)).collect();
+        let triggers: Vec<_> =
+            self.triggers.iter().map(|&(at, how)| (&all[at].reference, how)).collect();
         let whole = (&self.reference, desired, requires, triggers);
         Digest::of(&serde_json::to_vec(&whole).unwrap_or_default())
     }
@@ -95,7 +102,8 @@ impl Manifest {
         let mut place = vec![0; resources.len()];
         order.iter().enumerate().for_each(|(position, &index)| place[index] = position);
         let mut unplaced: Vec<_> = resources.into_iter().map(Some).collect();
-        let mut resources: Vec<_> = order.iter().filter_map(|&index| unplaced[index].take()).collect();
+        let mut resources: Vec<_> =
+            order.iter().filter_map(|&index| unplaced[index].take()).collect();
 
         for (position, &index) in order.iter().enumerate() {
             let mut strongest = HashMap::new();

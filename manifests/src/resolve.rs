@@ -94,7 +94,8 @@ impl<'a> Resolver<'a> {
             self.refuse("template", message, "if it only uses {{ host }}, give it another ending");
             return None;
         }
-        let text = self.library.text(path).map_err(|invalid| self.reject("template", invalid)).ok()?;
+        let text =
+            self.library.text(path).map_err(|invalid| self.reject("template", invalid)).ok()?;
         let source = Arc::new(Source { name: self.library.shown(path), text });
         let filled = self.scope.fill(&source.text, &Span::new(&source, 0, 0), self.errors);
         Some(Content::inline(filled.into_owned()))

@@ -46,7 +46,9 @@ impl Scope<'_> {
             rest = &rest[open..];
             let Some(close) = rest.find("}}") else {
                 let line = rest.lines().next().unwrap_or_default();
-                errors.push(span.find(line).error("this `{{` is never closed").with_help(ESCAPE_HELP));
+                errors.push(
+                    span.find(line).error("this `{{` is never closed").with_help(ESCAPE_HELP),
+                );
                 break;
             };
             let (placeholder, after) = rest.split_at(close + 2);

@@ -42,11 +42,12 @@ impl Spec for Package {
                 "there is no `latest`: it would mean something else every day",
                 "give an exact version, or leave `version` out to accept any",
             ),
-            Some(version) if version.is_empty() || !version.chars().all(allowed) => resolver.refuse(
-                "version",
-                format!("{} is not an exact version", quoted(version)),
-                "write it as the package manager does, such as `1.22.1-9`",
-            ),
+            Some(version) if version.is_empty() || !version.chars().all(allowed) => resolver
+                .refuse(
+                    "version",
+                    format!("{} is not an exact version", quoted(version)),
+                    "write it as the package manager does, such as `1.22.1-9`",
+                ),
             _ => {}
         }
     }

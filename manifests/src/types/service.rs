@@ -9,7 +9,16 @@ use crate::values::{Invalid, Period, Target, Want, check_name};
 
 const DEFAULT_SETTLE: Duration = Duration::from_secs(1);
 const UNIT_TYPES: [&str; 11] = [
-    "service", "socket", "timer", "path", "mount", "automount", "swap", "target", "slice", "scope",
+    "service",
+    "socket",
+    "timer",
+    "path",
+    "mount",
+    "automount",
+    "swap",
+    "target",
+    "slice",
+    "scope",
     "device",
 ];
 
@@ -66,7 +75,8 @@ impl Spec for Service {
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         self.settle = resolver.envelope("settle");
         if self.state.is_none() && self.enabled.is_none() {
-            let help = "add `state: running` or `state: stopped`, `enabled: true` or `enabled: false`";
+            let help =
+                "add `state: running` or `state: stopped`, `enabled: true` or `enabled: false`";
             resolver.refuse("state", "a Service needs `state`, `enabled` or both", help);
         }
     }

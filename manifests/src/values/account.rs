@@ -28,7 +28,11 @@ impl FromStr for Account {
         }
         // Wider than the names we create: directories have `domain users` and `EXAMPLE\ann`.
         let separator = |c: char| c.is_control() || matches!(c, ':' | ',' | '/');
-        if text.is_empty() || text.starts_with('-') || text.contains(separator) || text.trim() != text {
+        if text.is_empty()
+            || text.starts_with('-')
+            || text.contains(separator)
+            || text.trim() != text
+        {
             return Err(Invalid::new(
                 text,
                 "is not the name or number of a user or group",

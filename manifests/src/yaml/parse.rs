@@ -256,7 +256,9 @@ impl<'de> DeserializeSeed<'de> for Respell<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         match &mut self.node.shape {
-            Shape::Scalar(_, Reading::Text) => deserializer.deserialize_ignored_any(IgnoredAny).map(drop),
+            Shape::Scalar(_, Reading::Text) => {
+                deserializer.deserialize_ignored_any(IgnoredAny).map(drop)
+            }
             Shape::Scalar(text, reading) => {
                 // An empty document isn't a scalar to the library, and has no spelling anyway.
                 let spelt = match Text(self.reader).deserialize(deserializer) {

@@ -72,7 +72,11 @@ pub(super) fn syntax_error(span: &Span, text: &str) -> Diagnostic {
     if let Some(help) = bracketed_reference(head, tail) {
         return span.error("a reference inside `[...]` needs quotes").with_help(help);
     }
-    if tail.starts_with("{ ") || tail.starts_with("{{") || head.ends_with('{') || head.contains("{{") {
+    if tail.starts_with("{ ")
+        || tail.starts_with("{{")
+        || head.ends_with('{')
+        || head.contains("{{")
+    {
         return span
             .error("YAML reads a value that starts with `{{` as a map")
             .with_help("put the whole value in quotes, as in \"{{ host }}\"");
@@ -90,12 +94,12 @@ pub(super) fn syntax_error(span: &Span, text: &str) -> Diagnostic {
         );
     }
     if cause.contains("control characters") {
-        return error.with_help("save the file as UTF-8, and keep binary content in a `source` file");
+        return error
+            .with_help("save the file as UTF-8, and keep binary content in a `source` file");
     }
     match context.split_once(", ") {
-        Some((_, context)) if context.contains(" at line ") => {
-            error.with_help(format!("found {context}; check the indentation and quotes from there on"))
-        }
+        Some((_, context)) if context.contains(" at line ") => error
+            .with_help(format!("found {context}; check the indentation and quotes from there on")),
         _ => error.with_help("check the indentation, and quote a value that holds `: ` or ` #`"),
     }
 }

@@ -165,7 +165,10 @@ impl<'de> de::Deserializer<'de> for Typed<'_> {
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         if self.node.is_null() {
             // Taking this for an empty list could strip a user of every group.
-            return Err(Error::new("this list has no value".into(), "write `[]` for an empty list"));
+            return Err(Error::new(
+                "this list has no value".into(),
+                "write `[]` for an empty list",
+            ));
         }
         visitor.visit_seq(Items(self.node.items().iter()))
     }
@@ -227,7 +230,10 @@ struct Entries<'a> {
 impl<'de> de::MapAccess<'de> for Entries<'_> {
     type Error = Error;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Error> {
         self.last = self.rest.find(|entry| !self.skip.contains(&entry.key));
         let Some(entry) = self.last else { return Ok(None) };
         seed.deserialize(StrDeserializer::<Error>::new(&entry.key))

@@ -1,0 +1,54 @@
+use datum_manifests::{Desired, Group, Manifest, Target, Value};
+
+use super::local::Local;
+use super::{Job, Table, declared, names};
+use crate::failure::{Failure, Until, listed};
+use crate::provider::{Change, Observation, Operation};
+
+pub(super) fn observe(name: &str) -> Result<Observation, Failure> {
+    Ok(match names::group(name)? {
+        Some(group) => Observation::present().with("gid", Value::Number(group.gid.as_raw())),
+        None => Observation::absent(),
+    })
+}
+
+pub(super) fn job(
+    change: &Change<'_>,
+    desired: &Group,
+    manifest: &Manifest,
+) -> Result<Job, Failure> {
+    let (name, mut job) = (change.resource.target.name(), Job::default());
+    match (change.operation, names::group(name)?) {
+        (Operation::Create, None) => {
+            let mut options = Vec::from_iter(desired.system.then(|| "--system".to_owned()));
+            if let Some(gid) = desired.gid() {
+                job.require_free_id(Table::Groups, gid);
+                options.push(format!("--gid={gid}"));
+            }
+            job.run("groupadd", options, name);
+        }
+        (Operation::Remove, Some(group)) => remove(&mut job, name, group.gid.as_raw(), manifest)?,
+        // A group has no field that is ever updated.
+        _ => {}
+    }
+    Ok(job)
+}
+
+fn remove(job: &mut Job, name: &str, gid: u32, manifest: &Manifest) -> Result<(), Failure> {
+    let local = Local::default();
+    job.require_local(&local, Table::Groups, name)?;
+    let users = local.users_with_primary_group(gid)?;
+    let staying: Vec<_> = (users.iter().map(|user| Target::User((*user).into())))
+        .filter(|user| !declared(manifest, user).is_some_and(Desired::is_absent))
+        .collect();
+    if !staying.is_empty() {
+        job.refuse(
+            Failure::new(format!("{name} is the primary group of {}", listed(&staying)))
+                .help("give those users another `primaryGroup` first, or declare them absent too")
+                .until(Until::AnyChanges(staying), &[]),
+        );
+    }
+    // Its users are going too, so it shouldn't matter which of them goes first.
+    job.run("groupdel", Vec::from_iter((!users.is_empty()).then(|| "--force".to_owned())), name);
+    Ok(())
+}

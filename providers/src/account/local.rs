@@ -1,0 +1,77 @@
+//! The account files, which are all that the shadow tools can change.
+
+use std::cell::OnceCell;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::names::Table;
+use crate::failure::Failure;
+
+/// Each file is read when it is first needed.
+#[derive(Default)]
+pub(super) struct Local {
+    passwd: OnceCell<Result<String, Failure>>,
+    group: OnceCell<Result<String, Failure>>,
+    shadow: OnceCell<Result<String, Failure>>,
+}
+
+fn read(path: &str) -> Result<String, Failure> {
+    let bytes = std::fs::read(path).map_err(|error| Failure::io(format!("read {path}"), error))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn rows<'a>(
+    cell: &'a OnceCell<Result<String, Failure>>,
+    path: &str,
+) -> Result<impl Iterator<Item = Row<'a>> + use<'a>, Failure> {
+    Ok(cell.get_or_init(|| read(path)).as_ref().map_err(Clone::clone)?.lines().map(Row))
+}
+
+#[derive(Clone, Copy)]
+struct Row<'a>(&'a str);
+
+impl<'a> Row<'a> {
+    fn field(self, index: usize) -> &'a str {
+        self.0.split(':').nth(index).unwrap_or_default()
+    }
+}
+
+impl Local {
+    pub(super) fn has(&self, table: Table, name: &str) -> Result<bool, Failure> {
+        let mut rows = match table {
+            Table::Users => rows(&self.passwd, "/etc/passwd")?,
+            Table::Groups => rows(&self.group, "/etc/group")?,
+        };
+        Ok(rows.any(|row| row.field(0) == name))
+    }
+
+    /// The names and ids of the groups that list `user` as a member.
+    pub(super) fn groups_of(&self, user: &str) -> Result<Vec<(String, u32)>, Failure> {
+        Ok(rows(&self.group, "/etc/group")?
+            .filter(|row| row.field(3).split(',').any(|member| member == user))
+            .filter_map(|row| Some((row.field(0).into(), row.field(2).parse().ok()?)))
+            .collect())
+    }
+
+    pub(super) fn users_with_primary_group(&self, gid: u32) -> Result<Vec<&str>, Failure> {
+        let rows = rows(&self.passwd, "/etc/passwd")?;
+        Ok(rows.filter(|row| row.field(3).parse() == Ok(gid)).map(|row| row.field(0)).collect())
+    }
+
+    /// Whether the account's expiry, in days since 1970, has come. A user without a row has none.
+    pub(super) fn has_expired(&self, user: &str) -> Result<bool, Failure> {
+        let today =
+            SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |it| it.as_secs() / 86_400);
+        let row = rows(&self.shadow, "/etc/shadow")?.find(|row| row.field(0) == user);
+        // shadow(5): some programs read 0 as "never", so it doesn't count as locked.
+        Ok(row
+            .and_then(|row| row.field(7).parse().ok())
+            .is_some_and(|day: u64| day > 0 && day <= today))
+    }
+}
+
+/// Whether userdel removes a user's own group.
+pub(super) fn user_groups_enabled() -> bool {
+    read("/etc/login.defs").is_ok_and(|text| {
+        text.lines().any(|line| line.split_whitespace().eq(["USERGROUPS_ENAB", "yes"]))
+    })
+}

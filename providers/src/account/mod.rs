@@ -1,0 +1,149 @@
+//! Users and groups: observed through NSS, changed with the shadow tools.
+
+mod group;
+mod local;
+mod names;
+mod user;
+
+use std::process::Command;
+
+use datum_manifests::{Desired, Manifest, Resource, Target};
+
+use self::local::Local;
+pub(crate) use self::names::{Names, Table};
+use crate::command;
+use crate::failure::{Failure, Obstacle, Until, clear};
+use crate::provider::{Change, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::registry::Options;
+
+pub(crate) fn provider<'a>(
+    manifest: &'a Manifest,
+    options: &'a Options,
+) -> Result<Box<dyn Provider + 'a>, String> {
+    match command::locate("useradd") {
+        Some(_) => Ok(Box::new(Shadow { manifest, options })),
+        None => Err("useradd is not installed".into()),
+    }
+}
+
+struct Shadow<'a> {
+    manifest: &'a Manifest,
+    options: &'a Options,
+}
+
+/// The commands that make one change, with what a plan should say of them.
+#[derive(Default)]
+struct Job {
+    commands: Vec<Command>,
+    forecast: Forecast,
+}
+
+impl Job {
+    /// The name goes last, after `--`.
+    fn run(&mut self, program: &str, options: Vec<String>, name: &str) {
+        let mut command = command::program(program);
+        command.args(options).args(["--", name]);
+        self.commands.push(command);
+    }
+
+    fn refuse(&mut self, obstacle: Obstacle) {
+        self.forecast.obstacles.push(obstacle);
+    }
+
+    fn require_local(&mut self, local: &Local, table: Table, name: &str) -> Result<(), Failure> {
+        if !local.has(table, name)? {
+            let noun = table.noun();
+            self.refuse(
+                Failure::new(format!(
+                    "the {noun} {name} is not local: it comes from LDAP or another NSS source"
+                ))
+                .help(format!("change it there; as a {noun} of files it needs no document"))
+                .always(),
+            );
+        }
+        Ok(())
+    }
+
+    fn require_free_id(&mut self, table: Table, id: u32) {
+        if let Some(holder) = table.name_of(id) {
+            self.refuse(
+                Failure::new(format!(
+                    "the id {id} already belongs to the {} {holder}",
+                    table.noun()
+                ))
+                .help("choose another, or leave it to the host")
+                .until(Until::AllGone(vec![table.target(&holder)]), &[]),
+            );
+        }
+    }
+}
+
+fn declared<'a>(manifest: &'a Manifest, target: &Target) -> Option<&'a Desired> {
+    manifest.resources().iter().find(|it| it.target == *target).map(|it| &*it.desired)
+}
+
+fn not_an_account(resource: &Resource) -> Failure {
+    Failure::new(format!("{} is not a user or a group", resource.reference))
+}
+
+impl Shadow<'_> {
+    fn job(&self, change: &Change<'_>) -> Result<Job, Failure> {
+        match &*change.resource.desired {
+            Desired::User(desired) => user::job(change, desired, self.manifest),
+            Desired::Group(desired) => group::job(change, desired, self.manifest),
+            _ => Err(not_an_account(change.resource)),
+        }
+    }
+
+    fn carry_out(&self, change: &Change<'_>) -> Outcome {
+        let job = self.job(change)?;
+        clear(job.forecast.obstacles)?;
+        crate::require_root("change accounts")?;
+        for mut command in job.commands {
+            command::run(&mut command, self.options.action_timeout)?.success()?;
+        }
+        Ok(job.forecast.notes)
+    }
+}
+
+impl Provider for Shadow<'_> {
+    fn name(&self) -> &'static str {
+        "shadow"
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Target
+    }
+
+    fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
+        let (names, local) = (Names::default(), Local::default());
+        let observe = |resource: &&Resource| match &*resource.desired {
+            Desired::User(desired) => {
+                user::observe(resource.target.name(), desired, &names, &local)
+            }
+            Desired::Group(_) => group::observe(resource.target.name()),
+            _ => Err(not_an_account(resource)),
+        };
+        resources.iter().map(observe).collect()
+    }
+
+    fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
+        changes
+            .iter()
+            .map(|it| self.job(it).map_or_else(Forecast::refused, |job| job.forecast))
+            .collect()
+    }
+
+    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+        let apply = |change: &Change<'_>| {
+            pass.progress(&change.resource.reference.to_string());
+            self.carry_out(change)
+        };
+        changes.iter().map(apply).collect()
+    }
+
+    /// The shadow tools outlive us and replace their files whole, so nothing is left half done.
+    fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
+        Ok(None)
+    }
+}

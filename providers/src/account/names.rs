@@ -1,0 +1,101 @@
+//! Names and ids, through NSS, so that accounts from a directory count.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use datum_manifests::{Account, Target, Value};
+use nix::errno::Errno;
+use nix::unistd::{Group, User};
+
+use crate::failure::Failure;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Table {
+    Users,
+    Groups,
+}
+
+impl Table {
+    pub(crate) fn noun(self) -> &'static str {
+        match self {
+            Self::Users => "user",
+            Self::Groups => "group",
+        }
+    }
+
+    pub(crate) fn target(self, name: &str) -> Target {
+        match self {
+            Self::Users => Target::User(name.into()),
+            Self::Groups => Target::Group(name.into()),
+        }
+    }
+
+    /// Only for showing: a lookup that fails gives nothing.
+    pub(crate) fn name_of(self, id: u32) -> Option<String> {
+        match self {
+            Self::Users => users::get_user_by_uid(id).map(|it| it.name().to_string_lossy().into()),
+            Self::Groups => {
+                users::get_group_by_gid(id).map(|it| it.name().to_string_lossy().into())
+            }
+        }
+    }
+
+    fn failed(self, name: &str, errno: Errno) -> Failure {
+        Failure::new(format!("can't look up the {} {name}: {}", self.noun(), errno.desc())).help(
+            "a source in /etc/nsswitch.conf did not answer, so it is unknown whether it exists",
+        )
+    }
+}
+
+/// Unlike `users`, nix tells a failed lookup from an account that doesn't exist.
+pub(super) fn user(name: &str) -> Result<Option<User>, Failure> {
+    User::from_name(name).map_err(|errno| Table::Users.failed(name, errno))
+}
+
+pub(super) fn group(name: &str) -> Result<Option<Group>, Failure> {
+    Group::from_name(name).map_err(|errno| Table::Groups.failed(name, errno))
+}
+
+type Lookup = Result<Option<u32>, Failure>;
+
+/// Looks each name and id up once. It lives for one batch, since a pass makes accounts.
+#[derive(Default)]
+pub(crate) struct Names {
+    ids: Mutex<HashMap<(Table, String), Lookup>>,
+    names: Mutex<HashMap<(Table, u32), Option<String>>>,
+}
+
+impl Names {
+    pub(crate) fn id(&self, table: Table, account: &Account) -> Lookup {
+        let name = match account {
+            Account::Id(id) => return Ok(Some(*id)),
+            Account::Name(name) => name,
+        };
+        let look_up = || match table {
+            Table::Users => Ok(user(name)?.map(|user| user.uid.as_raw())),
+            Table::Groups => Ok(group(name)?.map(|group| group.gid.as_raw())),
+        };
+        let mut ids = self.ids.lock().unwrap_or_else(PoisonError::into_inner);
+        ids.entry((table, name.clone())).or_insert_with(look_up).clone()
+    }
+
+    /// An observed id, spelt as it was declared if that means the same.
+    pub(crate) fn spell(
+        &self,
+        table: Table,
+        id: u32,
+        declared: Option<&Account>,
+    ) -> Result<Value, Failure> {
+        if let Some(account) = declared
+            && self.id(table, account)? == Some(id)
+        {
+            return Ok(Value::text(account));
+        }
+        let mut names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
+        let name = names.entry((table, id)).or_insert_with(|| table.name_of(id));
+        // Two accounts may share a name; the one that differs must not look the same.
+        let distinct =
+            |name: &&String| declared.is_none_or(|declared| declared.to_string() != **name);
+        Ok(name.as_ref().filter(distinct).map_or_else(|| Value::text(id), Value::text))
+    }
+}

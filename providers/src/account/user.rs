@@ -1,0 +1,189 @@
+use std::collections::BTreeSet;
+use std::ffi::CString;
+
+use datum_manifests::{Account, Desired, Manifest, Target, User, Value};
+use nix::unistd;
+
+use super::local::{self, Local};
+use super::{Job, Names, Table, declared, names};
+use crate::failure::{Failure, Until};
+use crate::provider::{Change, Observation, Operation};
+
+/// Day 1, since day 0 is ambiguous; see shadow(5).
+const LONG_AGO: &str = "1970-01-02";
+
+pub(super) fn observe(
+    name: &str,
+    desired: &User,
+    names: &Names,
+    local: &Local,
+) -> Result<Observation, Failure> {
+    let Some(user) = names::user(name)? else { return Ok(Observation::absent()) };
+    let is_local = local.has(Table::Users, name)?;
+    let primary = names.spell(Table::Groups, user.gid.as_raw(), desired.primary_group.as_ref())?;
+    let mut groups = local.groups_of(name)?;
+    // An exact set covers only what usermod can change, or it could never be reached.
+    if !is_local || desired.member_of.is_some() {
+        groups.extend(groups_from_nss(&user)?);
+    }
+    let (field, wanted) = match &desired.member_of {
+        Some(wanted) => ("memberOf", Some(wanted)),
+        None => ("groups", desired.groups.as_ref()),
+    };
+    let mut observation = Observation::present()
+        .with("uid", Value::Number(user.uid.as_raw()))
+        .with("primaryGroup", primary)
+        .with(field, Value::Set(spell_groups(&groups, wanted)))
+        .with("home", path_as_declared(&user.dir, desired.home.as_ref().map(|it| it.as_path())))
+        .with("shell", path_as_declared(&user.shell, desired.shell.as_ref().map(|it| it.as_path())))
+        .with("comment", Value::text(user.gecos.to_string_lossy()));
+    match local.has_expired(name) {
+        _ if !is_local => observation.unknown.push(("locked", "the account is not local".into())),
+        Ok(expired) => observation = observation.with("locked", Value::Flag(expired)),
+        Err(failure) if desired.locked.is_some() && unistd::geteuid().is_root() => {
+            return Err(failure);
+        }
+        Err(_) => observation.unknown.push(("locked", "only root can read /etc/shadow".into())),
+    }
+    Ok(observation)
+}
+
+/// `/home/ann/` is `/home/ann`.
+fn path_as_declared(held: &std::path::Path, declared: Option<&std::path::Path>) -> Value {
+    Value::text(declared.filter(|&declared| declared == held).unwrap_or(held).display())
+}
+
+fn groups_from_nss(user: &unistd::User) -> Result<Vec<(String, u32)>, Failure> {
+    let step = || format!("list the groups of {}", user.name);
+    let name = CString::new(user.name.as_str()).map_err(|error| Failure::io(step(), error))?;
+    let gids = unistd::getgrouplist(&name, user.gid).map_err(|errno| Failure::io(step(), errno))?;
+    let gids = gids.into_iter().filter(|&gid| gid != user.gid).map(unistd::Gid::as_raw);
+    Ok(gids
+        .map(|gid| (Table::Groups.name_of(gid).unwrap_or_else(|| gid.to_string()), gid))
+        .collect())
+}
+
+fn spell_groups(held: &[(String, u32)], wanted: Option<&BTreeSet<Account>>) -> BTreeSet<String> {
+    let is_wanted = |account: Account| wanted.is_some_and(|wanted| wanted.contains(&account));
+    let mut spelt = BTreeSet::new();
+    for (name, gid) in held {
+        let by_number = is_wanted(Account::Id(*gid));
+        spelt.extend(by_number.then(|| gid.to_string()));
+        spelt.extend((!by_number || is_wanted(Account::Name(name.clone()))).then(|| name.clone()));
+    }
+    spelt
+}
+
+pub(super) fn job(
+    change: &Change<'_>,
+    desired: &User,
+    manifest: &Manifest,
+) -> Result<Job, Failure> {
+    let (name, mut job) = (change.resource.target.name(), Job::default());
+    if change.operation != Operation::Create {
+        job.require_local(&Local::default(), Table::Users, name)?;
+    }
+    if change.operation == Operation::Remove {
+        remove(&mut job, name, manifest)?;
+        return Ok(job);
+    }
+    require_groups(&mut job, desired, manifest)?;
+    let mut options = field_options(change, desired);
+    if change.operation == Operation::Update {
+        if change.sets("memberOf") {
+            options.push("--append".into());
+        }
+        job.run("usermod", options, name);
+        return Ok(job);
+    }
+    options.push("--no-create-home".into());
+    options.extend(desired.system.then(|| "--system".into()));
+    if let Some(uid) = desired.uid() {
+        job.require_free_id(Table::Users, uid);
+        options.push(format!("--uid={uid}"));
+    }
+    if desired.primary_group.is_none() {
+        let own_group_exists = names::group(name)?.is_some();
+        options.push(if own_group_exists {
+            format!("--gid={name}")
+        } else {
+            "--user-group".into()
+        });
+        if !own_group_exists && declared(manifest, &Target::Group(name.into())).is_none() {
+            job.forecast.notes.push(format!("with a new group {name}"));
+        }
+    }
+    job.run("useradd", options, name);
+    Ok(job)
+}
+
+/// Only what differs: usermod refuses some options while the user has processes.
+fn field_options(change: &Change<'_>, desired: &User) -> Vec<String> {
+    let list = |groups: &BTreeSet<Account>| {
+        Vec::from_iter(groups.iter().map(Account::to_string)).join(",")
+    };
+    let expiry = |locked| String::from(if locked { LONG_AGO } else { "" });
+    let options = [
+        ("primaryGroup", "--gid", desired.primary_group.as_ref().map(ToString::to_string)),
+        ("groups", "--groups", desired.groups.as_ref().map(list)),
+        ("memberOf", "--groups", desired.member_of.as_ref().map(list)),
+        ("home", "-d", desired.home.as_ref().map(ToString::to_string)),
+        ("shell", "--shell", desired.shell.as_ref().map(ToString::to_string)),
+        ("comment", "--comment", desired.comment.clone()),
+        ("locked", "--expiredate", desired.locked.map(expiry)),
+    ];
+    (options.into_iter())
+        .filter(|(field, ..)| change.sets(field))
+        .filter_map(|(_, option, value)| Some([option.into(), value?]))
+        .flatten()
+        .collect()
+}
+
+fn require_groups(job: &mut Job, desired: &User, manifest: &Manifest) -> Result<(), Failure> {
+    for group in desired.all_groups() {
+        let (exists, makers) = match group {
+            Account::Name(name) => {
+                (names::group(name)?.is_some(), vec![Target::Group(name.clone())])
+            }
+            Account::Id(gid) => {
+                let makers = (manifest.resources().iter()).filter(
+                    |it| matches!(&*it.desired, Desired::Group(group) if group.gid() == Some(*gid)),
+                );
+                (
+                    Table::Groups.name_of(*gid).is_some(),
+                    makers.map(|it| it.target.clone()).collect(),
+                )
+            }
+        };
+        if !exists {
+            job.refuse(
+                Failure::new(format!("there is no group {group}"))
+                    .help("declare a Group for it, and add that to this user's `requires`")
+                    .until(Until::AnyChanges(makers), &[]),
+            );
+        }
+    }
+    Ok(())
+}
+
+fn remove(job: &mut Job, name: &str, manifest: &Manifest) -> Result<(), Failure> {
+    job.run("userdel", Vec::new(), name);
+    let (Some(user), Some(group)) = (names::user(name)?, names::group(name)?) else {
+        return Ok(());
+    };
+    let gid = group.gid.as_raw();
+    // The conditions under which userdel takes the user's own group along.
+    if group.gid == user.gid
+        && group.mem.iter().all(|member| member == name)
+        && Local::default().users_with_primary_group(gid)? == [name]
+        && local::user_groups_enabled()
+    {
+        if declared(manifest, &Target::Group(name.into())).is_some_and(|it| !it.is_absent()) {
+            // userdel can't be told to leave it. `--force` accepts a group that is still there.
+            job.run("groupadd", vec!["--force".into(), format!("--gid={gid}")], name);
+        } else {
+            job.forecast.notes.push(format!("its group {name} goes with it"));
+        }
+    }
+    Ok(())
+}

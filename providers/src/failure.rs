@@ -1,0 +1,102 @@
+//! Why something can't be done.
+
+use std::fmt;
+use std::io;
+
+use datum_manifests::Target;
+use nix::errno::Errno;
+
+/// What failed, where and why; then, on a line of its own, what to do.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Failure(String);
+
+impl Failure {
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self(message.to_string())
+    }
+
+    /// A failed system call. `step` completes "can't ...".
+    pub fn io(step: impl fmt::Display, error: impl Into<io::Error>) -> Self {
+        let error = error.into();
+        let Some(errno) = error.raw_os_error().map(Errno::from_raw) else {
+            return Self(format!("can't {step}: {error}"));
+        };
+        let failure = Self(format!("can't {step}: {}", errno.desc()));
+        match errno {
+            Errno::ENOSPC | Errno::EDQUOT => {
+                failure.help("the disk is full; free some space on it")
+            }
+            Errno::EROFS => failure.help("mount the filesystem read-write"),
+            Errno::EACCES | Errno::EPERM if !nix::unistd::geteuid().is_root() => {
+                failure.help("run datum as root")
+            }
+            Errno::EPERM => {
+                failure.help("see whether `lsattr` shows it or its folder as immutable")
+            }
+            _ => failure,
+        }
+    }
+
+    /// Adds another program's words, indented.
+    pub(crate) fn quote(mut self, output: &str) -> Self {
+        for line in output.lines().filter(|line| !line.trim().is_empty()) {
+            self.0.extend(["\n  ", line.trim_end()]);
+        }
+        self
+    }
+
+    pub fn help(self, help: impl fmt::Display) -> Self {
+        Self(format!("{}\nhelp: {help}", self.0))
+    }
+
+    /// A refusal that stands whatever else the pass does.
+    pub(crate) fn always(self) -> Obstacle {
+        self.until(Until::Never, &[])
+    }
+
+    pub(crate) fn until(self, until: Until, fields: &'static [&'static str]) -> Obstacle {
+        Obstacle { failure: self, until, fields }
+    }
+}
+
+/// Why a change would be refused if it were tried now.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Obstacle {
+    pub failure: Failure,
+    pub until: Until,
+    /// The fields that can't be compared while it stands.
+    pub fields: &'static [&'static str],
+}
+
+impl From<Failure> for Obstacle {
+    fn from(failure: Failure) -> Self {
+        failure.always()
+    }
+}
+
+/// What, earlier in the pass, would lift an obstacle.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Until {
+    Never,
+    AnyChanges(Vec<Target>),
+    AllGone(Vec<Target>),
+}
+
+/// The first obstacle, as the reason for not going on.
+pub(crate) fn clear(obstacles: Vec<Obstacle>) -> Result<(), Failure> {
+    obstacles.into_iter().next().map_or(Ok(()), |obstacle| Err(obstacle.failure))
+}
+
+/// A few of `names`, for a message.
+pub(crate) fn listed<T: fmt::Display>(names: impl IntoIterator<Item = T>) -> String {
+    const MOST: usize = 20;
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(MOST).map(|name| name.to_string()).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

@@ -1,0 +1,211 @@
+//! Makes changes in rounds that share their syncs: stage and keep, sync, rename, sync the folders.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::fcntl::{self, OFlag, RenameFlags};
+use nix::sys::stat::{self, Mode};
+use nix::unistd::{self, UnlinkatFlags};
+use rayon::prelude::*;
+
+use super::found::{self, Found, Sort};
+use super::job::{Job, Planner, Step};
+use super::staging::{Staged, Staging};
+use crate::failure::{Failure, clear};
+use crate::provider::{Change, Displaced, Operation, Outcome, Pass};
+
+/// Each member of a round holds up to three descriptors, and a process often has only 1024.
+const ROUND: usize = 128;
+
+pub(super) fn apply(
+    changes: &[Change<'_>],
+    mut planner: Planner<'_>,
+    pass: &dyn Pass,
+) -> Vec<Outcome> {
+    let state = &planner.options.state;
+    let writes = changes.iter().filter(|change| change.operation != Operation::Remove);
+    let folders: BTreeSet<_> = writes
+        .filter_map(|change| {
+            Some(std::path::Path::new(change.resource.target.name()).parent()?.into())
+        })
+        .collect();
+    let staging = Staging::begin(state, folders);
+    let mut outcomes = Vec::with_capacity(changes.len());
+    let mut round = Vec::new();
+    for change in changes {
+        let mut job = planner.job(change);
+        // What it lacks may be a folder that is staged in this very round.
+        if round.len() == ROUND || (job.is_err() && round.iter().any(Result::is_ok)) {
+            outcomes.extend(run(std::mem::take(&mut round), staging.as_ref(), pass));
+            pass.progress(&format!("{} of {}", outcomes.len(), changes.len()));
+            job = planner.job(change);
+        }
+        round.push(job.map_err(|obstacles| {
+            clear(obstacles).err().unwrap_or_else(|| Failure::new("refused"))
+        }));
+    }
+    outcomes.extend(run(round, staging.as_ref(), pass));
+    if let Ok(staging) = staging {
+        staging.end(state);
+    }
+    outcomes
+}
+
+struct Ready<'a> {
+    job: Job<'a>,
+    staged: Option<Staged>,
+}
+
+fn run(
+    jobs: Vec<Result<Job<'_>, Failure>>,
+    staging: Result<&Staging, &Failure>,
+    pass: &dyn Pass,
+) -> Vec<Outcome> {
+    let mut round: Vec<Result<Ready<'_>, Failure>> = (jobs.into_par_iter().enumerate())
+        .map(|(index, job)| {
+            let job = job?;
+            let mut staged = None;
+            if job.step == Step::Write {
+                let name = staging.map_err(Clone::clone)?.name(index);
+                staged = Some(
+                    Staged::create(&job, name).map_err(|error| job.inode.failed("write", error))?,
+                );
+            }
+            keep(&job, pass)?;
+            Ok(Ready { job, staged })
+        })
+        .collect();
+    let kept = pass.sync_kept();
+    round.par_iter_mut().for_each(|member| {
+        advance(member, |Ready { job, staged }| {
+            if job.keep {
+                kept.clone()?;
+            }
+            staged
+                .as_ref()
+                .map_or(Ok(()), Staged::sync)
+                .map_err(|error| job.inode.failed("write", error))
+        });
+    });
+    round.iter_mut().for_each(|member| advance(member, commit));
+    let mut synced = HashMap::new();
+    for member in &mut round {
+        advance(member, |Ready { job, .. }| {
+            let sync = || job.folder.reopen().map_err(io::Error::from).and_then(|it| it.sync_all());
+            let result = synced.entry(Arc::as_ptr(&job.folder)).or_insert_with(|| {
+                sync().map_err(|error| {
+                    Failure::io(format!("sync {}", job.folder.path.display()), error)
+                })
+            });
+            result.clone()
+        });
+    }
+    round.into_iter().map(|member| member.map(|ready| ready.job.notes)).collect()
+}
+
+/// Takes a step for a member that hasn't failed yet. Failing drops what it had staged.
+fn advance<T>(member: &mut Result<T, Failure>, step: impl FnOnce(&mut T) -> Result<(), Failure>) {
+    if let Ok(ready) = member
+        && let Err(failure) = step(ready)
+    {
+        *member = Err(failure);
+    }
+}
+
+fn keep(job: &Job<'_>, pass: &dyn Pass) -> Result<(), Failure> {
+    let Some(old) = job.old.as_ref().filter(|_| job.keep) else { return Ok(()) };
+    let is_symlink = old.sort() == Sort::Symlink;
+    let link = is_symlink
+        .then(|| old.link_target())
+        .transpose()
+        .map_err(|it| job.inode.failed("read", it))?;
+    let content: &mut dyn Read = match &link {
+        Some(target) => &mut target.as_bytes(),
+        None => &mut (&old.file).take(old.size()),
+    };
+    let (uid, gid, mode) = (old.stat.st_uid, old.stat.st_gid, old.stat.st_mode & 0o7777);
+    pass.keep(Displaced { path: job.inode.path, uid, gid, mode, is_symlink, content })
+}
+
+fn commit(Ready { job, staged }: &mut Ready<'_>) -> Result<(), Failure> {
+    let (folder, name) = (&job.folder, job.inode.name());
+    if let Some(old) = job.old.as_ref().filter(|_| job.step != Step::Adjust) {
+        // What was kept must be what is lost.
+        let now = found::look(folder, name).map_err(|errno| job.inode.failed("look at", errno))?;
+        if old.sort() != Sort::Folder && !now.is_some_and(|now| old.is_still(&now)) {
+            return Err(busy(job));
+        }
+    }
+    match (staged, &job.old) {
+        (Some(staged), old) => match rename(job, staged) {
+            Ok(()) => staged.live = true,
+            Err(Errno::EEXIST) => return Err(busy(job)),
+            Err(Errno::EBUSY) if job.inode.sort == Sort::File && old.is_some() => {
+                write_in_place(job, staged).map_err(|error| job.inode.failed("write", error))?;
+                job.notes.push("written in place, since it is a mount point".into());
+            }
+            Err(errno) => return Err(job.inode.failed("replace", errno)),
+        },
+        (None, Some(old)) if job.step == Step::Adjust => {
+            let sync = || if old.sort() == Sort::Symlink { Ok(()) } else { old.file.sync_all() };
+            (job.metadata.set_on(old, None).and_then(|()| sync()))
+                .map_err(|error| job.inode.failed("set the owner or mode of", error))?;
+        }
+        (None, Some(old)) => {
+            let flag = if old.sort() == Sort::Folder {
+                UnlinkatFlags::RemoveDir
+            } else {
+                UnlinkatFlags::NoRemoveDir
+            };
+            unistd::unlinkat(&folder.fd, name, flag)
+                .map_err(|errno| job.inode.failed("remove", errno))?;
+        }
+        (None, None) => {}
+    }
+    Ok(())
+}
+
+fn busy(job: &Job<'_>) -> Failure {
+    Failure::new(format!("something else wrote to {} at the same moment", job.inode.path.display()))
+        .help("it was left as it is; run again")
+}
+
+fn rename(job: &Job<'_>, staged: &Staged) -> nix::Result<()> {
+    let (fd, from, to) = (&job.folder.fd, &*staged.name, job.inode.name());
+    if job.old.is_none() {
+        match fcntl::renameat2(fd, from, fd, to, RenameFlags::RENAME_NOREPLACE) {
+            // NFS and some others don't have the flag.
+            Err(Errno::EINVAL) => {}
+            other => return other,
+        }
+    }
+    fcntl::renameat(fd, from, fd, to)
+}
+
+/// The one write that isn't atomic: nothing can be renamed over a mount point.
+fn write_in_place(job: &Job<'_>, staged: &Staged) -> io::Result<()> {
+    let flags = OFlag::O_WRONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+    let file = File::from(fcntl::openat(&job.folder.fd, job.inode.name(), flags, Mode::empty())?);
+    let target = Found { stat: stat::fstat(&file)?, file };
+    let (Some(new), true) =
+        (&staged.inode, job.old.as_ref().is_some_and(|old| old.is_still(&target.stat)))
+    else {
+        return Err(io::Error::other("it was replaced just now; run again"));
+    };
+    // Claiming the space first makes a full disk fail before the old content is touched.
+    if let Ok(size @ 1..) = i64::try_from(new.file.metadata()?.len()) {
+        match fcntl::fallocate(&target.file, fcntl::FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, size) {
+            Err(Errno::EOPNOTSUPP) => {}
+            other => other?,
+        }
+    }
+    (&new.file).rewind()?;
+    let size = io::copy(&mut &new.file, &mut &target.file)?;
+    target.file.set_len(size)?;
+    job.metadata.set_on(&target, None)?;
+    target.file.sync_all()
+}

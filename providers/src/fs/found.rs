@@ -1,0 +1,112 @@
+//! What stands at a path, held by descriptor so that it can't be swapped.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+
+use nix::dir::Dir;
+use nix::errno::Errno;
+use nix::fcntl::{self, AtFlags, OFlag};
+use nix::sys::stat::{self, FileStat, Mode, SFlag};
+
+use super::walk::{Folder, HANDLE};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Sort {
+    File,
+    Folder,
+    Symlink,
+    Other(&'static str),
+}
+
+impl Sort {
+    pub(super) fn of(stat: &FileStat) -> Self {
+        match SFlag::from_bits_truncate(stat.st_mode & SFlag::S_IFMT.bits()) {
+            SFlag::S_IFREG => Self::File,
+            SFlag::S_IFDIR => Self::Folder,
+            SFlag::S_IFLNK => Self::Symlink,
+            SFlag::S_IFIFO => Self::Other("named pipe"),
+            SFlag::S_IFSOCK => Self::Other("socket"),
+            _ => Self::Other("device"),
+        }
+    }
+}
+
+impl fmt::Display for Sort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::File => "regular file",
+            Self::Folder => "folder",
+            Self::Symlink => "symlink",
+            Self::Other(name) => name,
+        })
+    }
+}
+
+/// The entry itself: the last component of a path is never followed.
+pub(super) fn look(folder: &Folder, name: &OsStr) -> nix::Result<Option<FileStat>> {
+    match stat::fstatat(&folder.fd, name, AtFlags::AT_SYMLINK_NOFOLLOW) {
+        Err(Errno::ENOENT) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// An open file, folder or symlink.
+#[derive(Debug)]
+pub(super) struct Found {
+    pub(super) file: File,
+    pub(super) stat: FileStat,
+}
+
+impl Found {
+    /// Opens what `look` saw. Looking first keeps us from opening a device.
+    pub(super) fn open(folder: &Folder, name: &OsStr, sort: Sort) -> io::Result<Self> {
+        let read = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
+        let open = |flags| fcntl::openat(&folder.fd, name, flags, Mode::empty());
+        let fd = match sort {
+            Sort::File | Sort::Folder => match open(read | OFlag::O_NOATIME) {
+                // Only root and the owner may read without leaving an access time.
+                Err(Errno::EPERM) => open(read),
+                other => other,
+            },
+            _ => open(HANDLE),
+        }?;
+        let stat = stat::fstat(&fd)?;
+        if Sort::of(&stat) != sort {
+            return Err(io::Error::other("it was replaced just now; run again"));
+        }
+        Ok(Self { file: fd.into(), stat })
+    }
+
+    pub(super) fn sort(&self) -> Sort {
+        Sort::of(&self.stat)
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.stat.st_size.unsigned_abs()
+    }
+
+    pub(super) fn link_target(&self) -> nix::Result<std::ffi::OsString> {
+        fcntl::readlinkat(&self.file, "")
+    }
+
+    /// Whether `now` is the same file, with no write to it since it was opened.
+    pub(super) fn is_still(&self, now: &FileStat) -> bool {
+        let key = |it: &FileStat| (it.st_dev, it.st_ino, it.st_size, it.st_mtime, it.st_mtime_nsec);
+        key(&self.stat) == key(now)
+    }
+}
+
+/// The names in an open folder.
+pub(super) fn entries(folder: &File) -> nix::Result<Vec<std::ffi::OsString>> {
+    let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+    let mut names = Vec::new();
+    for entry in Dir::openat(folder, ".", flags, Mode::empty())?.iter() {
+        let name = OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned();
+        names.extend((name != "." && name != "..").then_some(name));
+    }
+    names.sort();
+    Ok(names)
+}

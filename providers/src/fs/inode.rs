@@ -1,0 +1,183 @@
+//! File, Directory and Symlink as one declaration, and how it is observed.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use datum_manifests::{Account, Content, Desired, Digest, Mode, Resource, Target, Value};
+use nix::sys::stat::FileStat;
+
+use super::found::{self, Found, Sort};
+use super::walk::{Parent, Walker};
+use crate::account::{Names, Table};
+use crate::failure::Failure;
+use crate::provider::Observation;
+use crate::registry::Options;
+
+#[derive(Clone, Copy)]
+pub(super) struct Inode<'a> {
+    pub(super) path: &'a Path,
+    pub(super) sort: Sort,
+    pub(super) absent: bool,
+    pub(super) owner: Option<&'a Account>,
+    pub(super) group: Option<&'a Account>,
+    pub(super) mode: Option<Mode>,
+    pub(super) content: Option<&'a Content>,
+    pub(super) link_to: Option<&'a str>,
+    allow_privileged: bool,
+    replace: bool,
+}
+
+/// Where a declared path leads on this host.
+pub(super) struct Site {
+    pub(super) parent: Parent,
+    pub(super) real_path: PathBuf,
+    pub(super) stat: Option<FileStat>,
+}
+
+impl<'a> Inode<'a> {
+    pub(super) fn of(resource: &'a Resource) -> Result<Self, Failure> {
+        let new = |sort, owner: &'a Option<Account>, group: &'a Option<Account>| Self {
+            path: Path::new(resource.target.name()),
+            sort,
+            absent: resource.desired.is_absent(),
+            owner: owner.as_ref(),
+            group: group.as_ref(),
+            mode: None,
+            content: resource.desired.content(),
+            link_to: None,
+            allow_privileged: false,
+            replace: false,
+        };
+        Ok(match &*resource.desired {
+            Desired::File(it) => Self {
+                mode: it.mode,
+                allow_privileged: it.allow_privileged,
+                replace: it.replace,
+                ..new(Sort::File, &it.owner, &it.group)
+            },
+            Desired::Directory(it) => Self {
+                mode: it.mode,
+                allow_privileged: it.allow_privileged,
+                ..new(Sort::Folder, &it.owner, &it.group)
+            },
+            Desired::Symlink(it) => Self {
+                link_to: it.target.as_deref(),
+                replace: it.replace,
+                ..new(Sort::Symlink, &it.owner, &it.group)
+            },
+            _ => return Err(Failure::new(format!("{} is not a path", resource.reference))),
+        })
+    }
+
+    pub(super) fn name(&self) -> &'a OsStr {
+        self.path.file_name().unwrap_or_default()
+    }
+
+    pub(super) fn folder(&self) -> &'a Path {
+        self.path.parent().unwrap_or(self.path)
+    }
+
+    pub(super) fn failed(&self, verb: &str, error: impl Into<io::Error>) -> Failure {
+        Failure::io(format!("{verb} {}", self.path.display()), error)
+    }
+
+    /// Finds the place, and refuses one that this declaration may not touch.
+    pub(super) fn locate(&self, walker: &mut Walker, options: &Options) -> Result<Site, Failure> {
+        let parent = walker.open(self.folder())?;
+        let real_path = parent.path().join(self.name());
+        if real_path.as_os_str() != self.path.as_os_str() {
+            self.check_again_at(&real_path, options)?;
+        }
+        let stat = match &parent {
+            Parent::Open(folder) => {
+                found::look(folder, self.name()).map_err(|it| self.failed("look at", it))?
+            }
+            Parent::Missing { .. } => None,
+        };
+        stat.as_ref().map_or(Ok(()), |stat| self.check_sort(Sort::of(stat)))?;
+        Ok(Site { parent, real_path, stat })
+    }
+
+    /// The loader's checks, now that symlinks are resolved.
+    fn check_again_at(&self, real_path: &Path, options: &Options) -> Result<(), Failure> {
+        let leads = format!("{} leads to {}", self.path.display(), real_path.display());
+        let displaces = self.absent || self.sort != Sort::Folder;
+        if let Some(harm) = options.protection.harm_at(real_path, displaces) {
+            return Err(Failure::new(format!("{leads}, so this would {harm}"))
+                .help("a manifest may not disable the agent or change what it trusts"));
+        }
+        match self.mode.and_then(|mode| mode.privilege(real_path)) {
+            Some(why) if !self.absent && !self.allow_privileged => {
+                Err(Failure::new(format!("{leads}, so its mode {why}"))
+                    .help("if that is intended, add `allowPrivileged: true`"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_sort(&self, found: Sort) -> Result<(), Failure> {
+        let replaceable = !self.absent
+            && matches!(
+                (self.sort, found),
+                (Sort::File, Sort::Symlink) | (Sort::Symlink, Sort::File)
+            );
+        if found == self.sort || (replaceable && self.replace) {
+            return Ok(());
+        }
+        let help = match found {
+            _ if replaceable => "add `replace: true` to take its place, or move it away",
+            Sort::Other(_) => "move it away, or correct the path",
+            _ => "declare it with the type that it has, or move it away",
+        };
+        Err(Failure::new(format!("{} is a {found}, not a {}", self.path.display(), self.sort))
+            .help(help))
+    }
+
+    pub(super) fn observe(
+        &self,
+        walker: &mut Walker,
+        names: &Names,
+        options: &Options,
+    ) -> Result<Observation, Failure> {
+        let site = self.locate(walker, options)?;
+        let mut observation = match (&site.parent, site.stat) {
+            (Parent::Open(_), Some(stat)) if Sort::of(&stat) != self.sort => {
+                Observation::present().with("state", Value::text(Sort::of(&stat)))
+            }
+            (Parent::Open(folder), Some(mut stat)) => {
+                let mut observation = Observation::present();
+                if self.content.is_some() || self.sort == Sort::Symlink {
+                    let read = || -> io::Result<_> {
+                        let found = Found::open(folder, self.name(), self.sort)?;
+                        Ok((body(&found)?, found.stat))
+                    };
+                    let (field, opened) = read().map_err(|error| self.failed("read", error))?;
+                    observation.fields.push(field);
+                    stat = opened;
+                }
+                let declared = |account: Option<&'a Account>| account.filter(|_| !self.absent);
+                observation.fields.extend([
+                    ("owner", names.spell(Table::Users, stat.st_uid, declared(self.owner))?),
+                    ("group", names.spell(Table::Groups, stat.st_gid, declared(self.group))?),
+                ]);
+                if self.sort != Sort::Symlink {
+                    observation.fields.push(("mode", Value::text(Mode::from_bits(stat.st_mode))));
+                }
+                observation
+            }
+            _ => Observation::absent(),
+        };
+        if site.real_path.as_os_str() != self.path.as_os_str() {
+            observation.identity = Some(Target::Path(site.real_path.to_string_lossy().into()));
+        }
+        Ok(observation)
+    }
+}
+
+fn body(found: &Found) -> io::Result<(&'static str, Value)> {
+    Ok(match found.sort() {
+        Sort::Symlink => ("target", Value::text(found.link_target()?.display())),
+        _ => ("content", Value::Content(Digest::copy(&found.file, io::sink())?.0)),
+    })
+}

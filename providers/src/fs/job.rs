@@ -1,0 +1,213 @@
+//! One change to a path, checked and ready to be made. Planning and applying both start here.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use datum_manifests::{Account, Kind, Manifest, Target};
+
+use super::found::{self, Found, Sort};
+use super::inode::Inode;
+use super::metadata::{self, Metadata};
+use super::walk::{Folder, Parent, Walker};
+use crate::account::{Names, Table};
+use crate::failure::{Failure, Obstacle, Until, listed};
+use crate::provider::{Change, Operation};
+use crate::registry::Options;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Step {
+    /// Stage a new inode and rename it into place.
+    Write,
+    /// Change the owner or mode of the one that is there.
+    Adjust,
+    Remove,
+}
+
+pub(super) struct Job<'a> {
+    pub(super) inode: Inode<'a>,
+    pub(super) step: Step,
+    pub(super) folder: Arc<Folder>,
+    pub(super) old: Option<Found>,
+    pub(super) metadata: Metadata,
+    /// Whether the old content has to be kept first.
+    pub(super) keep: bool,
+    pub(super) notes: Vec<String>,
+}
+
+pub(super) struct Planner<'a> {
+    pub(super) manifest: &'a Manifest,
+    pub(super) options: &'a Options,
+    pub(super) walker: Walker,
+    pub(super) names: Names,
+}
+
+impl Planner<'_> {
+    /// Every obstacle is given, since some may be lifted by the time the change has its turn.
+    pub(super) fn job<'c>(&mut self, change: &Change<'c>) -> Result<Job<'c>, Vec<Obstacle>> {
+        let only = |failure: Failure| vec![failure.always()];
+        let inode = Inode::of(change.resource).map_err(only)?;
+        let site = inode.locate(&mut self.walker, self.options).map_err(only)?;
+        let mut obstacles = Vec::new();
+        let mut metadata = Metadata::default();
+        if !inode.absent {
+            let mut id = |table, account| {
+                self.id(table, account).unwrap_or_else(|it| {
+                    obstacles.push(it);
+                    None
+                })
+            };
+            metadata = Metadata {
+                uid: id(Table::Users, inode.owner),
+                gid: id(Table::Groups, inode.group),
+                mode: inode.mode.map(|mode| mode.bits()),
+            };
+        }
+        let folder = match site.parent {
+            Parent::Open(folder) => folder,
+            Parent::Missing { path, in_the_way } => {
+                obstacles.insert(0, self.missing_folder(&inode, path, in_the_way));
+                return Err(obstacles);
+            }
+        };
+        let old = (site.stat.map(|stat| Found::open(&folder, inode.name(), Sort::of(&stat))))
+            .transpose()
+            .map_err(|error| only(inode.failed("open", error)))?;
+        let step = match &old {
+            _ if change.operation == Operation::Remove => Step::Remove,
+            Some(old)
+                if old.sort() == inode.sort
+                    && !change.sets("content")
+                    && !change.sets("target") =>
+            {
+                Step::Adjust
+            }
+            _ => Step::Write,
+        };
+        let mut job = Job { inode, step, folder, old, metadata, keep: false, notes: Vec::new() };
+        obstacles.extend(job.check_old().err());
+        job.decide_keeping(self.options.largest_kept);
+        if obstacles.is_empty() { Ok(job) } else { Err(obstacles) }
+    }
+
+    fn id(&self, table: Table, account: Option<&Account>) -> Result<Option<u32>, Obstacle> {
+        let Some(account) = account else { return Ok(None) };
+        let (kind, field): (_, &[&str]) = match table {
+            Table::Users => (Kind::User, &["owner"]),
+            Table::Groups => (Kind::Group, &["group"]),
+        };
+        self.names.id(table, account)?.map(Some).ok_or_else(|| {
+            Failure::new(format!("there is no {} {account}", table.noun()))
+                .help(format!("declare a {kind} for it, and add that to `requires`"))
+                .until(Until::AnyChanges(vec![table.target(&account.to_string())]), field)
+        })
+    }
+
+    fn missing_folder(
+        &self,
+        inode: &Inode<'_>,
+        real: PathBuf,
+        in_the_way: Option<(PathBuf, Sort)>,
+    ) -> Obstacle {
+        let folder = inode.folder();
+        let failure = match in_the_way {
+            Some((path, sort)) => {
+                Failure::new(format!("{} is a {sort}, not a folder", path.display()))
+                    .help("move it away, or correct the path")
+            }
+            None => Failure::new(format!("the folder {} does not exist", folder.display()))
+                .help(folder_help(folder)),
+        };
+        // A link that is yet to be made may lead to a folder that is already there.
+        let batches =
+            self.manifest.batches().iter().map(|batch| &self.manifest.resources()[batch.clone()]);
+        let links = (batches
+            .filter(|batch| batch.iter().take(1).any(|it| it.reference.kind() == Kind::Symlink)))
+        .flatten()
+        .filter(|link| folder.starts_with(link.target.name()))
+        .map(|link| link.target.clone());
+        failure.until(
+            Until::AnyChanges([folder, &real].into_iter().map(target).chain(links).collect()),
+            &[],
+        )
+    }
+}
+
+fn target(path: &Path) -> Target {
+    Target::Path(path.to_string_lossy().into())
+}
+
+fn folder_help(folder: &Path) -> String {
+    let last = folder.file_name().unwrap_or_default().to_string_lossy();
+    let name: String = last.chars().map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
+    let name = Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("folder");
+    format!(
+        "nothing is made unasked; declare the folder, and add `Directory[{name}]` to `requires`:\n  \
+         datum: v1alpha1\n  type: Directory\n  name: {name}\n  desired:\n    path: {}",
+        serde_json::Value::from(folder.to_string_lossy())
+    )
+}
+
+impl Job<'_> {
+    fn check_old(&self) -> Result<(), Obstacle> {
+        let (Some(old), path) = (&self.old, self.inode.path.display()) else { return Ok(()) };
+        let refuse = |message: String, help: &str| Err(Failure::new(message).help(help).always());
+        if old.sort() == Sort::Folder {
+            return if self.step == Step::Remove { self.check_empty(old) } else { Ok(()) };
+        }
+        if self.step == Step::Adjust && old.stat.st_nlink > 1 {
+            return refuse(
+                format!("{path} has other hard links, whose owner and mode would change with it"),
+                "find them with `find -samefile`, and replace this one with a copy",
+            );
+        }
+        if self.step == Step::Remove || old.sort() != Sort::File || self.inode.sort != Sort::File {
+            return Ok(());
+        }
+        // The kernel drops both of these on a change of owner, and for good reason.
+        let chown = self.metadata.changes_owner_of(&old.stat);
+        if (chown || self.step == Step::Write) && metadata::has_capabilities(&old.file) {
+            return refuse(
+                format!(
+                    "{path} has file capabilities, which this change would drop or pass to new content"
+                ),
+                "remove them with `setcap -r`, and set them again afterwards if they are still wanted",
+            );
+        }
+        if chown && self.metadata.mode.is_none() && old.stat.st_mode & 0o6000 != 0 {
+            return refuse(
+                format!(
+                    "{path} is setuid or setgid, which would mean something else with a new owner"
+                ),
+                "declare the `mode` that it should have",
+            );
+        }
+        Ok(())
+    }
+
+    fn check_empty(&self, old: &Found) -> Result<(), Obstacle> {
+        let names = found::entries(&old.file).map_err(|errno| self.inode.failed("list", errno))?;
+        if names.is_empty() {
+            return Ok(());
+        }
+        let held = listed(names.iter().map(|name| name.display()));
+        Err(Failure::new(format!("{} is not empty: it holds {held}", self.inode.path.display()))
+            .help("only an empty folder is removed; declare those absent, and add them to its `requires`")
+            .until(Until::AllGone(names.iter().map(|name| target(&self.inode.path.join(name))).collect()), &[]))
+    }
+
+    fn decide_keeping(&mut self, largest: u64) {
+        let Some(old) =
+            self.old.as_ref().filter(|old| self.step != Step::Adjust && old.sort() != Sort::Folder)
+        else {
+            return;
+        };
+        self.keep = old.size() <= largest;
+        if !self.keep {
+            let (size, largest) = (ByteSize(old.size()), ByteSize(largest));
+            self.notes.push(format!(
+                "the old content ({size}) is too large to keep: the limit is {largest}"
+            ));
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Owner, mode and extended attributes, always set through a descriptor.
+
+use std::ffi::OsString;
+use std::fs::{File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+
+use nix::fcntl::AtFlags;
+use nix::sys::stat::FileStat;
+use nix::unistd::{self, Gid, Uid};
+use xattr::FileExt;
+
+use super::found::{Found, Sort};
+
+const ACL: &str = "system.posix_acl_access";
+/// These vouch for one particular content, so they must not pass to another.
+const BOUND_TO_CONTENT: [&str; 2] = ["security.ima", "security.evm"];
+
+/// What is declared; the rest is left as it is.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Metadata {
+    pub(super) uid: Option<u32>,
+    pub(super) gid: Option<u32>,
+    pub(super) mode: Option<u32>,
+}
+
+impl Metadata {
+    pub(super) fn changes_owner_of(&self, stat: &FileStat) -> bool {
+        self.uid.is_some_and(|uid| uid != stat.st_uid)
+            || self.gid.is_some_and(|gid| gid != stat.st_gid)
+    }
+
+    /// With what is undeclared taken from the inode that is being replaced.
+    pub(super) fn or_as(self, old: &FileStat) -> Self {
+        Self {
+            uid: self.uid.or(Some(old.st_uid)),
+            gid: self.gid.or(Some(old.st_gid)),
+            mode: self.mode.or(Some(old.st_mode & 0o7777)),
+        }
+    }
+
+    pub(super) fn set_on(&self, inode: &Found, attributes_of: Option<&File>) -> io::Result<()> {
+        let mode = self.mode.filter(|_| inode.sort() != Sort::Symlink);
+        let chmod = |bits| inode.file.set_permissions(Permissions::from_mode(bits));
+        if self.changes_owner_of(&inode.stat) {
+            // At no moment may the new owner have the old mode's rights, or the reverse.
+            mode.map_or(Ok(()), |mode| chmod(mode & inode.stat.st_mode & 0o777))?;
+            let (uid, gid) = (self.uid.map(Uid::from_raw), self.gid.map(Gid::from_raw));
+            unistd::fchownat(&inode.file, "", uid, gid, AtFlags::AT_EMPTY_PATH)?;
+        }
+        if let Some(old) = attributes_of {
+            copy_attributes(old, &inode.file)?;
+        }
+        // Last, since a change of owner clears setuid and an ACL sets the group bits.
+        mode.map_or(Ok(()), chmod)
+    }
+}
+
+pub(super) fn has_capabilities(file: &File) -> bool {
+    matches!(file.get_xattr("security.capability"), Ok(Some(_)))
+}
+
+fn attribute_names(file: &File) -> io::Result<Vec<OsString>> {
+    match file.list_xattr() {
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(Vec::new()),
+        other => other.map(Iterator::collect),
+    }
+}
+
+/// ACLs and SELinux labels are extended attributes too.
+fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
+    let names = attribute_names(from)?;
+    // A new file takes its folder's default ACL, which the old one may not have had.
+    if !names.iter().any(|name| name == ACL) && attribute_names(to)?.iter().any(|name| name == ACL)
+    {
+        to.remove_xattr(ACL)?;
+    }
+    for name in names.iter().filter(|&name| !BOUND_TO_CONTENT.iter().any(|bound| name == bound)) {
+        let Some(value) = from.get_xattr(name)? else { continue };
+        if to.get_xattr(name)?.as_ref() != Some(&value) {
+            to.set_xattr(name, &value).map_err(|error| {
+                io::Error::other(format!("its attribute {} can't be kept: {error}", name.display()))
+            })?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! Files, folders and symlinks.
+
+mod apply;
+mod found;
+mod inode;
+mod job;
+mod metadata;
+mod staging;
+mod walk;
+
+use std::io::Read;
+
+use datum_manifests::{Manifest, Resource};
+use rayon::prelude::*;
+
+use self::found::{Found, Sort};
+use self::inode::Inode;
+use self::job::Planner;
+use self::staging::Staging;
+use self::walk::{Parent, Walker};
+use crate::account::Names;
+use crate::failure::Failure;
+use crate::provider::{Change, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::registry::Options;
+
+pub(crate) fn provider<'a>(
+    manifest: &'a Manifest,
+    options: &'a Options,
+) -> Result<Box<dyn Provider + 'a>, String> {
+    Ok(Box::new(Filesystem { manifest, options }))
+}
+
+struct Filesystem<'a> {
+    manifest: &'a Manifest,
+    options: &'a Options,
+}
+
+impl Filesystem<'_> {
+    fn walker(&self) -> Walker {
+        Walker::new(self.options.strict_paths)
+    }
+
+    fn planner(&self) -> Planner<'_> {
+        Planner {
+            manifest: self.manifest,
+            options: self.options,
+            walker: self.walker(),
+            names: Names::default(),
+        }
+    }
+}
+
+impl Provider for Filesystem<'_> {
+    fn name(&self) -> &'static str {
+        "fs"
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Target
+    }
+
+    fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
+        let names = Names::default();
+        let observe = |walker: &mut Walker, resource: &&Resource| {
+            Inode::of(resource)?.observe(walker, &names, self.options)
+        };
+        resources.par_iter().with_min_len(32).map_init(|| self.walker(), observe).collect()
+    }
+
+    fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
+        let mut planner = self.planner();
+        let forecast = |change| match planner.job(change) {
+            Ok(job) => Forecast { obstacles: Vec::new(), notes: job.notes },
+            Err(obstacles) => Forecast { obstacles, notes: Vec::new() },
+        };
+        changes.iter().map(forecast).collect()
+    }
+
+    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+        apply::apply(changes, self.planner(), pass)
+    }
+
+    fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
+        let removed = Staging::recover(&self.options.state)?;
+        Ok((removed > 0)
+            .then(|| format!("removed what an interrupted pass had staged ({removed} in all)")))
+    }
+
+    fn content(&self, resource: &Resource, limit: u64) -> Option<Vec<u8>> {
+        let inode = Inode::of(resource).ok()?;
+        let site = inode.locate(&mut self.walker(), self.options).ok()?;
+        let Parent::Open(folder) = site.parent else { return None };
+        let sort = site.stat.as_ref().map(Sort::of).filter(|&sort| sort == Sort::File)?;
+        let found =
+            Found::open(&folder, inode.name(), sort).ok().filter(|it| it.size() <= limit)?;
+        let mut bytes = Vec::new();
+        found.file.take(limit).read_to_end(&mut bytes).ok().map(|_| bytes)
+    }
+}

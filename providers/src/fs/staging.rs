@@ -1,0 +1,163 @@
+//! Hidden siblings, and the record that lets the next pass find any that a kill left behind.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::hash::{BuildHasher, Hasher, RandomState};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::fcntl::{self, OFlag};
+use nix::sys::stat::{self, Mode};
+use nix::unistd::{self, UnlinkatFlags};
+use serde::{Deserialize, Serialize};
+
+use super::found::{self, Found, Sort};
+use super::job::Job;
+use super::metadata::Metadata;
+use super::walk::{Folder, Parent, Walker};
+use crate::failure::Failure;
+use crate::record::{self, Format};
+
+const RECORD: &str = "staging.json";
+const PREFIX: &str = ".datum-";
+
+/// Where a batch may have staged something, and under which names.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Staging {
+    format: Format,
+    token: String,
+    folders: BTreeSet<PathBuf>,
+}
+
+impl Staging {
+    pub(super) fn begin(state: &Path, folders: BTreeSet<PathBuf>) -> Result<Self, Failure> {
+        // Unguessable, so that no one who shares a folder can take the names first.
+        let token = format!("{:016x}", RandomState::new().build_hasher().finish());
+        let staging = Self { format: Format, token, folders };
+        record::write(&state.join(RECORD), &staging)?;
+        Ok(staging)
+    }
+
+    pub(super) fn end(self, state: &Path) {
+        // If it stays, the next pass merely looks for leftovers that aren't there.
+        let _ = record::remove(&state.join(RECORD));
+    }
+
+    /// Hidden and without the file's own ending, so that no `*` or `*.conf` takes it in.
+    pub(super) fn name(&self, index: usize) -> OsString {
+        format!("{PREFIX}{}-{index}~", self.token).into()
+    }
+
+    /// Removes what a killed pass had staged, and counts it.
+    pub(super) fn recover(state: &Path) -> Result<usize, Failure> {
+        let path = state.join(RECORD);
+        let mut removed = 0;
+        match record::read::<Self>(&path)? {
+            record::Found::Nothing => return Ok(0),
+            record::Found::Corrupt(why) => {
+                record::remove(&path)?;
+                return Err(Failure::new(format!("{} was corrupt ({why})", path.display())).help(
+                    format!("files named {PREFIX}*~ may be left beside managed ones; remove them"),
+                ));
+            }
+            record::Found::Record(staging) => {
+                for folder in &staging.folders {
+                    // We staged nothing in a folder that can't be reached.
+                    if let Ok(Parent::Open(folder)) = Walker::new(false).open(folder) {
+                        removed += staging.sweep(&folder).map_err(|errno| {
+                            Failure::io(
+                                format!("remove staged files from {}", folder.path.display()),
+                                errno,
+                            )
+                        })?;
+                    }
+                }
+            }
+        }
+        record::remove(&path).map(|()| removed)
+    }
+
+    fn sweep(&self, folder: &Folder) -> nix::Result<usize> {
+        let prefix = format!("{PREFIX}{}-", self.token);
+        let mut names = found::entries(&folder.reopen()?)?;
+        names.retain(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()));
+        names.iter().try_for_each(|name| discard(folder, name)).map(|()| names.len())
+    }
+}
+
+fn discard(folder: &Folder, name: &OsStr) -> nix::Result<()> {
+    match unistd::unlinkat(&folder.fd, name, UnlinkatFlags::NoRemoveDir) {
+        Err(Errno::EISDIR) => unistd::unlinkat(&folder.fd, name, UnlinkatFlags::RemoveDir),
+        other => other,
+    }
+}
+
+/// A finished inode under a hidden name. It is removed when dropped, unless it went live.
+pub(super) struct Staged {
+    folder: Arc<Folder>,
+    pub(super) name: OsString,
+    pub(super) inode: Option<Found>,
+    pub(super) live: bool,
+}
+
+impl Staged {
+    /// Even a folder is staged: a kill must not leave one without its owner and mode.
+    pub(super) fn create(job: &Job<'_>, name: OsString) -> io::Result<Self> {
+        let (folder, sort) = (&job.folder, job.inode.sort);
+        let file = match sort {
+            Sort::Folder => stat::mkdirat(&folder.fd, &*name, Mode::S_IRWXU).map(|()| None),
+            Sort::Symlink => {
+                unistd::symlinkat(job.inode.link_to.unwrap_or_default(), &folder.fd, &*name)
+                    .map(|()| None)
+            }
+            _ => {
+                let flags = OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+                let private = Mode::S_IRUSR | Mode::S_IWUSR;
+                fcntl::openat(&folder.fd, &*name, flags, private).map(|fd| Some(File::from(fd)))
+            }
+        }?;
+        let mut staged = Self { folder: Arc::clone(folder), name, inode: None, live: false };
+        let inode = match file {
+            Some(file) => Found { stat: stat::fstat(&file)?, file },
+            None => Found::open(folder, &staged.name, sort)?,
+        };
+        if let Some(content) = job.inode.content {
+            content.write_to(&inode.file)?;
+        }
+        let old = job.old.as_ref().filter(|old| old.sort() == sort);
+        let metadata = match old {
+            Some(old) => job.metadata.or_as(&old.stat),
+            None => {
+                Metadata { mode: job.metadata.mode.or(Some(default_mode(&inode))), ..job.metadata }
+            }
+        };
+        metadata.set_on(&inode, old.filter(|_| sort == Sort::File).map(|old| &old.file))?;
+        staged.inode = Some(inode);
+        Ok(staged)
+    }
+
+    /// A symlink has no data of its own: it is synced with its folder.
+    pub(super) fn sync(&self) -> io::Result<()> {
+        match &self.inode {
+            Some(inode) if inode.sort() != Sort::Symlink => inode.file.sync_all(),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A folder keeps the setgid bit that it inherits, as with mkdir.
+fn default_mode(inode: &Found) -> u32 {
+    if inode.sort() == Sort::Folder { 0o755 | (inode.stat.st_mode & 0o2000) } else { 0o644 }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        if !self.live {
+            // We are already reporting why it didn't go live.
+            let _ = discard(&self.folder, &self.name);
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Walks a path one descriptor at a time, so that no one can redirect it.
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::fcntl::{self, OFlag};
+use nix::sys::stat::{self, FileStat, Mode, SFlag};
+
+use super::found::Sort;
+use crate::failure::Failure;
+
+/// As many as the kernel follows.
+const MAX_LINKS: usize = 40;
+pub(super) const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
+
+/// An open folder, and its path without symlinks.
+#[derive(Debug)]
+pub(super) struct Folder {
+    pub(super) fd: OwnedFd,
+    pub(super) path: PathBuf,
+}
+
+impl Folder {
+    /// A descriptor that can be listed or synced, which ours can't.
+    pub(super) fn reopen(&self) -> nix::Result<File> {
+        let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+        fcntl::openat(&self.fd, ".", flags, Mode::empty()).map(File::from)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Parent {
+    Open(Arc<Folder>),
+    /// The folder, which would be at `path`, isn't there. Something else may be in its way.
+    Missing {
+        path: PathBuf,
+        in_the_way: Option<(PathBuf, Sort)>,
+    },
+}
+
+impl Parent {
+    pub(super) fn path(&self) -> &Path {
+        match self {
+            Self::Open(folder) => &folder.path,
+            Self::Missing { path, .. } => path,
+        }
+    }
+}
+
+/// Remembers its last walk, since resources come sorted by path.
+pub(super) struct Walker {
+    strict: bool,
+    last: Option<(PathBuf, Arc<Folder>)>,
+}
+
+impl Walker {
+    pub(super) fn new(strict: bool) -> Self {
+        Self { strict, last: None }
+    }
+
+    pub(super) fn open(&mut self, folder: &Path) -> Result<Parent, Failure> {
+        if let Some((_, open)) =
+            self.last.as_ref().filter(|(path, _)| path.as_os_str() == folder.as_os_str())
+        {
+            return Ok(Parent::Open(Arc::clone(open)));
+        }
+        let parent = walk(folder, self.strict)?;
+        if let Parent::Open(open) = &parent {
+            self.last = Some((folder.into(), Arc::clone(open)));
+        }
+        Ok(parent)
+    }
+}
+
+/// A folder on the way.
+struct Level {
+    folder: Folder,
+    stat: FileStat,
+    /// The folder, this one or above, in which someone else could have arranged all below it.
+    exposed_at: Option<PathBuf>,
+}
+
+fn is_ours(stat: &FileStat) -> bool {
+    stat.st_uid == 0 || stat.st_uid == nix::unistd::geteuid().as_raw()
+}
+
+/// An ACL that lets anyone write shows in the group bits too.
+fn others_can_write(stat: &FileStat) -> bool {
+    !is_ours(stat) || stat.st_mode & 0o022 != 0
+}
+
+impl Level {
+    /// Where someone else could have put `entry` here, if anywhere.
+    fn exposure_of(&self, entry: &FileStat) -> Option<PathBuf> {
+        // Under the sticky bit others can't move our entries, and they can't bring in a folder
+        // that they can't write. They can bring in a link, whoever owns it.
+        let sheltered = is_ours(&self.stat)
+            && self.stat.st_mode & Mode::S_ISVTX.bits() != 0
+            && entry.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFDIR.bits()
+            && !others_can_write(entry);
+        let here = others_can_write(&self.stat) && !sheltered;
+        self.exposed_at.clone().or_else(|| here.then(|| self.folder.path.clone()))
+    }
+}
+
+fn steps(path: &Path) -> impl DoubleEndedIterator<Item = OsString> {
+    let parts = path.components().filter(|part| *part != Component::CurDir);
+    parts.map(|part| part.as_os_str().to_owned())
+}
+
+fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
+    let fail = |path: &Path, errno| Failure::io(format!("open {}", path.display()), errno);
+    let open_root = || {
+        let fd = fcntl::open("/", HANDLE, Mode::empty())?;
+        Ok(Level {
+            stat: stat::fstat(&fd)?,
+            folder: Folder { fd, path: "/".into() },
+            exposed_at: None,
+        })
+    };
+    let mut here = open_root().map_err(|errno| fail(Path::new("/"), errno))?;
+    let mut above: Vec<Level> = Vec::new();
+    let mut ahead: VecDeque<_> = steps(wanted).collect();
+    let mut links = 0;
+    loop {
+        if strict && others_can_write(&here.stat) {
+            return Err(Failure::new(format!(
+                "others can write to {}",
+                here.folder.path.display()
+            ))
+            .help("`trust.strictPaths` refuses every path through such a folder"));
+        }
+        let Some(name) = ahead.pop_front() else { return Ok(Parent::Open(Arc::new(here.folder))) };
+        if name == "/" || name == ".." {
+            above.truncate(if name == "/" { 1 } else { usize::MAX });
+            here = above.pop().unwrap_or(here);
+            continue;
+        }
+        let path = here.folder.path.join(&name);
+        let missing = |in_the_way| {
+            Ok(Parent::Missing {
+                path: ahead.iter().fold(path.clone(), |path, it| path.join(it)),
+                in_the_way,
+            })
+        };
+        // Only a request for a folder mounts what an automount point stands for.
+        let open = |flags| fcntl::openat(&here.folder.fd, &*name, HANDLE | flags, Mode::empty());
+        let fd = match open(OFlag::O_DIRECTORY).or_else(|_| open(OFlag::empty())) {
+            Err(Errno::ENOENT) => return missing(None),
+            other => other.map_err(|errno| fail(&path, errno))?,
+        };
+        let stat = stat::fstat(&fd).map_err(|errno| fail(&path, errno))?;
+        let exposed_at = here.exposure_of(&stat);
+        match (Sort::of(&stat), exposed_at) {
+            (Sort::Folder, exposed_at) => {
+                above.push(std::mem::replace(
+                    &mut here,
+                    Level { folder: Folder { fd, path }, stat, exposed_at },
+                ));
+            }
+            (Sort::Symlink, Some(folder)) => return Err(untrusted(&path, &folder)),
+            (Sort::Symlink, None) if links == MAX_LINKS => return Err(fail(wanted, Errno::ELOOP)),
+            (Sort::Symlink, None) => {
+                links += 1;
+                let target = fcntl::readlinkat(&fd, "").map_err(|errno| fail(&path, errno))?;
+                steps(Path::new(&target)).rev().for_each(|step| ahead.push_front(step));
+            }
+            (other, _) => return missing(Some((path.clone(), other))),
+        }
+    }
+}
+
+fn untrusted(link: &Path, folder: &Path) -> Failure {
+    Failure::new(format!(
+        "the path goes through the symlink {}, which another user could have put there: \
+         they can write to {}",
+        link.display(),
+        folder.display()
+    ))
+    .help("if the link is meant to be there, declare the path that it leads to")
+}

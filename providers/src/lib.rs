@@ -1,0 +1,28 @@
+//! The only code that reads or changes what is managed.
+//!
+//! A [`Provider`] reports what the host holds and carries out a [`Change`]. It decides nothing:
+//! comparing, ordering and verifying are the engine's.
+
+mod account;
+mod command;
+mod failure;
+mod fs;
+mod package;
+mod provider;
+pub mod record;
+mod registry;
+mod service;
+
+pub use failure::{Failure, Obstacle, Until};
+pub use provider::{
+    Activity, Change, Displaced, Forecast, Observation, Operation, Outcome, Pass, Provider, Reach,
+};
+pub use registry::{Options, Providers};
+
+/// Says so plainly, where the program we would run talks of lock files.
+fn require_root(purpose: &str) -> Result<(), Failure> {
+    if nix::unistd::geteuid().is_root() {
+        return Ok(());
+    }
+    Err(Failure::new(format!("only root can {purpose}")).help("run datum as root"))
+}

@@ -1,0 +1,258 @@
+//! Carries a batch out: locks, one refresh if the index is in the way, the transaction, the marks.
+
+use std::process::Command;
+
+use serde::Serialize;
+
+use super::dpkg::{self, Database};
+use super::index::{EXACT, Index};
+use super::solve::{Request, Solver};
+use super::{Apt, LOCKS, by_recommends, extras_note, interrupted};
+use crate::command;
+use crate::failure::Failure;
+use crate::package::package;
+use crate::package::transaction::{self, End};
+use crate::provider::{Change, Outcome, Pass};
+use crate::record::{self, Format};
+
+const LOG: &str = "packages.log";
+/// Never a question, and a config file that is already in place stays.
+const KEEP_CONFIG: [&str; 2] = ["--force-confdef", "--force-confold"];
+
+/// On disk while a transaction of ours may be unfinished.
+#[derive(Serialize)]
+struct Marker {
+    format: Format,
+}
+
+pub(super) struct Session<'a> {
+    apt: &'a Apt<'a>,
+    pass: &'a dyn Pass,
+    /// What the refresh complained of, once there has been one.
+    refreshed: Option<String>,
+    outcomes: Vec<Outcome>,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(apt: &'a Apt<'a>, pass: &'a dyn Pass) -> Self {
+        Self { apt, pass, refreshed: None, outcomes: Vec::new() }
+    }
+
+    pub(super) fn apply(mut self, changes: &[Change<'_>]) -> Vec<Outcome> {
+        self.outcomes = vec![Ok(Vec::new()); changes.len()];
+        let ready = crate::require_root("change packages").and_then(|()| self.ready());
+        let groups = match ready.and_then(|()| by_recommends(changes, &self.apt.database()?)) {
+            Ok(groups) => groups,
+            Err(failure) => return vec![Err(failure); changes.len()],
+        };
+        for group in groups {
+            self.settle_or_fail(&group);
+        }
+        if let Err(failure) = self.set_marks(changes) {
+            self.outcomes
+                .iter_mut()
+                .filter(|it| it.is_ok())
+                .for_each(|it| *it = Err(failure.clone()));
+        }
+        self.outcomes
+    }
+
+    fn wait(&self) -> Result<(), Failure> {
+        transaction::wait_for_locks(&LOCKS, self.apt.options.action_timeout, self.pass)
+    }
+
+    /// Waits for others to finish, and for dpkg to be in a state that apt accepts.
+    fn ready(&self) -> Result<(), Failure> {
+        self.wait()?;
+        self.finish_ours()?;
+        if dpkg::was_interrupted() { Err(interrupted()) } else { Ok(()) }
+    }
+
+    /// Finishes a transaction of ours that was cut off. Says whether there was one.
+    pub(super) fn finish_ours(&self) -> Result<bool, Failure> {
+        if !self.apt.marker().exists() || transaction::lock_holder(&LOCKS).is_some() {
+            return Ok(false);
+        }
+        if !dpkg::was_interrupted() && !self.apt.database()?.has_unfinished() {
+            return record::remove(&self.apt.marker()).map(|()| false);
+        }
+        match self
+            .transact(noninteractive("dpkg").args(KEEP_CONFIG).args(["--configure", "--pending"]))?
+        {
+            None => Ok(true),
+            Some(output) => Err(Failure::new(
+                "can't finish a package transaction that was interrupted",
+            )
+            .quote(&output)
+            .help("run `dpkg --configure -a` and `apt-get -f install`, and mend what they report")),
+        }
+    }
+
+    /// Runs dpkg, or apt with dpkg below it. Gives the end of its output if it fails.
+    fn transact(&self, command: &mut Command) -> Result<Option<String>, Failure> {
+        let options = self.apt.options;
+        record::write(&self.apt.marker(), &Marker { format: Format })?;
+        let output = match transaction::run(
+            command,
+            &options.state.join(LOG),
+            options.action_timeout,
+            self.pass,
+        )? {
+            End::Left(failure) => return Err(failure),
+            End::Failed(output) => Some(output),
+            End::Succeeded => None,
+        };
+        if !dpkg::was_interrupted() {
+            record::remove(&self.apt.marker())?;
+        }
+        Ok(output)
+    }
+
+    fn settle_or_fail(&mut self, requests: &[Request<'_>]) {
+        if let Err(failure) = self.settle(requests) {
+            for outcome in requests.iter().map(|request| request.index) {
+                if self.outcomes[outcome].is_ok() {
+                    self.outcomes[outcome] = Err(failure.clone());
+                }
+            }
+        }
+    }
+
+    fn settle(&mut self, requests: &[Request<'_>]) -> Result<(), Failure> {
+        self.ready()?;
+        self.pass.progress("working out the transaction");
+        let database = self.apt.database()?;
+        let requests: Vec<_> =
+            requests.iter().filter(|it| !it.is_met(&database)).copied().collect();
+        let index = Index { timeout: self.apt.options.action_timeout, read_only: false };
+        let solution = Solver::new(index, &database, self.apt.manifest).solve(&requests);
+        if self.refreshed.is_none() && solution.refused.iter().any(|(_, refusal)| refusal.stale) {
+            self.refresh()?;
+            return self.settle(&requests);
+        }
+        for (request, refusal) in solution.refused {
+            let complaints = self.refreshed.as_deref().filter(|it| refusal.stale && !it.is_empty());
+            self.outcomes[request.index] = Err(match complaints {
+                Some(text) => {
+                    Failure::new(format!("{}\nrefreshing the index gave:", refusal.failure))
+                        .quote(text)
+                }
+                None => refusal.failure,
+            });
+        }
+        let Some(first) = solution.accepted.first() else { return Ok(()) };
+        let mut apt = noninteractive("apt-get");
+        apt.args(["install", "--yes", "--quiet", "-oDpkg::Use-Pty=0", &self.lock_timeout()])
+            .args(EXACT);
+        apt.args(KEEP_CONFIG.map(|option| format!("-oDpkg::Options::={option}")));
+        let Some(output) = self.transact(apt.args(&solution.arguments))? else {
+            self.outcomes[first.index] = Ok(Vec::from_iter(extras_note(&solution.extras)));
+            return Ok(());
+        };
+        self.retry(&solution.accepted, &output)
+    }
+
+    /// After a failed transaction, finds out whose failure it was.
+    fn retry(&mut self, accepted: &[Request<'_>], output: &str) -> Result<(), Failure> {
+        let database = self.apt.database()?;
+        let unmet: Vec<_> = accepted.iter().filter(|it| !it.is_met(&database)).copied().collect();
+        if self.refreshed.is_none() && output.contains("Unable to fetch") {
+            self.refresh()?;
+            return self.settle(&unmet);
+        }
+        for request in unmet {
+            let its_script_failed =
+                database.get(request.name).is_some_and(|it| it.unfinished.is_some())
+                    && output.lines().any(|line| line.trim() == request.name);
+            if accepted.len() > 1 && !its_script_failed {
+                self.settle_or_fail(&[request]);
+                continue;
+            }
+            let log = self.apt.options.state.join(LOG);
+            let verb = if request.remove { "remove" } else { "install" };
+            self.outcomes[request.index] =
+                Err(Failure::new(format!("apt-get failed to {verb} {}", request.name))
+                    .quote(output)
+                    .help(format!(
+                        "the whole output of the last transaction is in {}",
+                        log.display()
+                    )));
+        }
+        Ok(())
+    }
+
+    /// A dead source must not fail the packages of the others, so complaints are only kept.
+    fn refresh(&mut self) -> Result<(), Failure> {
+        self.wait()?;
+        self.pass.progress("refreshing the package index");
+        let mut update = command::program("apt-get");
+        let complaints =
+            match command::run(update.args(["update", "--quiet"]), self.apt.options.action_timeout)
+            {
+                Ok(output) => command::last_lines(&output.stderr),
+                Err(failure) => failure.to_string(),
+            };
+        self.refreshed = Some(complaints);
+        Ok(())
+    }
+
+    /// For the moment between our seeing the lock free and apt taking it.
+    fn lock_timeout(&self) -> String {
+        format!("-oDPkg::Lock::Timeout={}", self.apt.options.action_timeout.as_secs())
+    }
+
+    /// Last, since installing a package lifts its hold.
+    fn set_marks(&mut self, changes: &[Change<'_>]) -> Result<(), Failure> {
+        let database = self.apt.database()?;
+        for verb in ["manual", "hold", "unhold"] {
+            let due = |(_, change): &(usize, &Change<'_>)| is_due(verb, change, &database);
+            let (members, names): (Vec<_>, Vec<_>) = changes
+                .iter()
+                .enumerate()
+                .filter(due)
+                .map(|(index, it)| (index, it.resource.target.name()))
+                .unzip();
+            if names.is_empty() {
+                continue;
+            }
+            let mut mark = command::program("apt-mark");
+            mark.args([verb, EXACT[0], "--"]).args(names);
+            // If an earlier wait ran out, there is no use in waiting again.
+            let wait = if members.iter().any(|&index| self.outcomes[index].is_ok()) {
+                self.wait()
+            } else {
+                Ok(())
+            };
+            let marked = wait
+                .and_then(|()| command::run(&mut mark, self.apt.options.action_timeout)?.success());
+            for index in members {
+                if let (Ok(_), Err(failure)) = (&self.outcomes[index], &marked) {
+                    self.outcomes[index] = Err(failure.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_due(verb: &str, change: &Change<'_>, database: &Database) -> bool {
+    let name = change.resource.target.name();
+    let hold = package(change.resource).ok().and_then(|desired| desired.hold);
+    let due = match verb {
+        "manual" => database.is_automatic(name),
+        "hold" => hold == Some(true) && !database.is_held(name),
+        _ => hold == Some(false) && database.is_held(name),
+    };
+    due && database.get(name).is_some() && !change.resource.desired.is_absent()
+}
+
+fn noninteractive(program: &str) -> Command {
+    let mut command = transaction::detached(program);
+    command.envs([
+        ("DEBIAN_FRONTEND", "noninteractive"),
+        ("APT_LISTCHANGES_FRONTEND", "none"),
+        ("APT_LISTBUGS_FRONTEND", "none"),
+        ("UCF_FORCE_CONFFOLD", "1"),
+    ]);
+    command
+}

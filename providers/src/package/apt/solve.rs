@@ -1,0 +1,254 @@
+//! Turns changes into one transaction that removes nothing undeclared, leaving out the members
+//! that can't be part of it.
+
+use std::collections::HashMap;
+
+use datum_manifests::{Manifest, Package, Resource};
+
+use super::dpkg::Database;
+use super::index::{Effects, Index, Offer};
+use crate::failure::{Failure, listed};
+use crate::package::package;
+
+/// One package that apt has to install or remove.
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    /// Its place in the batch.
+    pub(super) index: usize,
+    pub(super) name: &'a str,
+    pub(super) desired: &'a Package,
+    pub(super) remove: bool,
+}
+
+impl Request<'_> {
+    fn argument(&self) -> String {
+        match &self.desired.version {
+            _ if self.remove => format!("{}-", self.name),
+            Some(version) => format!("{}={version}", self.name),
+            None => self.name.into(),
+        }
+    }
+
+    pub(super) fn is_met(&self, database: &Database) -> bool {
+        database.get(self.name).map_or(self.remove, |installed| {
+            let pinned = self.desired.version.as_ref();
+            !self.remove
+                && installed.unfinished.is_none()
+                && pinned.is_none_or(|it| *it == installed.version)
+        })
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Refusal {
+    pub(super) failure: Failure,
+    /// Whether a newer index could lift it.
+    pub(super) stale: bool,
+}
+
+fn firm(failure: Failure) -> Refusal {
+    Refusal { failure, stale: false }
+}
+
+fn stale(failure: Failure) -> Refusal {
+    Refusal { failure, stale: true }
+}
+
+#[derive(Default)]
+pub(super) struct Solution<'a> {
+    pub(super) accepted: Vec<Request<'a>>,
+    pub(super) refused: Vec<(Request<'a>, Refusal)>,
+    /// What to give `apt-get install`.
+    pub(super) arguments: Vec<String>,
+    /// What comes along that no resource declares.
+    pub(super) extras: Vec<String>,
+}
+
+pub(super) struct Solver<'a> {
+    index: Index,
+    database: &'a Database,
+    declared: HashMap<&'a str, &'a Resource>,
+}
+
+impl<'a> Solver<'a> {
+    pub(super) fn new(index: Index, database: &'a Database, manifest: &'a Manifest) -> Self {
+        let packages = manifest.resources().iter().filter(|it| package(it).is_ok());
+        Self {
+            index,
+            database,
+            declared: packages.map(|it| (database.canonical(it.target.name()), it)).collect(),
+        }
+    }
+
+    /// All of `requests` have the same `recommends`.
+    pub(super) fn solve<'r>(&self, requests: &[Request<'r>]) -> Solution<'r> {
+        let mut solution = Solution::default();
+        let wanted: Vec<_> = requests.iter().filter(|it| !it.remove).map(|it| it.name).collect();
+        let offers = self.index.offers(&wanted);
+        let mut sound = Vec::new();
+        for request in requests {
+            match offers
+                .as_ref()
+                .map_err(|it| firm(it.clone()))
+                .and_then(|offers| self.check(request, offers))
+            {
+                Ok(()) => sound.push(*request),
+                Err(refusal) => solution.refused.push((*request, refusal)),
+            }
+        }
+        if sound.is_empty() {
+            return solution;
+        }
+        match self.attempt(&sound) {
+            Ok(found) => {
+                (solution.accepted, (solution.arguments, solution.extras)) = (sound, found)
+            }
+            Err(refusal) if sound.len() == 1 => solution.refused.push((sound[0], refusal)),
+            // Installs first: one of them may be what lets another package go.
+            Err(_) => {
+                sound.sort_by_key(|request| request.remove);
+                for request in sound {
+                    match self.attempt(&[&solution.accepted[..], &[request]].concat()) {
+                        Ok(found) => {
+                            (solution.arguments, solution.extras) = found;
+                            solution.accepted.push(request);
+                        }
+                        Err(refusal) => solution.refused.push((request, refusal)),
+                    }
+                }
+            }
+        }
+        solution
+    }
+
+    /// apt-get reads a name that it doesn't know as syntax, so only known ones may reach it.
+    fn check(&self, request: &Request<'_>, offers: &HashMap<String, Offer>) -> Result<(), Refusal> {
+        let name = request.name;
+        if self.database.is_held(name) && request.desired.hold.is_none() {
+            let help = format!("if that hold is no longer wanted, `apt-mark unhold {name}`");
+            return Err(firm(
+                Failure::new(format!(
+                    "{name} is on hold, and its resource doesn't manage the hold"
+                ))
+                .help(help),
+            ));
+        }
+        if request.remove {
+            return Ok(());
+        }
+        let unknown = || {
+            stale(
+                Failure::new(format!("apt has no package named {name}"))
+                    .help("check the spelling, and that a source in /etc/apt has it"),
+            )
+        };
+        let offer = offers.get(self.database.canonical(name)).ok_or_else(unknown)?;
+        match &request.desired.version {
+            _ if offer.versions.is_empty() => match self.index.providers(name).map_err(firm)? {
+                real if real.is_empty() => Err(unknown()),
+                real => Err(stale(
+                    Failure::new(format!("{name} is a virtual package"))
+                        .help(format!("name the real one that you want: {}", listed(real))),
+                )),
+            },
+            Some(version) if !offer.versions.contains(version) => {
+                let without_epoch =
+                    |it: &&String| it.split_once(':').is_some_and(|(_, rest)| rest == version);
+                let help = match offer.versions.iter().find(without_epoch) {
+                    Some(full) => format!("write the version with its epoch: \"{full}\""),
+                    None => format!("it has {}", listed(&offer.versions)),
+                };
+                Err(stale(
+                    Failure::new(format!("apt has no version {version} of {name}")).help(help),
+                ))
+            }
+            None if !offer.has_candidate => Err(stale(
+                Failure::new(format!("apt has no version of {name} that it may install"))
+                    .help(format!("see `apt-cache policy {name}`")),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn attempt(&self, requests: &[Request<'_>]) -> Result<(Vec<String>, Vec<String>), Refusal> {
+        let mut options = Vec::new();
+        if let Some(wanted) = requests.first().and_then(|it| it.desired.recommends) {
+            options.push(format!("-oAPT::Install-Recommends={wanted}"));
+        }
+        if requests.iter().any(|it| self.database.is_held(it.name)) {
+            options.push("--allow-change-held-packages".into());
+        }
+        let mut names: Vec<_> = requests.iter().map(Request::argument).collect();
+        let arguments =
+            |options: &[String], names: &[String]| [options, &["--".into()], names].concat();
+        let mut effects = self.index.simulate(&arguments(&options, &names)).map_err(stale)?;
+        // What comes along must not undo another resource; apt may well have a way that doesn't.
+        loop {
+            let guards: Vec<_> = effects
+                .installs
+                .iter()
+                .filter_map(|name| self.guard(name))
+                .filter(|it| !names.contains(&it.1))
+                .collect();
+            if guards.is_empty() {
+                break;
+            }
+            names.extend(guards.iter().map(|(_, argument)| argument.clone()));
+            effects = self.index.simulate(&arguments(&options, &names)).map_err(|failure| {
+                stale(failure.help(format!(
+                    "this conflicts with {}",
+                    listed(guards.iter().map(|it| &it.0.reference))
+                )))
+            })?;
+        }
+        self.check_effects(&effects, requests).map_err(firm)?;
+        if effects.removals.is_empty() {
+            options.push("--no-remove".into());
+        }
+        effects.installs.retain(|name| !self.declared.contains_key(self.database.canonical(name)));
+        effects.installs.sort();
+        Ok((arguments(&options, &names), effects.installs))
+    }
+
+    /// The argument that holds a package to its declaration, if it is absent or pinned.
+    fn guard(&self, name: &str) -> Option<(&'a Resource, String)> {
+        let (&name, &resource) = self.declared.get_key_value(self.database.canonical(name))?;
+        let request = Request {
+            index: 0,
+            name,
+            desired: package(resource).ok()?,
+            remove: resource.desired.is_absent(),
+        };
+        (request.remove || request.desired.version.is_some())
+            .then(|| (resource, request.argument()))
+    }
+
+    fn check_effects(&self, effects: &Effects, requests: &[Request<'_>]) -> Result<(), Failure> {
+        let is_absent = |name: &str| {
+            self.declared
+                .get(self.database.canonical(name))
+                .is_some_and(|it| it.desired.is_absent())
+        };
+        let casualties: Vec<_> = effects.removals.iter().filter(|name| !is_absent(name)).collect();
+        if !casualties.is_empty() {
+            return Err(Failure::new(format!("apt would also remove {}", listed(casualties)))
+                .help("nothing undeclared is removed; if they should go, declare them `state: absent`"));
+        }
+        let asked = |name: &str| {
+            requests
+                .iter()
+                .any(|it| self.database.canonical(it.name) == self.database.canonical(name))
+        };
+        let touched = effects.installs.iter().chain(&effects.removals);
+        let held: Vec<_> =
+            touched.filter(|name| self.database.is_held(name) && !asked(name)).collect();
+        if !held.is_empty() {
+            return Err(Failure::new(format!(
+                "apt would have to change {}, on hold",
+                listed(held)
+            ))
+            .help("if the hold is no longer wanted, lift it with `apt-mark unhold`"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,183 @@
+//! What the engine and a provider say to each other.
+
+use std::io::Read;
+use std::path::Path;
+
+use datum_manifests::{Refresh, Resource, Target, Value, Want};
+
+use crate::failure::{Failure, Obstacle};
+
+/// Reads and changes resources of some types. Each list that it returns answers the list that it
+/// was given, item for item.
+pub trait Provider: Sync {
+    fn name(&self) -> &'static str;
+
+    fn reach(&self) -> Reach;
+
+    /// What the host holds now. Reads only, in bulk.
+    fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>>;
+
+    /// What would stand in the way of [`Provider::apply`]. Reads only.
+    fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast>;
+
+    /// Makes changes, none of which waits for another.
+    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome>;
+
+    /// Clears up after a pass that was killed, and says what it did.
+    fn recover(&self, pass: &dyn Pass) -> Result<Option<String>, Failure>;
+
+    /// What the target holds, for a diff, unless it is longer than `limit`.
+    fn content(&self, _resource: &Resource, _limit: u64) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// What this provider has to do after a change to someone else's resource at `target`.
+    fn chore_after(&self, _resource: &Resource, _target: &Target) -> Option<&'static str> {
+        None
+    }
+
+    /// Does what [`Provider::chore_after`] named.
+    fn do_chore(&self, chore: &str) -> Result<(), Failure> {
+        Err(Failure::new(format!("{} doesn't know how to {chore}", self.name())))
+    }
+}
+
+/// How far the effects of a provider's changes go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// No further than the target.
+    Target,
+    /// It starts programs, which may make things that later resources need.
+    Programs,
+    /// It may add, replace or start anything, as a package does.
+    Host,
+}
+
+/// What a host holds for one resource.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Observation {
+    pub exists: bool,
+    /// Spelt as declared where they mean the same, such as an owner's name or number.
+    pub fields: Vec<(&'static str, Value)>,
+    /// Fields that can't be observed here, and why.
+    pub unknown: Vec<(&'static str, String)>,
+    /// What the type means without saying so. A change to these alone restarts nothing.
+    pub implied: Vec<Want>,
+    /// The target's real name, where symlinks or aliases give it another.
+    pub identity: Option<Target>,
+    pub activity: Activity,
+    pub warnings: Vec<String>,
+}
+
+impl Observation {
+    pub fn present() -> Self {
+        Self { exists: true, ..Self::default() }.with("state", Value::text("present"))
+    }
+
+    pub fn absent() -> Self {
+        Self::default().with("state", Value::text("absent"))
+    }
+
+    /// Sets a field.
+    pub fn with(mut self, field: &'static str, value: Value) -> Self {
+        self.fields.retain(|(name, _)| *name != field);
+        self.fields.push((field, value));
+        self
+    }
+
+    pub fn get(&self, field: &str) -> Option<&Value> {
+        self.fields.iter().find(|(name, _)| *name == field).map(|(_, value)| value)
+    }
+}
+
+/// Whether there is something running that a restart would reach.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Activity {
+    #[default]
+    Stopped,
+    /// Down, and not because it was asked to be.
+    Crashed,
+    /// Starting, stopping, or not staying up.
+    Unsettled,
+    /// Up for long enough. The text differs after every start.
+    Running(String),
+}
+
+/// A planned action.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Change<'a> {
+    pub resource: &'a Resource,
+    pub operation: Operation,
+    /// The fields that differ.
+    pub fields: Vec<&'static str>,
+    pub refresh: Option<Refresh>,
+}
+
+impl<'a> Change<'a> {
+    pub fn new(
+        resource: &'a Resource,
+        operation: Operation,
+        fields: Vec<&'static str>,
+        refresh: Option<Refresh>,
+    ) -> Self {
+        Self { resource, operation, fields, refresh }
+    }
+
+    pub(crate) fn sets(&self, field: &str) -> bool {
+        self.fields.contains(&field)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Create,
+    Update,
+    Remove,
+}
+
+/// What a plan should say of a change.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Forecast {
+    pub obstacles: Vec<Obstacle>,
+    /// Effects that the fields don't show.
+    pub notes: Vec<String>,
+}
+
+impl Forecast {
+    pub(crate) fn refused(obstacle: impl Into<Obstacle>) -> Self {
+        Self { obstacles: vec![obstacle.into()], notes: Vec::new() }
+    }
+}
+
+/// The result of a change, with what the user should know of how it was made.
+pub type Outcome = Result<Vec<String>, Failure>;
+
+/// What a pass offers a provider while it applies.
+pub trait Pass: Sync {
+    /// Keeps content that is about to be overwritten or removed.
+    fn keep(&self, old: Displaced<'_>) -> Result<(), Failure>;
+
+    /// Returns once all that was kept would survive a power cut.
+    fn sync_kept(&self) -> Result<(), Failure>;
+
+    /// Says what a long action is doing now.
+    fn progress(&self, text: &str);
+
+    /// Whether to give up waiting, because the program has been told to stop.
+    fn is_stopping(&self) -> bool;
+}
+
+/// A file or a link that is about to go.
+#[non_exhaustive]
+pub struct Displaced<'a> {
+    pub path: &'a Path,
+    pub uid: u32,
+    pub gid: u32,
+    pub mode: u32,
+    /// If so, the content is where the link led.
+    pub is_symlink: bool,
+    pub content: &'a mut dyn Read,
+}

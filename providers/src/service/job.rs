@@ -1,0 +1,135 @@
+//! Which jobs a change comes to, and what would make them pointless.
+
+use std::path::Path;
+use std::time::Duration;
+
+use datum_manifests::{Manifest, Refresh, Target};
+
+use super::systemctl::{Systemctl, Unit};
+use super::{declared, service};
+use crate::failure::{Failure, Obstacle, Until, listed};
+use crate::provider::Change;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Verb {
+    Start,
+    Restart,
+    Reload,
+    Stop,
+}
+
+impl Verb {
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Start => "start",
+            Self::Restart => "restart",
+            Self::Reload => "reload",
+            Self::Stop => "stop",
+        }
+    }
+}
+
+pub(super) struct Job {
+    /// As it was before the job.
+    pub(super) unit: Unit,
+    pub(super) verb: Option<Verb>,
+    pub(super) enable: Option<bool>,
+    pub(super) settle: Duration,
+}
+
+impl Job {
+    pub(super) fn new(
+        change: &Change<'_>,
+        unit: Unit,
+        systemctl: Systemctl,
+        manifest: &Manifest,
+    ) -> Result<Self, Obstacle> {
+        let (service, runs) = (service(change.resource)?, change.resource.desired.runs());
+        let verb = match (runs, change.refresh) {
+            (Some(false), _) => change.sets("state").then_some(Verb::Stop),
+            (_, Some(Refresh::Restart)) => Some(Verb::Restart),
+            (_, Some(Refresh::Reload)) if !unit.is_down() => Some(Verb::Reload),
+            _ => change.sets("state").then_some(Verb::Start),
+        };
+        let enable = service.enabled.filter(|_| change.sets("enabled"));
+        let job = Self { unit, verb, enable, settle: service.settle() };
+        job.check_definition()?;
+        if verb == Some(Verb::Stop) {
+            job.check_stays_stopped(systemctl, manifest)?;
+        }
+        let name = change.resource.target.name();
+        if enable == Some(false)
+            && runs == Some(true)
+            && name != job.unit.id()
+            && Path::new("/etc/systemd/system").join(name).is_symlink()
+        {
+            let id = job.unit.id();
+            return Err(Failure::new(format!(
+                "{name} is an alias that exists only while {id} is enabled"
+            ))
+            .help(format!("name the Service {id}"))
+            .always());
+        }
+        Ok(job)
+    }
+
+    fn check_definition(&self) -> Result<(), Obstacle> {
+        let (unit, id) = (&self.unit, self.unit.id());
+        let starts = self.verb.is_some_and(|verb| verb != Verb::Stop);
+        let failure = match unit.get("LoadState") {
+            _ if !starts && self.enable != Some(true) => return Ok(()),
+            "not-found" => Failure::new(format!("there is no unit {id}"))
+                .help("check the name, and require the Package or the File that brings the unit"),
+            "masked" => Failure::new(format!("{id} is masked")).help(format!(
+                "datum never unmasks a unit; if it should run, `systemctl unmask {id}`"
+            )),
+            "loaded"
+                if starts
+                    && unit.get("Type") == "oneshot"
+                    && unit.get("RemainAfterExit") == "no" =>
+            {
+                Failure::new(format!(
+                    "{id} is a oneshot without RemainAfterExit, so it never stays running"
+                ))
+                .help("leave `state` out, declare its timer instead, or set RemainAfterExit=yes")
+            }
+            "loaded" if self.verb == Some(Verb::Reload) && unit.get("CanReload") != "yes" => {
+                Failure::new(format!("{id} can't reload"))
+                    .help("use `restartOn` in place of `reloadOn`")
+            }
+            "loaded" => return Ok(()),
+            state => Failure::new(format!("systemd can't load {id} ({state})"))
+                .quote(unit.get("LoadError"))
+                .help(format!("`systemd-analyze verify {id}` says what is wrong with its file")),
+        };
+        Err(failure
+            .until(Until::AnyChanges(vec![Target::unit_definition(id)]), &["state", "enabled"]))
+    }
+
+    fn check_stays_stopped(
+        &self,
+        systemctl: Systemctl,
+        manifest: &Manifest,
+    ) -> Result<(), Failure> {
+        let stopped_too = |name: &str| {
+            declared(manifest, name).is_some_and(|it| it.desired.runs() == Some(false))
+        };
+        let triggers: Vec<_> =
+            self.unit.names("TriggeredBy").filter(|name| !stopped_too(name)).collect();
+        let shown = systemctl.show(&Vec::from_iter(triggers.iter().map(String::as_str)));
+        let active: Vec<_> =
+            shown.iter().flatten().filter(|unit| unit.is_active()).map(Unit::id).collect();
+        if active.is_empty() {
+            return Ok(());
+        }
+        Err(Failure::new(format!(
+            "{} would not stay stopped: {} starts it again",
+            self.unit.id(),
+            listed(&active)
+        ))
+        .help(format!(
+            "declare {} stopped too",
+            listed(active.iter().map(|id| format!("Service[{id}]")))
+        )))
+    }
+}

@@ -1,0 +1,125 @@
+//! systemd units.
+
+mod apply;
+mod job;
+mod observe;
+mod settle;
+mod systemctl;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use datum_manifests::{Desired, Kind, Manifest, Resource, Service, Target};
+
+use self::apply::Batch;
+use self::job::Job;
+use self::systemctl::{Systemctl, Unit};
+use crate::failure::{Failure, Obstacle};
+use crate::provider::{Change, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::registry::Options;
+
+const DAEMON_RELOAD: &str = "daemon-reload";
+
+pub(crate) fn provider<'a>(
+    manifest: &'a Manifest,
+    options: &'a Options,
+) -> Result<Box<dyn Provider + 'a>, String> {
+    if !systemd_runs_here() {
+        return Err("systemd is not running here, as in a chroot or an image build".into());
+    }
+    Ok(Box::new(Systemd { manifest, systemctl: Systemctl { timeout: options.action_timeout } }))
+}
+
+/// The test of sd_booted(3). A chroot may share `/run` with its host, but not its root folder.
+pub(crate) fn systemd_runs_here() -> bool {
+    let inode = |path: &str| Path::new(path).metadata().ok().map(|it| (it.dev(), it.ino()));
+    Path::new("/run/systemd/system").is_dir()
+        && inode("/proc/1/root").is_none_or(|root| Some(root) == inode("/"))
+}
+
+struct Systemd<'a> {
+    manifest: &'a Manifest,
+    systemctl: Systemctl,
+}
+
+fn service(resource: &Resource) -> Result<&Service, Failure> {
+    match &*resource.desired {
+        Desired::Service(service) => Ok(service),
+        _ => Err(Failure::new(format!("{} is not a service", resource.reference))),
+    }
+}
+
+fn declared<'a>(manifest: &'a Manifest, unit: &str) -> Option<&'a Resource> {
+    manifest.resources().iter().find(|it| matches!(&it.target, Target::Unit(name) if name == unit))
+}
+
+impl Systemd<'_> {
+    fn units(&self, changes: &[Change<'_>]) -> Vec<Result<Unit, Failure>> {
+        self.systemctl
+            .show(&Vec::from_iter(changes.iter().map(|change| change.resource.target.name())))
+    }
+
+    fn jobs(
+        &self,
+        changes: &[Change<'_>],
+        units: Vec<Result<Unit, Failure>>,
+    ) -> Vec<Result<Job, Obstacle>> {
+        let job = |(change, unit): (_, Result<Unit, Failure>)| {
+            Job::new(change, unit?, self.systemctl, self.manifest)
+        };
+        changes.iter().zip(units).map(job).collect()
+    }
+}
+
+impl Provider for Systemd<'_> {
+    fn name(&self) -> &'static str {
+        "systemd"
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Programs
+    }
+
+    fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
+        observe::observe(self.systemctl, self.manifest, resources)
+    }
+
+    fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
+        let jobs = self.jobs(changes, self.units(changes));
+        jobs.into_iter()
+            .map(|job| job.map_or_else(Forecast::refused, |_| Forecast::default()))
+            .collect()
+    }
+
+    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+        let mut ready = crate::require_root("change services");
+        let mut units = self.units(changes);
+        // Someone else changed a unit's file; a start must not use what systemd remembers of it.
+        if ready.is_ok() && units.iter().flatten().any(|unit| unit.get("NeedDaemonReload") == "yes")
+        {
+            ready = self.do_chore(DAEMON_RELOAD);
+            units = self.units(changes);
+        }
+        let jobs = self.jobs(changes, units).into_iter();
+        let jobs =
+            jobs.map(|job| ready.clone().and(job.map_err(|obstacle| obstacle.failure))).collect();
+        let mut batch = Batch { systemctl: self.systemctl, pass, jobs };
+        batch.run();
+        batch.jobs.into_iter().map(|job| job.map(|_| Vec::new())).collect()
+    }
+
+    /// A job that was queued goes on without us, and what is owed is the engine's to remember.
+    fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
+        Ok(None)
+    }
+
+    fn chore_after(&self, resource: &Resource, target: &Target) -> Option<&'static str> {
+        let is_definition =
+            resource.reference.kind() != Kind::Directory && target.defined_unit().is_some();
+        is_definition.then_some(DAEMON_RELOAD)
+    }
+
+    fn do_chore(&self, _: &str) -> Result<(), Failure> {
+        self.systemctl.run(DAEMON_RELOAD, &[])
+    }
+}

@@ -1,0 +1,118 @@
+//! From what systemd says to the fields of a Service.
+
+use datum_manifests::{Manifest, Resource, Target, Value};
+
+use super::settle::{self, Fate};
+use super::systemctl::{Systemctl, Unit};
+use super::{declared, service};
+use crate::failure::{Failure, listed};
+use crate::provider::{Activity, Observation};
+
+pub(super) fn observe(
+    systemctl: Systemctl,
+    manifest: &Manifest,
+    resources: &[&Resource],
+) -> Vec<Result<Observation, Failure>> {
+    let names: Vec<_> = resources.iter().map(|resource| resource.target.name()).collect();
+    let mut units: Vec<_> =
+        systemctl.show(&names).into_iter().map(|unit| unit.map(Fate::Lasted)).collect();
+    settle_young(systemctl, resources, &mut units);
+
+    let has_file = |fate: &&Fate| {
+        fate.unit().get("LoadState") != "not-found" && !fate.unit().get("UnitFileState").is_empty()
+    };
+    let ids: Vec<_> =
+        units.iter().flatten().filter(has_file).map(|fate| fate.unit().id()).collect();
+    let mut file_states = systemctl.file_states(&ids).into_iter();
+    let observe = |(resource, fate): (&&Resource, &Result<Fate, Failure>)| {
+        let fate = fate.as_ref().map_err(Clone::clone)?;
+        let file_state = match has_file(&fate).then(|| file_states.next()).flatten() {
+            Some(Ok(state)) => state,
+            // Its file has been deleted, and systemd hasn't been told.
+            Some(Err(_)) if fate.unit().get("NeedDaemonReload") == "yes" => "not-found".into(),
+            Some(Err(failure)) => return Err(failure),
+            None => fate.unit().get("LoadState").into(),
+        };
+        Ok(describe(resource, fate, &file_state, manifest))
+    };
+    resources.iter().zip(&units).map(observe).collect()
+}
+
+/// A unit that keeps crashing is active for a moment each time, so a young one is watched.
+fn settle_young(
+    systemctl: Systemctl,
+    resources: &[&Resource],
+    units: &mut [Result<Fate, Failure>],
+) {
+    let young = |(index, fate): (usize, &Result<Fate, Failure>)| {
+        let unit = fate.as_ref().ok()?.unit().clone();
+        let settle = service(resources[index]).ok()?.settle();
+        let left = settle.saturating_sub(unit.age());
+        let matters = unit.is_active() && resources[index].desired.runs() != Some(false);
+        (matters && !left.is_zero()).then_some((index, unit, left))
+    };
+    let young: Vec<_> = units.iter().enumerate().filter_map(young).collect();
+    let waits: Vec<_> = young.iter().map(|(_, unit, left)| (unit, *left)).collect();
+    for ((index, ..), fate) in young.iter().zip(settle::watch(systemctl, &waits, &|| true)) {
+        units[*index] = fate;
+    }
+}
+
+fn describe(
+    resource: &Resource,
+    fate: &Fate,
+    file_state: &str,
+    manifest: &Manifest,
+) -> Observation {
+    let unit = fate.unit();
+    let (state, activity) = match (unit.get("ActiveState"), fate) {
+        ("inactive", _) => ("stopped", Activity::Stopped),
+        ("failed", _) if resource.desired.runs() == Some(false) => ("stopped", Activity::Crashed),
+        ("failed", _) => ("failed", Activity::Crashed),
+        ("deactivating", _) => ("stopping", Activity::Unsettled),
+        (_, Fate::Lasted(_)) if unit.is_active() => {
+            ("running", Activity::Running(unit.invocation()))
+        }
+        (_, Fate::Lasted(_)) if unit.get("SubState") != "auto-restart" => {
+            ("starting", Activity::Unsettled)
+        }
+        _ => ("restarting", Activity::Unsettled),
+    };
+    let mut observation = Observation::present().with("state", Value::text(state));
+    observation.activity = activity;
+    observation.identity =
+        (unit.id() != resource.target.name()).then(|| Target::Unit(unit.id().into()));
+    match file_state {
+        "enabled" => observation.fields.push(("enabled", Value::Flag(true))),
+        "disabled" | "enabled-runtime" | "linked" | "linked-runtime" | "masked"
+        | "masked-runtime" | "not-found" | "bad" => {
+            observation.fields.push(("enabled", Value::Flag(false)))
+        }
+        "loaded" => observation.unknown.push(("enabled", "the unit has no file".into())),
+        other => observation
+            .unknown
+            .push(("enabled", format!("a unit that is {other} can't be enabled or disabled"))),
+    }
+    observation.warnings.extend(warning(resource, unit, manifest));
+    observation
+}
+
+fn warning(resource: &Resource, unit: &Unit, manifest: &Manifest) -> Option<String> {
+    let id = unit.id();
+    if resource.desired.runs() != Some(true) {
+        let enable = service(resource).is_ok_and(|service| service.enabled == Some(true));
+        return (unit.get("LoadState") == "not-found" && unit.is_down() && !enable)
+            .then(|| format!("there is no unit {id}, so it counts as stopped and disabled"));
+    }
+    if unit.get("Type") != "oneshot" {
+        return None;
+    }
+    let parts: Vec<_> =
+        unit.names("ConsistsOf").filter(|part| declared(manifest, part).is_none()).collect();
+    (!parts.is_empty()).then(|| {
+        format!(
+            "{id} is only a wrapper, and stays active when its real units die; declare {}",
+            listed(&parts)
+        )
+    })
+}

@@ -1,0 +1,143 @@
+//! `systemctl` and `journalctl`, which reach systemd without a D-Bus daemon.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use nix::time::{ClockId, clock_gettime};
+
+use crate::command::{self, Output};
+use crate::failure::Failure;
+
+const PROPERTIES: &str = "--property=Id,LoadState,LoadError,ActiveState,SubState,UnitFileState,Result,\
+    InvocationID,ActiveEnterTimestampMonotonic,Type,RemainAfterExit,CanReload,NeedDaemonReload,\
+    ConditionResult,ConditionTimestampMonotonic,TriggeredBy,ConsistsOf,ExecMainCode,ExecMainStatus";
+
+/// What systemd says of a unit.
+#[derive(Clone, Debug)]
+pub(super) struct Unit(HashMap<String, String>);
+
+impl Unit {
+    /// Empty for a property that this type of unit doesn't have.
+    pub(super) fn get(&self, property: &str) -> &str {
+        self.0.get(property).map_or("", String::as_str)
+    }
+
+    /// The real name, where it was asked for by an alias.
+    pub(super) fn id(&self) -> &str {
+        self.get("Id")
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        matches!(self.get("ActiveState"), "active" | "reloading" | "refreshing")
+    }
+
+    pub(super) fn is_down(&self) -> bool {
+        matches!(self.get("ActiveState"), "inactive" | "failed")
+    }
+
+    /// Differs after every start.
+    pub(super) fn invocation(&self) -> String {
+        format!("{}@{}", self.get("InvocationID"), self.get("ActiveEnterTimestampMonotonic"))
+    }
+
+    /// How long it has been active.
+    pub(super) fn age(&self) -> Duration {
+        let since =
+            Duration::from_micros(self.get("ActiveEnterTimestampMonotonic").parse().unwrap_or(0));
+        let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(since, Duration::from);
+        now.saturating_sub(since)
+    }
+
+    pub(super) fn names(&self, property: &str) -> impl Iterator<Item = String> {
+        // A name with a backslash comes quoted for a shell.
+        self.get(property)
+            .split_whitespace()
+            .map(|name| name.trim_matches('"').replace("\\\\", "\\"))
+    }
+}
+
+fn parse_units(text: &str) -> Option<Vec<Unit>> {
+    let block = |block: &str| {
+        let pairs = block.lines().filter_map(|line| line.split_once('='));
+        let unit = Unit(pairs.map(|(key, value)| (key.into(), value.into())).collect());
+        (!unit.id().is_empty() && !unit.get("ActiveState").is_empty()).then_some(unit)
+    };
+    text.split("\n\n").map(block).collect()
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Systemctl {
+    pub(super) timeout: Duration,
+}
+
+impl Systemctl {
+    fn output(self, words: &[&str], units: &[&str]) -> Result<Output, Failure> {
+        let mut systemctl = command::program("systemctl");
+        systemctl.args(words).args(["--no-ask-password", "--no-pager", "--"]).args(units);
+        command::run(&mut systemctl, self.timeout)
+    }
+
+    /// Returns when the jobs have ended.
+    pub(super) fn run(self, verb: &str, units: &[&str]) -> Result<(), Failure> {
+        self.output(&[verb], units)?.success().map(drop)
+    }
+
+    pub(super) fn show(self, units: &[&str]) -> Vec<Result<Unit, Failure>> {
+        self.ask(units, &|units| {
+            let text = self.output(&["show", PROPERTIES], units)?;
+            Ok(text.success().and_then(|text| {
+                parse_units(&text).ok_or_else(|| {
+                    Failure::new("can't understand `systemctl show`")
+                        .quote(&command::last_lines(&text))
+                })
+            }))
+        })
+    }
+
+    /// From the disk. `show` answers from memory, and misses a link removed since the last reload.
+    pub(super) fn file_states(self, units: &[&str]) -> Vec<Result<String, Failure>> {
+        self.ask(units, &|units| {
+            let output = self.output(&["is-enabled"], units)?;
+            // Its exit status only says whether any is enabled.
+            let states: Vec<_> = output.stdout.lines().map(String::from).collect();
+            Ok(if states.len() == units.len() {
+                Ok(states)
+            } else {
+                output.success().map(|_| states)
+            })
+        })
+    }
+
+    /// One question for all. One bad name spoils the whole answer, so then each is asked alone;
+    /// but not if systemctl didn't answer at all, which is the outer error.
+    fn ask<T>(self, units: &[&str], question: &Question<'_, T>) -> Vec<Result<T, Failure>> {
+        if units.is_empty() {
+            return Vec::new();
+        }
+        let failure = match question(units) {
+            Ok(Ok(answers)) if answers.len() == units.len() => {
+                return answers.into_iter().map(Ok).collect();
+            }
+            Ok(_) if units.len() > 1 => {
+                return units.iter().flat_map(|unit| self.ask(&[unit], question)).collect();
+            }
+            Ok(Ok(_)) => Failure::new("systemctl gave no answer"),
+            Ok(Err(failure)) | Err(failure) => failure,
+        };
+        units.iter().map(|_| Err(failure.clone())).collect()
+    }
+
+    /// The last lines that the unit logged, or nothing if they can't be had.
+    pub(super) fn journal(self, unit: &str) -> String {
+        let timeout = self.timeout.min(Duration::from_secs(10));
+        let journalctl =
+            |args: &[&str]| command::run(command::program("journalctl").args(args), timeout);
+        // Without this, its last words may still be on their way. They are a help, not a need.
+        let _ = journalctl(&["--sync"]);
+        let args =
+            ["--boot", "--lines=10", "--output=cat", "--quiet", "--no-pager", "--unit", unit];
+        journalctl(&args).map(|output| command::last_lines(&output.stdout)).unwrap_or_default()
+    }
+}
+
+type Question<'a, T> = dyn Fn(&[&str]) -> Result<Result<Vec<T>, Failure>, Failure> + 'a;

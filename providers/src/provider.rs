@@ -181,3 +181,10 @@ pub struct Displaced<'a> {
     pub is_symlink: bool,
     pub content: &'a mut dyn Read,
 }
+
+impl<'a> Displaced<'a> {
+    /// A regular file that is root's alone.
+    pub fn new(path: &'a Path, content: &'a mut dyn Read) -> Self {
+        Self { path, uid: 0, gid: 0, mode: 0o600, is_symlink: false, content }
+    }
+}

@@ -1,0 +1,119 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::report::Mode;
+
+const EXIT_CODES: &str = "Exit codes:
+  0  done, or no difference
+  1  a wrong command line or manifest, or a failure
+  2  differences were found, or left
+  3  another pass held the lock";
+
+/// Brings a Linux host to what its manifests declare
+#[derive(Debug, Parser)]
+#[command(name = "datum", version, after_help = EXIT_CODES)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) common: Common,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Common options")]
+pub(crate) struct Common {
+    /// What {{ host }} stands for [default: this machine's name]
+    #[arg(long, global = true, value_name = "NAME", value_parser = host_name)]
+    pub(crate) host: Option<String>,
+    /// The state folder [default: /var/lib/datum for root, else ~/.local/state/datum]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub(crate) state: Option<PathBuf>,
+    /// Print one JSON object; the same as --output json
+    #[arg(long, global = true)]
+    json: bool,
+    /// How to print the result
+    #[arg(long, global = true, value_name = "FORMAT")]
+    output: Option<Output>,
+}
+
+impl Common {
+    pub(crate) fn json(&self) -> bool {
+        self.json || self.output == Some(Output::Json)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Bring this host to the manifests, in one pass
+    #[command(visible_alias = "reconcile")]
+    Converge(Converge),
+    /// Show what a pass would do, in order
+    Plan(Manifests),
+    /// Show how this host differs from the manifests
+    Diff(Manifests),
+    /// Show what this host holds for each resource
+    Observe(Manifests),
+    /// Check the manifests, without looking at this host
+    Validate {
+        #[command(flatten)]
+        manifests: Manifests,
+        /// Fail on warnings too
+        #[arg(long)]
+        strict: bool,
+    },
+    /// Show the latest pass, and the restarts that are owed
+    Status {
+        /// List every resource, not only those that need attention
+        #[arg(long)]
+        resources: bool,
+    },
+    /// Show the version
+    Version,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Manifests {
+    /// A manifest file, or a folder of them [default: /etc/datum/manifests]
+    path: Option<PathBuf>,
+    /// The same as PATH
+    #[arg(long, value_name = "PATH", conflicts_with = "path")]
+    repo: Option<PathBuf>,
+}
+
+impl Manifests {
+    pub(crate) fn path(&self) -> Option<&PathBuf> {
+        self.path.as_ref().or(self.repo.as_ref())
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Converge {
+    #[command(flatten)]
+    pub(crate) manifests: Manifests,
+    /// Whether to repair what differs [default: enforce]
+    #[arg(long)]
+    pub(crate) mode: Option<Mode>,
+    /// Wait for another pass to end, however long that takes
+    #[arg(long)]
+    pub(crate) wait: bool,
+    /// Count a skipped resource as a failure
+    #[arg(long)]
+    pub(crate) strict: bool,
+}
+
+fn host_name(text: &str) -> Result<String, &'static str> {
+    let allowed = |c: char| c.is_alphanumeric() || "._+-".contains(c);
+    if text.starts_with(char::is_alphanumeric) && text.chars().all(allowed) {
+        return Ok(text.into());
+    }
+    Err("a host's name starts with a letter or digit, and holds only those and . _ + -")
+}

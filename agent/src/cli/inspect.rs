@@ -1,0 +1,73 @@
+//! The commands that only read: they write nothing to the host and take no lock.
+
+use datum_providers::Providers;
+use serde_json::json;
+
+use super::Context;
+use super::args::Manifests;
+use crate::engine::{self, Survey};
+use crate::error::{Error, Exit};
+use crate::state::StateFolder;
+use crate::view::{self, Purpose};
+
+pub(super) fn plan(
+    context: &Context,
+    manifests: &Manifests,
+    purpose: Purpose,
+) -> Result<Exit, Error> {
+    let manifest = context.load(manifests)?;
+    let options = context.settings.providing()?;
+    let providers = Providers::of_this_host(&manifest, &options);
+    let mut warnings = Vec::new();
+    let ledger = StateFolder::at(options.state.clone()).ledger(&mut warnings)?;
+    let mut plan = match purpose {
+        Purpose::Plan => engine::plan(&manifest, &providers, ledger),
+        Purpose::Diff => engine::differences(&manifest, &providers, ledger),
+    };
+    plan.warnings.extend(warnings);
+    context.show(&plan, &plan.warnings, || view::plan(&plan, purpose, &manifest, &providers))?;
+    Ok(match (&plan.error, plan.differs()) {
+        (Some(_), _) => Exit::Failed,
+        (None, true) => Exit::Differs,
+        (None, false) => Exit::Done,
+    })
+}
+
+pub(super) fn observe(context: &Context, manifests: &Manifests) -> Result<Exit, Error> {
+    let manifest = context.load(manifests)?;
+    let options = context.settings.providing()?;
+    let providers = Providers::of_this_host(&manifest, &options);
+    let mut survey = Survey::new(manifest.resources(), &providers);
+    survey.update(0..manifest.resources().len());
+    let holdings = view::Holdings::new(&manifest, &survey);
+    context.show(&holdings, &holdings.warnings, || holdings.text())?;
+    Ok(if holdings.error.is_some() { Exit::Failed } else { Exit::Done })
+}
+
+pub(super) fn validate(
+    context: &Context,
+    manifests: &Manifests,
+    strict: bool,
+) -> Result<Exit, Error> {
+    let found = datum_manifests::validate(context.path(manifests), &context.settings.loading()?)?;
+    let warnings = view::count(found.warnings.total(), "warning");
+    let error = (strict && found.warnings.total() > 0)
+        .then(|| format!("{warnings}, and --strict allows none"));
+    let result = json!({
+        "format": 1,
+        "error": error,
+        "resources": found.resources,
+        "diagnostics": view::diagnostics_json(&found.warnings, "warning"),
+    });
+    context.show(&result, &[], || {
+        view::err(&view::diagnostics(&found.warnings));
+        match &error {
+            Some(error) => {
+                view::err(&view::error_line(error));
+                String::new()
+            }
+            None => view::valid(found.resources, found.warnings.total()),
+        }
+    })?;
+    Ok(if error.is_some() { Exit::Failed } else { Exit::Done })
+}

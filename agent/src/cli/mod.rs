@@ -1,0 +1,104 @@
+//! From the command line to a result on the screen and an exit code.
+
+mod args;
+mod inspect;
+mod pass;
+
+use clap::Parser;
+use datum_manifests::Manifest;
+use serde::Serialize;
+use serde_json::json;
+
+use self::args::{Cli, Command, Manifests};
+use crate::error::{Error, Exit};
+use crate::settings::Settings;
+use crate::view;
+
+/// What every command has.
+struct Context {
+    settings: Settings,
+    json: bool,
+}
+
+impl Context {
+    fn path<'a>(&'a self, manifests: &'a Manifests) -> &'a std::path::Path {
+        manifests.path().unwrap_or(&self.settings.source_path)
+    }
+
+    fn load(&self, manifests: &Manifests) -> Result<Manifest, Error> {
+        let path = self.path(manifests);
+        let manifest = datum_manifests::load(path, &self.settings.loading()?)?;
+        if manifest.resources().is_empty() {
+            view::warn(&[format!("{} declares no resources", path.display())]);
+        }
+        Ok(manifest)
+    }
+
+    /// Prints a result in the form that was asked for.
+    fn show(
+        &self,
+        result: &impl Serialize,
+        warnings: &[String],
+        text: impl FnOnce() -> String,
+    ) -> Result<(), Error> {
+        if self.json {
+            return Ok(view::json(result)?);
+        }
+        view::warn(warnings);
+        Ok(view::out(&text())?)
+    }
+}
+
+pub(crate) fn run() -> Exit {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return usage(&error),
+    };
+    let json = cli.common.json();
+    dispatch(cli).unwrap_or_else(|error| {
+        view::failure(&error, json);
+        error.exit()
+    })
+}
+
+fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
+    let json = common.json();
+    let context = Context {
+        settings: Settings { host: common.host, state: common.state, ..Settings::default() },
+        json,
+    };
+    match command {
+        Command::Converge(args) => pass::converge(&context, &args),
+        Command::Status { resources } => pass::status(&context, resources),
+        Command::Plan(manifests) => inspect::plan(&context, &manifests, view::Purpose::Plan),
+        Command::Diff(manifests) => inspect::plan(&context, &manifests, view::Purpose::Diff),
+        Command::Observe(manifests) => inspect::observe(&context, &manifests),
+        Command::Validate { manifests, strict } => inspect::validate(&context, &manifests, strict),
+        Command::Version => {
+            let version = env!("CARGO_PKG_VERSION");
+            context.show(&json!({"format": 1, "version": version}), &[], || {
+                format!("datum {version}\n")
+            })?;
+            Ok(Exit::Done)
+        }
+    }
+}
+
+/// clap's own exit code for a wrong command line is 2, which here means "differences".
+fn usage(error: &clap::Error) -> Exit {
+    let printed = error.print();
+    if !error.use_stderr() {
+        return if printed.is_ok() { Exit::Done } else { Exit::Failed };
+    }
+    let words: Vec<_> = std::env::args_os().collect();
+    let asks = |pair: &[std::ffi::OsString]| {
+        pair[1] == "--json" || pair[1] == "--output=json" || pair == ["--output", "json"]
+    };
+    if words.windows(2).any(asks) {
+        let text = error.to_string();
+        let message = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
+        // The exit code says the same, if this can't be printed.
+        let _ = view::json(&json!({"format": 1, "error": message, "diagnostics": []}));
+    }
+    Exit::Failed
+}

@@ -1,0 +1,14 @@
+//! Observe, diff, plan, apply, verify. Nothing here knows one resource type from another.
+
+mod batch;
+mod diff;
+mod pass;
+mod plan;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use diff::FieldChange;
+pub(crate) use pass::{Pass, Terms, Witness};
+pub(crate) use plan::{Plan, Step, differences, plan};
+pub(crate) use survey::{Sight, Survey};

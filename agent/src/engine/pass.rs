@@ -1,0 +1,315 @@
+//! One pass: every batch in order, and then a last look at all that it may have disturbed.
+
+use std::time::Instant;
+
+use datum_manifests::{Manifest, Resource};
+use datum_providers::{Displaced, Failure, Provider, Providers};
+
+use super::diff::{Diff, reasons};
+use super::survey::{Sight, Survey};
+use crate::report::{self, Action, Entry, Mode, Owed, State};
+use crate::state::Locked;
+use crate::state::backups::{self, Backups};
+use crate::state::ledger::Ledger;
+
+/// Whoever is waiting for the pass.
+pub(crate) trait Witness: Sync {
+    /// These resources are about to be changed.
+    fn applying(&self, resources: &[&Resource]);
+
+    /// What a long action is doing now.
+    fn progress(&self, text: &str);
+
+    /// Whether to end the pass before its next action.
+    fn is_stopping(&self) -> bool;
+}
+
+/// On what terms a pass runs.
+pub(crate) struct Terms<'a> {
+    pub(crate) mode: Mode,
+    /// No action begins after this.
+    pub(crate) deadline: Instant,
+    pub(crate) witness: &'a dyn Witness,
+}
+
+/// What a pass came to.
+pub(crate) struct Findings {
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) owed: Vec<Owed>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) error: Option<String>,
+}
+
+/// What providers are given while they apply.
+pub(super) struct Workshop<'a> {
+    backups: Backups,
+    witness: &'a dyn Witness,
+}
+
+impl datum_providers::Pass for Workshop<'_> {
+    fn keep(&self, old: Displaced<'_>) -> Result<(), Failure> {
+        self.backups.keep(old)
+    }
+
+    fn sync_kept(&self) -> Result<(), Failure> {
+        self.backups.sync()
+    }
+
+    fn progress(&self, text: &str) {
+        self.witness.progress(text);
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.witness.is_stopping()
+    }
+}
+
+pub(crate) struct Pass<'a> {
+    manifest: &'a Manifest,
+    pub(super) resources: &'a [Resource],
+    pub(super) providers: &'a Providers<'a>,
+    pub(super) terms: Terms<'a>,
+    state: &'a Locked,
+    pub(super) workshop: Workshop<'a>,
+    pub(super) survey: Survey<'a>,
+    pub(super) ledger: Ledger,
+    /// The ledger as it is on disk.
+    saved: Ledger,
+    pub(super) entries: Vec<Entry>,
+    pub(super) warnings: Vec<String>,
+    error: Option<String>,
+    /// Whether something was applied that may have undone earlier work.
+    pub(super) disturbed: bool,
+}
+
+impl<'a> Pass<'a> {
+    pub(crate) fn run(
+        manifest: &'a Manifest,
+        providers: &'a Providers<'a>,
+        state: &'a Locked,
+        terms: Terms<'a>,
+    ) -> Result<Findings, Failure> {
+        let resources = manifest.resources();
+        let mut warnings = Vec::new();
+        let saved = state.ledger(&mut warnings)?;
+        let mut ledger = saved.clone();
+        ledger.follow(resources);
+        let survey = Survey::new(resources, providers);
+        let entry =
+            |(index, resource)| Entry::new(resource, survey.provider(index).map(Provider::name));
+        let pass = Self {
+            manifest,
+            resources,
+            providers,
+            workshop: Workshop {
+                backups: Backups::open(state.path(), backups::BUDGET),
+                witness: terms.witness,
+            },
+            terms,
+            state,
+            entries: resources.iter().enumerate().map(entry).collect(),
+            survey,
+            ledger,
+            saved,
+            warnings,
+            error: None,
+            disturbed: false,
+        };
+        Ok(pass.complete())
+    }
+
+    fn complete(mut self) -> Findings {
+        if self.terms.mode == Mode::Enforce {
+            for provider in self.providers.iter() {
+                let said = provider
+                    .recover(&self.workshop)
+                    .unwrap_or_else(|failure| Some(failure.to_string()));
+                self.warnings.extend(said);
+            }
+            self.do_chores();
+        }
+        self.survey.update(0..self.resources.len());
+        self.sweep();
+        // A package may have replaced a file, or started a service, that had had its turn.
+        if self.disturbed {
+            self.sweep();
+        }
+        self.last_look();
+        let tidied = [self.save_ledger(), self.workshop.backups.prune()];
+        self.warnings
+            .extend(tidied.into_iter().filter_map(Result::err).map(|failure| failure.to_string()));
+        Findings {
+            entries: self.entries,
+            owed: self.ledger.owed(),
+            warnings: self.warnings,
+            error: self.error,
+        }
+    }
+
+    /// Whether nothing has yet put an end to this resource's part in the pass.
+    fn is_open(&self, index: usize) -> bool {
+        matches!(self.entries[index].state, State::Converged | State::Drifted)
+    }
+
+    fn sweep(&mut self) {
+        for batch in self.manifest.batches() {
+            let members: Vec<_> =
+                batch.clone().filter(|&index| self.is_open(index) && self.admit(index)).collect();
+            self.survey.update(members.iter().copied());
+            let work: Vec<_> =
+                members.into_iter().filter_map(|index| Some((index, self.judge(index)?))).collect();
+            if !work.is_empty() {
+                self.apply(work);
+            }
+        }
+    }
+
+    /// What requires a failure is blocked, and what requires a skip is skipped.
+    fn admit(&mut self, index: usize) -> bool {
+        let required = || self.resources[index].requires.iter().map(|&at| &self.entries[at]);
+        let (state, because) =
+            match required().find(|it| matches!(it.state, State::Failed | State::Blocked)) {
+                Some(entry) => (State::Blocked, entry),
+                None => match required().find(|it| it.state == State::Skipped) {
+                    Some(entry) => (State::Skipped, entry),
+                    None => return true,
+                },
+            };
+        let is = if because.state == State::Failed { "" } else { "is " };
+        let reason =
+            format!("it requires {}, which {is}{}", because.reference, because.state.word());
+        self.leave(index, state, reason);
+        false
+    }
+
+    fn leave(&mut self, index: usize, state: State, reason: String) {
+        let entry = &mut self.entries[index];
+        (entry.state, entry.reason) = (state, Some(reason));
+        if !entry.action.is_change() {
+            entry.action = Action::Skip;
+        }
+    }
+
+    pub(super) fn fail(&mut self, index: usize, failure: &Failure) {
+        let entry = &mut self.entries[index];
+        (entry.state, entry.error) = (State::Failed, Some(failure.to_string()));
+    }
+
+    /// Compares a resource as it was last seen. Nothing, if that ends its part in the pass.
+    pub(super) fn compare(&mut self, index: usize) -> Option<Diff> {
+        match self.survey.sight(index) {
+            Sight::Seen(observed) => return Some(Diff::new(&self.resources[index], observed)),
+            Sight::Unserved(reason) => self.leave(index, State::Skipped, reason.to_owned()),
+            Sight::Failed(failure) => self.fail(index, &failure),
+        }
+        None
+    }
+
+    /// Settles what needs no action, and gives the action for the rest.
+    fn judge(&mut self, index: usize) -> Option<Diff> {
+        let (resource, diff) = (&self.resources[index], self.compare(index)?);
+        let activity = &self.survey.observation(index)?.activity;
+        let debt = self.ledger.debt(resource);
+        let diff = diff.with_refresh(debt.and_then(|debt| debt.due(resource, activity)));
+        let owed = debt.filter(|_| diff.refresh.is_some());
+        let owed =
+            owed.map(|debt| format!("a {} is owed since {} changed", debt.operation, debt.cause));
+        let acts = diff.operation.is_some() && self.terms.mode == Mode::Enforce;
+        if diff.differs() {
+            self.note_drift(index, &diff);
+        }
+        if acts {
+            let Some(why) = self.reason_to_end() else { return Some(diff) };
+            self.leave(index, State::Blocked, why.clone());
+            self.error = Some(why);
+        } else if diff.differs() {
+            let entry = &mut self.entries[index];
+            (entry.state, entry.reason) = (State::Drifted, reasons([diff.describe(), owed]));
+        } else {
+            self.entries[index].state = State::Converged;
+            self.ledger.clear(resource);
+        }
+        None
+    }
+
+    fn note_drift(&mut self, index: usize, diff: &Diff) {
+        let entry = &mut self.entries[index];
+        entry.last_drift_at = Some(report::now());
+        for field in diff.fields() {
+            if !entry.fields.iter().any(|known| known == field) {
+                entry.fields.push(field.into());
+            }
+        }
+    }
+
+    fn reason_to_end(&self) -> Option<String> {
+        if self.terms.witness.is_stopping() {
+            Some("datum was told to stop before the pass had ended".into())
+        } else {
+            (Instant::now() >= self.terms.deadline)
+                .then(|| "the pass ran past `reconciliation.timeout`".into())
+        }
+    }
+
+    /// No resource is reported from a look that later changes may have overtaken.
+    fn last_look(&mut self) {
+        let open: Vec<_> = (0..self.resources.len()).filter(|&index| self.is_open(index)).collect();
+        let overtaken: Vec<_> =
+            open.iter().copied().filter(|&index| !self.survey.is_current(index)).collect();
+        self.survey.update(overtaken.iter().copied());
+        for index in overtaken {
+            let Some(diff) = self.compare(index) else { continue };
+            if diff.operation.is_none() || self.entries[index].state == State::Drifted {
+                continue;
+            }
+            self.note_drift(index, &diff);
+            let what = diff.describe().unwrap_or_default();
+            if self.entries[index].action.is_change() {
+                let failure = Failure::new(format!("it was undone later in the pass: {what}"));
+                self.fail(
+                    index,
+                    &failure.help("see whether a package's script or a service changes it"),
+                );
+            } else {
+                let entry = &mut self.entries[index];
+                (entry.state, entry.reason) =
+                    (State::Drifted, Some(format!("it changed during the pass: {what}")));
+            }
+        }
+        for index in open {
+            let resource = &self.resources[index];
+            if let Some(observed) = self.survey.observation(index)
+                && !(observed.warnings.is_empty() && observed.unknown.is_empty())
+            {
+                self.warnings.extend(Diff::new(resource, observed).warnings(resource, observed));
+            }
+        }
+    }
+
+    pub(super) fn save_ledger(&mut self) -> Result<(), Failure> {
+        if self.ledger != self.saved {
+            self.state.save_ledger(&self.ledger)?;
+            self.saved = self.ledger.clone();
+        }
+        Ok(())
+    }
+
+    /// At once after the change that calls for them, so that nothing starts before they are done.
+    pub(super) fn do_chores(&mut self) {
+        for chore in self.ledger.chores().to_vec() {
+            let Some(provider) = self.providers.iter().find(|it| it.name() == chore.provider)
+            else {
+                continue;
+            };
+            self.terms.witness.progress(&chore.operation);
+            match provider.do_chore(&chore.operation) {
+                Ok(()) => self.ledger.clear_chore(&chore),
+                Err(failure) => {
+                    self.error =
+                        Some(format!("{} is owed for {}: {failure}", chore.operation, chore.cause))
+                }
+            }
+            self.survey.invalidate();
+        }
+    }
+}

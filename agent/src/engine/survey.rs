@@ -1,0 +1,137 @@
+//! The latest observation of each resource, taken in bulk.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use datum_manifests::{Resource, Target};
+use datum_providers::{Failure, Observation, Provider, Providers};
+
+/// What is known of one resource.
+pub(crate) enum Sight<'a> {
+    Seen(&'a Observation),
+    Failed(Failure),
+    /// This host has no provider for it, for this reason.
+    Unserved(&'a str),
+}
+
+pub(crate) struct Survey<'a> {
+    resources: &'a [Resource],
+    providers: &'a Providers<'a>,
+    seen: Vec<Option<Result<Observation, Failure>>>,
+    /// How many batches had been applied when each was observed, and how many have been by now.
+    seen_at: Vec<usize>,
+    applied: usize,
+    /// The resources that reach a target under another name.
+    aliases: HashMap<Target, BTreeSet<usize>>,
+    /// Built when the first alias turns up.
+    owners: HashMap<&'a Target, usize>,
+}
+
+impl<'a> Survey<'a> {
+    pub(crate) fn new(resources: &'a [Resource], providers: &'a Providers<'a>) -> Self {
+        let (aliases, owners) = Default::default();
+        let (seen, seen_at) = (vec![None; resources.len()], vec![0; resources.len()]);
+        Self { resources, providers, seen, seen_at, applied: 0, aliases, owners }
+    }
+
+    pub(crate) fn provider(&self, index: usize) -> Option<&'a dyn Provider> {
+        self.providers.get(self.resources[index].reference.kind()).ok()
+    }
+
+    /// Any change may have touched anything, so all that was seen before it is out of date.
+    pub(super) fn invalidate(&mut self) {
+        self.applied += 1;
+    }
+
+    pub(super) fn is_current(&self, index: usize) -> bool {
+        self.seen[index].is_some() && self.seen_at[index] == self.applied
+    }
+
+    /// Observes those that are out of date: one call to each provider, all at the same time.
+    pub(crate) fn update(&mut self, indexes: impl IntoIterator<Item = usize>) {
+        let mut calls: BTreeMap<&str, (&dyn Provider, Vec<usize>)> = BTreeMap::new();
+        for index in indexes.into_iter().filter(|&index| !self.is_current(index)) {
+            if let Some(provider) = self.provider(index) {
+                calls.entry(provider.name()).or_insert((provider, Vec::new())).1.push(index);
+            }
+        }
+        let resources = self.resources;
+        let call = |(provider, indexes): &(&dyn Provider, Vec<usize>)| {
+            provider.observe(&Vec::from_iter(indexes.iter().map(|&index| &resources[index])))
+        };
+        let answers: Vec<_> = std::thread::scope(|scope| {
+            let spawn = |it| {
+                (calls.len() > 1)
+                    .then(|| std::thread::Builder::new().spawn_scoped(scope, move || call(it)))
+            };
+            let threads: Vec<_> = calls.values().map(|it| (it, spawn(it))).collect();
+            let finish = |(it, thread): (
+                _,
+                Option<std::io::Result<std::thread::ScopedJoinHandle<'_, _>>>,
+            )| match thread {
+                Some(Ok(thread)) => thread.join().unwrap_or_default(),
+                _ => call(it),
+            };
+            threads.into_iter().map(finish).collect()
+        });
+        for ((provider, indexes), answers) in calls.into_values().zip(answers) {
+            let mut answers = answers.into_iter();
+            for index in indexes {
+                let silent = || {
+                    Err(Failure::new(format!("the {} provider gave no answer", provider.name())))
+                };
+                self.record(index, answers.next().unwrap_or_else(silent));
+            }
+        }
+    }
+
+    fn record(&mut self, index: usize, answer: Result<Observation, Failure>) {
+        if let Some(old) = self.identity(index).cloned() {
+            self.aliases.entry(old).or_default().remove(&index);
+        }
+        (self.seen[index], self.seen_at[index]) = (Some(answer), self.applied);
+        if let Some(new) = self.identity(index).cloned() {
+            self.aliases.entry(new).or_default().insert(index);
+            if self.owners.is_empty() {
+                self.owners =
+                    self.resources.iter().enumerate().map(|(at, it)| (&it.target, at)).collect();
+            }
+        }
+    }
+
+    pub(super) fn observation(&self, index: usize) -> Option<&Observation> {
+        self.seen[index].as_ref()?.as_ref().ok()
+    }
+
+    fn identity(&self, index: usize) -> Option<&Target> {
+        self.observation(index)?.identity.as_ref()
+    }
+
+    /// The target under its real name.
+    pub(super) fn real_target(&self, index: usize) -> &Target {
+        self.identity(index).unwrap_or(&self.resources[index].target)
+    }
+
+    pub(crate) fn sight(&self, index: usize) -> Sight<'_> {
+        if let Err(reason) = self.providers.get(self.resources[index].reference.kind()) {
+            return Sight::Unserved(reason);
+        }
+        match &self.seen[index] {
+            Some(Ok(observation)) => {
+                self.rivalry(index).map_or(Sight::Seen(observation), Sight::Failed)
+            }
+            Some(Err(failure)) => Sight::Failed(failure.clone()),
+            None => Sight::Failed(Failure::new("it was not observed")),
+        }
+    }
+
+    /// The loader's check for two resources on one target, now that real names are known.
+    fn rivalry(&self, index: usize) -> Option<Failure> {
+        let real = self.real_target(index);
+        let owner = self.owners.get(real).filter(|&&owner| self.identity(owner).is_none());
+        let rival = self.aliases.get(real)?.iter().chain(owner).find(|&&other| other != index)?;
+        let names = (&self.resources[index].reference, &self.resources[*rival].reference);
+        let failure =
+            Failure::new(format!("{} and {} are both {real} on this host", names.0, names.1));
+        Some(failure.help("each would undo the other; keep one"))
+    }
+}

@@ -1,0 +1,31 @@
+//! `datum`: brings a Linux host to what its manifests declare, and says truthfully how that went.
+//!
+//! Data runs one way: manifest, observations, plan or report. Text and JSON are views of those.
+
+mod cli;
+mod converge;
+mod engine;
+mod error;
+mod report;
+mod settings;
+mod state;
+mod view;
+
+use std::process::ExitCode;
+
+use nix::sys::stat::{Mode, umask};
+
+/// Reading and hashing small files gains nothing from more.
+const MOST_THREADS: usize = 8;
+
+fn main() -> ExitCode {
+    // The programs that we run inherit this, and must do the same whoever started us.
+    umask(Mode::from_bits_truncate(0o022));
+    let threads =
+        std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
+    if let Err(error) = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global() {
+        view::err(&view::error_line(&format!("can't start a thread: {error}")));
+        return ExitCode::FAILURE;
+    }
+    cli::run().into()
+}

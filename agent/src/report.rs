@@ -1,0 +1,264 @@
+//! What a pass found and did. Its JSON is both what scripts read and what the state folder keeps.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use datum_manifests::{Refresh, Resource};
+use datum_providers::Operation;
+use datum_providers::record::Format;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// An enum whose JSON spelling is also its word in text.
+macro_rules! words {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub(crate) enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)* }
+
+        impl $name {
+            #[allow(dead_code, reason = "not every one of these is shown as text")]
+            pub(crate) fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word,)* }
+            }
+        }
+    };
+}
+
+words! {
+    #[derive(clap::ValueEnum)]
+    Mode {
+        /// Repair what differs
+        Enforce = "enforce",
+        /// Report what differs, and change nothing
+        Observe = "observe",
+    }
+}
+words! { Trigger { Manual = "manual", } }
+words! { Action { None = "none", Create = "create", Update = "update", Remove = "remove", Skip = "skip", } }
+words! {
+    /// What an update does to something that runs.
+    Control { Start = "start", Stop = "stop", Restart = "restart", Reload = "reload", }
+}
+words! {
+    State {
+        Converged = "converged",
+        Drifted = "drifted",
+        Failed = "failed",
+        Blocked = "blocked",
+        Skipped = "skipped",
+    }
+}
+words! { Outcome { Failed = "failed", Drifted = "drifted", Changed = "changed", Converged = "converged", } }
+words! {
+    HostState {
+        Failed = "failed",
+        Drifted = "drifted",
+        Degraded = "degraded",
+        AwaitingReboot = "awaiting-reboot",
+        Converged = "converged",
+        Unknown = "unknown",
+    }
+}
+
+impl From<Option<Operation>> for Action {
+    fn from(operation: Option<Operation>) -> Self {
+        match operation {
+            None => Self::None,
+            Some(Operation::Create) => Self::Create,
+            Some(Operation::Update) => Self::Update,
+            Some(Operation::Remove) => Self::Remove,
+        }
+    }
+}
+
+impl From<Refresh> for Control {
+    fn from(refresh: Refresh) -> Self {
+        match refresh {
+            Refresh::Restart => Self::Restart,
+            Refresh::Reload => Self::Reload,
+        }
+    }
+}
+
+impl Action {
+    pub(crate) fn is_change(self) -> bool {
+        !matches!(self, Self::None | Self::Skip)
+    }
+}
+
+/// The first few names of a list, for a message of one line.
+pub(crate) fn few(names: &[&str]) -> String {
+    match names.split_at(names.len().min(3)) {
+        (first, []) => first.join(", "),
+        (first, rest) => format!("{} and {} more", first.join(", "), rest.len()),
+    }
+}
+
+/// The time now, to the millisecond.
+pub(crate) fn now() -> Timestamp {
+    let now = Timestamp::now();
+    Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Report {
+    pub(crate) format: Format,
+    pub(crate) host: String,
+    /// This and the other details of a pass are null before there has been one.
+    pub(crate) outcome: Option<Outcome>,
+    pub(crate) host_state: HostState,
+    pub(crate) mode: Option<Mode>,
+    pub(crate) trigger: Option<Trigger>,
+    pub(crate) manifest: Option<String>,
+    pub(crate) revision_attempted: Option<String>,
+    pub(crate) revision_applied: Option<String>,
+    pub(crate) last_known_good: Option<String>,
+    pub(crate) error: Option<String>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) started_at: Option<Timestamp>,
+    pub(crate) finished_at: Option<Timestamp>,
+    pub(crate) last_success: Option<Timestamp>,
+    pub(crate) duration_ms: Option<u64>,
+    pub(crate) owed: Vec<Owed>,
+    pub(crate) paused: Option<Paused>,
+    pub(crate) counts: Counts,
+    pub(crate) resources: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Owed {
+    #[serde(rename = "ref")]
+    pub(crate) reference: String,
+    pub(crate) operation: String,
+    pub(crate) since: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Paused {
+    pub(crate) reason: String,
+    pub(crate) until: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Counts {
+    pub(crate) total: usize,
+    pub(crate) converged: usize,
+    pub(crate) drifted: usize,
+    pub(crate) failed: usize,
+    pub(crate) blocked: usize,
+    pub(crate) skipped: usize,
+}
+
+/// One resource in a report.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Entry {
+    #[serde(rename = "ref")]
+    pub(crate) reference: String,
+    pub(crate) target: String,
+    pub(crate) provider: Option<String>,
+    /// What was done or tried; in observe mode, nothing.
+    pub(crate) action: Action,
+    pub(crate) operation: Option<Control>,
+    pub(crate) state: State,
+    pub(crate) fields: Vec<String>,
+    pub(crate) reason: Option<String>,
+    pub(crate) error: Option<String>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) duration_ms: u64,
+    pub(crate) last_drift_at: Option<Timestamp>,
+    pub(crate) contested: bool,
+    pub(crate) rolled_back: bool,
+}
+
+impl Entry {
+    pub(crate) fn new(resource: &Resource, provider: Option<&str>) -> Self {
+        Self {
+            reference: resource.reference.to_string(),
+            target: resource.target.name().into(),
+            provider: provider.map(String::from),
+            action: Action::None,
+            operation: None,
+            state: State::Converged,
+            fields: Vec::new(),
+            reason: None,
+            error: None,
+            notes: Vec::new(),
+            duration_ms: 0,
+            last_drift_at: None,
+            contested: false,
+            rolled_back: false,
+        }
+    }
+
+    pub(crate) fn was_changed(&self) -> bool {
+        self.action.is_change() && matches!(self.state, State::Converged | State::Drifted)
+    }
+}
+
+impl Report {
+    pub(crate) fn before_any_pass(host: String) -> Self {
+        Self {
+            format: Format,
+            host,
+            outcome: None,
+            host_state: HostState::Unknown,
+            mode: None,
+            trigger: None,
+            manifest: None,
+            revision_attempted: None,
+            revision_applied: None,
+            last_known_good: None,
+            error: None,
+            warnings: Vec::new(),
+            started_at: None,
+            finished_at: None,
+            last_success: None,
+            duration_ms: None,
+            owed: Vec::new(),
+            paused: None,
+            counts: Counts::default(),
+            resources: Vec::new(),
+        }
+    }
+
+    /// Works out the counts and the verdicts from the resources and `error`.
+    pub(crate) fn conclude(&mut self, previous: Option<&Self>) {
+        let count = |state| self.resources.iter().filter(|entry| entry.state == state).count();
+        let counts = Counts {
+            total: self.resources.len(),
+            converged: count(State::Converged),
+            drifted: count(State::Drifted),
+            failed: count(State::Failed),
+            blocked: count(State::Blocked),
+            skipped: count(State::Skipped),
+        };
+        let (outcome, host_state) = if self.error.is_some() || counts.failed + counts.blocked > 0 {
+            (Outcome::Failed, HostState::Failed)
+        } else if counts.drifted > 0 {
+            (Outcome::Drifted, HostState::Drifted)
+        } else {
+            let changed = self.resources.iter().any(Entry::was_changed);
+            let host_state = match counts.skipped {
+                0 if Path::new("/run/reboot-required").exists() => HostState::AwaitingReboot,
+                0 => HostState::Converged,
+                _ => HostState::Degraded,
+            };
+            (if changed { Outcome::Changed } else { Outcome::Converged }, host_state)
+        };
+        (self.counts, self.outcome, self.host_state) = (counts, Some(outcome), host_state);
+        self.last_success = match outcome {
+            Outcome::Failed => previous.and_then(|report| report.last_success),
+            _ => self.finished_at,
+        };
+        let earlier = previous.iter().flat_map(|report| &report.resources);
+        let drifts: HashMap<_, _> =
+            earlier.filter_map(|it| Some((&it.reference, it.last_drift_at?))).collect();
+        for entry in &mut self.resources {
+            entry.last_drift_at =
+                entry.last_drift_at.or_else(|| drifts.get(&entry.reference).copied());
+        }
+    }
+}

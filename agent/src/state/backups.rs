@@ -1,0 +1,239 @@
+//! What passes overwrote or removed: `objects/` by digest, and `index.jsonl`, oldest first.
+
+use std::collections::HashSet;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use datum_manifests::{Digest, Mode};
+use datum_providers::record::{self, Format};
+use datum_providers::{Displaced, Failure};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::create_private;
+use crate::report;
+
+pub(crate) const BUDGET: u64 = 256 << 20;
+/// What a version costs at the least, so that the budget bounds their number too.
+const LEAST_COST: u64 = 16 << 10;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    format: Format,
+    path: PathBuf,
+    at: Timestamp,
+    digest: Digest,
+    size: u64,
+    uid: u32,
+    gid: u32,
+    mode: Mode,
+    symlink: bool,
+}
+
+impl Version {
+    fn cost(&self) -> u64 {
+        self.size.max(LEAST_COST)
+    }
+}
+
+/// The backups of one pass.
+pub(crate) struct Backups {
+    folder: PathBuf,
+    budget: u64,
+    /// Stored, but not in the index yet.
+    unlisted: Mutex<Vec<Version>>,
+    begun: AtomicUsize,
+    listed: AtomicUsize,
+}
+
+impl Backups {
+    pub(crate) fn open(state: &Path, budget: u64) -> Self {
+        let (unlisted, begun, listed) = Default::default();
+        let backups = Self { folder: state.join("backups"), budget, unlisted, begun, listed };
+        // Copies that a kill cut short, of content that was therefore never replaced.
+        let _ = fs::remove_dir_all(backups.incoming());
+        backups
+    }
+
+    fn incoming(&self) -> PathBuf {
+        self.folder.join("incoming")
+    }
+
+    fn objects(&self) -> PathBuf {
+        self.folder.join("objects")
+    }
+
+    fn index(&self) -> PathBuf {
+        self.folder.join("index.jsonl")
+    }
+
+    pub(crate) fn keep(&self, old: Displaced<'_>) -> Result<(), Failure> {
+        create_private(&self.incoming()).and_then(|()| create_private(&self.objects()))?;
+        let copy = self.incoming().join(self.begun.fetch_add(1, Ordering::Relaxed).to_string());
+        let store = || -> io::Result<_> {
+            let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&copy)?;
+            let (digest, size) = Digest::copy(old.content, &file)?;
+            file.sync_all()?;
+            fs::rename(&copy, self.objects().join(digest.hex()))?;
+            Ok((digest, size))
+        };
+        let (digest, size) = store().map_err(|error| {
+            let _ = fs::remove_file(&copy);
+            Failure::io(
+                format!("keep a copy of {} in {}", old.path.display(), self.folder.display()),
+                error,
+            )
+        })?;
+        self.unlisted.lock().unwrap_or_else(PoisonError::into_inner).push(Version {
+            format: Format,
+            path: old.path.into(),
+            at: report::now(),
+            digest,
+            size,
+            uid: old.uid,
+            gid: old.gid,
+            mode: Mode::from_bits(old.mode),
+            symlink: old.is_symlink,
+        });
+        Ok(())
+    }
+
+    pub(crate) fn sync(&self) -> Result<(), Failure> {
+        let versions =
+            std::mem::take(&mut *self.unlisted.lock().unwrap_or_else(PoisonError::into_inner));
+        if versions.is_empty() {
+            return Ok(());
+        }
+        let append = || -> io::Result<()> {
+            File::open(self.objects())?.sync_all()?;
+            let mut index =
+                OpenOptions::new().append(true).create(true).mode(0o600).open(self.index())?;
+            let is_new = index.metadata()?.len() == 0;
+            // A line that a crash tore must not take the next one with it.
+            let mut lines = if is_new { Vec::new() } else { b"\n".to_vec() };
+            write_lines(&mut lines, &versions)?;
+            index.write_all(&lines)?;
+            index.sync_all()?;
+            let mut folders = self.folder.ancestors().take(if is_new { 2 } else { 0 });
+            folders.try_for_each(|folder| File::open(folder)?.sync_all())
+        };
+        append()
+            .map_err(|error| Failure::io(format!("write {}", self.index().display()), error))?;
+        self.listed.fetch_add(versions.len(), Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn versions(&self) -> Result<impl Iterator<Item = io::Result<Version>> + use<>, io::Error> {
+        let lines = BufReader::new(File::open(self.index())?).split(b'\n');
+        Ok(lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).transpose()))
+    }
+
+    /// Drops the oldest versions once the budget is spent; never those of this pass.
+    pub(crate) fn prune(&self) -> Result<(), Failure> {
+        let ours = self.listed.load(Ordering::Relaxed);
+        if ours == 0 {
+            return Ok(());
+        }
+        let failed = |error| Failure::io(format!("tidy {}", self.folder.display()), error);
+        let costs = self.versions().map_err(failed)?.map(|version| Ok(version?.cost()));
+        if costs.sum::<io::Result<u64>>().map_err(failed)? <= self.budget {
+            return Ok(());
+        }
+        let versions: Vec<_> = self.versions().and_then(Iterator::collect).map_err(failed)?;
+        let kept = survivors(&versions, ours, self.budget);
+        record::replace(&self.index(), |index| write_lines(index, kept.iter().copied()))?;
+        let wanted: HashSet<_> = kept.iter().map(|version| version.digest.hex()).collect();
+        for object in fs::read_dir(self.objects()).map_err(failed)? {
+            let object = object.map_err(failed)?;
+            if !wanted.contains(&*object.file_name().to_string_lossy()) {
+                fs::remove_file(object.path()).map_err(failed)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn write_lines<'a>(
+    out: &mut impl Write,
+    versions: impl IntoIterator<Item = &'a Version>,
+) -> io::Result<()> {
+    versions.into_iter().try_for_each(|version| {
+        serde_json::to_writer(&mut *out, version)?;
+        out.write_all(b"\n")
+    })
+}
+
+/// The first version of a path is what the host had before us, so it goes last.
+fn survivors(versions: &[Version], spared: usize, budget: u64) -> Vec<&Version> {
+    let mut seen = HashSet::new();
+    let older = 0..versions.len().saturating_sub(spared);
+    let (firsts, later): (Vec<_>, Vec<_>) =
+        older.partition(|&index| seen.insert(&versions[index].path));
+    let mut total: u64 = versions.iter().map(Version::cost).sum();
+    let mut dropped = HashSet::new();
+    for index in later.into_iter().chain(firsts) {
+        if total <= budget {
+            break;
+        }
+        total -= versions[index].cost();
+        dropped.insert(index);
+    }
+    versions
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| !dropped.contains(index))
+        .map(|(_, it)| it)
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn keep(state: &Path, versions: &[(&str, &str)]) -> Vec<String> {
+        let backups = Backups::open(state, 3 * LEAST_COST);
+        for (path, text) in versions {
+            backups.keep(Displaced::new(Path::new(path), &mut text.as_bytes())).unwrap();
+        }
+        backups.sync().unwrap();
+        backups.prune().unwrap();
+        let read = |it: io::Result<Version>| {
+            fs::read_to_string(backups.objects().join(it.unwrap().digest.hex()))
+        };
+        let held: Vec<_> = backups.versions().unwrap().map(|it| read(it).unwrap()).collect();
+        assert_eq!(fs::read_dir(backups.objects()).unwrap().count(), held.len());
+        held
+    }
+
+    #[test]
+    fn the_first_version_of_a_path_outlasts_later_ones() {
+        let state = tempfile::tempdir().unwrap();
+        for text in ["a1", "a2", "a3", "a4"] {
+            keep(state.path(), &[("/a", text)]);
+        }
+        assert_eq!(keep(state.path(), &[("/b", "b1")]), ["a1", "a4", "b1"]);
+        assert_eq!(keep(state.path(), &[("/c", "c1"), ("/d", "d1")]), ["b1", "c1", "d1"]);
+    }
+
+    #[test]
+    fn a_pass_never_drops_what_it_has_just_kept() {
+        let state = tempfile::tempdir().unwrap();
+        let all = [("/a", "a"), ("/b", "b"), ("/c", "c"), ("/d", "d")];
+        assert_eq!(keep(state.path(), &all), ["a", "b", "c", "d"]);
+    }
+
+    #[test]
+    fn a_torn_line_in_the_index_spoils_no_other() {
+        let state = tempfile::tempdir().unwrap();
+        keep(state.path(), &[("/a", "a")]);
+        let mut index =
+            OpenOptions::new().append(true).open(state.path().join("backups/index.jsonl")).unwrap();
+        index.write_all(b"{\"format\":1,\"pa").unwrap();
+        assert_eq!(keep(state.path(), &[("/b", "b")]), ["a", "b"]);
+    }
+}

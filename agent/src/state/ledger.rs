@@ -1,0 +1,179 @@
+//! What changes have made due and what hasn't verifiably happened yet.
+
+use std::collections::BTreeMap;
+
+use datum_manifests::{Refresh, Resource};
+use datum_providers::Activity;
+use datum_providers::record::Format;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::report::Owed;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Ledger {
+    format: Format,
+    /// By target, so that renaming a document loses nothing.
+    debts: BTreeMap<String, Debt>,
+    chores: Vec<Chore>,
+}
+
+/// A restart or a reload.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Debt {
+    #[serde(rename = "ref")]
+    reference: String,
+    pub(crate) operation: Refresh,
+    /// The first resource that made this operation due.
+    pub(crate) cause: String,
+    since: Timestamp,
+    attempted: bool,
+    /// The invocation that ran, or "" for none, when it was attempted. That was after every change
+    /// behind the debt, so any other invocation has started on the new state.
+    attempted_on: Option<String>,
+}
+
+/// Work that a provider owes for someone else's change, such as `daemon-reload`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Chore {
+    pub(crate) provider: String,
+    pub(crate) operation: String,
+    pub(crate) cause: String,
+    since: Timestamp,
+}
+
+impl Ledger {
+    /// Many triggers make one debt.
+    pub(crate) fn owe(
+        &mut self,
+        debtor: &Resource,
+        operation: Refresh,
+        cause: &Resource,
+        now: Timestamp,
+    ) {
+        let mut debt = Debt {
+            reference: debtor.reference.to_string(),
+            operation,
+            cause: cause.reference.to_string(),
+            since: now,
+            attempted: false,
+            attempted_on: None,
+        };
+        if let Some(earlier) = self.debts.remove(debtor.target.name()) {
+            (debt.since, debt.attempted) = (earlier.since, earlier.attempted);
+            if earlier.operation >= operation {
+                (debt.operation, debt.cause) = (earlier.operation, earlier.cause);
+            }
+        }
+        self.debts.insert(debtor.target.name().into(), debt);
+    }
+
+    pub(crate) fn debt(&self, debtor: &Resource) -> Option<&Debt> {
+        self.debts.get(debtor.target.name()).filter(|debt| debt.is_of(debtor))
+    }
+
+    pub(crate) fn note_attempt(&mut self, debtor: &Resource, activity: &Activity) {
+        if let Some(debt) =
+            self.debts.get_mut(debtor.target.name()).filter(|debt| debt.is_of(debtor))
+        {
+            debt.attempted = true;
+            debt.attempted_on = match activity {
+                Activity::Running(invocation) => Some(invocation.clone()),
+                Activity::Stopped | Activity::Crashed => Some(String::new()),
+                // What is starting now may have read its files before they changed.
+                Activity::Unsettled => None,
+            };
+        }
+    }
+
+    pub(crate) fn clear(&mut self, debtor: &Resource) {
+        if self.debt(debtor).is_some() {
+            self.debts.remove(debtor.target.name());
+        }
+    }
+
+    /// Follows a trigger that has been moved from `reloadOn` to `restartOn` since it changed.
+    pub(crate) fn follow(&mut self, resources: &[Resource]) {
+        if self.debts.values().all(|debt| debt.operation == Refresh::Restart) {
+            return;
+        }
+        for cause in resources {
+            for &(debtor, operation) in &cause.triggers {
+                if let Some(debt) = self.debts.get_mut(resources[debtor].target.name())
+                    && debt.cause == cause.reference.to_string()
+                {
+                    debt.operation = debt.operation.max(operation);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn add_chore(
+        &mut self,
+        provider: &str,
+        operation: &str,
+        cause: &Resource,
+        since: Timestamp,
+    ) {
+        if !self
+            .chores
+            .iter()
+            .any(|chore| chore.provider == provider && chore.operation == operation)
+        {
+            let cause = cause.reference.to_string();
+            self.chores.push(Chore {
+                provider: provider.into(),
+                operation: operation.into(),
+                cause,
+                since,
+            });
+        }
+    }
+
+    pub(crate) fn chores(&self) -> &[Chore] {
+        &self.chores
+    }
+
+    pub(crate) fn clear_chore(&mut self, done: &Chore) {
+        self.chores.retain(|chore| chore != done);
+    }
+
+    pub(crate) fn owed(&self) -> Vec<Owed> {
+        let owed = |reference: &str, operation, since| Owed {
+            reference: reference.into(),
+            operation,
+            since,
+        };
+        let chores = self.chores.iter().map(|it| owed(&it.cause, it.operation.clone(), it.since));
+        chores
+            .chain(
+                self.debts
+                    .values()
+                    .map(|it| owed(&it.reference, it.operation.to_string(), it.since)),
+            )
+            .collect()
+    }
+}
+
+impl Debt {
+    /// A package and a unit may have the same name.
+    fn is_of(&self, resource: &Resource) -> bool {
+        self.reference.split('[').next() == Some(&resource.reference.kind().to_string())
+    }
+
+    /// What has to be done about it. Nothing, if a start will do, or if nothing runs.
+    pub(crate) fn due(&self, debtor: &Resource, activity: &Activity) -> Option<Refresh> {
+        let is_due = match (debtor.desired.runs(), activity) {
+            (Some(false), _) => false,
+            (_, Activity::Running(now)) => {
+                self.attempted_on.as_ref().is_none_or(|then| then == now)
+            }
+            (_, Activity::Unsettled) => true,
+            // It ran until our restart failed, so it isn't simply a service that doesn't run.
+            (None, Activity::Crashed) => self.attempted && self.operation == Refresh::Restart,
+            _ => false,
+        };
+        is_due.then_some(self.operation)
+    }
+}

@@ -1,0 +1,125 @@
+//! The state folder: the lock, owed restarts, the latest report, and kept content.
+
+pub(crate) mod backups;
+pub(crate) mod ledger;
+mod lock;
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use datum_providers::Failure;
+use datum_providers::record::{self, Found};
+use serde::de::DeserializeOwned;
+
+use self::ledger::Ledger;
+pub(crate) use self::lock::Lock;
+use crate::error::Error;
+use crate::report::{self, Report};
+
+const REPORT: &str = "report.json";
+const LEDGER: &str = "owed.json";
+
+/// The state folder, open for reading. Only [`StateFolder::lock`] leads to writing.
+#[derive(Clone, Debug)]
+pub(crate) struct StateFolder {
+    path: PathBuf,
+}
+
+impl StateFolder {
+    pub(crate) fn at(path: PathBuf) -> Self {
+        Self { path }
+    }
+
+    pub(crate) fn report(&self, warnings: &mut Vec<String>) -> Result<Option<Report>, Failure> {
+        self.read(REPORT, false, warnings)
+    }
+
+    pub(crate) fn ledger(&self, warnings: &mut Vec<String>) -> Result<Ledger, Failure> {
+        Ok(self.read(LEDGER, false, warnings)?.unwrap_or_default())
+    }
+
+    /// Makes the folder if need be, and takes its lock. `keep_waiting` is told who holds it.
+    pub(crate) fn lock(&self, keep_waiting: impl FnMut(&str) -> bool) -> Result<Locked, Error> {
+        create_private(&self.path)
+            .map_err(|failure| failure.help("or name another folder with `--state`"))?;
+        let metadata = (self.path.metadata())
+            .map_err(|error| Failure::io(format!("look at {}", self.path.display()), error))?;
+        // Whoever can write here can have us remove files, or lose restarts.
+        if metadata.uid() != nix::unistd::geteuid().as_raw() || metadata.mode() & 0o002 != 0 {
+            return Err(Failure::new(format!(
+                "another user can write to the state folder {}",
+                self.path.display()
+            ))
+            .help("give `--state` a folder of this user's own")
+            .into());
+        }
+        Ok(Locked {
+            folder: self.clone(),
+            _lock: Lock::take(&self.path.join("lock"), keep_waiting)?,
+        })
+    }
+
+    fn read<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        set_aside: bool,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<T>, Failure> {
+        let path = self.path.join(name);
+        let why = match record::read(&path)? {
+            Found::Record(record) => return Ok(Some(record)),
+            Found::Nothing => return Ok(None),
+            Found::Corrupt(why) => why,
+        };
+        let mut warning = format!("{} is corrupt ({why})", path.display());
+        if set_aside {
+            let aside = path.with_extension(format!("corrupt-{}", report::now().as_millisecond()));
+            fs::rename(&path, &aside)
+                .map_err(|error| Failure::io(format!("move {}", path.display()), error))?;
+            warning += &format!("; it was set aside as {}", aside.display());
+        }
+        if name == LEDGER {
+            warning += "; any restart that was owed has to be made by hand";
+        }
+        warnings.push(warning);
+        Ok(None)
+    }
+}
+
+fn create_private(path: &Path) -> Result<(), Failure> {
+    (DirBuilder::new().recursive(true).mode(0o700).create(path))
+        .map_err(|error| Failure::io(format!("create the folder {}", path.display()), error))
+}
+
+/// The state folder while this process holds its lock.
+pub(crate) struct Locked {
+    folder: StateFolder,
+    _lock: Lock,
+}
+
+impl Locked {
+    pub(crate) fn path(&self) -> &Path {
+        &self.folder.path
+    }
+
+    pub(crate) fn report(&self, warnings: &mut Vec<String>) -> Result<Option<Report>, Failure> {
+        self.folder.read(REPORT, true, warnings)
+    }
+
+    pub(crate) fn ledger(&self, warnings: &mut Vec<String>) -> Result<Ledger, Failure> {
+        Ok(self.folder.read(LEDGER, true, warnings)?.unwrap_or_default())
+    }
+
+    pub(crate) fn save_ledger(&self, ledger: &Ledger) -> Result<(), Failure> {
+        record::write(&self.path().join(LEDGER), ledger)
+    }
+
+    /// If the new report can't be written the old one goes, or `status` would pass it off as the latest.
+    pub(crate) fn save_report(&self, report: &Report) -> Result<(), Failure> {
+        let path = self.path().join(REPORT);
+        record::write(&path, report).or_else(|failure| {
+            fs::remove_file(&path).map_err(|_| failure).and_then(|()| record::write(&path, report))
+        })
+    }
+}

@@ -1,0 +1,45 @@
+//! A unified diff of a file's content.
+
+use std::time::Duration;
+
+use datum_manifests::Content;
+use similar::{ChangeTag, TextDiff};
+
+use super::table::Row;
+use super::{CYAN, DIM, GREEN, PLAIN, RED};
+
+/// Larger content is only said to differ.
+pub(super) const LIMIT: u64 = 1 << 20;
+/// Past this, the diff is still right but no longer the shortest.
+const EFFORT: Duration = Duration::from_millis(500);
+
+/// `old` is nothing if it is over the limit.
+pub(super) fn show(row: &mut Row, old: Option<Vec<u8>>, new: &Content) {
+    let mut bytes = Vec::new();
+    let old = old.filter(|_| new.size() <= LIMIT && new.write_to(&mut bytes).is_ok());
+    let Some(old) = old else {
+        return row.line(DIM, "the content differs; it is too large to show");
+    };
+    let text = |bytes| String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let (Some(old), Some(new)) = (text(old), text(bytes)) else {
+        return row.line(DIM, "the content differs; it is not text");
+    };
+    // As for diff(1), a carriage return alone ends no line.
+    let [old, new] = [&old, &new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+    let diff = TextDiff::configure().timeout(EFFORT).diff_slices(&old, &new);
+    for hunk in diff.unified_diff().iter_hunks() {
+        row.line(CYAN, &hunk.header().to_string());
+        for change in hunk.iter_changes() {
+            let (style, sign) = match change.tag() {
+                ChangeTag::Equal => (PLAIN, ' '),
+                ChangeTag::Delete => (RED, '-'),
+                ChangeTag::Insert => (GREEN, '+'),
+            };
+            let line = change.value();
+            row.line(style, &format!("{sign}{}", line.strip_suffix('\n').unwrap_or(line)));
+            if !line.ends_with('\n') {
+                row.line(DIM, "\\ No newline at end of file");
+            }
+        }
+    }
+}

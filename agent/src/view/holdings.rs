@@ -1,0 +1,97 @@
+//! `observe`: what the host holds, with no comparison.
+
+use std::collections::BTreeMap;
+
+use datum_manifests::{Manifest, Value};
+use datum_providers::record::Format;
+use serde::Serialize;
+
+use super::table::{self, Row};
+use super::{DIM, PLAIN, RED, count};
+use crate::engine::{Sight, Survey};
+use crate::report;
+
+#[derive(Serialize)]
+pub(crate) struct Holdings<'a> {
+    format: Format,
+    host: &'a str,
+    pub(crate) error: Option<String>,
+    pub(crate) warnings: Vec<String>,
+    resources: Vec<Holding<'a>>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Holding<'a> {
+    #[serde(rename = "ref")]
+    reference: String,
+    target: &'a str,
+    provider: Option<&'static str>,
+    /// Null if it couldn't be observed.
+    exists: Option<bool>,
+    fields: BTreeMap<&'static str, &'a Value>,
+    unknown_fields: Vec<&'static str>,
+    reason: Option<&'a str>,
+    error: Option<String>,
+}
+
+impl<'a> Holdings<'a> {
+    pub(crate) fn new(manifest: &'a Manifest, survey: &'a Survey<'_>) -> Self {
+        let (mut resources, mut warnings) = (Vec::new(), Vec::new());
+        for (index, resource) in manifest.resources().iter().enumerate() {
+            let mut holding = Holding {
+                reference: resource.reference.to_string(),
+                target: resource.target.name(),
+                provider: survey.provider(index).map(|provider| provider.name()),
+                ..Holding::default()
+            };
+            match survey.sight(index) {
+                Sight::Unserved(reason) => holding.reason = Some(reason),
+                Sight::Failed(failure) => holding.error = Some(failure.to_string()),
+                Sight::Seen(observed) => {
+                    holding.exists = Some(observed.exists);
+                    holding.fields =
+                        observed.fields.iter().map(|(name, value)| (*name, value)).collect();
+                    holding.unknown_fields =
+                        observed.unknown.iter().map(|(name, _)| *name).collect();
+                    warnings.extend(
+                        observed.warnings.iter().map(|it| format!("{}: {it}", resource.reference)),
+                    );
+                }
+            }
+            resources.push(holding);
+        }
+        let failed: Vec<_> =
+            resources.iter().filter(|it| it.error.is_some()).map(|it| &*it.reference).collect();
+        let error =
+            (!failed.is_empty()).then(|| format!("{} could not be observed", report::few(&failed)));
+        Self { format: Format, host: manifest.host(), error, warnings, resources }
+    }
+
+    pub(crate) fn text(&self) -> String {
+        let rows: Vec<_> = self.resources.iter().map(Holding::row).collect();
+        let host = datum_manifests::printable(self.host);
+        format!("{}{} on {host}\n", table::render(&rows), count(rows.len(), "resource"))
+    }
+}
+
+impl Holding<'_> {
+    fn row(&self) -> Row {
+        let (style, state) = match self.fields.get("state") {
+            Some(state) => (if self.exists == Some(true) { PLAIN } else { DIM }, state.to_string()),
+            None if self.error.is_some() => (RED, "error".into()),
+            None => (DIM, "skipped".into()),
+        };
+        let mut row = Row::new(style, &state, &self.reference, self.target);
+        let held = self
+            .fields
+            .iter()
+            .filter(|(name, _)| **name != "state")
+            .map(|(name, value)| format!("{name} {value}"));
+        let fields: Vec<_> =
+            held.chain(self.unknown_fields.iter().map(|name| format!("{name} unknown"))).collect();
+        row.remark(self.reason.unwrap_or(&fields.join(", ")));
+        row.detail(RED, self.error.as_deref().unwrap_or_default());
+        row
+    }
+}

@@ -1,0 +1,139 @@
+//! `plan` and `diff` as text.
+
+use datum_manifests::{Manifest, Value, printable};
+use datum_providers::Providers;
+
+use super::table::{self, Row};
+use super::{BOLD, CYAN, DIM, GREEN, PLAIN, RED, YELLOW, content, paint, report, tally};
+use crate::engine::{FieldChange, Plan, Step};
+use crate::report::Action;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Plan,
+    Diff,
+}
+
+pub(crate) fn plan(
+    plan: &Plan,
+    purpose: Purpose,
+    manifest: &Manifest,
+    providers: &Providers<'_>,
+) -> String {
+    let quiet = |step: &Step| {
+        step.action == Action::None && !step.differs() && step.known_on_apply_fields.is_empty()
+    };
+    let shown: Vec<_> = plan.resources.iter().filter(|step| !quiet(step)).collect();
+    let mut rows = Vec::new();
+    for step in &shown {
+        let mut row = row(step, purpose);
+        let resource = &manifest.resources()[step.index];
+        let mut changes = step.modified_fields.iter().chain(&step.new_fields);
+        if let Some(change) = changes.find(|change| matches!(change.new_value, Value::Content(_)))
+            && let (Some(new), Ok(provider)) =
+                (resource.desired.content(), providers.get(resource.reference.kind()))
+        {
+            let old = match change.prev_value {
+                Some(_) => provider.content(resource, content::LIMIT),
+                None => Some(Vec::new()),
+            };
+            content::show(&mut row, old, new);
+        }
+        step.notes.iter().for_each(|note| row.note(note));
+        row.detail(RED, step.error.as_deref().unwrap_or_default());
+        rows.push(row);
+    }
+    table::render(&rows)
+        + &report::owed(&plan.owed)
+        + &summary(plan, purpose, &shown, manifest.resources().len())
+}
+
+fn row(step: &Step, purpose: Purpose) -> Row {
+    let (style, planned, found) = match step.action {
+        _ if step.error.is_some() => (RED, "! fail", "! error"),
+        Action::Skip => (DIM, "  skip", "  skipped"),
+        Action::Create => (GREEN, "+ create", "+ missing"),
+        Action::Remove => (RED, "- remove", "- unwanted"),
+        Action::Update => (YELLOW, "~ update", "~ differs"),
+        Action::None if step.differs() => (YELLOW, "! leave", "~ differs"),
+        Action::None => (CYAN, "? check", "? unknown"),
+    };
+    let verb = match (purpose, step.operation) {
+        (Purpose::Diff, _) => found.into(),
+        (_, Some(control)) if step.error.is_none() => format!("~ {}", control.word()),
+        _ => planned.to_owned(),
+    };
+    let mut row = Row::new(style, &verb, &step.reference, &step.target);
+    row.remark(step.cause.as_deref().unwrap_or_default());
+    let plain = |change: &&FieldChange| !matches!(change.new_value, Value::Content(_));
+    if step.action == Action::Create {
+        let given =
+            step.new_fields.iter().filter(plain).filter(|change| change.field_path != "state");
+        let given: Vec<_> =
+            given.map(|change| format!("{} {}", change.field_path, change.new_value)).collect();
+        if !given.is_empty() {
+            row.line(PLAIN, &given.join(", "));
+        }
+    } else if step.action != Action::Remove {
+        for change in step.modified_fields.iter().chain(&step.new_fields).filter(plain) {
+            let unknown = step.known_on_apply_fields.contains(&change.field_path);
+            let held = change
+                .prev_value
+                .as_ref()
+                .filter(|_| !unknown)
+                .map_or("?".into(), Value::to_string);
+            let fixed = if change.must_recreate { " (reported, and never changed)" } else { "" };
+            row.line(
+                PLAIN,
+                &format!("{}: {held} -> {}{fixed}", change.field_path, change.new_value),
+            );
+        }
+    }
+    row
+}
+
+fn summary(plan: &Plan, purpose: Purpose, shown: &[&Step], total: usize) -> String {
+    let count = |test: &dyn Fn(&Step) -> bool| shown.iter().filter(|step| test(step)).count();
+    let action = |action| count(&|step| step.action == action && step.error.is_none());
+    let (failing, fine) =
+        (count(&|step| step.error.is_some()), (total - shown.len(), "already right"));
+    let (title, counts) = match purpose {
+        Purpose::Plan => (
+            "plan",
+            tally(&[
+                (action(Action::Create), "to create"),
+                (action(Action::Update), "to update"),
+                (action(Action::Remove), "to remove"),
+                (
+                    count(&|step| step.action == Action::None && step.differs()),
+                    "left as it differs",
+                ),
+                (
+                    count(&|step| step.action == Action::None && !step.differs()),
+                    "to check on apply",
+                ),
+                (failing, "would fail"),
+                (action(Action::Skip), "skipped"),
+                fine,
+            ]),
+        ),
+        Purpose::Diff => (
+            "diff",
+            tally(&[
+                (count(&Step::differs), "different"),
+                (failing, "not readable"),
+                (action(Action::Skip), "skipped"),
+                fine,
+            ]),
+        ),
+    };
+    let nothing = match purpose {
+        _ if !shown.is_empty() || plan.differs() => "",
+        Purpose::Plan => "nothing to do; ",
+        Purpose::Diff => "no differences; ",
+    };
+    format!(
+        "{}: {nothing}{counts}\n",
+        paint(BOLD, format_args!("{title} for {}", printable(&plan.host)))
+    )
+}

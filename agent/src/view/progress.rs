@@ -1,0 +1,71 @@
+//! What a manual pass is doing: one live line on a terminal, and an occasional one elsewhere.
+
+use std::io::IsTerminal;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use datum_manifests::{Resource, printable};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::engine::Witness;
+
+/// How often a log, as opposed to a terminal, hears of a long action.
+const LOG_EVERY: Duration = Duration::from_secs(3);
+
+pub(crate) struct Progress {
+    is_terminal: bool,
+    /// Made when first needed, so that a pass with nothing to do draws nothing.
+    spinner: OnceLock<ProgressBar>,
+    logged: Mutex<(Instant, String)>,
+}
+
+impl Progress {
+    pub(crate) fn new() -> Self {
+        let logged = Mutex::new((Instant::now(), String::new()));
+        Self { is_terminal: std::io::stderr().is_terminal(), spinner: OnceLock::new(), logged }
+    }
+
+    fn spinner(&self) -> &ProgressBar {
+        self.spinner.get_or_init(|| {
+            let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {prefix} {wide_msg}");
+            let spinner = ProgressBar::new_spinner()
+                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+            spinner.enable_steady_tick(Duration::from_millis(100));
+            spinner
+        })
+    }
+}
+
+impl Witness for Progress {
+    fn applying(&self, resources: &[&Resource]) {
+        if let ([first, rest @ ..], true) = (resources, self.is_terminal) {
+            let more =
+                if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            self.spinner().set_prefix(format!("{}{more}:", first.reference));
+            self.spinner().set_message("applying");
+        }
+    }
+
+    fn progress(&self, text: &str) {
+        let text = printable(text);
+        if self.is_terminal {
+            return self.spinner().set_message(text.into_owned());
+        }
+        let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
+        if logged.0.elapsed() >= LOG_EVERY && logged.1 != text {
+            super::err(&format!("... {text}\n"));
+            *logged = (Instant::now(), text.into_owned());
+        }
+    }
+
+    /// A signal simply ends a manual pass, which is safe at any moment.
+    fn is_stopping(&self) -> bool {
+        false
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.spinner.get().inspect(|spinner| spinner.finish_and_clear());
+    }
+}

@@ -1,0 +1,167 @@
+//! The one contract that every provider keeps, for every type.
+
+use crate::host::Host;
+
+struct Case {
+    setup: &'static str,
+    reference: &'static str,
+    present: &'static str,
+    /// Succeeds only if the host is as `present` says, by the host's own tools.
+    holds: &'static str,
+    drifts: &'static [&'static str],
+    absent: &'static str,
+    gone: &'static str,
+    /// A resource of the same type, named `bad`, that can't be converged.
+    failing: &'static str,
+}
+
+fn keeps_the_contract(host: &Host, case: &Case) {
+    let Case { reference, .. } = case;
+    host.sh(case.setup);
+    host.declare(&format!("{reference} {}", case.present));
+
+    host.unchanged_by(|| {
+        host.plan().exits(2);
+        host.run("datum diff /m").exits(2).says(reference);
+        host.run("datum observe /m && datum validate /m && datum status").exits(0);
+    });
+    host.run("datum converge /m --mode observe --json").is("drifted");
+    assert_ne!(host.run(case.holds).code, 0);
+
+    host.converge().is("changed");
+    host.sh(case.holds);
+    host.converge().is("converged").has(reference, "action", "none");
+    host.plan().exits(0);
+
+    for drift in case.drifts {
+        host.sh(drift);
+        assert_ne!(host.run(case.holds).code, 0, "{drift}");
+        host.plan().exits(2);
+        host.converges();
+        host.sh(case.holds);
+    }
+
+    host.declare(&format!("{reference} {}", case.absent)).converges();
+    host.sh(case.gone);
+
+    let bad = format!("{}[bad]", reference.split('[').next().unwrap());
+    host.declare(&format!(
+        "{reference} {}\n{bad} {}\nFile[after] {{path: /srv/after}} ; requires: {bad}",
+        case.present, case.failing
+    ));
+    let pass = host.converge();
+    pass.is("failed").has(&bad, "state", "failed").has("File[after]", "state", "blocked");
+    pass.has(reference, "state", "converged");
+    host.sh(case.holds);
+    host.sh("test ! -e /srv/after");
+    host.status().is("failed");
+}
+
+on_a_host! {
+    fn file(host) {
+        keeps_the_contract(&host, &Case {
+            setup: "true",
+            reference: "File[it]",
+            present: "{path: /srv/it, content: one, owner: daemon, group: 8, mode: 640}",
+            holds: "test \"$(cat /srv/it) $(stat -c '%U %g %a' /srv/it)\" = 'one daemon 8 640'",
+            drifts: &[
+                // The same size and time: only reading it shows the edit.
+                "touch -r /srv/it /run/t; printf two >/srv/it; touch -r /run/t /srv/it",
+                "chmod 600 /srv/it",
+                "chown root:root /srv/it",
+                "rm /srv/it",
+            ],
+            absent: "{path: /srv/it, state: absent}",
+            gone: "test ! -e /srv/it",
+            failing: "{path: /srv/bad, owner: nobody-here}",
+        });
+    }
+
+    fn directory(host) {
+        keeps_the_contract(&host, &Case {
+            setup: "true",
+            reference: "Directory[it]",
+            present: "{path: /srv/it, owner: daemon, mode: 750}",
+            holds: "test \"$(stat -c '%F %U %a' /srv/it)\" = 'directory daemon 750'",
+            drifts: &["chmod 777 /srv/it", "chown root /srv/it", "rmdir /srv/it"],
+            absent: "{path: /srv/it, state: absent}",
+            gone: "test ! -e /srv/it",
+            failing: "{path: /srv/mirror, state: absent}",
+        });
+    }
+
+    fn symlink(host) {
+        keeps_the_contract(&host, &Case {
+            setup: "true",
+            reference: "Symlink[it]",
+            present: "{path: /srv/it, target: ../nowhere//x/, owner: daemon}",
+            holds: "test \"$(readlink /srv/it) $(stat -c %U /srv/it)\" = '../nowhere//x/ daemon'",
+            drifts: &["ln -sfn /etc /srv/it", "chown -h root /srv/it", "rm /srv/it"],
+            absent: "{path: /srv/it, state: absent}",
+            gone: "test ! -L /srv/it",
+            failing: "{path: /etc/passwd, target: x}",
+        });
+    }
+
+    fn package(host) {
+        keeps_the_contract(&host, &Case {
+            setup: "true",
+            reference: "Package[it]",
+            present: "{package: hello, hold: true}",
+            holds: "hello; test \"$(apt-mark showhold) $(apt-mark showmanual hello)\" = 'hello hello'",
+            drifts: &["apt-mark unhold hello", "apt-mark auto hello", "dpkg --force-hold -r hello"],
+            absent: "{package: hello, hold: false, state: absent}",
+            gone: "test ! -e /usr/bin/hello",
+            failing: "{package: no-such-package}",
+        });
+    }
+
+    fn service(host) {
+        host.service("it", "ExecStart=/bin/sleep infinity");
+        host.service("bad", "ExecStart=/bin/false");
+        keeps_the_contract(&host, &Case {
+            setup: "true",
+            reference: "Service[it]",
+            present: "{state: running, enabled: true} ; settle: 200ms",
+            holds: "systemctl is-active it; test -L /etc/systemd/system/multi-user.target.wants/it.service",
+            drifts: &[
+                "systemctl stop it",
+                "systemctl kill -s KILL it; while systemctl -q is-active it; do :; done",
+                // systemd's own record of this stays as it was.
+                "rm /etc/systemd/system/multi-user.target.wants/it.service",
+            ],
+            absent: "{state: stopped, enabled: false}",
+            gone: "test \"$(systemctl is-active it) $(systemctl is-enabled it)\" = 'inactive disabled'",
+            failing: "{state: running}",
+        });
+    }
+
+    fn user(host) {
+        keeps_the_contract(&host, &Case {
+            setup: "true",
+            reference: "User[it]",
+            present: "{uid: 4000, primaryGroup: users, groups: [adm, 8], home: /srv/it, shell: /bin/sh, \
+                      comment: \"-It, $(id)\", locked: true}",
+            holds: "test \"$(getent passwd it)\" = 'it:x:4000:100:-It, $(id):/srv/it:/bin/sh'; \
+                    test \"$(id -nG it) $(getent shadow it | cut -d: -f8)\" = 'users adm mail 1'; \
+                    test ! -e /srv/it",
+            drifts: &["usermod -s /bin/bash -c x -d /x -g adm it", "usermod -aG sudo it", "usermod -e '' it"],
+            absent: "{state: absent}",
+            gone: "! id it",
+            failing: "{primaryGroup: nobody-here}",
+        });
+    }
+
+    fn group(host) {
+        keeps_the_contract(&host, &Case {
+            setup: "true",
+            reference: "Group[it]",
+            present: "{gid: 4000}",
+            holds: "test \"$(getent group it)\" = it:x:4000:",
+            drifts: &["groupdel it"],
+            absent: "{state: absent}",
+            gone: "! getent group it",
+            failing: "{gid: 8}",
+        });
+    }
+}

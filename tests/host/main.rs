@@ -1,0 +1,27 @@
+//! The real program on real hosts. These need root, so only `tests/run` includes them.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
+
+/// Tests that each get a freshly booted host. Cargo lists them as ignored unless asked for them.
+macro_rules! on_a_host {
+    ($($(#[$meta:meta])* fn $name:ident($host:ident) $body:block)*) => {$(
+        $(#[$meta])*
+        #[test]
+        #[ignore = "needs root: run tests/run"]
+        fn $name() {
+            let $host = crate::host::Host::boot();
+            $body
+        }
+    )*};
+}
+
+mod accounts;
+mod contract;
+mod files;
+mod host;
+mod packages;
+mod restarts;
+mod services;
+#[path = "../support/mod.rs"]
+mod support;
+mod web_server;

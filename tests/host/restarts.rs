@@ -1,0 +1,142 @@
+//! No restart is lost, and none is made twice.
+
+use crate::host::Host;
+
+/// A running service that stays up only while `/srv/a` isn't `bad`, and counts its reloads.
+fn running(host: &Host) {
+    host.service(
+        "it",
+        "ExecStart=/bin/sh -c '! grep -s bad /srv/a && exec sleep infinity'\n\
+         ExecReload=/bin/sh -c 'echo >>/var/log/reload.starts; ! grep -s bad /srv/a'",
+    );
+    host.sh("systemctl start it");
+}
+
+fn declare(host: &Host, content: &str, service: &str) {
+    host.declare(&format!(
+        "File[a] {{path: /srv/a, content: {content}}}\nFile[b] {{path: /srv/b, content: {content}}}\n{service}"
+    ));
+}
+
+const RESTARTS: &str = "Service[it] {state: running} ; restartOn: File[a]";
+const RELOADS: &str = "Service[it] {state: running} ; reloadOn: File[a]";
+
+on_a_host! {
+    fn many_triggers_make_one_restart_and_a_restart_beats_a_reload(host) {
+        running(&host);
+        declare(&host, "one", "Service[it] {state: running} ; reloadOn: File[a] ; restartOn: ['File[b]', 'User[u]']\nUser[u] {}");
+        host.converges().owes(&[]);
+        assert_eq!((host.starts("it"), host.starts("reload")), (2, 0));
+    }
+
+    fn a_reload_never_becomes_a_restart(host) {
+        running(&host);
+        declare(&host, "one", RELOADS);
+        host.converges().has("Service[it]", "operation", "reload");
+        declare(&host, "bad", RELOADS);
+        host.converge().fails("Service[it]", "reload").owes(&["reload Service[it]"]);
+        assert_eq!((host.starts("it"), host.starts("reload")), (1, 2));
+    }
+
+    fn a_unit_that_cannot_reload_fails_until_the_manifest_asks_for_a_restart(host) {
+        host.service("it", "ExecStart=/bin/sleep infinity");
+        host.sh("systemctl start it");
+        declare(&host, "one", RELOADS);
+        host.refuses("Service[it]", "can't reload");
+        assert_eq!(host.starts("it"), 1);
+        declare(&host, "one", RESTARTS);
+        host.converges().owes(&[]);
+        assert_eq!(host.starts("it"), 2);
+    }
+
+    fn a_reload_that_kills_the_service_has_failed(host) {
+        host.service("it", "ExecStart=/bin/sleep infinity\nExecReload=/usr/bin/systemd-run --on-active=0.2 --timer-property=AccuracySec=1ms kill $MAINPID");
+        host.sh("systemctl start it");
+        declare(&host, "one", &format!("{RELOADS} ; settle: 3s"));
+        host.converge().fails("Service[it]", "it.service did not");
+    }
+
+    fn the_debt_survives_a_blocked_service(host) {
+        running(&host);
+        declare(&host, "one", &format!("{RESTARTS} ; requires: File[c]\nFile[c] {{path: /srv/later/c}}"));
+        host.converge().is("failed").has("Service[it]", "state", "blocked").owes(&["restart Service[it]"]);
+        host.sh("mkdir /srv/later");
+        host.converges().owes(&[]);
+        assert_eq!(host.starts("it"), 2);
+    }
+
+    fn the_debt_survives_a_failed_restart_even_with_no_state_declared(host) {
+        running(&host);
+        let service = "Service[it] {enabled: false} ; restartOn: File[a]";
+        declare(&host, "bad", service);
+        for _ in 0..2 {
+            host.converge().is("failed").owes(&["restart Service[it]"]);
+        }
+        declare(&host, "good", service);
+        host.converges().owes(&[]);
+        host.sh("systemctl is-active it");
+    }
+
+    fn a_kill_after_the_restart_does_not_repeat_it(host) {
+        running(&host);
+        declare(&host, "one", &format!("{RESTARTS} ; settle: 0s"));
+        host.converges();
+        declare(&host, "two", &format!("{RESTARTS} ; settle: 0s"));
+        host.write(
+            "/usr/local/bin/systemctl",
+            "#!/bin/sh\n[ \"$1\" = restart ] || exec /usr/bin/systemctl \"$@\"\n/usr/bin/systemctl \"$@\"; kill -KILL $PPID\n",
+        );
+        host.sh("chmod +x /usr/local/bin/systemctl; ! datum converge /m; rm /usr/local/bin/systemctl");
+        host.status().owes(&["restart Service[it]"]);
+        host.converge().exits(0).owes(&[]);
+        assert_eq!(host.starts("it"), 3);
+    }
+
+    fn a_kill_before_the_daemon_reload_does_not_lose_it(host) {
+        running(&host);
+        host.write("/usr/local/bin/systemctl", "#!/bin/sh\ntouch /run/asked; sleep 60\n");
+        host.sh("chmod +x /usr/local/bin/systemctl");
+        host.declare("File[unit] {path: /etc/systemd/system/it.service, content: \"[Service]\\nExecStart=/bin/sleep 999\\n\"}");
+        host.kill_pass_when("test -e /run/asked");
+        host.sh("rm /usr/local/bin/systemctl");
+        host.plan().exits(2).owes(&["daemon-reload File[unit]"]);
+        host.converge().exits(0).owes(&[]);
+        host.shows("systemctl show it -P NeedDaemonReload", "no");
+    }
+
+    fn what_does_not_run_is_not_started_by_a_trigger(host) {
+        host.service("it", "ExecStart=/bin/sleep infinity");
+        for (content, desired) in [("one", "{state: stopped}"), ("two", "{enabled: true}")] {
+            declare(&host, content, &format!("Service[it] {desired} ; restartOn: File[a]"));
+            host.converges().owes(&[]);
+        }
+        assert_eq!(host.starts("it"), 0);
+        declare(&host, "three", RESTARTS);
+        host.converges().has("Service[it]", "operation", "start");
+        assert_eq!(host.starts("it"), 1);
+    }
+
+    fn a_write_that_did_not_happen_owes_nothing(host) {
+        running(&host);
+        host.declare(&format!("File[a] {{path: /srv/nowhere/a}}\n{RESTARTS}")).converge().is("failed").owes(&[]);
+    }
+
+    fn a_debt_of_a_service_that_is_no_longer_declared_is_shown_and_left(host) {
+        running(&host);
+        declare(&host, "one", &format!("{RESTARTS} ; requires: File[c]\nFile[c] {{path: /srv/later/c}}"));
+        host.converge().is("failed");
+        declare(&host, "one", "");
+        host.converge().is("converged").owes(&["restart Service[it]"]);
+        host.run("datum status").exits(0).says("restart for Service[it]");
+        assert_eq!(host.starts("it"), 1);
+    }
+
+    fn a_change_whose_restart_cannot_be_recorded_is_held_back(host) {
+        running(&host);
+        host.sh("printf one >/srv/a; mkdir /var/lib/datum; mount -t tmpfs -o size=64k,mode=700 none /var/lib/datum
+                 cat /dev/zero >/var/lib/datum/filler || true");
+        host.declare(&format!("File[a] {{path: /srv/a, mode: 600}}\n{RESTARTS}"));
+        host.converge().fails("File[a]", "held back");
+        host.shows("stat -c %a /srv/a", "644");
+    }
+}

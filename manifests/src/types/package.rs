@@ -33,7 +33,8 @@ impl Spec for Package {
             resolver.reject("package", invalid);
         }
         if self.state == Presence::Absent {
-            (self.version, self.hold, self.recommends) = (None, None, None);
+            // `hold` stays, if only to say that the hold is ours to lift.
+            (self.version, self.recommends) = (None, None);
         }
         let allowed = |c: char| c.is_ascii_alphanumeric() || ".+~:_^-".contains(c);
         match self.version.as_deref() {

@@ -4,7 +4,7 @@
 //! scalars that it lends out of the input. Spellings come from a second reading, made only for a
 //! file that has an unquoted number, boolean or null, and which asks for text at just those places.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use super::{Entry, Node, Reading, Shape, tidy};
 use crate::diagnostic::{Diagnostic, Source, Span};
 
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
-/// Roughly what a node takes in memory. Counted only for nodes that aliases must have made.
+/// Roughly what a node takes in memory. Counted only once the free nodes are used up.
 const NODE_BYTES: usize = 96;
 
 /// The file's documents, without the empty ones. A syntax error ends the file.
@@ -28,9 +28,9 @@ pub(crate) fn parse(source: &Arc<Source>, errors: &mut Vec<Diagnostic>) -> Vec<N
         source,
         last: Cell::new((0, 0)),
         bytes: Cell::new(0),
-        free_nodes: Cell::new(source.text.len() / 2 + 1),
+        free_nodes: Cell::new(source.text.len() / 6),
         unspelt: Cell::new(false),
-        refusal: RefCell::new(None),
+        refusal: Cell::new(None),
     };
     let mut documents = Vec::new();
     for document in serde_yaml::Deserializer::from_str(&source.text) {
@@ -66,16 +66,18 @@ fn too_large(span: &Span) -> Diagnostic {
         .with_help("put repeated content in a file and name it with `source`")
 }
 
+type Refusal = fn(&Span) -> Diagnostic;
+
 struct Reader<'a> {
     source: &'a Arc<Source>,
     /// The latest known position, which stands in for nodes that have none of their own.
     last: Cell<(usize, usize)>,
     bytes: Cell<usize>,
-    /// No file spells out more nodes than this.
+    /// About as many nodes as a manifest of this size spells out.
     free_nodes: Cell<usize>,
     unspelt: Cell<bool>,
     /// Why we stopped the library, if it was us.
-    refusal: RefCell<Option<fn(&Span) -> Diagnostic>>,
+    refusal: Cell<Option<Refusal>>,
 }
 
 impl Reader<'_> {
@@ -91,8 +93,8 @@ impl Reader<'_> {
         }
     }
 
-    fn refuse<E: de::Error>(&self, why: fn(&Span) -> Diagnostic) -> E {
-        self.refusal.replace(Some(why));
+    fn refuse<E: de::Error>(&self, why: Refusal) -> E {
+        self.refusal.set(Some(why));
         E::custom("refused")
     }
 

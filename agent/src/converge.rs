@@ -1,58 +1,104 @@
-//! A pass from end to end: the engine, the report, and saving it.
+//! A pass from end to end, as both `converge` and the agent make it.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
-use datum_manifests::Manifest;
+use datum_manifests::{Manifest, Target};
 use datum_providers::{Failure, Providers};
 
-use crate::engine::{Pass, Terms, Witness};
+use crate::engine::{Focus, Pass, Terms, Witness};
 use crate::report::{self, Mode, Report, State, Trigger};
 use crate::settings::Settings;
+use crate::source::Source;
 use crate::state::Locked;
 
 pub(crate) struct Request<'a> {
-    pub(crate) mode: Mode,
+    pub(crate) settings: &'a Settings,
     pub(crate) trigger: Trigger,
+    pub(crate) mode: Mode,
     /// Whether a skip is a failure.
     pub(crate) strict: bool,
     pub(crate) witness: &'a dyn Witness,
+    /// Where the manifest came from, unless from a PATH.
+    pub(crate) source: Option<&'a Source>,
+    pub(crate) previous: Option<&'a Report>,
+    pub(crate) focus: Option<Focus<'a>>,
+    pub(crate) held: &'a BTreeSet<usize>,
 }
 
-pub(crate) fn converge(
-    manifest: &Manifest,
-    settings: &Settings,
-    state: &Locked,
-    request: &Request<'_>,
-) -> Result<Report, Failure> {
-    let (started, started_at) = (Instant::now(), report::now());
-    let mut report = Report::before_any_pass(manifest.host().into());
-    let previous = state.report(&mut report.warnings)?;
-    let options = settings.providing()?;
-    let providers = Providers::of_this_host(manifest, &options);
-    let terms = Terms {
-        mode: request.mode,
-        deadline: started + settings.timeout,
-        witness: request.witness,
-    };
-    let findings = Pass::run(manifest, &providers, state, terms)?;
+/// A pass that has been made, and not yet saved.
+pub(crate) struct Done {
+    pub(crate) report: Report,
+    /// The resources of which there is something new to tell.
+    pub(crate) news: Vec<usize>,
+    pub(crate) identities: Vec<(usize, Target)>,
+}
 
-    let skipped =
-        findings.entries.iter().filter(|entry| request.strict && entry.state == State::Skipped);
-    let skipped: Vec<_> = skipped.map(|entry| entry.reference.as_str()).collect();
-    let strictness = || {
-        (!skipped.is_empty())
-            .then(|| format!("--strict allows no skips: {}", report::few(&skipped)))
-    };
-    report.error = findings.error.or_else(strictness);
-    report.warnings.extend(findings.warnings);
-    (report.resources, report.owed) = (findings.entries, findings.owed);
-    (report.mode, report.trigger) = (Some(request.mode), Some(request.trigger));
-    report.manifest = Some(manifest.digest().to_string());
-    (report.started_at, report.finished_at) = (Some(started_at), Some(report::now()));
-    report.duration_ms = u64::try_from(started.elapsed().as_millis()).ok();
-    report.conclude(previous.as_ref());
-    if let Err(failure) = state.save_report(&report) {
+impl Request<'_> {
+    pub(crate) fn run(&self, manifest: &Manifest, state: &Locked) -> Result<Done, Failure> {
+        let (started, mut report) = (Instant::now(), self.begin(manifest.host().into()));
+        let mut options = self.settings.providing()?;
+        options.is_agent = self.trigger != Trigger::Manual;
+        let providers = Providers::of_this_host(manifest, &options);
+        let deadline = started + self.settings.timeout;
+        let terms = Terms {
+            mode: self.mode,
+            deadline,
+            witness: self.witness,
+            focus: self.focus,
+            held: self.held,
+        };
+        let findings = Pass::run(manifest, &providers, state, terms)?;
+
+        let skipped =
+            findings.entries.iter().filter(|entry| self.strict && entry.state == State::Skipped);
+        let skipped: Vec<_> = skipped.map(|entry| entry.reference.as_str()).collect();
+        let strictness = || {
+            (!skipped.is_empty())
+                .then(|| format!("--strict allows no skips: {}", report::few(&skipped)))
+        };
+        report.error = findings.error.or_else(strictness);
+        (report.resources, report.owed, report.warnings) =
+            (findings.entries, findings.owed, findings.warnings);
+        report.manifest = Some(manifest.digest().to_string());
+        report.revision_applied.clone_from(&report.last_known_good);
+        Ok(Done {
+            report: self.finish(report, started),
+            news: findings.news,
+            identities: findings.identities,
+        })
+    }
+
+    /// The report of a pass that couldn't begin.
+    pub(crate) fn failed(&self, error: String) -> Report {
+        let report = self.begin(self.settings.host().unwrap_or_default());
+        self.finish(Report { error: Some(error), ..report }, Instant::now())
+    }
+
+    fn begin(&self, host: String) -> Report {
+        let source = self.source;
+        Report {
+            mode: Some(self.mode),
+            trigger: Some(self.trigger),
+            started_at: Some(report::now()),
+            revision_attempted: source.and_then(Source::attempted).map(|it| it.id.clone()),
+            last_known_good: source.and_then(Source::accepted).map(|it| it.id.clone()),
+            source_error: source.and_then(Source::refusal).map(ToString::to_string),
+            ..Report::before_any_pass(host)
+        }
+    }
+
+    fn finish(&self, mut report: Report, started: Instant) -> Report {
+        report.finished_at = Some(report::now());
+        report.duration_ms = u64::try_from(started.elapsed().as_millis()).ok();
+        report.conclude(self.previous);
+        report
+    }
+}
+
+/// A pass that can't be saved has still been made, so that is only a warning.
+pub(crate) fn save(state: &Locked, report: &mut Report) {
+    if let Err(failure) = state.save_report(report) {
         report.warnings.push(format!("`datum status` won't show this pass: {failure}"));
     }
-    Ok(report)
 }

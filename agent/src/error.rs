@@ -21,6 +21,8 @@ pub(crate) enum Exit {
     Failed = 1,
     Differs = 2,
     Locked = 3,
+    /// The agent's program was replaced; its unit restarts it on this code.
+    Replaced = 75,
 }
 
 impl Error {

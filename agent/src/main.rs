@@ -4,10 +4,12 @@
 
 mod cli;
 mod converge;
+mod daemon;
 mod engine;
 mod error;
 mod report;
 mod settings;
+mod source;
 mod state;
 mod view;
 

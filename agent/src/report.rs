@@ -34,7 +34,13 @@ words! {
         Observe = "observe",
     }
 }
-words! { Trigger { Manual = "manual", } }
+words! { Trigger {
+    Manual = "manual",
+    Start = "start",
+    Schedule = "schedule",
+    Drift = "drift",
+    Source = "source",
+}  }
 words! { Action { None = "none", Create = "create", Update = "update", Remove = "remove", Skip = "skip", } }
 words! {
     /// What an update does to something that runs.
@@ -116,11 +122,15 @@ pub(crate) struct Report {
     pub(crate) revision_applied: Option<String>,
     pub(crate) last_known_good: Option<String>,
     pub(crate) error: Option<String>,
+    /// Why the newest revision isn't the one in force. It is in `error` too, unless worse happened.
+    pub(crate) source_error: Option<String>,
     pub(crate) warnings: Vec<String>,
     pub(crate) started_at: Option<Timestamp>,
     pub(crate) finished_at: Option<Timestamp>,
     pub(crate) last_success: Option<Timestamp>,
     pub(crate) duration_ms: Option<u64>,
+    #[serde(default)]
+    pub(crate) reboot_required: bool,
     pub(crate) owed: Vec<Owed>,
     pub(crate) paused: Option<Paused>,
     pub(crate) counts: Counts,
@@ -166,6 +176,9 @@ pub(crate) struct Entry {
     pub(crate) fields: Vec<String>,
     pub(crate) reason: Option<String>,
     pub(crate) error: Option<String>,
+    /// What made the change unsafe, if that is why it failed.
+    #[serde(skip)]
+    pub(crate) hazard: Option<&'static str>,
     pub(crate) notes: Vec<String>,
     pub(crate) duration_ms: u64,
     pub(crate) last_drift_at: Option<Timestamp>,
@@ -185,6 +198,7 @@ impl Entry {
             fields: Vec::new(),
             reason: None,
             error: None,
+            hazard: None,
             notes: Vec::new(),
             duration_ms: 0,
             last_drift_at: None,
@@ -212,11 +226,13 @@ impl Report {
             revision_applied: None,
             last_known_good: None,
             error: None,
+            source_error: None,
             warnings: Vec::new(),
             started_at: None,
             finished_at: None,
             last_success: None,
             duration_ms: None,
+            reboot_required: false,
             owed: Vec::new(),
             paused: None,
             counts: Counts::default(),
@@ -226,6 +242,7 @@ impl Report {
 
     /// Works out the counts and the verdicts from the resources and `error`.
     pub(crate) fn conclude(&mut self, previous: Option<&Self>) {
+        self.reboot_required = Path::new("/run/reboot-required").exists();
         let count = |state| self.resources.iter().filter(|entry| entry.state == state).count();
         let counts = Counts {
             total: self.resources.len(),
@@ -241,14 +258,15 @@ impl Report {
             (Outcome::Drifted, HostState::Drifted)
         } else {
             let changed = self.resources.iter().any(Entry::was_changed);
-            let host_state = match counts.skipped {
-                0 if Path::new("/run/reboot-required").exists() => HostState::AwaitingReboot,
+            let host_state = match counts.skipped + usize::from(self.source_error.is_some()) {
+                0 if self.reboot_required => HostState::AwaitingReboot,
                 0 => HostState::Converged,
                 _ => HostState::Degraded,
             };
             (if changed { Outcome::Changed } else { Outcome::Converged }, host_state)
         };
         (self.counts, self.outcome, self.host_state) = (counts, Some(outcome), host_state);
+        self.error = self.error.take().or_else(|| self.source_error.clone());
         self.last_success = match outcome {
             Outcome::Failed => previous.and_then(|report| report.last_success),
             _ => self.finished_at,

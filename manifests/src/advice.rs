@@ -11,6 +11,7 @@ use crate::values::Target;
 /// `documents` stand beside `resources`, one for one.
 pub(crate) fn warnings(resources: &[Resource], documents: &[&Document]) -> Vec<Diagnostic> {
     let mut all = missing_edges(resources, documents);
+    all.extend(contradictions(resources, documents));
     all.extend(missing_restarts(resources, documents));
     all.into_iter().map(Diagnostic::into_warning).collect()
 }
@@ -49,7 +50,8 @@ fn expected_order(resources: &[Resource]) -> BTreeMap<usize, HashSet<usize>> {
         resources.iter().enumerate().map(|(at, r)| (&r.target, at)).collect();
     let mut suppliers: HashMap<Target, Vec<usize>> = HashMap::new();
     for (position, resource) in resources.iter().enumerate() {
-        if let Some(target) = resource.supplies().filter(|_| !resource.desired.is_absent()) {
+        let counts = !resource.desired.is_absent() || matches!(resource.target, Target::Path(_));
+        if let Some(target) = resource.supplies().filter(|_| counts) {
             suppliers.entry(target).or_default().push(position);
         }
     }
@@ -72,12 +74,34 @@ fn expected_order(resources: &[Resource]) -> BTreeMap<usize, HashSet<usize>> {
                     (false, false) => order.entry(other).or_default().insert(position),
                     // A folder can go only after what is in it.
                     (true, true) if is_folder => order.entry(position).or_default().insert(other),
+                    // Without its file, systemd no longer knows how a unit is to be stopped.
+                    (false, true) if resource.desired.runs() == Some(false) => {
+                        order.entry(position).or_default().insert(other)
+                    }
                     _ => false,
                 };
             }
         }
     }
     order
+}
+
+fn contradictions(resources: &[Resource], documents: &[&Document]) -> Vec<Diagnostic> {
+    let absent = resources.iter().filter(|resource| resource.desired.is_absent());
+    let absent: HashMap<_, _> =
+        absent.map(|resource| (&resource.target, &resource.reference)).collect();
+    let contradiction = |(resource, document): (&Resource, &&Document)| {
+        let uses = resource.desired.uses(&resource.target);
+        let gone = uses.iter().find_map(|used| absent.get(used))?;
+        let message = format!("{} needs {gone}, which is declared absent", resource.reference);
+        Some(document.span.error(message).with_help("both can't hold; change one of them"))
+    };
+    resources
+        .iter()
+        .zip(documents)
+        .filter(|(it, _)| !it.desired.is_absent())
+        .filter_map(contradiction)
+        .collect()
 }
 
 fn missing_restarts(resources: &[Resource], documents: &[&Document]) -> Vec<Diagnostic> {

@@ -1,10 +1,10 @@
 //! The content of a File, and the files in the repository that it comes from.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytesize::ByteSize;
@@ -83,13 +83,19 @@ pub(crate) struct Library {
     /// Resolving a folder takes a system call a component, and most sources share a few folders.
     folders: Mutex<HashMap<PathBuf, PathBuf>>,
     sources: Mutex<HashMap<PathBuf, Content>>,
+    /// Every content path that was used, as written.
+    used: Mutex<BTreeSet<PathBuf>>,
 }
 
 impl Library {
     pub(crate) fn new(folder: &Path, max_size: u64) -> io::Result<Self> {
         let root = Path::new(".").join(folder).canonicalize()?;
-        let (folders, sources) = Default::default();
-        Ok(Self { root, shown: folder.into(), max_size, folders, sources })
+        let (folders, sources, used) = Default::default();
+        Ok(Self { root, shown: folder.into(), max_size, folders, sources, used })
+    }
+
+    pub(crate) fn used(&self) -> BTreeSet<PathBuf> {
+        self.used.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub(crate) fn shown(&self, written: &str) -> String {
@@ -132,9 +138,10 @@ impl Library {
             return Err(Invalid::new(written, "is not a relative path", help()));
         }
         let path = self.locate(written).map_err(|error| self.unreadable(written, &error))?;
-        if !path.starts_with(&self.root) {
+        if !path.starts_with(&self.root) || climbs_out(Path::new(written)) {
             return Err(Invalid::new(written, "leads out of the manifests' folder", help()));
         }
+        self.used.lock().unwrap_or_else(PoisonError::into_inner).insert(written.into());
         Ok(path)
     }
 
@@ -171,6 +178,16 @@ impl Library {
             _ => Invalid::new(written, &format!("can't be read: {error}"), help),
         }
     }
+}
+
+/// Even a path that comes back in would lead elsewhere in a copy of the folder.
+fn climbs_out(path: &Path) -> bool {
+    let step = |depth: usize, part| match part {
+        Component::ParentDir => depth.checked_sub(1),
+        Component::CurDir => Some(depth),
+        _ => Some(depth + 1),
+    };
+    path.components().try_fold(0, step).is_none()
 }
 
 fn remembered<T: Clone, E>(

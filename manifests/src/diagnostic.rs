@@ -50,6 +50,11 @@ impl Span {
         (head, after.split(['\n', '\r']).next().unwrap_or_default())
     }
 
+    /// The line before this span's, where the cause of a syntax error often is.
+    pub(crate) fn previous_line(&self) -> &str {
+        self.source.text[..self.start as usize].rsplit('\n').nth(1).unwrap_or_default()
+    }
+
     pub(crate) fn error(&self, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(message).mark(self, "")
     }

@@ -53,11 +53,17 @@ impl<'a> Graph<'a> {
 
     /// Batches of one type each, every member of which is ready once the earlier batches are done.
     /// Documents that are in a cycle, or behind one, are left out.
-    pub(crate) fn batches(&self, errors: &mut Vec<Diagnostic>) -> Vec<Vec<usize>> {
+    /// `last` goes only when nothing else can.
+    pub(crate) fn batches(
+        &self,
+        last: Option<usize>,
+        errors: &mut Vec<Diagnostic>,
+    ) -> Vec<Vec<usize>> {
         let mut waiting: Vec<usize> = self.links.iter().map(Vec::len).collect();
         let mut dependents = vec![Vec::new(); self.links.len()];
-        let mut ready: BTreeMap<Kind, Vec<usize>> = BTreeMap::new();
-        let kind = |position: usize| self.documents[position].reference.kind;
+        let mut ready: BTreeMap<(bool, Kind), Vec<usize>> = BTreeMap::new();
+        let kind =
+            |position: usize| (last == Some(position), self.documents[position].reference.kind);
         for (position, links) in self.links.iter().enumerate() {
             links.iter().for_each(|&(to, _)| dependents[to].push(position));
             if links.is_empty() {

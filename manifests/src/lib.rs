@@ -14,6 +14,7 @@ mod load;
 mod manifest;
 mod protection;
 mod resolve;
+mod settings;
 mod substitute;
 mod types;
 mod values;
@@ -21,8 +22,11 @@ mod yaml;
 
 pub use content::Content;
 pub use diagnostic::{Diagnostic, Diagnostics, Position, printable};
-pub use load::{Options, Validation, load, validate};
+pub use load::{Options, Validation, load, load_with_inputs, validate};
 pub use manifest::{Manifest, Refresh, Resource};
 pub use protection::Protection;
+pub use settings::SettingsFile;
 pub use types::{Desired, Directory, File, Group, Kind, Package, Service, Symlink, User};
-pub use values::{AbsolutePath, Account, Digest, Mode, Reference, Rule, Target, Value, Want};
+pub use values::{
+    AbsolutePath, Account, Digest, Mode, Period, Reference, Rule, Target, Value, Want,
+};

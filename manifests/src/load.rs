@@ -1,6 +1,6 @@
 //! The steps from a path to a manifest.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -44,12 +44,20 @@ pub struct Validation {
 
 /// Loads the manifests in a file, or below a folder.
 pub fn load(path: &Path, options: &Options) -> Result<Manifest, Diagnostics> {
-    load_with(path, options, |manifest, _| manifest)
+    load_with(path, options, |manifest, _, _| manifest)
+}
+
+/// Also gives the files that were read, relative to the folder. A copy of those loads the same.
+pub fn load_with_inputs(
+    path: &Path,
+    options: &Options,
+) -> Result<(Manifest, BTreeSet<PathBuf>), Diagnostics> {
+    load_with(path, options, |manifest, _, inputs| (manifest, inputs()))
 }
 
 /// Checks all that [`load`] does, and looks for what is probably a mistake.
 pub fn validate(path: &Path, options: &Options) -> Result<Validation, Diagnostics> {
-    load_with(path, options, |manifest, documents| Validation {
+    load_with(path, options, |manifest, documents, _| Validation {
         resources: manifest.resources().len(),
         warnings: Diagnostics::new(advice::warnings(manifest.resources(), documents)),
     })
@@ -67,7 +75,7 @@ struct Parsed {
 fn load_with<T>(
     path: &Path,
     options: &Options,
-    finish: impl FnOnce(Manifest, &[&Document]) -> T,
+    finish: impl FnOnce(Manifest, &[&Document], &dyn Fn() -> BTreeSet<PathBuf>) -> T,
 ) -> Result<T, Diagnostics> {
     let unreadable = |error: std::io::Error| {
         Diagnostic::in_file(
@@ -119,12 +127,18 @@ fn load_with<T>(
         .filter_map(|(it, resource)| Some((*it, resource.as_ref()?)));
     conflicts::shared_targets(typed, &mut errors);
     let graph = Graph::link(&documents, complete, &mut errors);
-    let batches = graph.batches(&mut errors);
+    let last =
+        resources.iter().position(|it| it.as_ref().is_some_and(Resource::replaces_the_agent));
+    let batches = graph.batches(last, &mut errors);
     match resources.into_iter().collect::<Option<Vec<_>>>() {
         Some(resources) if errors.is_empty() => {
             let (manifest, order) =
                 Manifest::arrange(&options.host, resources, &graph.links, batches);
-            Ok(finish(manifest, &Vec::from_iter(order.into_iter().map(|index| documents[index]))))
+            let files = || {
+                parsed.iter().filter_map(|file| Some(file.path.strip_prefix(root).ok()?.to_owned()))
+            };
+            let documents: Vec<_> = order.into_iter().map(|index| documents[index]).collect();
+            Ok(finish(manifest, &documents, &|| files().chain(library.used()).collect()))
         }
         _ => Err(Diagnostics::new(errors)),
     }

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::document::Edge;
+use crate::protection::AGENT_PACKAGE;
 use crate::types::Desired;
 use crate::values::{Digest, Reference, Target};
 
@@ -57,6 +58,13 @@ impl Resource {
     /// What comes into being along with the target: a user's own group, a unit file's unit.
     pub fn supplies(&self) -> Option<Target> {
         self.desired.supplies(&self.target)
+    }
+
+    /// A pinned version of the agent's own package. The rest of the pass must not depend on it.
+    pub(crate) fn replaces_the_agent(&self) -> bool {
+        let pinned =
+            matches!(&*self.desired, Desired::Package(package) if package.version.is_some());
+        pinned && self.target.name().split(':').next() == Some(AGENT_PACKAGE)
     }
 
     /// Of the values alone. Unset fields are left out, so that a new field changes no digest.

@@ -8,21 +8,24 @@ use nix::errno::Errno;
 
 /// What failed, where and why; then, on a line of its own, what to do.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Failure(String);
+#[error("{text}")]
+pub struct Failure {
+    text: String,
+    hazard: Option<&'static str>,
+}
 
 impl Failure {
     pub fn new(message: impl fmt::Display) -> Self {
-        Self(message.to_string())
+        Self { text: message.to_string(), hazard: None }
     }
 
     /// A failed system call. `step` completes "can't ...".
     pub fn io(step: impl fmt::Display, error: impl Into<io::Error>) -> Self {
         let error = error.into();
         let Some(errno) = error.raw_os_error().map(Errno::from_raw) else {
-            return Self(format!("can't {step}: {error}"));
+            return Self::new(format!("can't {step}: {error}"));
         };
-        let failure = Self(format!("can't {step}: {}", errno.desc()));
+        let failure = Self::new(format!("can't {step}: {}", errno.desc()));
         match errno {
             Errno::ENOSPC | Errno::EDQUOT => {
                 failure.help("the disk is full; free some space on it")
@@ -41,13 +44,22 @@ impl Failure {
     /// Adds another program's words, indented.
     pub(crate) fn quote(mut self, output: &str) -> Self {
         for line in output.lines().filter(|line| !line.trim().is_empty()) {
-            self.0.extend(["\n  ", line.trim_end()]);
+            self.text.extend(["\n  ", line.trim_end()]);
         }
         self
     }
 
     pub fn help(self, help: impl fmt::Display) -> Self {
-        Self(format!("{}\nhelp: {help}", self.0))
+        Self { text: format!("{}\nhelp: {help}", self.text), ..self }
+    }
+
+    /// Marks a refusal that protects the host, with a word that the metrics count it under.
+    pub(crate) fn because_of(self, hazard: &'static str) -> Self {
+        Self { hazard: Some(hazard), ..self }
+    }
+
+    pub fn hazard(&self) -> Option<&'static str> {
+        self.hazard
     }
 
     /// A refusal that stands whatever else the pass does.

@@ -15,9 +15,11 @@ mod service;
 
 pub use failure::{Failure, Obstacle, Until};
 pub use provider::{
-    Activity, Change, Displaced, Forecast, Observation, Operation, Outcome, Pass, Provider, Reach,
+    Activity, Change, Cue, Displaced, Forecast, Observation, Operation, Outcome, Pass, Provider,
+    Reach,
 };
 pub use registry::{Options, Providers};
+pub use service::UnitEvents;
 
 /// Says so plainly, where the program we would run talks of lock files.
 fn require_root(purpose: &str) -> Result<(), Failure> {

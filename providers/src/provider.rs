@@ -1,7 +1,7 @@
 //! What the engine and a provider say to each other.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use datum_manifests::{Refresh, Resource, Target, Value, Want};
 
@@ -26,6 +26,14 @@ pub trait Provider: Sync {
     /// Clears up after a pass that was killed, and says what it did.
     fn recover(&self, pass: &dyn Pass) -> Result<Option<String>, Failure>;
 
+    /// What would tell that the resource may have drifted. `real` is its target's real name.
+    fn cues(&self, resource: &Resource, real: &Target) -> Vec<Cue>;
+
+    /// Why this is no time to react to drift, such as someone else's transaction.
+    fn busy(&self) -> Option<String> {
+        None
+    }
+
     /// What the target holds, for a diff, unless it is longer than `limit`.
     fn content(&self, _resource: &Resource, _limit: u64) -> Option<Vec<u8>> {
         None
@@ -40,6 +48,16 @@ pub trait Provider: Sync {
     fn do_chore(&self, chore: &str) -> Result<(), Failure> {
         Err(Failure::new(format!("{} doesn't know how to {chore}", self.name())))
     }
+}
+
+/// Something that can be waited on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cue {
+    /// Any change to the entry at this path.
+    Path(PathBuf),
+    /// What [`crate::UnitEvents`] tells of this unit.
+    Unit(String),
 }
 
 /// How far the effects of a provider's changes go.
@@ -67,6 +85,8 @@ pub struct Observation {
     /// The target's real name, where symlinks or aliases give it another.
     pub identity: Option<Target>,
     pub activity: Activity,
+    /// Someone is changing it right now, and a cue will follow when they are done.
+    pub in_flux: bool,
     pub warnings: Vec<String>,
 }
 
@@ -144,11 +164,13 @@ pub struct Forecast {
     pub obstacles: Vec<Obstacle>,
     /// Effects that the fields don't show.
     pub notes: Vec<String>,
+    /// Why it may well fail, where a plan can't find out.
+    pub doubts: Vec<String>,
 }
 
 impl Forecast {
     pub(crate) fn refused(obstacle: impl Into<Obstacle>) -> Self {
-        Self { obstacles: vec![obstacle.into()], notes: Vec::new() }
+        Self { obstacles: vec![obstacle.into()], ..Self::default() }
     }
 }
 

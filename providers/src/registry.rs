@@ -22,6 +22,8 @@ pub struct Options {
     /// The largest content that is kept before it is overwritten or removed.
     pub largest_kept: u64,
     pub protection: Protection,
+    /// Whether this is the agent, which has to end a pass before it can be restarted.
+    pub is_agent: bool,
 }
 
 impl Options {
@@ -32,6 +34,7 @@ impl Options {
             strict_paths: false,
             largest_kept: 256 << 20,
             protection: Protection::default(),
+            is_agent: false,
         }
     }
 }

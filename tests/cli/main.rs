@@ -4,6 +4,7 @@
 
 mod files;
 mod interface;
+mod settings;
 mod state;
 #[path = "../support/mod.rs"]
 mod support;

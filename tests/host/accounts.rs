@@ -31,6 +31,7 @@ on_a_host! {
         host.sh("useradd -m ann; systemd-run -q -p User=ann -p Type=exec sleep infinity");
         host.declare("User[ann] {uid: 1000, home: /home/ann, shell: /bin/bash}").converges();
         host.shows("getent passwd ann | cut -d: -f7", "/bin/bash");
+        host.declare("User[ann] {home: /srv/ann}").converge().fails("User[ann]", "stop that user's processes");
     }
 
     fn a_differing_id_is_reported_and_never_changed(host) {
@@ -78,6 +79,12 @@ on_a_host! {
         host.plan().exits(2).says("its group ann goes with it");
         host.converges();
         host.shows("getent group ann bob || true", "bob:x:3001:");
+    }
+
+    fn a_plan_sees_resources_that_contradict_each_other(host) {
+        host.declare("User[a] {uid: 1500}\nUser[b] {uid: 1500}\nGroup[audio] {state: absent}\nUser[c] {memberOf: audio}");
+        host.run("datum validate /m").says("User[c] needs Group[audio]");
+        host.refuses("User[b]", "User[a] declares").fails("User[c]", "declared absent");
     }
 
     fn the_primary_group_of_a_user_who_stays_is_not_removed(host) {

@@ -35,6 +35,16 @@ on_a_host! {
         host.shows("cat /srv/small/f; ls -A /srv/small", "old\nf");
     }
 
+    fn a_read_only_mount_is_foreseen(host) {
+        host.sh("mkdir /srv/ro; mount -t tmpfs -o ro none /srv/ro");
+        host.declare("File[f] {path: /srv/ro/f}").refuses("File[f]", "Read-only");
+    }
+
+    fn an_unrelated_package_hides_no_doubt_from_the_plan(host) {
+        host.declare("Package[hello] {}\nFile[f] {path: /etc/nope/f}");
+        host.run("datum plan /m").exits(2).says("/etc/nope does not exist").says("1 may fail");
+    }
+
     fn what_is_not_declared_survives_a_change_of_content(host) {
         host.install("acl attr");
         host.sh("cd /srv; echo old | tee f plain; chown daemon:mail f; chmod 2750 f; setfacl -m u:games:r f

@@ -38,6 +38,37 @@ impl Host {
         host
     }
 
+    /// Starts the agent as its package would, on the manifests in `/m` and with these other settings.
+    pub(crate) fn start_agent(&self, settings: &str) {
+        self.copy_in("systemd/datum.service", "/etc/systemd/system/datum.service");
+        let source = if settings.contains("source:") { "" } else { "source: {path: /m}\n" };
+        self.write("/etc/datum/agent.yaml", &format!("{source}{settings}"));
+        self.sh("mkdir -p /m; ln -sf /usr/local/bin/datum /usr/bin; systemctl daemon-reload; systemctl start datum");
+    }
+
+    /// Waits for a line of the agent's metrics.
+    #[track_caller]
+    pub(crate) fn wait_for_metric(&self, line: &str) {
+        self.wait_for(&format!("curl -fsS localhost:10056/metrics | grep -F -- '{line}'"));
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_until(&self, host_state: &str) {
+        self.wait_for_metric(&format!("datum_host_state{{state=\"{host_state}\"}} 1"));
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for_log(&self, words: &str) {
+        self.wait_for(&format!("journalctl -u datum -o cat | grep -F -- \"{words}\""));
+    }
+
+    /// The agent gets no processor time for two seconds together.
+    #[track_caller]
+    pub(crate) fn wait_for_sleep(&self) {
+        let spent = "cat /proc/$(systemctl show datum -P MainPID)/task/*/schedstat";
+        self.wait_for(&format!("before=$({spent}); sleep 2; test \"$before\" = \"$({spent})\""));
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.name
     }

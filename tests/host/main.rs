@@ -16,10 +16,13 @@ macro_rules! on_a_host {
 }
 
 mod accounts;
+mod agent;
 mod contract;
+mod daemon;
 mod files;
 mod host;
 mod packages;
+mod packaging;
 mod restarts;
 mod services;
 #[path = "../support/mod.rs"]

@@ -65,6 +65,19 @@ on_a_host! {
         assert_eq!(host.starts("it"), 2);
     }
 
+    fn the_debt_follows_a_service_to_its_other_name(host) {
+        running(&host);
+        host.sh("ln -s it.service /etc/systemd/system/alias.service; systemctl daemon-reload");
+        for (round, (before, after)) in [("it", "alias"), ("alias", "it")].into_iter().enumerate() {
+            let service = |name| RESTARTS.replace("[it]", &format!("[{name}]"));
+            declare(&host, before, &format!("{} ; requires: File[c]\nFile[c] {{path: /no/c}}", service(before)));
+            host.converge().is("failed");
+            declare(&host, before, &service(after));
+            host.converges().owes(&[]);
+            assert_eq!(host.starts("it"), round + 2);
+        }
+    }
+
     fn the_debt_survives_a_failed_restart_even_with_no_state_declared(host) {
         running(&host);
         let service = "Service[it] {enabled: false} ; restartOn: File[a]";
@@ -99,6 +112,7 @@ on_a_host! {
         host.declare("File[unit] {path: /etc/systemd/system/it.service, content: \"[Service]\\nExecStart=/bin/sleep 999\\n\"}");
         host.kill_pass_when("test -e /run/asked");
         host.sh("rm /usr/local/bin/systemctl");
+        host.status().exits(2).says("was killed");
         host.plan().exits(2).owes(&["daemon-reload File[unit]"]);
         host.converge().exits(0).owes(&[]);
         host.shows("systemctl show it -P NeedDaemonReload", "no");

@@ -46,6 +46,7 @@ on_a_host! {
         host.converges().says("`enabled` is unknown");
         host.shows("systemctl is-enabled runtime; systemctl is-active real", "enabled\nactive");
         host.declare("Service[other] {state: running}\nService[real] {state: stopped}").refuses("Service[real]", "both");
+        host.declare("Service[other] {state: stopped, enabled: false}").refuses("Service[other]", "name the Service real.service");
     }
 
     fn instances_timers_and_sockets_work(host) {
@@ -84,6 +85,22 @@ on_a_host! {
             Service[masked] {state: stopped, enabled: false}
             Service[revived] {state: stopped}
             Service[revived.socket] {state: stopped}").converges();
+    }
+
+    fn a_link_that_outlives_its_unit_is_still_enabled(host) {
+        host.service("it", SLEEP);
+        host.sh("systemctl enable --now it");
+        host.declare("File[unit] {path: /etc/systemd/system/it.service, state: absent}\nService[it] {state: stopped, enabled: false}");
+        host.run("datum validate /m").says("File[unit] probably has to wait for Service[it]");
+        host.converges();
+        host.shows("find /etc/systemd -name it.service", "");
+    }
+
+    fn a_loop_that_is_slower_than_settle_is_warned_of(host) {
+        host.service("it", &format!("{SLEEP}\nRestart=always"));
+        host.sh("systemctl start it; systemctl kill -s KILL it");
+        host.wait_for("test $(wc -l </var/log/it.starts) = 2 && systemctl is-active it");
+        host.declare("Service[it] {state: running}").converge().is("converged").says("started again by systemd");
     }
 
     fn a_wrapper_is_warned_of(host) {

@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use datum_manifests::Period;
 
 use crate::report::Mode;
+use crate::settings::{HostName, Overrides};
 
 const EXIT_CODES: &str = "Exit codes:
   0  done, or no difference
@@ -25,12 +27,15 @@ pub(crate) struct Cli {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Common options")]
 pub(crate) struct Common {
-    /// What {{ host }} stands for [default: this machine's name]
+    /// The settings file [default: /etc/datum/agent.yaml]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// This host's name [default: `host` in the settings, else the machine's name]
     #[arg(long, global = true, value_name = "NAME", value_parser = host_name)]
-    pub(crate) host: Option<String>,
+    host: Option<String>,
     /// The state folder [default: /var/lib/datum for root, else ~/.local/state/datum]
     #[arg(long, global = true, value_name = "DIR")]
-    pub(crate) state: Option<PathBuf>,
+    state: Option<PathBuf>,
     /// Print one JSON object; the same as --output json
     #[arg(long, global = true)]
     json: bool,
@@ -40,6 +45,14 @@ pub(crate) struct Common {
 }
 
 impl Common {
+    pub(crate) fn overrides(&self) -> Overrides {
+        Overrides {
+            config: self.config.clone(),
+            host: self.host.clone(),
+            state: self.state.clone(),
+        }
+    }
+
     pub(crate) fn json(&self) -> bool {
         self.json || self.output == Some(Output::Json)
     }
@@ -76,13 +89,40 @@ pub(crate) enum Command {
         #[arg(long)]
         resources: bool,
     },
+    /// Keep this host converged, in the foreground
+    Agent,
+    /// Stop the agent from making changes for a while; it still reports drift
+    Pause {
+        /// How long, such as 30m or 2h
+        #[arg(long = "for", value_name = "TIME", default_value = "30m")]
+        length: Period,
+        /// Why, for whoever reads the status
+        #[arg(long, value_name = "TEXT", default_value = "no reason given")]
+        reason: String,
+    },
+    /// End a pause
+    Resume,
+    /// Work with the settings
+    #[command(subcommand)]
+    Config(Config),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Manpages { folder: PathBuf },
     /// Show the version
     Version,
 }
 
+#[derive(Debug, Subcommand)]
+pub(crate) enum Config {
+    /// Check the settings file, and show the settings in force
+    Check,
+}
+
 #[derive(Debug, Args)]
 pub(crate) struct Manifests {
-    /// A manifest file, or a folder of them [default: /etc/datum/manifests]
+    /// A manifest file, or a folder of them [default: the configured source]
     path: Option<PathBuf>,
     /// The same as PATH
     #[arg(long, value_name = "PATH", conflicts_with = "path")]
@@ -99,7 +139,7 @@ impl Manifests {
 pub(crate) struct Converge {
     #[command(flatten)]
     pub(crate) manifests: Manifests,
-    /// Whether to repair what differs [default: enforce]
+    /// Whether to repair what differs [default: enforce with a PATH, else the configured mode]
     #[arg(long)]
     pub(crate) mode: Option<Mode>,
     /// Wait for another pass to end, however long that takes
@@ -110,10 +150,6 @@ pub(crate) struct Converge {
     pub(crate) strict: bool,
 }
 
-fn host_name(text: &str) -> Result<String, &'static str> {
-    let allowed = |c: char| c.is_alphanumeric() || "._+-".contains(c);
-    if text.starts_with(char::is_alphanumeric) && text.chars().all(allowed) {
-        return Ok(text.into());
-    }
-    Err("a host's name starts with a letter or digit, and holds only those and . _ + -")
+fn host_name(text: &str) -> Result<String, String> {
+    text.parse().map(|HostName(name)| name).map_err(|why| format!("it {}", why.replace('\n', "; ")))
 }

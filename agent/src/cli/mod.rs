@@ -1,6 +1,8 @@
 //! From the command line to a result on the screen and an exit code.
 
+mod agent;
 mod args;
+mod help;
 mod inspect;
 mod pass;
 
@@ -9,7 +11,7 @@ use datum_manifests::Manifest;
 use serde::Serialize;
 use serde_json::json;
 
-use self::args::{Cli, Command, Manifests};
+use self::args::{Cli, Command, Config, Manifests};
 use crate::error::{Error, Exit};
 use crate::settings::Settings;
 use crate::view;
@@ -22,7 +24,7 @@ struct Context {
 
 impl Context {
     fn path<'a>(&'a self, manifests: &'a Manifests) -> &'a std::path::Path {
-        manifests.path().unwrap_or(&self.settings.source_path)
+        manifests.path().map_or(self.settings.source_path(), |path| path)
     }
 
     fn load(&self, manifests: &Manifests) -> Result<Manifest, Error> {
@@ -63,24 +65,24 @@ pub(crate) fn run() -> Exit {
 
 fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
     let json = common.json();
-    let context = Context {
-        settings: Settings { host: common.host, state: common.state, ..Settings::default() },
-        json,
-    };
+    // Only the commands that follow the settings can be stopped by a wrong settings file.
+    let context = || common.overrides().read().map(|settings| Context { settings, json });
     match command {
-        Command::Converge(args) => pass::converge(&context, &args),
-        Command::Status { resources } => pass::status(&context, resources),
-        Command::Plan(manifests) => inspect::plan(&context, &manifests, view::Purpose::Plan),
-        Command::Diff(manifests) => inspect::plan(&context, &manifests, view::Purpose::Diff),
-        Command::Observe(manifests) => inspect::observe(&context, &manifests),
-        Command::Validate { manifests, strict } => inspect::validate(&context, &manifests, strict),
-        Command::Version => {
-            let version = env!("CARGO_PKG_VERSION");
-            context.show(&json!({"format": 1, "version": version}), &[], || {
-                format!("datum {version}\n")
-            })?;
-            Ok(Exit::Done)
+        Command::Converge(args) => pass::converge(&context()?, &args),
+        Command::Status { resources } => pass::status(&context()?, resources),
+        Command::Plan(manifests) => inspect::plan(&context()?, &manifests, view::Purpose::Plan),
+        Command::Diff(manifests) => inspect::plan(&context()?, &manifests, view::Purpose::Diff),
+        Command::Observe(manifests) => inspect::observe(&context()?, &manifests),
+        Command::Validate { manifests, strict } => {
+            inspect::validate(&context()?, &manifests, strict)
         }
+        Command::Agent => crate::daemon::run(common.overrides()),
+        Command::Pause { length, reason } => agent::pause(&context()?, length.0, reason),
+        Command::Resume => agent::resume(&context()?),
+        Command::Config(Config::Check) => agent::check_config(&context()?),
+        Command::Completions { shell } => help::completions(shell),
+        Command::Manpages { folder } => help::manpages(&folder),
+        Command::Version => help::version(&Context { settings: Settings::default(), json }),
     }
 }
 
@@ -91,6 +93,12 @@ fn usage(error: &clap::Error) -> Exit {
         return if printed.is_ok() { Exit::Done } else { Exit::Failed };
     }
     let words: Vec<_> = std::env::args_os().collect();
+    if words
+        .iter()
+        .any(|word| ["apply", "--dry-run", "--noop", "--check"].iter().any(|it| word == it))
+    {
+        view::err("\n`datum plan` shows what would change, and `datum converge` changes it.\n");
+    }
     let asks = |pair: &[std::ffi::OsString]| {
         pair[1] == "--json" || pair[1] == "--output=json" || pair == ["--output", "json"]
     };

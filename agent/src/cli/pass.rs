@@ -1,35 +1,64 @@
 //! `converge` and `status`.
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use super::Context;
 use super::args::Converge;
-use crate::converge::Request;
+use crate::converge::{self, Request};
 use crate::engine::Witness;
 use crate::error::{Error, Exit};
-use crate::report::{self, HostState, Report, State, Trigger};
-use crate::state::StateFolder;
+use crate::report::{self, HostState, Mode, Report, State, Trigger};
+use crate::source::Source;
+use crate::state::{Locked, StateFolder};
 use crate::view::{self, Progress};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
+pub(super) fn lock(state: &StateFolder, progress: &Progress, wait: bool) -> Result<Locked, Error> {
+    let asked = Instant::now();
+    state.lock(|holder| {
+        progress.progress(&format!("waiting for {holder}"));
+        wait || asked.elapsed() < LOCK_PATIENCE
+    })
+}
+
 pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error> {
     let settings = &context.settings;
-    let manifest = context.load(&args.manifests)?;
+    let given = args.manifests.path().map(|_| context.load(&args.manifests)).transpose()?;
     let progress = Progress::new();
-    let asked = Instant::now();
-    let state = StateFolder::at(settings.state()?).lock(|holder| {
-        progress.progress(&format!("waiting for {holder}"));
-        args.wait || asked.elapsed() < LOCK_PATIENCE
-    })?;
-    let mode = args.mode.unwrap_or(settings.mode);
-    let request =
-        Request { mode, trigger: Trigger::Manual, strict: args.strict, witness: &progress };
-    let report = crate::converge::converge(&manifest, settings, &state, &request)?;
+    let state = lock(&StateFolder::at(settings.state()?), &progress, args.wait)?;
+    let mut warnings = Vec::new();
+    let mut source = Source::default();
+    if given.is_none() {
+        source.refresh(settings, &state, &mut warnings);
+    }
+    let Some(manifest) = given.as_ref().or(source.manifest()) else {
+        return Err(source.into_error(settings));
+    };
+    let previous = state.report(&mut warnings)?;
+    let request = Request {
+        settings,
+        trigger: Trigger::Manual,
+        mode: args.mode.unwrap_or(if given.is_some() { Mode::Enforce } else { settings.mode }),
+        strict: args.strict,
+        witness: &progress,
+        source: given.is_none().then_some(&source),
+        previous: previous.as_ref(),
+        focus: None,
+        held: &BTreeSet::new(),
+    };
+    let mut report = request.run(manifest, &state)?.report;
+    report.paused = state.folder().paused(true, &mut warnings)?;
+    report.warnings.extend(warnings);
+    converge::save(&state, &mut report);
     // A slow reader of our output must not hold up the next pass.
     drop((state, progress));
 
+    if let Some(refusal) = source.refusal().filter(|_| !context.json) {
+        view::failure(&refusal.error, false);
+    }
     context.show(&report, &report.warnings, || view::pass(&report))?;
     // Whoever sends the result elsewhere should still hear of a failure.
     if !context.json && !std::io::stdout().is_terminal() {
@@ -39,7 +68,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
             view::err(&view::error_line(&format!("{} failed", report::few(&failed))));
         }
     }
-    Ok(exit(&report))
+    Ok(if report.source_error.is_some() { Exit::Failed } else { exit(&report) })
 }
 
 pub(super) fn status(context: &Context, all: bool) -> Result<Exit, Error> {
@@ -50,14 +79,17 @@ pub(super) fn status(context: &Context, all: bool) -> Result<Exit, Error> {
         None => Report::before_any_pass(context.settings.host()?),
     };
     let owed = state.ledger(&mut warnings)?.owed();
-    // A later pass was killed, or is still running: the report no longer tells the whole truth.
-    if report.host_state != HostState::Failed && owed.iter().any(|debt| !report.owed.contains(debt))
-    {
-        report.host_state = HostState::Drifted;
+    if state.has_unfinished_pass() {
+        warnings.push(
+            "a later pass has begun to make changes, and was killed or is still running".into(),
+        );
+        if report.host_state != HostState::Failed {
+            report.host_state = HostState::Drifted;
+        }
     }
-    report.owed = owed;
+    (report.owed, report.paused) = (owed, state.paused(false, &mut warnings)?);
     report.warnings.extend(warnings);
-    context.show(&report, &report.warnings, || view::status(&report, all))?;
+    context.show(&report, &report.warnings, || view::status(&report, all, state.path()))?;
     Ok(exit(&report))
 }
 

@@ -22,6 +22,7 @@ impl Pass<'_> {
         else {
             return;
         };
+        self.state.note_changes_begun();
         for (index, _) in &work {
             if let Some(observed) = self.survey.observation(*index) {
                 self.ledger.note_attempt(&self.resources[*index], &observed.activity);
@@ -84,7 +85,13 @@ impl Pass<'_> {
         for &(debtor, operation) in &resource.triggers {
             // Where nothing can run, as in an image build, nothing can be out of date.
             if self.survey.provider(debtor).is_some() {
-                ledger.owe(&self.resources[debtor], operation, resource, now);
+                ledger.owe(
+                    &self.resources[debtor],
+                    self.survey.real_target(debtor),
+                    operation,
+                    resource,
+                    now,
+                );
                 owes = true;
             }
         }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod diff;
+mod focus;
 mod pass;
 mod plan;
 mod survey;
@@ -9,6 +10,7 @@ mod survey;
 mod tests;
 
 pub(crate) use diff::FieldChange;
+pub(crate) use focus::Focus;
 pub(crate) use pass::{Pass, Terms, Witness};
 pub(crate) use plan::{Plan, Step, differences, plan};
 pub(crate) use survey::{Sight, Survey};

@@ -1,11 +1,13 @@
 //! One pass: every batch in order, and then a last look at all that it may have disturbed.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
-use datum_manifests::{Manifest, Resource};
-use datum_providers::{Displaced, Failure, Provider, Providers};
+use datum_manifests::{Manifest, Resource, Target};
+use datum_providers::{Displaced, Failure, Providers};
 
 use super::diff::{Diff, reasons};
+use super::focus::Focus;
 use super::survey::{Sight, Survey};
 use crate::report::{self, Action, Entry, Mode, Owed, State};
 use crate::state::Locked;
@@ -30,11 +32,19 @@ pub(crate) struct Terms<'a> {
     /// No action begins after this.
     pub(crate) deadline: Instant,
     pub(crate) witness: &'a dyn Witness,
+    /// Without one, the pass covers everything.
+    pub(crate) focus: Option<Focus<'a>>,
+    /// Resources that are only compared this time, because something keeps changing them back.
+    pub(crate) held: &'a BTreeSet<usize>,
 }
 
 /// What a pass came to.
 pub(crate) struct Findings {
     pub(crate) entries: Vec<Entry>,
+    /// The resources of which there is something new to tell.
+    pub(crate) news: Vec<usize>,
+    /// The real names of the targets that were looked at and have another.
+    pub(crate) identities: Vec<(usize, Target)>,
     pub(crate) owed: Vec<Owed>,
     pub(crate) warnings: Vec<String>,
     pub(crate) error: Option<String>,
@@ -69,13 +79,15 @@ pub(crate) struct Pass<'a> {
     pub(super) resources: &'a [Resource],
     pub(super) providers: &'a Providers<'a>,
     pub(super) terms: Terms<'a>,
-    state: &'a Locked,
+    pub(super) state: &'a Locked,
     pub(super) workshop: Workshop<'a>,
     pub(super) survey: Survey<'a>,
     pub(super) ledger: Ledger,
     /// The ledger as it is on disk.
     saved: Ledger,
     pub(super) entries: Vec<Entry>,
+    /// Which resources the pass has taken up. The entries of the rest are those of the last pass.
+    pub(super) covered: Vec<bool>,
     pub(super) warnings: Vec<String>,
     error: Option<String>,
     /// Whether something was applied that may have undone earlier work.
@@ -92,12 +104,9 @@ impl<'a> Pass<'a> {
         let resources = manifest.resources();
         let mut warnings = Vec::new();
         let saved = state.ledger(&mut warnings)?;
-        let mut ledger = saved.clone();
-        ledger.follow(resources);
+        let ledger = saved.clone();
         let survey = Survey::new(resources, providers);
-        let entry =
-            |(index, resource)| Entry::new(resource, survey.provider(index).map(Provider::name));
-        let pass = Self {
+        let mut pass = Self {
             manifest,
             resources,
             providers,
@@ -105,9 +114,10 @@ impl<'a> Pass<'a> {
                 backups: Backups::open(state.path(), backups::BUDGET),
                 witness: terms.witness,
             },
+            entries: Vec::new(),
+            covered: vec![false; resources.len()],
             terms,
             state,
-            entries: resources.iter().enumerate().map(entry).collect(),
             survey,
             ledger,
             saved,
@@ -115,6 +125,7 @@ impl<'a> Pass<'a> {
             error: None,
             disturbed: false,
         };
+        pass.begin();
         Ok(pass.complete())
     }
 
@@ -128,7 +139,8 @@ impl<'a> Pass<'a> {
             }
             self.do_chores();
         }
-        self.survey.update(0..self.resources.len());
+        self.survey.update((0..self.resources.len()).filter(|&index| self.covered[index]));
+        self.ledger.follow(self.resources, |index| self.survey.real_target(index));
         self.sweep();
         // A package may have replaced a file, or started a service, that had had its turn.
         if self.disturbed {
@@ -138,7 +150,12 @@ impl<'a> Pass<'a> {
         let tidied = [self.save_ledger(), self.workshop.backups.prune()];
         self.warnings
             .extend(tidied.into_iter().filter_map(Result::err).map(|failure| failure.to_string()));
+        let all = 0..self.resources.len();
         Findings {
+            news: all.clone().filter(|&index| self.is_news(index)).collect(),
+            identities: all
+                .filter_map(|index| Some((index, self.survey.identity(index)?.clone())))
+                .collect(),
             entries: self.entries,
             owed: self.ledger.owed(),
             warnings: self.warnings,
@@ -148,11 +165,13 @@ impl<'a> Pass<'a> {
 
     /// Whether nothing has yet put an end to this resource's part in the pass.
     fn is_open(&self, index: usize) -> bool {
-        matches!(self.entries[index].state, State::Converged | State::Drifted)
+        self.covered[index]
+            && matches!(self.entries[index].state, State::Converged | State::Drifted)
     }
 
     fn sweep(&mut self) {
         for batch in self.manifest.batches() {
+            batch.clone().for_each(|index| self.widen_to(index));
             let members: Vec<_> =
                 batch.clone().filter(|&index| self.is_open(index) && self.admit(index)).collect();
             self.survey.update(members.iter().copied());
@@ -193,6 +212,7 @@ impl<'a> Pass<'a> {
     pub(super) fn fail(&mut self, index: usize, failure: &Failure) {
         let entry = &mut self.entries[index];
         (entry.state, entry.error) = (State::Failed, Some(failure.to_string()));
+        entry.hazard = failure.hazard();
     }
 
     /// Compares a resource as it was last seen. Nothing, if that ends its part in the pass.
@@ -207,6 +227,9 @@ impl<'a> Pass<'a> {
 
     /// Settles what needs no action, and gives the action for the rest.
     fn judge(&mut self, index: usize) -> Option<Diff> {
+        if self.put_off(index) {
+            return None;
+        }
         let (resource, diff) = (&self.resources[index], self.compare(index)?);
         let activity = &self.survey.observation(index)?.activity;
         let debt = self.ledger.debt(resource);
@@ -214,7 +237,12 @@ impl<'a> Pass<'a> {
         let owed = debt.filter(|_| diff.refresh.is_some());
         let owed =
             owed.map(|debt| format!("a {} is owed since {} changed", debt.operation, debt.cause));
-        let acts = diff.operation.is_some() && self.terms.mode == Mode::Enforce;
+        let held = self
+            .terms
+            .held
+            .contains(&index)
+            .then(|| "contested, so repairs are backing off".to_owned());
+        let acts = diff.operation.is_some() && self.terms.mode == Mode::Enforce && held.is_none();
         if diff.differs() {
             self.note_drift(index, &diff);
         }
@@ -224,7 +252,7 @@ impl<'a> Pass<'a> {
             self.error = Some(why);
         } else if diff.differs() {
             let entry = &mut self.entries[index];
-            (entry.state, entry.reason) = (State::Drifted, reasons([diff.describe(), owed]));
+            (entry.state, entry.reason) = (State::Drifted, reasons([diff.describe(), owed, held]));
         } else {
             self.entries[index].state = State::Converged;
             self.ledger.clear(resource);

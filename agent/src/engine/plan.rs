@@ -48,6 +48,8 @@ pub(crate) struct Step {
     /// Why it would be refused, or couldn't be observed.
     pub(crate) error: Option<String>,
     pub(crate) notes: Vec<String>,
+    /// Why it may well fail, where that can't be known yet.
+    pub(crate) doubts: Vec<String>,
     requires: Vec<String>,
     pub(crate) modified_fields: Vec<FieldChange>,
     pub(crate) new_fields: Vec<FieldChange>,
@@ -114,7 +116,7 @@ impl<'a> Planner<'a> {
         let resources = manifest.resources();
         let mut survey = Survey::new(resources, providers);
         survey.update(0..resources.len());
-        ledger.follow(resources);
+        ledger.follow(resources, |index| survey.real_target(index));
         let plan = Plan {
             format: Format,
             host: manifest.host().into(),
@@ -163,6 +165,7 @@ impl<'a> Planner<'a> {
             cause: None,
             error: None,
             notes: Vec::new(),
+            doubts: Vec::new(),
             requires: resource
                 .requires
                 .iter()
@@ -279,6 +282,7 @@ impl<'a> Planner<'a> {
     /// Whether the change can go ahead, given what comes before it.
     fn weigh(&mut self, index: usize, diff: &Diff, forecast: Forecast) -> bool {
         self.plan.resources[index].notes.extend(forecast.notes);
+        self.plan.resources[index].doubts.extend(forecast.doubts);
         for Obstacle { failure, until, fields, .. } in forecast.obstacles {
             let lifted = match &until {
                 Until::AnyChanges(targets) => {
@@ -295,6 +299,17 @@ impl<'a> Planner<'a> {
             if !lifted && maker.is_none() {
                 self.plan.resources[index].error = Some(failure.to_string());
                 return false;
+            }
+            if let Some(maker) = maker.filter(|_| !lifted) {
+                let (step, text) = (&mut self.plan.resources[index], failure.to_string());
+                let what = text.lines().next().unwrap_or_default();
+                match self.behind[index] {
+                    Some(_) => step.notes.push(format!("as yet, {what}")),
+                    None => step.doubts.push(format!(
+                        "fails unless {}, which it doesn't require, mends this: {what}",
+                        self.resources[maker].reference
+                    )),
+                }
             }
             let all = diff.fields().chain(diff.unchanged.iter().copied());
             let fields: Vec<_> = all
@@ -345,7 +360,13 @@ impl<'a> Planner<'a> {
         self.changing.extend(targets.into_iter().flatten().map(|target| (target, removal)));
         if diff.triggers {
             for &(debtor, operation) in &resource.triggers {
-                self.ledger.owe(&self.resources[debtor], operation, resource, report::now());
+                self.ledger.owe(
+                    &self.resources[debtor],
+                    self.survey.real_target(debtor),
+                    operation,
+                    resource,
+                    report::now(),
+                );
             }
             if reach == Reach::Host && !removal {
                 self.behind[index] = Some(index);

@@ -102,7 +102,7 @@ impl<'a> Survey<'a> {
         self.seen[index].as_ref()?.as_ref().ok()
     }
 
-    fn identity(&self, index: usize) -> Option<&Target> {
+    pub(super) fn identity(&self, index: usize) -> Option<&Target> {
         self.observation(index)?.identity.as_ref()
     }
 

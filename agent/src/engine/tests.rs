@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use datum_manifests::{Kind, Manifest, Options, Resource};
+use datum_manifests::{Kind, Manifest, Options, Resource, Target};
 use datum_providers::{
-    Change, Failure, Forecast, Observation, Outcome, Provider, Providers, Reach,
+    Change, Cue, Failure, Forecast, Observation, Outcome, Provider, Providers, Reach,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -59,6 +59,10 @@ impl Provider for &Fake {
         changes.iter().map(apply).collect()
     }
 
+    fn cues(&self, _: &Resource, _: &Target) -> Vec<Cue> {
+        Vec::new()
+    }
+
     fn recover(&self, _: &dyn datum_providers::Pass) -> Result<Option<String>, Failure> {
         Ok(None)
     }
@@ -94,7 +98,13 @@ fn pass(manifest: &Manifest, fake: &Fake, timeout: Duration) -> Findings {
     let state = StateFolder::at(folder.path().into()).lock(|_| false).unwrap();
     let mut providers = Providers::default();
     providers.add(&[Kind::Group], Ok(Box::new(fake)));
-    let terms = Terms { mode: Mode::Enforce, deadline: Instant::now() + timeout, witness: &Nobody };
+    let terms = Terms {
+        mode: Mode::Enforce,
+        deadline: Instant::now() + timeout,
+        witness: &Nobody,
+        focus: None,
+        held: &BTreeSet::new(),
+    };
     Pass::run(manifest, &providers, &state, terms).unwrap()
 }
 

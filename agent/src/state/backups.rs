@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -111,11 +111,17 @@ impl Backups {
         }
         let append = || -> io::Result<()> {
             File::open(self.objects())?.sync_all()?;
-            let mut index =
-                OpenOptions::new().append(true).create(true).mode(0o600).open(self.index())?;
-            let is_new = index.metadata()?.len() == 0;
+            let mut index = OpenOptions::new()
+                .read(true)
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(self.index())?;
+            let (size, mut last) = (index.metadata()?.len(), [b'\n']);
+            let is_new = size == 0;
+            index.read_at(&mut last, size.saturating_sub(1))?;
             // A line that a crash tore must not take the next one with it.
-            let mut lines = if is_new { Vec::new() } else { b"\n".to_vec() };
+            let mut lines = if last == [b'\n'] { Vec::new() } else { b"\n".to_vec() };
             write_lines(&mut lines, &versions)?;
             index.write_all(&lines)?;
             index.sync_all()?;

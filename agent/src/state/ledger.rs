@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use datum_manifests::{Refresh, Resource};
+use datum_manifests::{Refresh, Resource, Target};
 use datum_providers::Activity;
 use datum_providers::record::Format;
 use jiff::Timestamp;
@@ -24,6 +24,8 @@ pub(crate) struct Ledger {
 pub(crate) struct Debt {
     #[serde(rename = "ref")]
     reference: String,
+    /// The target's real name, which a later manifest may know by another alias.
+    real: String,
     pub(crate) operation: Refresh,
     /// The first resource that made this operation due.
     pub(crate) cause: String,
@@ -48,12 +50,14 @@ impl Ledger {
     pub(crate) fn owe(
         &mut self,
         debtor: &Resource,
+        real: &Target,
         operation: Refresh,
         cause: &Resource,
         now: Timestamp,
     ) {
         let mut debt = Debt {
             reference: debtor.reference.to_string(),
+            real: real.name().into(),
             operation,
             cause: cause.reference.to_string(),
             since: now,
@@ -93,10 +97,28 @@ impl Ledger {
         }
     }
 
-    /// Follows a trigger that has been moved from `reloadOn` to `restartOn` since it changed.
-    pub(crate) fn follow(&mut self, resources: &[Resource]) {
-        if self.debts.values().all(|debt| debt.operation == Refresh::Restart) {
+    /// Follows edits made to the manifest since: a service named by another alias, or a trigger
+    /// moved from `reloadOn` to `restartOn`.
+    pub(crate) fn follow<'a>(
+        &mut self,
+        resources: &[Resource],
+        real: impl Fn(usize) -> &'a Target,
+    ) {
+        let keys: BTreeMap<_, _> =
+            self.debts.iter().map(|(key, debt)| (debt.real.clone(), key.clone())).collect();
+        if keys.is_empty() {
             return;
+        }
+        for (index, resource) in resources.iter().enumerate() {
+            if let Some(key) = keys.get(real(index).name())
+                && self.debts.get(key).is_some_and(|debt| debt.is_of(resource))
+                && let Some(debt) = self.debts.remove(key)
+            {
+                let reference = resource.reference.to_string();
+                self.debts
+                    .entry(resource.target.name().into())
+                    .or_insert(Debt { reference, ..debt });
+            }
         }
         for cause in resources {
             for &(debtor, operation) in &cause.triggers {

@@ -3,6 +3,7 @@
 pub(crate) mod backups;
 pub(crate) mod ledger;
 mod lock;
+mod pause;
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -18,6 +19,8 @@ use crate::error::Error;
 use crate::report::{self, Report};
 
 const REPORT: &str = "report.json";
+/// There from a pass's first change until its report is saved.
+const UNFINISHED: &str = "unfinished";
 const LEDGER: &str = "owed.json";
 
 /// The state folder, open for reading. Only [`StateFolder::lock`] leads to writing.
@@ -39,8 +42,36 @@ impl StateFolder {
         Ok(self.read(LEDGER, false, warnings)?.unwrap_or_default())
     }
 
-    /// Makes the folder if need be, and takes its lock. `keep_waiting` is told who holds it.
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether a pass has made changes that no report tells of.
+    pub(crate) fn has_unfinished_pass(&self) -> bool {
+        self.path.join(UNFINISHED).exists()
+    }
+
+    /// Takes the lock that covers a pass. `keep_waiting` is told who holds it.
     pub(crate) fn lock(&self, keep_waiting: impl FnMut(&str) -> bool) -> Result<Locked, Error> {
+        self.create()?;
+        Ok(Locked {
+            folder: self.clone(),
+            _lock: Lock::take(&self.path.join("lock"), keep_waiting)?,
+        })
+    }
+
+    /// Two agents would each take the other's repairs for drift.
+    pub(crate) fn claim_for_agent(&self) -> Result<Lock, Error> {
+        self.create()?;
+        Lock::take(&self.path.join("agent.lock"), |_| false).map_err(|error| match error {
+            Error::Locked(holder) => {
+                Failure::new(format!("an agent is already running: {holder}")).into()
+            }
+            other => other,
+        })
+    }
+
+    fn create(&self) -> Result<(), Failure> {
         create_private(&self.path)
             .map_err(|failure| failure.help("or name another folder with `--state`"))?;
         let metadata = (self.path.metadata())
@@ -51,16 +82,12 @@ impl StateFolder {
                 "another user can write to the state folder {}",
                 self.path.display()
             ))
-            .help("give `--state` a folder of this user's own")
-            .into());
+            .help("give `--state` a folder of this user's own"));
         }
-        Ok(Locked {
-            folder: self.clone(),
-            _lock: Lock::take(&self.path.join("lock"), keep_waiting)?,
-        })
+        Ok(())
     }
 
-    fn read<T: DeserializeOwned>(
+    pub(crate) fn read<T: DeserializeOwned>(
         &self,
         name: &str,
         set_aside: bool,
@@ -87,7 +114,7 @@ impl StateFolder {
     }
 }
 
-fn create_private(path: &Path) -> Result<(), Failure> {
+pub(crate) fn create_private(path: &Path) -> Result<(), Failure> {
     (DirBuilder::new().recursive(true).mode(0o700).create(path))
         .map_err(|error| Failure::io(format!("create the folder {}", path.display()), error))
 }
@@ -103,12 +130,21 @@ impl Locked {
         &self.folder.path
     }
 
+    pub(crate) fn folder(&self) -> &StateFolder {
+        &self.folder
+    }
+
     pub(crate) fn report(&self, warnings: &mut Vec<String>) -> Result<Option<Report>, Failure> {
         self.folder.read(REPORT, true, warnings)
     }
 
     pub(crate) fn ledger(&self, warnings: &mut Vec<String>) -> Result<Ledger, Failure> {
         Ok(self.folder.read(LEDGER, true, warnings)?.unwrap_or_default())
+    }
+
+    pub(crate) fn note_changes_begun(&self) {
+        // It only informs `status`, so it holds nothing back.
+        let _ = fs::File::create(self.path().join(UNFINISHED));
     }
 
     pub(crate) fn save_ledger(&self, ledger: &Ledger) -> Result<(), Failure> {
@@ -118,8 +154,10 @@ impl Locked {
     /// If the new report can't be written the old one goes, or `status` would pass it off as the latest.
     pub(crate) fn save_report(&self, report: &Report) -> Result<(), Failure> {
         let path = self.path().join(REPORT);
-        record::write(&path, report).or_else(|failure| {
+        let saved = record::write(&path, report).or_else(|failure| {
             fs::remove_file(&path).map_err(|_| failure).and_then(|()| record::write(&path, report))
-        })
+        });
+        let _ = fs::remove_file(self.path().join(UNFINISHED));
+        saved
     }
 }

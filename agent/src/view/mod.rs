@@ -22,7 +22,7 @@ pub(crate) use errors::{diagnostics, diagnostics_json, error_line, failure, warn
 pub(crate) use holdings::Holdings;
 pub(crate) use plan::{Purpose, plan};
 pub(crate) use progress::Progress;
-pub(crate) use report::{pass, status};
+pub(crate) use report::{counts, pass, paused, status, verb};
 
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();

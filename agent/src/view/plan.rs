@@ -40,6 +40,7 @@ pub(crate) fn plan(
             content::show(&mut row, old, new);
         }
         step.notes.iter().for_each(|note| row.note(note));
+        step.doubts.iter().for_each(|doubt| row.detail(YELLOW, doubt));
         row.detail(RED, step.error.as_deref().unwrap_or_default());
         rows.push(row);
     }
@@ -126,6 +127,10 @@ fn summary(plan: &Plan, purpose: Purpose, shown: &[&Step], total: usize) -> Stri
                 fine,
             ]),
         ),
+    };
+    let counts = match count(&|step| !step.doubts.is_empty()) {
+        0 => counts,
+        doubtful => format!("{counts}; {doubtful} may fail"),
     };
     let nothing = match purpose {
         _ if !shown.is_empty() || plan.differs() => "",

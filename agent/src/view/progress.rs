@@ -16,12 +16,13 @@ pub(crate) struct Progress {
     is_terminal: bool,
     /// Made when first needed, so that a pass with nothing to do draws nothing.
     spinner: OnceLock<ProgressBar>,
-    logged: Mutex<(Instant, String)>,
+    /// When the last line was logged, its text, and what is being applied.
+    logged: Mutex<(Instant, String, String)>,
 }
 
 impl Progress {
     pub(crate) fn new() -> Self {
-        let logged = Mutex::new((Instant::now(), String::new()));
+        let logged = Mutex::new((Instant::now(), String::new(), String::new()));
         Self { is_terminal: std::io::stderr().is_terminal(), spinner: OnceLock::new(), logged }
     }
 
@@ -38,12 +39,15 @@ impl Progress {
 
 impl Witness for Progress {
     fn applying(&self, resources: &[&Resource]) {
-        if let ([first, rest @ ..], true) = (resources, self.is_terminal) {
-            let more =
-                if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-            self.spinner().set_prefix(format!("{}{more}:", first.reference));
-            self.spinner().set_message("applying");
+        let [first, rest @ ..] = resources else { return };
+        let more =
+            if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        let subject = format!("{}{more}:", first.reference);
+        if self.is_terminal {
+            self.spinner().set_prefix(subject);
+            return self.spinner().set_message("applying");
         }
+        self.logged.lock().unwrap_or_else(PoisonError::into_inner).2 = subject + " ";
     }
 
     fn progress(&self, text: &str) {
@@ -53,8 +57,8 @@ impl Witness for Progress {
         }
         let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
         if logged.0.elapsed() >= LOG_EVERY && logged.1 != text {
-            super::err(&format!("... {text}\n"));
-            *logged = (Instant::now(), text.into_owned());
+            super::err(&format!("... {}{text}\n", logged.2));
+            (logged.0, logged.1) = (Instant::now(), text.into_owned());
         }
     }
 

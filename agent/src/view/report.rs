@@ -1,5 +1,6 @@
 //! A report as text, for `converge` and `status`.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anstyle::Style;
@@ -8,7 +9,9 @@ use jiff::Timestamp;
 
 use super::table::{self, Row};
 use super::{DIM, GREEN, PLAIN, RED, YELLOW, error_line, paint, tally};
-use crate::report::{Action, Control, Entry, HostState, Mode, Outcome, Owed, Report, State};
+use crate::report::{
+    Action, Control, Entry, HostState, Mode, Outcome, Owed, Paused, Report, State,
+};
 
 pub(crate) fn pass(report: &Report) -> String {
     let (style, verdict) = match report.outcome {
@@ -26,16 +29,21 @@ pub(crate) fn pass(report: &Report) -> String {
         ""
     };
     format!(
-        "{}{}{}{}: {}{reboot}{took}\n",
+        "{}{}{}{}{}: {}{reboot}{took}\n",
         resources(report, false),
         owed(&report.owed),
+        report
+            .paused
+            .iter()
+            .map(|it| format!("the agent is paused {}\n", printable(&paused(it))))
+            .collect::<String>(),
         report.error.as_deref().map(error_line).unwrap_or_default(),
         paint(style.bold(), verdict.word()),
         counts(report),
     )
 }
 
-pub(crate) fn status(report: &Report, all: bool) -> String {
+pub(crate) fn status(report: &Report, all: bool, state: &Path) -> String {
     let style = match report.host_state {
         HostState::Failed => RED,
         HostState::Converged => GREEN,
@@ -67,15 +75,44 @@ pub(crate) fn status(report: &Report, all: bool) -> String {
                 fact("last success", &report.last_success.map_or("never".into(), when));
             }
             fact("manifest", report.manifest.as_deref().unwrap_or_default());
+            fact("revision", report.revision_applied.as_deref().unwrap_or_default());
+            if report.revision_attempted != report.revision_applied {
+                fact("attempted", report.revision_attempted.as_deref().unwrap_or_default());
+            }
+            fact("recent drift", &recent_drift(report));
         }
-        _ => fact("last pass", "none yet"),
+        _ => fact("last pass", &format!("none yet in {}", state.display())),
+    }
+    fact("paused", &report.paused.as_ref().map(paused).unwrap_or_default());
+    if report.source_error != report.error {
+        fact("source", report.source_error.as_deref().unwrap_or_default());
     }
     fact("error", report.error.as_deref().unwrap_or_default());
     let details = resources(report, all) + &owed(&report.owed);
     if details.is_empty() { text } else { format!("{text}\n{}\n", details.trim_end()) }
 }
 
-fn counts(report: &Report) -> String {
+pub(crate) fn paused(pause: &Paused) -> String {
+    format!("until {:.0}: {}", pause.until, pause.reason)
+}
+
+/// A repair leaves the latest report at the next pass, but is still worth knowing of.
+fn recent_drift(report: &Report) -> String {
+    const SHOWN: usize = 5;
+    let since = Timestamp::now().as_second() - 24 * 60 * 60;
+    let drifts = report.resources.iter().filter_map(|it| Some((it.last_drift_at?, &it.reference)));
+    let is_earlier = |at: &Timestamp| report.started_at.is_some_and(|started| *at < started);
+    let mut drifts: Vec<_> =
+        drifts.filter(|(at, _)| at.as_second() > since && is_earlier(at)).collect();
+    drifts.sort_unstable_by(|a, b| b.cmp(a));
+    let more = (drifts.len() > SHOWN)
+        .then(|| format!("and {} more in the last day", drifts.len() - SHOWN));
+    let lines =
+        drifts.iter().take(SHOWN).map(|(at, reference)| format!("{reference} at {}", when(*at)));
+    lines.chain(more).collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn counts(report: &Report) -> String {
     let changed = |it: &&Entry| it.state == State::Converged && it.action.is_change();
     let (counts, changed) = (report.counts, report.resources.iter().filter(changed).count());
     tally(&[
@@ -89,8 +126,9 @@ fn counts(report: &Report) -> String {
 }
 
 fn resources(report: &Report, all: bool) -> String {
-    let notable =
-        |entry: &&Entry| all || entry.state != State::Converged || entry.action.is_change();
+    let notable = |entry: &&Entry| {
+        all || entry.state != State::Converged || entry.action.is_change() || entry.contested
+    };
     let row = |entry: &Entry| {
         let (style, verb) = verb(entry);
         let mut row = Row::new(style, verb, &entry.reference, &entry.target);
@@ -102,9 +140,10 @@ fn resources(report: &Report, all: bool) -> String {
     table::render(&Vec::from_iter(report.resources.iter().filter(notable).map(row)))
 }
 
-fn verb(entry: &Entry) -> (Style, &'static str) {
+pub(crate) fn verb(entry: &Entry) -> (Style, &'static str) {
     match (entry.state, entry.operation, entry.action) {
         (State::Failed, ..) => (RED, entry.state.word()),
+        _ if entry.contested => (YELLOW, "contested"),
         (State::Drifted | State::Blocked, ..) => (YELLOW, entry.state.word()),
         (State::Skipped, ..) | (_, _, Action::None | Action::Skip) => (DIM, entry.state.word()),
         (_, Some(Control::Start), _) => (GREEN, "started"),

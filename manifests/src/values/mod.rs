@@ -14,7 +14,7 @@ pub use digest::Digest;
 pub use mode::Mode;
 pub use path::AbsolutePath;
 pub use reference::{Reference, Target};
-pub(crate) use time::Period;
+pub use time::Period;
 pub use want::{Rule, Value, Want};
 
 use crate::diagnostic::{Diagnostic, Span, quoted};

@@ -9,7 +9,7 @@ const LONGEST: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 
 /// A length of time, such as `30s` or `1h 30m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Period(pub(crate) Duration);
+pub struct Period(pub Duration);
 
 impl FromStr for Period {
     type Err = Invalid;

@@ -37,6 +37,8 @@ pub(crate) enum Shape {
 pub(crate) enum Reading {
     Text,
     Null,
+    /// Null, in a file where that means "use the default".
+    Unset,
     Flag,
     Number,
 }
@@ -57,7 +59,7 @@ impl Node {
     }
 
     pub(crate) fn is_null(&self) -> bool {
-        matches!(self.shape, Shape::Scalar(_, Reading::Null))
+        matches!(self.shape, Shape::Scalar(_, Reading::Null | Reading::Unset))
     }
 
     pub(crate) fn entries(&self) -> &[Entry] {
@@ -79,7 +81,7 @@ impl Node {
     pub(crate) fn items(&self) -> &[Node] {
         match &self.shape {
             Shape::List(items) => items,
-            Shape::Scalar(_, Reading::Null) => &[],
+            _ if self.is_null() => &[],
             _ => std::slice::from_ref(self),
         }
     }
@@ -100,7 +102,7 @@ pub(crate) fn read_source(path: &Path, name: String) -> Result<Arc<Source>, Diag
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| Diagnostic::in_file(&name, format!("can't read this file: {error}")))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(Diagnostic::in_file(&name, "this file is over the limit of 16 MiB a manifest")
+        return Err(Diagnostic::in_file(&name, "this file is over the limit of 16 MiB for YAML")
             .with_help("split it, or move long content to files named by `source`"));
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);

@@ -84,8 +84,9 @@ pub(super) fn syntax_error(span: &Span, text: &str) -> Diagnostic {
     if head.trim().is_empty() && (head.contains('\t') || tail.starts_with('\t')) {
         return error.with_help("YAML is indented with spaces; replace the tabs on this line");
     }
-    if head.contains('\u{a0}') || tail.contains('\u{a0}') {
-        return error.with_help("replace the no-break spaces on this line with ordinary ones");
+    if [span.previous_line(), head, tail].iter().any(|text| text.contains('\u{a0}')) {
+        return error
+            .with_help("replace the no-break spaces on or above this line with ordinary ones");
     }
     if cause.contains("unknown anchor") {
         return error.with_help(

@@ -22,7 +22,7 @@ pub(super) fn job(
         (Operation::Create, None) => {
             let mut options = Vec::from_iter(desired.system.then(|| "--system".to_owned()));
             if let Some(gid) = desired.gid() {
-                job.require_free_id(Table::Groups, gid);
+                job.require_free_id(Table::Groups, gid, change, manifest);
                 options.push(format!("--gid={gid}"));
             }
             job.run("groupadd", options, name);

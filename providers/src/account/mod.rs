@@ -7,13 +7,13 @@ mod user;
 
 use std::process::Command;
 
-use datum_manifests::{Desired, Manifest, Resource, Target};
+use datum_manifests::{Desired, Kind, Manifest, Resource, Target};
 
 use self::local::Local;
 pub(crate) use self::names::{Names, Table};
 use crate::command;
 use crate::failure::{Failure, Obstacle, Until, clear};
-use crate::provider::{Change, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 
 pub(crate) fn provider<'a>(
@@ -64,7 +64,22 @@ impl Job {
         Ok(())
     }
 
-    fn require_free_id(&mut self, table: Table, id: u32) {
+    fn require_free_id(&mut self, table: Table, id: u32, change: &Change<'_>, manifest: &Manifest) {
+        let claims = |other: &&Resource| match (&*other.desired, table) {
+            _ if other.desired.is_absent() => false,
+            (Desired::User(user), Table::Users) => user.uid() == Some(id),
+            (Desired::Group(group), Table::Groups) => group.gid() == Some(id),
+            _ => false,
+        };
+        if let Some(first) = manifest
+            .resources()
+            .iter()
+            .find(claims)
+            .filter(|it| it.target != change.resource.target)
+        {
+            let failure = Failure::new(format!("{} declares the id {id} too", first.reference));
+            return self.refuse(failure.help("give each its own").always());
+        }
         if let Some(holder) = table.name_of(id) {
             self.refuse(
                 Failure::new(format!(
@@ -100,7 +115,14 @@ impl Shadow<'_> {
         clear(job.forecast.obstacles)?;
         crate::require_root("change accounts")?;
         for mut command in job.commands {
-            command::run(&mut command, self.options.action_timeout)?.success()?;
+            let output = command::run(&mut command, self.options.action_timeout)?;
+            // The exit status of usermod and userdel for a user who has processes.
+            let in_use =
+                output.status.code() == Some(8) && change.resource.reference.kind() == Kind::User;
+            output.success().map_err(|failure| match in_use {
+                true => failure.help("stop that user's processes first; its home can't change, nor can it be removed, while they run"),
+                false => failure,
+            })?;
         }
         Ok(job.forecast.notes)
     }
@@ -140,6 +162,10 @@ impl Provider for Shadow<'_> {
             self.carry_out(change)
         };
         changes.iter().map(apply).collect()
+    }
+
+    fn cues(&self, _: &Resource, _: &Target) -> Vec<Cue> {
+        ["/etc/passwd", "/etc/group", "/etc/shadow"].map(|path| Cue::Path(path.into())).into()
     }
 
     /// The shadow tools outlive us and replace their files whole, so nothing is left half done.

@@ -99,7 +99,7 @@ pub(super) fn job(
     options.push("--no-create-home".into());
     options.extend(desired.system.then(|| "--system".into()));
     if let Some(uid) = desired.uid() {
-        job.require_free_id(Table::Users, uid);
+        job.require_free_id(Table::Users, uid, change, manifest);
         options.push(format!("--uid={uid}"));
     }
     if desired.primary_group.is_none() {
@@ -155,10 +155,16 @@ fn require_groups(job: &mut Job, desired: &User, manifest: &Manifest) -> Result<
                 )
             }
         };
-        if !exists {
+        if makers.iter().any(|maker| declared(manifest, maker).is_some_and(Desired::is_absent)) {
+            job.refuse(
+                Failure::new(format!("the group {group} is declared absent"))
+                    .help("change one of the two")
+                    .always(),
+            );
+        } else if !exists {
             job.refuse(
                 Failure::new(format!("there is no group {group}"))
-                    .help("declare a Group for it, and add that to this user's `requires`")
+                    .help("check the name, and require the Group or Package that makes it")
                     .until(Until::AnyChanges(makers), &[]),
             );
         }

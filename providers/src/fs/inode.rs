@@ -105,12 +105,14 @@ impl<'a> Inode<'a> {
         let displaces = self.absent || self.sort != Sort::Folder;
         if let Some(harm) = options.protection.harm_at(real_path, displaces) {
             return Err(Failure::new(format!("{leads}, so this would {harm}"))
-                .help("a manifest may not disable the agent or change what it trusts"));
+                .help("a manifest may not disable the agent or change what it trusts")
+                .because_of("trust-anchor"));
         }
         match self.mode.and_then(|mode| mode.privilege(real_path)) {
             Some(why) if !self.absent && !self.allow_privileged => {
                 Err(Failure::new(format!("{leads}, so its mode {why}"))
-                    .help("if that is intended, add `allowPrivileged: true`"))
+                    .help("if that is intended, add `allowPrivileged: true`")
+                    .because_of("unsafe-mode"))
             }
             _ => Ok(()),
         }

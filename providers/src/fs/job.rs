@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use datum_manifests::{Account, Kind, Manifest, Target};
+use nix::errno::Errno;
+use nix::sys::statvfs::{FsFlags, fstatvfs};
 
 use super::found::{self, Found, Sort};
 use super::inode::Inode;
@@ -86,6 +88,7 @@ impl Planner<'_> {
         };
         let mut job = Job { inode, step, folder, old, metadata, keep: false, notes: Vec::new() };
         obstacles.extend(job.check_old().err());
+        obstacles.extend(job.check_writable().err());
         job.decide_keeping(self.options.largest_kept);
         if obstacles.is_empty() { Ok(job) } else { Err(obstacles) }
     }
@@ -98,7 +101,7 @@ impl Planner<'_> {
         };
         self.names.id(table, account)?.map(Some).ok_or_else(|| {
             Failure::new(format!("there is no {} {account}", table.noun()))
-                .help(format!("declare a {kind} for it, and add that to `requires`"))
+                .help(format!("check the name, and require the {kind} or Package that makes it"))
                 .until(Until::AnyChanges(vec![table.target(&account.to_string())]), field)
         })
     }
@@ -151,12 +154,15 @@ fn folder_help(folder: &Path) -> String {
 impl Job<'_> {
     fn check_old(&self) -> Result<(), Obstacle> {
         let (Some(old), path) = (&self.old, self.inode.path.display()) else { return Ok(()) };
-        let refuse = |message: String, help: &str| Err(Failure::new(message).help(help).always());
+        let refuse = |hazard, message: String, help: &str| {
+            Err(Failure::new(message).help(help).because_of(hazard).always())
+        };
         if old.sort() == Sort::Folder {
             return if self.step == Step::Remove { self.check_empty(old) } else { Ok(()) };
         }
         if self.step == Step::Adjust && old.stat.st_nlink > 1 {
             return refuse(
+                "hard-link",
                 format!("{path} has other hard links, whose owner and mode would change with it"),
                 "find them with `find -samefile`, and replace this one with a copy",
             );
@@ -168,6 +174,7 @@ impl Job<'_> {
         let chown = self.metadata.changes_owner_of(&old.stat);
         if (chown || self.step == Step::Write) && metadata::has_capabilities(&old.file) {
             return refuse(
+                "unsafe-mode",
                 format!(
                     "{path} has file capabilities, which this change would drop or pass to new content"
                 ),
@@ -176,6 +183,7 @@ impl Job<'_> {
         }
         if chown && self.metadata.mode.is_none() && old.stat.st_mode & 0o6000 != 0 {
             return refuse(
+                "unsafe-mode",
                 format!(
                     "{path} is setuid or setgid, which would mean something else with a new owner"
                 ),
@@ -183,6 +191,17 @@ impl Job<'_> {
             );
         }
         Ok(())
+    }
+
+    fn check_writable(&self) -> Result<(), Obstacle> {
+        let mount = match &self.old {
+            Some(old) if self.step == Step::Adjust => fstatvfs(&old.file),
+            _ => fstatvfs(&self.folder.fd),
+        };
+        match mount.is_ok_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY)) {
+            true => Err(self.inode.failed("change", Errno::EROFS).always()),
+            false => Ok(()),
+        }
     }
 
     fn check_empty(&self, old: &Found) -> Result<(), Obstacle> {

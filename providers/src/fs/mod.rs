@@ -10,7 +10,7 @@ mod walk;
 
 use std::io::Read;
 
-use datum_manifests::{Manifest, Resource};
+use datum_manifests::{Account, Manifest, Resource, Target};
 use rayon::prelude::*;
 
 use self::found::{Found, Sort};
@@ -20,7 +20,7 @@ use self::staging::Staging;
 use self::walk::{Parent, Walker};
 use crate::account::Names;
 use crate::failure::Failure;
-use crate::provider::{Change, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 
 pub(crate) fn provider<'a>(
@@ -70,8 +70,8 @@ impl Provider for Filesystem<'_> {
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
         let mut planner = self.planner();
         let forecast = |change| match planner.job(change) {
-            Ok(job) => Forecast { obstacles: Vec::new(), notes: job.notes },
-            Err(obstacles) => Forecast { obstacles, notes: Vec::new() },
+            Ok(job) => Forecast { notes: job.notes, ..Forecast::default() },
+            Err(obstacles) => Forecast { obstacles, ..Forecast::default() },
         };
         changes.iter().map(forecast).collect()
     }
@@ -84,6 +84,19 @@ impl Provider for Filesystem<'_> {
         let removed = Staging::recover(&self.options.state)?;
         Ok((removed > 0)
             .then(|| format!("removed what an interrupted pass had staged ({removed} in all)")))
+    }
+
+    fn cues(&self, resource: &Resource, real: &Target) -> Vec<Cue> {
+        let Ok(inode) = Inode::of(resource) else { return Vec::new() };
+        // A name may come to stand for another id; root's doesn't.
+        let may_move = |account| matches!(account, Some(Account::Name(name)) if name != "root");
+        let paths = [
+            Some(resource.target.name()),
+            (*real != resource.target).then(|| real.name()),
+            may_move(inode.owner.cloned()).then_some("/etc/passwd"),
+            may_move(inode.group.cloned()).then_some("/etc/group"),
+        ];
+        paths.into_iter().flatten().map(|path| Cue::Path(path.into())).collect()
     }
 
     fn content(&self, resource: &Resource, limit: u64) -> Option<Vec<u8>> {

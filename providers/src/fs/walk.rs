@@ -133,7 +133,8 @@ fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
                 "others can write to {}",
                 here.folder.path.display()
             ))
-            .help("`trust.strictPaths` refuses every path through such a folder"));
+            .help("`trust.strictPaths` refuses every path through such a folder")
+            .because_of("untrusted-path"));
         }
         let Some(name) = ahead.pop_front() else { return Ok(Parent::Open(Arc::new(here.folder))) };
         if name == "/" || name == ".." {
@@ -183,4 +184,5 @@ fn untrusted(link: &Path, folder: &Path) -> Failure {
         folder.display()
     ))
     .help("if the link is meant to be there, declare the path that it leads to")
+    .because_of("untrusted-path")
 }

@@ -1,5 +1,7 @@
 //! Runs a batch of jobs side by side, and waits for them to settle together.
 
+use std::time::SystemTime;
+
 use super::job::{Job, Verb};
 use super::settle::{self, Fate};
 use super::systemctl::{Systemctl, Unit};
@@ -9,6 +11,8 @@ use crate::provider::Pass;
 pub(super) struct Batch<'a> {
     pub(super) systemctl: Systemctl,
     pub(super) pass: &'a dyn Pass,
+    /// What a unit logged before this belongs to another story.
+    pub(super) began: SystemTime,
     /// A member that has failed takes no further step.
     pub(super) jobs: Vec<Result<Job, Failure>>,
 }
@@ -17,7 +21,12 @@ impl Batch<'_> {
     pub(super) fn run(&mut self) {
         // Stopping comes first: disabling may take away the alias that others know the unit by.
         self.for_all("stop", |job| job.verb == Some(Verb::Stop));
-        self.for_all("disable", |job| job.enable == Some(false));
+        let is_gone = |job: &Job| job.unit.get("LoadState") == "not-found";
+        self.for_all("disable", |job| job.enable == Some(false) && !is_gone(job));
+        for id in self.select(|job| job.enable == Some(false) && is_gone(job)).1 {
+            // It removes the links of a unit that has no file, and then complains of that.
+            let _ = self.systemctl.run("disable", &[&id]);
+        }
         self.for_all("enable", |job| job.enable == Some(true));
 
         let (_, starting) =
@@ -42,7 +51,7 @@ impl Batch<'_> {
         for (index, id) in reloading.into_iter().zip(ids) {
             self.pass.progress(&format!("reload {id}"));
             if let Err(failure) = self.systemctl.run("reload", &[&id]) {
-                self.jobs[index] = Err(failure.quote(&self.systemctl.journal(&id)));
+                self.jobs[index] = Err(failure.quote(&self.systemctl.journal(&id, self.began)));
             }
         }
         self.settle(&complaints);
@@ -98,7 +107,7 @@ impl Batch<'_> {
                 Ok(Fate::Lasted(_)) => {}
                 Ok(Fate::Ended(unit)) => {
                     self.jobs[*index] =
-                        Err(settle::explain(self.systemctl, &unit, "did not stay up"));
+                        Err(settle::explain(self.systemctl, self.began, &unit, "did not stay up"));
                 }
                 Err(failure) => self.jobs[*index] = Err(failure),
             }
@@ -117,7 +126,7 @@ impl Batch<'_> {
         let untouched = same && now.get("ActiveState") == job.unit.get("ActiveState");
         match (job.verb, complaint) {
             (Some(Verb::Reload), _) if !same || !now.is_active() => {
-                Err(settle::explain(self.systemctl, &now, "did not survive its reload"))
+                Err(settle::explain(self.systemctl, self.began, &now, "did not survive its reload"))
             }
             // Refused before it was tried, or still not done at the deadline.
             (_, Some(complaint))
@@ -125,9 +134,11 @@ impl Batch<'_> {
                     && (untouched || now.get("SubState").starts_with("start"))
                     && now.get("ActiveState") != "failed" =>
             {
-                Err(complaint.quote(&self.systemctl.journal(now.id())))
+                Err(complaint.quote(&self.systemctl.journal(now.id(), self.began)))
             }
-            _ if !now.is_active() => Err(settle::explain(self.systemctl, &now, "did not start")),
+            _ if !now.is_active() => {
+                Err(settle::explain(self.systemctl, self.began, &now, "did not start"))
+            }
             (Some(Verb::Restart), complaint) if untouched => {
                 Err(complaint
                     .unwrap_or_else(|| Failure::new(format!("{} did not restart", now.id()))))

@@ -59,7 +59,6 @@ impl Job {
         }
         let name = change.resource.target.name();
         if enable == Some(false)
-            && runs == Some(true)
             && name != job.unit.id()
             && Path::new("/etc/systemd/system").join(name).is_symlink()
         {

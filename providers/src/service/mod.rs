@@ -1,23 +1,28 @@
 //! systemd units.
 
 mod apply;
+mod events;
 mod job;
 mod observe;
 mod settle;
 mod systemctl;
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use std::time::SystemTime;
 
 use datum_manifests::{Desired, Kind, Manifest, Resource, Service, Target};
 
 use self::apply::Batch;
-use self::job::Job;
+pub use self::events::UnitEvents;
+use self::job::{Job, Verb};
 use self::systemctl::{Systemctl, Unit};
 use crate::failure::{Failure, Obstacle};
-use crate::provider::{Change, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 
+const OWN_UNIT: &str = "datum.service";
 const DAEMON_RELOAD: &str = "daemon-reload";
 
 pub(crate) fn provider<'a>(
@@ -27,7 +32,11 @@ pub(crate) fn provider<'a>(
     if !systemd_runs_here() {
         return Err("systemd is not running here, as in a chroot or an image build".into());
     }
-    Ok(Box::new(Systemd { manifest, systemctl: Systemctl { timeout: options.action_timeout } }))
+    Ok(Box::new(Systemd {
+        manifest,
+        is_agent: options.is_agent,
+        systemctl: Systemctl { timeout: options.action_timeout },
+    }))
 }
 
 /// The test of sd_booted(3). A chroot may share `/run` with its host, but not its root folder.
@@ -37,8 +46,21 @@ pub(crate) fn systemd_runs_here() -> bool {
         && inode("/proc/1/root").is_none_or(|root| Some(root) == inode("/"))
 }
 
+/// Where a link would enable the unit.
+fn enabling_links(unit: &str) -> impl Iterator<Item = PathBuf> {
+    let folders = std::fs::read_dir("/etc/systemd/system")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|it| it.path());
+    let wants =
+        folders.filter(|path| path.extension().is_some_and(|it| it == "wants" || it == "requires"));
+    wants.map(move |folder| folder.join(unit))
+}
+
 struct Systemd<'a> {
     manifest: &'a Manifest,
+    is_agent: bool,
     systemctl: Systemctl,
 }
 
@@ -103,14 +125,37 @@ impl Provider for Systemd<'_> {
         let jobs = self.jobs(changes, units).into_iter();
         let jobs =
             jobs.map(|job| ready.clone().and(job.map_err(|obstacle| obstacle.failure))).collect();
-        let mut batch = Batch { systemctl: self.systemctl, pass, jobs };
+        let mut batch = Batch { systemctl: self.systemctl, pass, jobs, began: SystemTime::now() };
+        // Waiting for our own restart would be waiting for ourselves to stop.
+        let is_own = |job: &Job| {
+            self.is_agent && job.unit.id() == OWN_UNIT && job.verb == Some(Verb::Restart)
+        };
+        let own = batch.jobs.iter().position(|job| job.as_ref().is_ok_and(is_own));
+        if let Some(index) = own {
+            batch.jobs[index] =
+                Err(Failure::new("the agent is restarting, and will verify that when it is back"));
+        }
         batch.run();
+        if let Some(index) = own
+            && let Err(failure) = self.systemctl.queue("restart", OWN_UNIT)
+        {
+            batch.jobs[index] = Err(failure);
+        }
         batch.jobs.into_iter().map(|job| job.map(|_| Vec::new())).collect()
     }
 
     /// A job that was queued goes on without us, and what is owed is the engine's to remember.
     fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
         Ok(None)
+    }
+
+    /// systemd tells of its jobs, but not of a link that someone removes by hand.
+    fn cues(&self, _: &Resource, real: &Target) -> Vec<Cue> {
+        enabling_links(real.name()).map(Cue::Path).chain([Cue::Unit(real.name().into())]).collect()
+    }
+
+    fn busy(&self) -> Option<String> {
+        self.systemctl.is_shutting_down().then(|| "the system is shutting down".into())
     }
 
     fn chore_after(&self, resource: &Resource, target: &Target) -> Option<&'static str> {

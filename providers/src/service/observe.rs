@@ -1,12 +1,17 @@
 //! From what systemd says to the fields of a Service.
 
+use std::time::Duration;
+
 use datum_manifests::{Manifest, Resource, Target, Value};
 
 use super::settle::{self, Fate};
 use super::systemctl::{Systemctl, Unit};
-use super::{declared, service};
+use super::{declared, enabling_links, service};
 use crate::failure::{Failure, listed};
 use crate::provider::{Activity, Observation};
+
+/// A crash within this time may be one of a loop that is slower than `settle`.
+const RECENT: Duration = Duration::from_secs(5 * 60);
 
 pub(super) fn observe(
     systemctl: Systemctl,
@@ -80,9 +85,14 @@ fn describe(
     };
     let mut observation = Observation::present().with("state", Value::text(state));
     observation.activity = activity;
+    observation.in_flux = !unit.get("Job").is_empty();
     observation.identity =
         (unit.id() != resource.target.name()).then(|| Target::Unit(unit.id().into()));
     match file_state {
+        // A link that outlives its unit enables whatever next takes the name.
+        "not-found" if enabling_links(unit.id()).any(|link| link.is_symlink()) => {
+            observation.fields.push(("enabled", Value::Flag(true)));
+        }
         "enabled" => observation.fields.push(("enabled", Value::Flag(true))),
         "disabled" | "enabled-runtime" | "linked" | "linked-runtime" | "masked"
         | "masked-runtime" | "not-found" | "bad" => {
@@ -103,6 +113,11 @@ fn warning(resource: &Resource, unit: &Unit, manifest: &Manifest) -> Option<Stri
         let enable = service(resource).is_ok_and(|service| service.enabled == Some(true));
         return (unit.get("LoadState") == "not-found" && unit.is_down() && !enable)
             .then(|| format!("there is no unit {id}, so it counts as stopped and disabled"));
+    }
+    if !matches!(unit.get("NRestarts"), "" | "0") && unit.is_active() && unit.age() < RECENT {
+        return Some(format!(
+            "{id} has ended and been started again by systemd; see `journalctl -u {id}`"
+        ));
     }
     if unit.get("Type") != "oneshot" {
         return None;

@@ -1,6 +1,6 @@
 //! Waiting to see whether a unit stays up, and saying why it didn't.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::systemctl::{Systemctl, Unit};
 use crate::failure::Failure;
@@ -48,7 +48,7 @@ pub(super) fn watch(
 }
 
 /// systemd's account of a unit that should be running and isn't. `what` follows its name.
-pub(super) fn explain(systemctl: Systemctl, unit: &Unit, what: &str) -> Failure {
+pub(super) fn explain(systemctl: Systemctl, since: SystemTime, unit: &Unit, what: &str) -> Failure {
     let id = unit.id();
     let unmet =
         unit.get("ConditionResult") == "no" && unit.get("ConditionTimestampMonotonic") != "0";
@@ -64,7 +64,7 @@ pub(super) fn explain(systemctl: Systemctl, unit: &Unit, what: &str) -> Failure 
         (result, ..) => format!("result {result}"),
     };
     Failure::new(format!("{id} {what}: {cause}"))
-        .quote(&systemctl.journal(id))
+        .quote(&systemctl.journal(id, since))
         .help(format!("`journalctl -u {id}` has more"))
 }
 

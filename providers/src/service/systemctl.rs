@@ -1,14 +1,14 @@
 //! `systemctl` and `journalctl`, which reach systemd without a D-Bus daemon.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use nix::time::{ClockId, clock_gettime};
 
 use crate::command::{self, Output};
 use crate::failure::Failure;
 
-const PROPERTIES: &str = "--property=Id,LoadState,LoadError,ActiveState,SubState,UnitFileState,Result,\
+const PROPERTIES: &str = "--property=Id,Job,NRestarts,LoadState,LoadError,ActiveState,SubState,UnitFileState,Result,\
     InvocationID,ActiveEnterTimestampMonotonic,Type,RemainAfterExit,CanReload,NeedDaemonReload,\
     ConditionResult,ConditionTimestampMonotonic,TriggeredBy,ConsistsOf,ExecMainCode,ExecMainStatus";
 
@@ -82,6 +82,16 @@ impl Systemctl {
         self.output(&[verb], units)?.success().map(drop)
     }
 
+    /// Queues a job without waiting for it.
+    pub(super) fn queue(self, verb: &str, unit: &str) -> Result<(), Failure> {
+        self.output(&[verb, "--no-block"], &[unit])?.success().map(drop)
+    }
+
+    pub(super) fn is_shutting_down(self) -> bool {
+        self.output(&["is-system-running"], &[])
+            .is_ok_and(|output| output.stdout.trim() == "stopping")
+    }
+
     pub(super) fn show(self, units: &[&str]) -> Vec<Result<Unit, Failure>> {
         self.ask(units, &|units| {
             let text = self.output(&["show", PROPERTIES], units)?;
@@ -128,14 +138,15 @@ impl Systemctl {
     }
 
     /// The last lines that the unit logged, or nothing if they can't be had.
-    pub(super) fn journal(self, unit: &str) -> String {
+    pub(super) fn journal(self, unit: &str, since: SystemTime) -> String {
         let timeout = self.timeout.min(Duration::from_secs(10));
         let journalctl =
             |args: &[&str]| command::run(command::program("journalctl").args(args), timeout);
         // Without this, its last words may still be on their way. They are a help, not a need.
         let _ = journalctl(&["--sync"]);
-        let args =
-            ["--boot", "--lines=10", "--output=cat", "--quiet", "--no-pager", "--unit", unit];
+        let since = since.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let since = format!("--since=@{}.{:06}", since.as_secs(), since.subsec_micros());
+        let args = [&since, "--lines=10", "--output=cat", "--quiet", "--no-pager", "--unit", unit];
         journalctl(&args).map(|output| command::last_lines(&output.stdout)).unwrap_or_default()
     }
 }

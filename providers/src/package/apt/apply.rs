@@ -91,6 +91,8 @@ impl<'a> Session<'a> {
     /// Runs dpkg, or apt with dpkg below it. Gives the end of its output if it fails.
     fn transact(&self, command: &mut Command) -> Result<Option<String>, Failure> {
         let options = self.apt.options;
+        // Our own package's script then leaves the restart to the agent, which has a report to save.
+        command.envs(options.is_agent.then_some(("DATUM_RESTARTS_ITSELF", "1")));
         record::write(&self.apt.marker(), &Marker { format: Format })?;
         let output = match transaction::run(
             command,

@@ -9,7 +9,7 @@ use crate::failure::Failure;
 const FORMAT: &str =
     "--showformat=${Package}\\t${Architecture}\\t${Version}\\t${Status}\\t${Provides}\\n";
 /// `apt-mark showauto` says the same, but only after loading every index.
-const AUTO_MARKS: &str = "/var/lib/apt/extended_states";
+pub(super) const AUTO_MARKS: &str = "/var/lib/apt/extended_states";
 
 /// A package of which dpkg has more than leftover config files.
 #[derive(Debug)]

@@ -16,7 +16,7 @@ use self::index::Index;
 use self::solve::{Request, Solver};
 use super::{package, transaction};
 use crate::failure::{Failure, listed};
-use crate::provider::{Change, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 
 /// `DPkg::Lock::Timeout` covers only the first two.
@@ -65,7 +65,7 @@ impl Apt<'_> {
                         "fails unless a refresh of apt's index mends this: {}",
                         refusal.failure
                     );
-                    forecast.notes.push(doubt);
+                    forecast.doubts.push(doubt);
                 } else {
                     forecast.obstacles.push(refusal.failure.always());
                 }
@@ -152,6 +152,15 @@ impl Provider for Apt<'_> {
 
     fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
         Session::new(self, pass).apply(changes)
+    }
+
+    fn cues(&self, _: &Resource, _: &Target) -> Vec<Cue> {
+        ["/var/lib/dpkg/status", dpkg::AUTO_MARKS].map(|path| Cue::Path(path.into())).into()
+    }
+
+    /// Refreshing the index or downloading changes nothing that we manage.
+    fn busy(&self) -> Option<String> {
+        transaction::lock_holder(&LOCKS[..2])
     }
 
     fn recover(&self, pass: &dyn Pass) -> Result<Option<String>, Failure> {

@@ -1,51 +1,106 @@
-//! The settings that a pass follows, with their defaults.
+//! The settings in force, with their defaults.
 
+mod file;
+mod read;
+mod shown;
+
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use datum_manifests::Protection;
+use datum_manifests::{Digest, Protection};
 use datum_providers::Failure;
 
+pub(crate) use self::file::{HostName, Require};
+pub(crate) use self::read::Overrides;
 use crate::report::Mode;
 use crate::state::backups;
 
-#[derive(Clone, Debug)]
+const SYSTEM_STATE: &str = "/var/lib/datum";
+const MINUTE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Settings {
     pub(crate) config: PathBuf,
     pub(crate) host: Option<String>,
-    pub(crate) source_path: PathBuf,
-    pub(crate) max_source_size: u64,
-    pub(crate) signers: PathBuf,
-    pub(crate) strict_paths: bool,
+    source_path: Option<PathBuf>,
+    pub(crate) git: Git,
+    max_source_size: u64,
+    strict_paths: bool,
     pub(crate) mode: Mode,
+    pub(crate) interval: Duration,
+    splay: Duration,
     pub(crate) timeout: Duration,
     pub(crate) action_timeout: Duration,
-    pub(crate) secrets: PathBuf,
+    pub(crate) watch: bool,
+    secrets: PathBuf,
+    pub(crate) listen: Option<SocketAddr>,
+    pub(crate) textfile: Option<PathBuf>,
     /// Unset, it depends on who runs the program.
-    pub(crate) state: Option<PathBuf>,
+    state: Option<PathBuf>,
 }
 
-const SYSTEM_STATE: &str = "/var/lib/datum";
+/// The keys of `source` and `trust` that concern a Git source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Git {
+    pub(crate) url: Option<String>,
+    pub(crate) branch: String,
+    pub(crate) credential: Option<PathBuf>,
+    pub(crate) fetch_timeout: Duration,
+    pub(crate) max_size: u64,
+    pub(crate) require: Require,
+    pub(crate) signers: PathBuf,
+    pub(crate) tag_pattern: Option<String>,
+    pub(crate) require_descendant: bool,
+}
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
             config: "/etc/datum/agent.yaml".into(),
             host: None,
-            source_path: "/etc/datum/manifests".into(),
+            source_path: None,
+            git: Git {
+                url: None,
+                branch: "main".into(),
+                credential: None,
+                fetch_timeout: 5 * MINUTE,
+                max_size: 1 << 30,
+                require: Require::SignedCommit,
+                signers: "/etc/datum/allowed-signers".into(),
+                tag_pattern: None,
+                require_descendant: true,
+            },
             max_source_size: 1 << 30,
-            signers: "/etc/datum/allowed-signers".into(),
             strict_paths: false,
             mode: Mode::Enforce,
-            timeout: Duration::from_secs(15 * 60),
-            action_timeout: Duration::from_secs(5 * 60),
+            interval: 30 * MINUTE,
+            splay: 30 * MINUTE,
+            timeout: 15 * MINUTE,
+            action_timeout: 5 * MINUTE,
+            watch: true,
             secrets: "/etc/datum/secrets".into(),
+            listen: Some((Ipv4Addr::LOCALHOST, 10056).into()),
+            textfile: None,
             state: None,
         }
     }
 }
 
 impl Settings {
+    pub(crate) fn source_path(&self) -> &Path {
+        self.source_path.as_deref().unwrap_or(Path::new("/etc/datum/manifests"))
+    }
+
+    /// Spreads a fleet's passes over the interval, with each host always at the same point.
+    pub(crate) fn offset(&self) -> Result<Duration, Failure> {
+        let digest = Digest::of(self.host()?.as_bytes()).hex();
+        let hash = u64::from_str_radix(&digest[..16], 16).unwrap_or(0);
+        Ok(Duration::from_secs(
+            hash.checked_rem(self.splay.min(self.interval).as_secs()).unwrap_or(0),
+        ))
+    }
+
     pub(crate) fn host(&self) -> Result<String, Failure> {
         if let Some(host) = &self.host {
             return Ok(host.clone());
@@ -78,7 +133,8 @@ impl Settings {
         let paths = [
             (Some(self.config.clone()), "configuration"),
             (Some(defaults.config), "configuration"),
-            (Some(self.signers.clone()), "list of signers"),
+            (Some(self.git.signers.clone()), "list of signers"),
+            (self.git.credential.clone(), "credential"),
             (Some(self.secrets.clone()), "secrets"),
             (self.state().ok(), "state"),
             (Some(SYSTEM_STATE.into()), "state"),
@@ -111,7 +167,7 @@ impl Settings {
 }
 
 /// With symlinks resolved as far as the path exists.
-fn real_path(path: &Path) -> PathBuf {
+pub(crate) fn real_path(path: &Path) -> PathBuf {
     let resolved =
         |part: &Path| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?));
     path.ancestors().find_map(resolved).unwrap_or_else(|| path.into()).components().collect()

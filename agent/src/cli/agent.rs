@@ -1,0 +1,71 @@
+//! The commands that steer the agent: `pause`, `resume` and `config check`.
+
+use std::time::Duration;
+
+use datum_manifests::{Period, printable};
+use datum_providers::Failure;
+use serde_json::{Value, json};
+
+use super::Context;
+use crate::error::{Error, Exit};
+use crate::report::{self, Paused};
+use crate::state::StateFolder;
+use crate::view::{self, Progress};
+
+pub(super) fn pause(context: &Context, length: Duration, reason: String) -> Result<Exit, Error> {
+    let state = StateFolder::at(context.settings.state()?);
+    let paused = Paused { reason, until: report::now().checked_add(length).map_err(Failure::new)? };
+    state.set_paused(Some(paused.clone()))?;
+    // Whoever pauses is about to edit, and needs to know that nothing is still being repaired.
+    let warnings = match super::pass::lock(&state, &Progress::new(), false) {
+        Err(Error::Locked(holder)) => {
+            vec![format!("a pass that began before the pause is still running: {holder}")]
+        }
+        other => other.map(|_| Vec::new())?,
+    };
+    let result = json!({"format": 1, "paused": paused, "warnings": warnings});
+    context
+        .show(&result, &warnings, || format!("paused {}\n", printable(&view::paused(&paused))))?;
+    Ok(Exit::Done)
+}
+
+pub(super) fn resume(context: &Context) -> Result<Exit, Error> {
+    let state = StateFolder::at(context.settings.state()?);
+    let was_paused = state.paused(false, &mut Vec::new())?.is_some();
+    state.set_paused(None)?;
+    let text = if was_paused { "resumed\n" } else { "the agent was not paused\n" };
+    context.show(&json!({"format": 1, "paused": null}), &[], || text.into())?;
+    Ok(Exit::Done)
+}
+
+pub(super) fn check_config(context: &Context) -> Result<Exit, Error> {
+    let settings = &context.settings;
+    let (resolved, defaults) =
+        (settings.resolved()?, crate::settings::Settings::default().resolved().ok());
+    let offset = settings.offset()?;
+    let file = settings.config.exists().then(|| settings.config.to_string_lossy());
+    let mut result =
+        json!({"format": 1, "error": null, "file": file, "offsetSeconds": offset.as_secs()});
+    for (key, value) in &resolved {
+        *key.split('.').fold(&mut result, |node, part| &mut node[part]) = value.clone();
+    }
+    context.show(&result, &[], || {
+        let mut text = match &file {
+            Some(file) => format!("{} is valid\n\n", printable(file)),
+            None => "there is no settings file, so these are the defaults\n\n".into(),
+        };
+        for setting @ (key, value) in &resolved {
+            let shown = match value {
+                Value::Null => "-".into(),
+                Value::String(text) => printable(text).into_owned(),
+                other => other.to_string(),
+            };
+            let is_default = defaults.as_ref().is_some_and(|all| all.contains(setting));
+            text += format!("{key:<29} {shown:<27} {}", if is_default { "(default)" } else { "" })
+                .trim_end();
+            text.push('\n');
+        }
+        text + &format!("\nthis host's offset into each interval is {}\n", Period(offset))
+    })?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,64 @@
+//! What has happened since the worker last looked. However many events come, it stays this size.
+
+use std::collections::BTreeSet;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+#[derive(Debug, Default)]
+pub(super) struct Mail {
+    pub(super) reload: bool,
+    /// Events were lost, so anything may have changed.
+    pub(super) rescan: Option<&'static str>,
+    /// A folder came or went, so the watches have to be renewed.
+    pub(super) rewatch: bool,
+    pub(super) source_changed: Option<Instant>,
+    /// Positions in the manifest that is being watched.
+    pub(super) touched: BTreeSet<usize>,
+    pub(super) warnings: Vec<String>,
+}
+
+#[derive(Default)]
+struct Slot {
+    mail: Option<Mail>,
+    stopping: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    slot: Mutex<Slot>,
+    arrived: Condvar,
+}
+
+impl Inbox {
+    fn slot(&self) -> MutexGuard<'_, Slot> {
+        self.slot.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Wakes the worker, even if `write` adds nothing.
+    pub(super) fn post(&self, write: impl FnOnce(&mut Mail)) {
+        write(self.slot().mail.get_or_insert_default());
+        self.arrived.notify_all();
+    }
+
+    pub(super) fn stop(&self) {
+        self.slot().stopping = true;
+        self.arrived.notify_all();
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.slot().stopping
+    }
+
+    /// Sleeps until there is mail, the time has come, or it is time to stop.
+    pub(super) fn collect(&self, until: Instant) -> Option<Mail> {
+        let timeout = until.saturating_duration_since(Instant::now());
+        let idle = |slot: &mut Slot| slot.mail.is_none() && !slot.stopping;
+        let waited = self.arrived.wait_timeout_while(self.slot(), timeout, idle);
+        waited.unwrap_or_else(PoisonError::into_inner).0.mail.take()
+    }
+
+    /// Positions mean nothing once the manifest has changed.
+    pub(super) fn forget_touched(&self) {
+        self.slot().mail.iter_mut().for_each(|mail| mail.touched.clear());
+    }
+}

@@ -1,0 +1,240 @@
+//! The latest pass as Prometheus metrics. Nothing here reads the host, or is labelled by resource.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::atomic::AtomicU64;
+
+use datum_providers::Failure;
+use jiff::Timestamp;
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+
+use super::worker::Worker;
+use crate::report::{HostState, Mode, Outcome, Report};
+
+type Labels = Vec<(&'static str, String)>;
+
+/// What is counted over the agent's life.
+#[derive(Default)]
+pub(super) struct Tally {
+    passes: HashMap<&'static str, u64>,
+    refusals: HashMap<&'static str, u64>,
+    consecutive_failures: u64,
+}
+
+impl Tally {
+    pub(super) fn count(&mut self, report: &Report, news: &[usize]) {
+        for hazard in news.iter().filter_map(|&index| report.resources.get(index)?.hazard) {
+            *self.refusals.entry(hazard).or_default() += 1;
+        }
+        let Some(outcome) = report.outcome else { return };
+        *self.passes.entry(outcome.word()).or_default() += 1;
+        self.consecutive_failures =
+            if outcome == Outcome::Failed { self.consecutive_failures + 1 } else { 0 };
+    }
+}
+
+struct Page(Registry);
+
+impl Page {
+    fn gauge(&mut self, name: &str, help: &str, value: f64) {
+        self.0.register(name, help, ConstGauge::new(value));
+    }
+
+    fn gauges(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = (Labels, f64)>) {
+        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        for (labels, value) in series {
+            family.get_or_create(&labels).set(value);
+        }
+        self.0.register(name, help, family);
+    }
+
+    /// Every value of the label is there, so that an alert on one of them has a series to follow.
+    fn one_of(&mut self, name: &str, help: &str, label: &'static str, all: &[&str], current: &str) {
+        self.gauges(
+            name,
+            help,
+            all.iter().map(|&it| (vec![(label, it.into())], f64::from(it == current))),
+        );
+    }
+
+    fn counters(
+        &mut self,
+        name: &str,
+        help: &str,
+        label: &'static str,
+        all: &[&str],
+        counts: &HashMap<&str, u64>,
+    ) {
+        let family = Family::<Labels, Counter>::default();
+        for &value in all {
+            family
+                .get_or_create(&vec![(label, value.into())])
+                .inc_by(counts.get(value).copied().unwrap_or(0));
+        }
+        self.0.register(name, help, family);
+    }
+}
+
+fn seconds(time: Option<Timestamp>) -> f64 {
+    time.map_or(0.0, |time| time.as_millisecond() as f64 / 1000.0)
+}
+
+pub(super) fn render(worker: &Worker) -> String {
+    let mut page = Page(Registry::with_prefix("datum"));
+    let none = Report::before_any_pass(worker.settings.host().unwrap_or_default());
+    let report = worker.report.as_ref().unwrap_or(&none);
+    let labels = vec![
+        ("version", env!("CARGO_PKG_VERSION").into()),
+        ("revision", report.revision_applied.clone().unwrap_or_default()),
+        ("host", report.host.clone()),
+    ];
+    page.gauges("agent_info", "The agent, and the revision that it enforces", [(labels, 1.0)]);
+    passes(&mut page, report, worker);
+    host(&mut page, report, worker);
+    revisions(&mut page, report, worker);
+    let mut text = String::new();
+    // Writing to a string doesn't fail.
+    let _ = prometheus_text::encode(&mut text, &page.0);
+    text
+}
+
+fn passes(page: &mut Page, report: &Report, worker: &Worker) {
+    let outcomes = [Outcome::Converged, Outcome::Changed, Outcome::Drifted, Outcome::Failed]
+        .map(Outcome::word);
+    page.counters(
+        "passes",
+        "Passes since the agent started",
+        "outcome",
+        &outcomes,
+        &worker.tally.passes,
+    );
+    page.gauge(
+        "pass_duration_seconds",
+        "How long the last pass took",
+        report.duration_ms.unwrap_or(0) as f64 / 1000.0,
+    );
+    page.gauge(
+        "pass_last_attempt_timestamp_seconds",
+        "When the last pass ended, or 0",
+        seconds(report.finished_at),
+    );
+    page.gauge(
+        "pass_last_success_timestamp_seconds",
+        "When one last did not fail, or 0",
+        seconds(report.last_success),
+    );
+    page.gauge(
+        "pass_consecutive_failures",
+        "Failed passes in a row",
+        worker.tally.consecutive_failures as f64,
+    );
+    let offset = worker.settings.offset().unwrap_or_default();
+    page.gauge(
+        "schedule_offset_seconds",
+        "This host's offset into each interval",
+        offset.as_secs_f64(),
+    );
+}
+
+fn host(page: &mut Page, report: &Report, worker: &Worker) {
+    use HostState::{AwaitingReboot, Converged, Degraded, Drifted, Failed, Unknown};
+    let states =
+        [Converged, AwaitingReboot, Degraded, Drifted, Failed, Unknown].map(HostState::word);
+    page.one_of(
+        "host_state",
+        "1 for the state that the host is in",
+        "state",
+        &states,
+        report.host_state.word(),
+    );
+    let modes = [Mode::Enforce, Mode::Observe].map(Mode::word);
+    page.one_of("mode", "1 for the configured mode", "mode", &modes, worker.settings.mode.word());
+    page.gauge(
+        "reboot_required",
+        "Whether the host awaits a reboot",
+        report.reboot_required.into(),
+    );
+    page.gauge("paused", "Whether the agent is paused", worker.paused.is_some().into());
+    let counts = report.counts;
+    page.gauge("resources_total", "Declared resources", counts.total as f64);
+    let by_state = [
+        ("converged", counts.converged),
+        ("drifted", counts.drifted),
+        ("failed", counts.failed),
+        ("blocked", counts.blocked),
+        ("skipped", counts.skipped),
+    ];
+    page.gauges(
+        "resources",
+        "Resources by state",
+        by_state.map(|(state, n)| (vec![("state", state.into())], n as f64)),
+    );
+    let contested = report.resources.iter().filter(|entry| entry.contested).count();
+    page.gauge(
+        "resources_contested",
+        "Resources that something else keeps changing",
+        contested as f64,
+    );
+    page.gauge(
+        "restarts_owed",
+        "Restarts and reloads that have yet to happen",
+        report.owed.len() as f64,
+    );
+    let reasons = ["trust-anchor", "hard-link", "untrusted-path", "unsafe-mode"];
+    page.counters(
+        "resources_refused",
+        "Changes refused as unsafe",
+        "reason",
+        &reasons,
+        &worker.tally.refusals,
+    );
+}
+
+fn revisions(page: &mut Page, report: &Report, worker: &Worker) {
+    let applied =
+        worker.source.accepted().filter(|it| Some(&it.id) == report.revision_applied.as_ref());
+    for (name, help, revision, manifest) in [
+        ("revision_attempted", "The newest revision tried", worker.source.attempted(), None),
+        (
+            "revision_applied",
+            "The revision that the last pass enforced",
+            applied,
+            report.manifest.clone(),
+        ),
+        (
+            "last_known_good",
+            "The newest revision that was accepted",
+            worker.source.accepted(),
+            None,
+        ),
+    ] {
+        let Some(revision) = revision else { continue };
+        let labels = [("revision", revision.id.clone())]
+            .into_iter()
+            .chain(manifest.map(|it| ("manifest", it)));
+        page.gauges(&format!("{name}_info"), help, [(labels.collect(), 1.0)]);
+        page.gauge(
+            &format!("{name}_timestamp_seconds"),
+            "That revision's own time",
+            seconds(Some(revision.time)),
+        );
+    }
+}
+
+/// Renamed into place, since a collector may read at any moment.
+pub(super) fn write_textfile(path: &Path, text: &str) -> Result<(), Failure> {
+    let staged = path.with_added_extension("new");
+    // The folder is often the collector's own, so nothing that is already there is trusted.
+    let _ = fs::remove_file(&staged);
+    (fs::OpenOptions::new().write(true).create_new(true).mode(0o644).open(&staged))
+        .and_then(|mut file| file.write_all(text.as_bytes()))
+        .and_then(|()| fs::rename(&staged, path))
+        .map_err(|error| Failure::io(format!("write the metrics to {}", path.display()), error))
+}

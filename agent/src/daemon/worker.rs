@@ -1,0 +1,276 @@
+//! The agent's loop: sleep until something is due, and decide what kind of pass it calls for.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use datum_manifests::Target;
+use datum_providers::{Cue, Providers, Reach};
+use jiff::Timestamp;
+
+use super::agenda::Agenda;
+use super::brakes::Brakes;
+use super::inbox::Mail;
+use super::interests::{Concern, Interests};
+use super::metrics::Tally;
+use super::watch::Watches;
+use super::{Program, Shared, log};
+use crate::error::Exit;
+use crate::report::{Paused, Report, State, Trigger};
+use crate::settings::{Overrides, Settings, real_path};
+use crate::source::Source;
+use crate::state::StateFolder;
+
+/// Only while there is work that someone else's transaction holds up.
+const BUSY_RETRY: Duration = Duration::from_millis(250);
+/// A prompt that someone left open must not stop enforcement for good.
+const FULL_PASS_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) struct Worker {
+    pub(super) shared: Arc<Shared>,
+    overrides: Overrides,
+    pub(super) settings: Settings,
+    pub(super) state: StateFolder,
+    pub(super) source: Source,
+    /// Our own latest report. A manual pass may have saved another.
+    pub(super) report: Option<Report>,
+    pub(super) identities: HashMap<usize, Target>,
+    pub(super) agenda: Agenda,
+    pub(super) brakes: Brakes,
+    pub(super) tally: Tally,
+    pub(super) paused: Option<Paused>,
+    /// Of the agent itself. They stand in every report until their cause has gone.
+    pub(super) troubles: HashMap<&'static str, String>,
+    watches: Watches,
+    busy_since: Option<Instant>,
+}
+
+impl Worker {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        overrides: Overrides,
+        settings: Settings,
+        state: StateFolder,
+    ) -> Self {
+        Self {
+            watches: Watches::new(Arc::clone(&shared.inbox)),
+            shared,
+            overrides,
+            settings,
+            state,
+            source: Source::default(),
+            report: None,
+            identities: HashMap::new(),
+            agenda: Agenda::new(Instant::now()),
+            brakes: Brakes::default(),
+            tally: Tally::default(),
+            paused: None,
+            troubles: HashMap::new(),
+            busy_since: None,
+        }
+    }
+
+    pub(super) fn run(mut self, program: &Program) -> Exit {
+        self.schedule();
+        self.agenda.full = Some(Trigger::Start);
+        self.rewatch();
+        self.publish();
+        loop {
+            let now = Instant::now();
+            let pause_ends =
+                self.paused.as_ref().map(|it| Timestamp::now().duration_until(it.until));
+            let pause_ends =
+                pause_ends.map(|left| now + Duration::try_from(left).unwrap_or_default());
+            let wakes = [pause_ends, self.brakes.next_release(now)].into_iter().flatten();
+            let mail = self.shared.inbox.collect(wakes.fold(self.agenda.next(), Instant::min));
+            if self.shared.inbox.is_stopping() {
+                return Exit::Done;
+            }
+            self.read_mail(mail.unwrap_or_default());
+            self.shared.working(Some(&self.settings));
+            let worked = self.work();
+            self.shared.working(None);
+            if worked && program.was_replaced() && self.busy(&BTreeSet::new()).is_none() {
+                tracing::info!("the program has been replaced; restarting");
+                return Exit::Replaced;
+            }
+        }
+    }
+
+    fn schedule(&mut self) {
+        let offset = self.settings.offset().unwrap_or_default();
+        self.agenda.schedule(Instant::now(), self.settings.interval, offset);
+    }
+
+    fn read_mail(&mut self, mail: Mail) {
+        let now = Instant::now();
+        for warning in mail.warnings {
+            self.trouble("units", Some(warning));
+        }
+        mail.source_changed.inspect(|&at| self.agenda.source_changed(at));
+        for index in mail.touched {
+            // What failed waits out its delay; what is contested is still compared at once.
+            let failed = self.state_of(index) == Some(State::Failed);
+            self.agenda.touch(index, now, self.brakes.waits_until(index, now).filter(|_| failed));
+        }
+        if let Some(why) = mail.rescan {
+            tracing::warn!("{why}; checking everything");
+            self.agenda.full.get_or_insert(Trigger::Drift);
+        }
+        if mail.reload {
+            self.reload();
+        }
+        if mail.rewatch || mail.rescan.is_some() {
+            self.rewatch();
+        }
+        self.follow_pause();
+    }
+
+    pub(super) fn state_of(&self, index: usize) -> Option<State> {
+        Some(self.report.as_ref()?.resources.get(index)?.state)
+    }
+
+    pub(super) fn follow_pause(&mut self) {
+        let mut warnings = Vec::new();
+        let paused = self.state.paused(true, &mut warnings).unwrap_or_else(|failure| {
+            warnings.push(failure.to_string());
+            self.paused.take_if(|it| it.until > Timestamp::now())
+        });
+        self.trouble("pause", warnings.pop());
+        if paused != self.paused {
+            log::pause(paused.as_ref());
+            if paused.is_none() {
+                self.agenda.full.get_or_insert(Trigger::Drift);
+            }
+            self.paused = paused;
+            self.publish();
+        }
+    }
+
+    fn reload(&mut self) {
+        let fault = match self.overrides.read() {
+            Err(errors) => Some(errors.to_string()),
+            Ok(settings) if settings.state().ok().as_deref() != Some(self.state.path()) => {
+                Some("a new `state` folder needs a restart".into())
+            }
+            Ok(settings) => {
+                tracing::info!("reloaded {}", settings.config.display());
+                if std::mem::replace(&mut self.settings, settings) != self.settings {
+                    self.source.reset();
+                    self.schedule();
+                }
+                None
+            }
+        };
+        self.troubles.remove("settings");
+        self.trouble(
+            "settings",
+            fault.map(|fault| format!("the old settings stay in force: {fault}")),
+        );
+        self.agenda.full.get_or_insert(Trigger::Source);
+    }
+
+    /// Notes what is wrong in one respect, or that nothing is. It is logged when it begins.
+    pub(super) fn trouble(&mut self, respect: &'static str, warning: Option<String>) {
+        let old = self.troubles.remove(respect);
+        if let Some(warning) = warning {
+            if old.as_ref() != Some(&warning) {
+                tracing::warn!("{warning}");
+            }
+            self.troubles.insert(respect, warning);
+        }
+    }
+
+    /// Does what is due, and says whether that was anything.
+    fn work(&mut self) -> bool {
+        let now = Instant::now();
+        if self.agenda.pass_ticks(now) {
+            self.agenda.full.get_or_insert(Trigger::Schedule);
+        }
+        let wrong: BTreeSet<_> = self.report.iter().flat_map(not_converged).collect();
+        if self.brakes.release(now, |index| !wrong.contains(&index)) {
+            self.agenda.full.get_or_insert(Trigger::Drift);
+        }
+        let concerned = self.agenda.concerned(now);
+        let is_whole = self.agenda.full.is_some() || self.agenda.source_is_quiet(now) == Some(true);
+        if now < self.agenda.not_before || (!is_whole && concerned.is_empty()) {
+            return false;
+        }
+        if let Some(why) = self.busy(&concerned) {
+            let since = *self.busy_since.get_or_insert_with(|| {
+                tracing::info!("waiting: {why}");
+                now
+            });
+            if !is_whole || now < since + FULL_PASS_PATIENCE {
+                self.agenda.not_before = now + BUSY_RETRY;
+                return false;
+            }
+        }
+        self.busy_since = None;
+        self.pass(concerned, is_whole);
+        true
+    }
+
+    /// A package transaction may touch anything. The rest are asked only if they may have to act.
+    fn busy(&self, concerned: &BTreeSet<usize>) -> Option<String> {
+        let (manifest, options) = (self.source.manifest()?, self.settings.providing().ok()?);
+        let (providers, resources) =
+            (Providers::of_this_host(manifest, &options), manifest.resources());
+        let reached =
+            concerned.iter().filter_map(|&index| resources.get(index)).flat_map(|resource| {
+                resource.triggers.iter().map(|(at, _)| &resources[*at]).chain([resource])
+            });
+        let kinds: BTreeSet<_> = reached.map(|resource| resource.reference.kind()).collect();
+        let is_reached =
+            |name| kinds.iter().any(|&kind| providers.get(kind).is_ok_and(|it| it.name() == name));
+        providers
+            .iter()
+            .filter(|it| it.reach() == Reach::Host || is_reached(it.name()))
+            .find_map(|it| it.busy())
+    }
+
+    pub(super) fn watch_source(&mut self) {
+        let path = self.settings.source_path();
+        let tree = if path.is_file() { path.parent() } else { Some(path) };
+        let tree = tree.filter(|_| self.settings.watch).map(real_path);
+        let fault = self.watches.renew_source(tree.as_deref(), real_path(self.state.path()));
+        self.trouble("source", fault);
+    }
+
+    pub(super) fn rewatch(&mut self) {
+        let mut interests = Interests::default();
+        interests.add(Cue::Path(self.state.pause_path()), Concern::Wake);
+        if self.settings.watch {
+            interests.add(Cue::Path(self.settings.source_path().into()), Concern::Source);
+            if let (Some(manifest), Ok(options)) =
+                (self.source.manifest(), self.settings.providing())
+            {
+                let providers = Providers::of_this_host(manifest, &options);
+                for (index, resource) in manifest.resources().iter().enumerate() {
+                    let real = self.identities.get(&index).unwrap_or(&resource.target);
+                    let cues =
+                        providers.get(resource.reference.kind()).map(|it| it.cues(resource, real));
+                    cues.into_iter()
+                        .flatten()
+                        .for_each(|cue| interests.add(cue, Concern::Resource(index)));
+                }
+            }
+        }
+        let (unseen, fault) = self.watches.renew(interests);
+        self.trouble("watches", fault);
+        for concern in unseen {
+            if let Concern::Resource(index) = concern {
+                self.agenda.touch(index, Instant::now(), None);
+            }
+        }
+    }
+}
+
+fn not_converged(report: &Report) -> impl Iterator<Item = usize> {
+    report
+        .resources
+        .iter()
+        .enumerate()
+        .filter(|(_, entry)| entry.state != State::Converged)
+        .map(|(index, _)| index)
+}

@@ -1,0 +1,140 @@
+//! `agent.yaml` as it is written: every key optional, and each value checked on its own.
+
+use std::net::SocketAddr;
+use std::str::FromStr;
+
+use bytesize::ByteSize;
+use datum_manifests::{AbsolutePath, Period, printable};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::report::Mode;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct File {
+    pub(super) host: Option<Parsed<HostName>>,
+    pub(super) source: Source,
+    pub(super) trust: Trust,
+    pub(super) reconciliation: Reconciliation,
+    pub(super) secrets: Secrets,
+    pub(super) metrics: Metrics,
+    pub(super) state: Option<AbsolutePath>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Source {
+    pub(super) path: Option<AbsolutePath>,
+    pub(super) url: Option<String>,
+    pub(super) package: Option<String>,
+    pub(super) branch: Option<String>,
+    pub(super) credential: Option<AbsolutePath>,
+    pub(super) fetch_timeout: Option<Period>,
+    pub(super) max_repository_size: Option<Parsed<Size>>,
+    pub(super) max_source_size: Option<Parsed<Size>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Trust {
+    pub(super) require: Option<Require>,
+    pub(super) signers: Option<AbsolutePath>,
+    pub(super) tag_pattern: Option<String>,
+    pub(super) require_descendant: Option<bool>,
+    pub(super) strict_paths: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Reconciliation {
+    pub(super) mode: Option<Mode>,
+    pub(super) interval: Option<Period>,
+    pub(super) splay: Option<Period>,
+    pub(super) timeout: Option<Period>,
+    pub(super) action_timeout: Option<Period>,
+    pub(super) watch: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Secrets {
+    #[serde(rename = "provider")]
+    _provider: Option<SecretProvider>,
+    pub(super) path: Option<AbsolutePath>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum SecretProvider {
+    File,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Metrics {
+    pub(super) listen: Option<Parsed<Listen>>,
+    pub(super) textfile: Option<AbsolutePath>,
+}
+
+/// What a Git revision needs to be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Require {
+    SignedCommit,
+    SignedTag,
+    None,
+}
+
+/// A value read through `FromStr`. The second line of its error is the help.
+pub(super) struct Parsed<T>(pub(super) T);
+
+impl<'de, T: FromStr<Err = &'static str>> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(input)?;
+        text.parse()
+            .map(Self)
+            .map_err(|why| serde::de::Error::custom(format!("`{}` {why}", printable(&text))))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct HostName(pub(crate) String);
+
+impl FromStr for HostName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let allowed = |c: char| c.is_alphanumeric() || "._+-".contains(c);
+        if text.starts_with(char::is_alphanumeric) && text.chars().all(allowed) {
+            return Ok(Self(text.into()));
+        }
+        Err("is not a host's name\nstart with a letter or digit, and use only those and . _ + -")
+    }
+}
+
+pub(super) struct Size(pub(super) u64);
+
+impl FromStr for Size {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let size = text.parse().map(|ByteSize(bytes)| bytes).ok().filter(|&bytes| bytes > 0);
+        size.map(Self).ok_or("is not a size\nwrite a number and a unit, such as `512MiB` or `1GiB`")
+    }
+}
+
+pub(super) struct Listen(pub(super) Option<SocketAddr>);
+
+impl FromStr for Listen {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text == "none" {
+            return Ok(Self(None));
+        }
+        let address = text.replacen("localhost:", "127.0.0.1:", 1).parse();
+        address
+            .map(|address| Self(Some(address)))
+            .map_err(|_| "is not an address\nwrite an IP address and a port, such as `127.0.0.1:10056`, or `none`")
+    }
+}

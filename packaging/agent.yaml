@@ -1,0 +1,34 @@
+# Settings of the datum agent. Every key is optional, and the defaults are shown.
+# After an edit: `datum config check`, then `systemctl reload datum`.
+
+# What {{ host }} stands for. The default is the machine's name.
+#host: web1
+
+#source:
+#  # The manifests to enforce.
+#  path: /etc/datum/manifests
+#  maxSourceSize: 1GiB
+
+#trust:
+#  # Refuse every path through a folder that others can write.
+#  strictPaths: false
+
+#reconciliation:
+#  # `observe` reports drift and changes nothing.
+#  mode: enforce
+#  # Time between full passes, and over how much of it hosts are spread.
+#  interval: 30m
+#  splay: 30m
+#  # No action begins later than `timeout` into a pass; one program gets `actionTimeout`.
+#  timeout: 15m
+#  actionTimeout: 5m
+#  # Repair drift as it happens, and not only at each interval.
+#  watch: true
+
+#metrics:
+#  # An address, or `none`.
+#  listen: 127.0.0.1:10056
+#  # Also write them to a file. There is none by default.
+#  textfile: /var/lib/prometheus/node-exporter/datum.prom
+
+#state: /var/lib/datum

@@ -1,5 +1,7 @@
 //! The agent as a process: settings, signals, timeouts and its HTTP port.
 
+use crate::support::{PROGRAM, Run, manifests};
+
 const FILE: &str = "File[f] {path: /srv/f, content: right}";
 const DRIFT_IS_REPAIRED: &str =
     "echo edit >/srv/f; timeout 60 sh -c 'until grep right /srv/f; do sleep .05; done'";
@@ -92,13 +94,22 @@ on_a_host! {
         host.sh("grep edit /srv/f; rm /var/lib/datum/filler; systemctl reload datum");
         host.wait_for("grep right /srv/f");
     }
+}
 
-    fn an_agent_outside_systemd_logs_to_stderr_and_says_when_watches_run_out(host) {
-        host.declare(FILE);
-        host.write("/etc/datum/agent.yaml", "source: {path: /m}\nreconciliation: {interval: 2s}");
-        // The limit of a user namespace is its own.
-        host.sh("unshare -Ur sh -c 'echo 2 >/proc/sys/user/max_inotify_watches; exec datum agent' >/run/log 2>&1 &");
-        host.wait_for("grep 'warning: .*watches have run out' /run/log && grep 'info: File.f. created' /run/log");
-        host.sh(DRIFT_IS_REPAIRED);
-    }
+/// On this machine, in a temporary folder: a test host's `/proc/sys` is read-only.
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn an_agent_outside_systemd_logs_to_stderr_and_says_when_watches_run_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = folder.path().display();
+    let settings = format!("source: {{path: {at}/m.yaml}}\nreconciliation: {{interval: 1s}}\nmetrics: {{listen: none}}\nstate: {at}/state");
+    std::fs::write(folder.path().join(".agent"), settings).unwrap();
+    std::fs::write(folder.path().join("m.yaml"), manifests(&FILE.replace("/srv", &at.to_string()))).unwrap();
+    // The limit that is lowered is that of the new user namespace alone.
+    let script = "echo 1 >/proc/sys/user/max_inotify_watches; \"$0\" agent --config .agent &
+                  for round in 1 2; do rm -f f; timeout 60 sh -c 'until grep -s right f; do sleep .05; done'; done
+                  kill $!; wait $!";
+    let mut unshare = std::process::Command::new("unshare");
+    let run = Run::from(unshare.args(["-Ur", "sh", "-ec", script, PROGRAM]).current_dir(folder.path()).output().unwrap());
+    run.exits(0).says("watches have run out").says("info: File[f] created").says("schedule pass changed");
 }

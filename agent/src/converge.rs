@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use datum_manifests::{Manifest, Target};
-use datum_providers::{Failure, Providers};
+use datum_providers::{Failure, Providers, check_expectation};
 
 use crate::engine::{Focus, Pass, Terms, Witness};
 use crate::report::{self, Mode, Report, State, Trigger};
@@ -37,6 +37,13 @@ pub(crate) struct Done {
 impl Request<'_> {
     pub(crate) fn run(&self, manifest: &Manifest, state: &Locked) -> Result<Done, Failure> {
         let (started, mut report) = (Instant::now(), self.begin(manifest.host().into()));
+        if let Err(failure) = check_expectation(manifest.expectation()) {
+            return Ok(Done {
+                report: self.failed(failure.to_string()),
+                news: Vec::new(),
+                identities: Vec::new(),
+            });
+        }
         let mut options = self.settings.providing()?;
         options.is_agent = self.trigger != Trigger::Manual;
         let providers = Providers::of_this_host(manifest, &options);

@@ -1,6 +1,6 @@
 //! Resources that would fight each other, or the agent.
 
-use std::collections::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use crate::diagnostic::Diagnostic;
 use crate::document::Document;

@@ -96,17 +96,26 @@ pub struct Position<'a> {
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
     message: String,
-    help: Option<String>,
+    help: Option<Box<str>>,
     /// The first mark is the place of the fault; the others explain it.
     marks: Vec<(Span, String)>,
     /// For a fault of a whole file.
     file: Option<Box<str>>,
     warning: bool,
+    /// In a fleet: how many hosts it reaches, and the first of them.
+    reach: Option<Box<(usize, String)>>,
 }
 
 impl Diagnostic {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), help: None, marks: Vec::new(), file: None, warning: false }
+        Self {
+            message: message.into(),
+            help: None,
+            marks: Vec::new(),
+            file: None,
+            warning: false,
+            reach: None,
+        }
     }
 
     pub(crate) fn in_file(file: &str, message: impl Into<String>) -> Self {
@@ -119,7 +128,7 @@ impl Diagnostic {
     }
 
     pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
-        self.help = Some(help.into());
+        self.help = Some(help.into().into());
         self
     }
 
@@ -141,6 +150,50 @@ impl Diagnostic {
             Some((span, _)) => Some(span.position()),
             None => self.file.as_deref().map(|file| Position { file, line: None, column: None }),
         }
+    }
+
+    /// How many of a fleet's hosts it reaches, where all were resolved.
+    pub fn hosts(&self) -> Option<usize> {
+        self.reach.as_ref().map(|reach| reach.0)
+    }
+
+    /// Counts a host that has the same fault, as `own`. The first by name is the one that is told.
+    pub(crate) fn reaches(&mut self, host: &str, own: Self) {
+        let (count, mut first) = self.reach.take().map_or_else(|| (0, host.into()), |reach| *reach);
+        if host < first.as_str() {
+            (*self, first) = (own, host.into());
+        }
+        self.reach = Some(Box::new((count + 1, first)));
+    }
+
+    /// The same for every host that has this fault, though the message may hold the host's name.
+    pub(crate) fn identity(&self, host: &str) -> (usize, String) {
+        let place = self
+            .marks
+            .first()
+            .map_or(0, |(span, _)| span.source.text.as_ptr().addr() + span.start as usize);
+        let is_word = |c: char| c.is_alphanumeric();
+        let mut parts = self.message.split(host);
+        let first = parts.next().unwrap_or_default().to_owned();
+        let join =
+            |all: String, part: &str| match all.ends_with(is_word) || part.starts_with(is_word) {
+                true => all + host + part,
+                false => all + "\0" + part,
+            };
+        (place, parts.fold(first, join))
+    }
+
+    /// Whether its file was at least meant to be a manifest.
+    pub(crate) fn is_in_a_manifest(&self) -> bool {
+        self.marks.first().is_some_and(|(span, _)| {
+            span.source.text.lines().any(|line| line.starts_with("datum:"))
+        })
+    }
+
+    /// Puts them in the order of the files, each once.
+    pub(crate) fn sort_out(all: &mut Vec<Self>) {
+        all.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
+        all.dedup_by(|a, b| a.sort_key() == b.sort_key());
     }
 
     fn sort_key(&self) -> (&str, u32, &str) {
@@ -167,6 +220,15 @@ impl Diagnostic {
                     .line_start(span.position().line.unwrap_or(1))
                     .annotation(kind.span(range).label(label)),
             );
+        }
+        if let Some((count, first)) = self.reach.as_deref() {
+            let hosts = if *count == 1 {
+                format!("1 host: {first}")
+            } else {
+                format!("{count} hosts, such as {first}")
+            };
+            group =
+                group.element(Level::NOTE.message(format!("this reaches {}", printable(&hosts))));
         }
         if let Some(help) = &self.help {
             let lines: Vec<_> = help.lines().map(printable).collect();
@@ -196,8 +258,7 @@ pub struct Diagnostics {
 
 impl Diagnostics {
     pub(crate) fn new(mut all: Vec<Diagnostic>) -> Self {
-        all.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
-        all.dedup_by(|a, b| a.sort_key() == b.sort_key());
+        Diagnostic::sort_out(&mut all);
         let omitted = all.len().saturating_sub(MOST_SHOWN);
         all.truncate(MOST_SHOWN);
         Self { shown: all, omitted }
@@ -205,6 +266,11 @@ impl Diagnostics {
 
     pub fn shown(&self) -> &[Diagnostic] {
         &self.shown
+    }
+
+    /// Whether some document is of a version of the format that we don't know.
+    pub fn has_unknown_version(&self) -> bool {
+        self.shown.iter().any(|it| it.message.starts_with(crate::document::UNKNOWN_VERSION))
     }
 
     /// How many were found, shown or not.

@@ -1,6 +1,6 @@
 //! Finds the YAML files at a path.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
@@ -11,12 +11,25 @@ pub(crate) fn shown(path: &Path) -> String {
     path.strip_prefix(".").unwrap_or(path).display().to_string()
 }
 
+/// Without `.` and `..`; nothing if it climbs out of where it starts.
+pub(crate) fn tidy(path: &Path) -> Option<PathBuf> {
+    let mut tidy = PathBuf::new();
+    for part in path.components().filter(|part| *part != Component::CurDir) {
+        if part != Component::ParentDir {
+            tidy.push(part);
+        } else if !tidy.pop() {
+            return None;
+        }
+    }
+    Some(tidy)
+}
+
 pub(crate) fn is_yaml(path: &Path) -> bool {
     let ending = path.extension().unwrap_or_default();
     ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")
 }
 
-/// Every visible `.yaml` and `.yml` below `folder`, in a fixed order.
+/// Every visible `.yaml` and `.yml` below `folder`, relative to it and in a fixed order.
 pub(crate) fn yaml_files(folder: &Path, errors: &mut Vec<Diagnostic>) -> Vec<PathBuf> {
     let hidden = |path: &Path| {
         path != folder
@@ -27,7 +40,9 @@ pub(crate) fn yaml_files(folder: &Path, errors: &mut Vec<Diagnostic>) -> Vec<Pat
     for entry in walk.filter_entry(|entry| !hidden(entry.path())) {
         match entry {
             Ok(entry) if entry.file_type().is_dir() || !is_yaml(entry.path()) => {}
-            Ok(entry) if entry.file_type().is_file() => files.push(entry.into_path()),
+            Ok(entry) if entry.file_type().is_file() => {
+                files.extend(entry.path().strip_prefix(folder).map(Path::to_owned))
+            }
             Ok(entry) => errors.push(
                 Diagnostic::in_file(&shown(entry.path()), "this is not a regular file")
                     .with_help("move it, or hide it with a leading `.`"),

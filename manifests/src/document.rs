@@ -1,5 +1,8 @@
 //! The envelope: the keys that every resource has, around its `desired`.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use crate::diagnostic::{Diagnostic, Span, quoted, suggest};
 use crate::manifest::Refresh;
 use crate::types::Kind;
@@ -7,6 +10,8 @@ use crate::values::Reference;
 use crate::yaml::{self, Entry, Node, Shape};
 
 const VERSION: &str = "v1alpha1";
+pub(crate) const UNKNOWN_VERSION: &str = "unknown format version";
+pub(crate) const TARGET_FIELDS: [&str; 2] = ["path", "package"];
 const KEYS: [&str; 5] = ["datum", "type", "name", "desired", "requires"];
 /// Keys of the format that this version doesn't have.
 const UNSUPPORTED: [&str; 3] = ["policy", "validate", "onFailure"];
@@ -26,6 +31,8 @@ pub(crate) struct Document {
     pub(crate) desired: Option<Node>,
     /// The keys beside `desired` that belong to the type.
     pub(crate) extras: Vec<Entry>,
+    /// The folder, below the root, that its content paths start from.
+    pub(crate) base: Arc<Path>,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +40,15 @@ pub(crate) struct Edge {
     pub(crate) to: Reference,
     pub(crate) refresh: Option<Refresh>,
     pub(crate) span: Span,
+}
+
+impl Edge {
+    pub(crate) fn key(&self) -> &'static str {
+        EDGES
+            .iter()
+            .find(|(_, refresh)| *refresh == self.refresh)
+            .map_or("requires", |(key, _)| key)
+    }
 }
 
 /// The refusal of something that the format has and this version doesn't.
@@ -62,13 +78,10 @@ impl Document {
             edges: Vec::new(),
             desired: None,
             extras: Vec::new(),
+            base: Path::new("").into(),
         };
         if let Shape::Map(entries) = node.shape {
             entries.into_iter().for_each(|entry| document.take(entry, errors));
-        }
-        if document.desired.is_none() {
-            let help = "the fields of the type go under `desired:`; with none, write `desired: {}`";
-            errors.push(document.span.error("`desired` is missing").with_help(help));
         }
         Some(document)
     }
@@ -103,30 +116,36 @@ impl Document {
 
     /// Where the target is named.
     pub(crate) fn target_span(&self) -> &Span {
-        let field = |key| self.desired.as_ref()?.get(key);
-        field("path").or_else(|| field("package")).map_or(&self.span, |node| &node.span)
+        TARGET_FIELDS
+            .iter()
+            .find_map(|key| self.desired.as_ref()?.get(key))
+            .map_or(&self.span, |node| &node.span)
     }
 }
 
-fn check_version(node: &Node) -> Result<(), Diagnostic> {
+pub(crate) fn check_version(node: &Node) -> Result<(), Diagnostic> {
     let Some(version) = node.get("datum") else {
         let meant = node.get("type").is_some() && node.get("desired").is_some();
         return Err(node.span.error("this YAML document has no `datum` key").with_help(if meant {
             format!("start the document with `datum: {VERSION}`")
         } else {
             "if it is not a manifest, move it out of this folder, hide it (a leading `.`), \
-             or name it as a File's `source`"
+             name it as a File's `source` or, in a fleet, `exclude` it"
                 .into()
         }));
     };
     match yaml::read::<String>(version)? {
         text if text == VERSION => Ok(()),
-        text => Err((version.span.error(format!("unknown format version {}", quoted(&text))))
+        text => Err((version.span.error(format!("{UNKNOWN_VERSION} {}", quoted(&text))))
             .with_help(format!("this version of datum reads `{VERSION}`"))),
     }
 }
 
-fn required(node: &Node, key: &str, errors: &mut Vec<Diagnostic>) -> Option<(String, Span)> {
+pub(crate) fn required(
+    node: &Node,
+    key: &str,
+    errors: &mut Vec<Diagnostic>,
+) -> Option<(String, Span)> {
     let found = match node.get(key) {
         Some(value) => yaml::read(value).map(|text| (text, value.span.clone())),
         None => Err((node.span.error(format!("this document has no `{key}`")))

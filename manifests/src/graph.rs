@@ -1,7 +1,8 @@
 //! Links references, refuses cycles, and puts resources in the order of a pass.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 
 use crate::diagnostic::{Diagnostic, MOST_SHOWN, nearest};
 use crate::document::{Document, Edge};
@@ -10,37 +11,28 @@ use crate::types::Kind;
 /// A cycle is always listed whole, but only this many of its edges are quoted.
 const QUOTED_EDGES: usize = 6;
 
-/// For each document, the documents that its edges lead to.
+/// The edges of one host's documents, by position.
 pub(crate) struct Graph<'a> {
-    documents: &'a [&'a Document],
     pub(crate) links: Vec<Vec<(usize, &'a Edge)>>,
+    pub(crate) dependents: Vec<Vec<usize>>,
 }
 
 impl<'a> Graph<'a> {
     /// Unless `complete`, some documents couldn't be read, and a reference may well lead to those.
     pub(crate) fn link(
-        documents: &'a [&'a Document],
+        documents: &[&'a Document],
         complete: bool,
         errors: &mut Vec<Diagnostic>,
     ) -> Self {
-        let mut index = HashMap::with_capacity(documents.len());
-        for (position, document) in documents.iter().enumerate() {
-            match index.entry(&document.reference) {
-                Entry::Vacant(slot) => drop(slot.insert(position)),
-                Entry::Occupied(first) => errors.push(
-                    (document.span.error(format!("{} is declared twice", document.reference)))
-                        .mark(&documents[*first.get()].span, "first declared here")
-                        .with_help("merge the two documents, or give one another name"),
-                ),
-            }
-        }
+        let index: HashMap<_, _> =
+            documents.iter().enumerate().map(|(at, it)| (&it.reference, at)).collect();
         let mut dangling = Vec::new();
         let mut follow = |edge: &'a Edge| {
             let found = index.get(&edge.to).map(|&position| (position, edge));
             dangling.extend(found.is_none().then_some(edge));
             found
         };
-        let links = (documents.iter())
+        let links: Vec<Vec<_>> = (documents.iter())
             .map(|document| document.edges.iter().filter_map(&mut follow).collect())
             .collect();
         if complete {
@@ -48,7 +40,11 @@ impl<'a> Graph<'a> {
             let among = |count| if count < MOST_SHOWN { documents } else { &[] };
             errors.extend(dangling.iter().enumerate().map(|(n, edge)| undeclared(edge, among(n))));
         }
-        Self { documents, links }
+        let mut dependents = vec![Vec::new(); links.len()];
+        for (position, links) in links.iter().enumerate() {
+            links.iter().for_each(|&(to, _)| dependents[to].push(position));
+        }
+        Self { links, dependents }
     }
 
     /// Batches of one type each, every member of which is ready once the earlier batches are done.
@@ -56,23 +52,19 @@ impl<'a> Graph<'a> {
     /// `last` goes only when nothing else can.
     pub(crate) fn batches(
         &self,
+        documents: &[&Document],
         last: Option<usize>,
         errors: &mut Vec<Diagnostic>,
     ) -> Vec<Vec<usize>> {
         let mut waiting: Vec<usize> = self.links.iter().map(Vec::len).collect();
-        let mut dependents = vec![Vec::new(); self.links.len()];
         let mut ready: BTreeMap<(bool, Kind), Vec<usize>> = BTreeMap::new();
-        let kind =
-            |position: usize| (last == Some(position), self.documents[position].reference.kind);
-        for (position, links) in self.links.iter().enumerate() {
-            links.iter().for_each(|&(to, _)| dependents[to].push(position));
-            if links.is_empty() {
-                ready.entry(kind(position)).or_default().push(position);
-            }
+        let kind = |position: usize| (last == Some(position), documents[position].reference.kind);
+        for position in (0..waiting.len()).filter(|&position| waiting[position] == 0) {
+            ready.entry(kind(position)).or_default().push(position);
         }
         let mut batches = Vec::new();
         while let Some((_, batch)) = ready.pop_first() {
-            for &dependent in batch.iter().flat_map(|&position| &dependents[position]) {
+            for &dependent in batch.iter().flat_map(|&position| &self.dependents[position]) {
                 waiting[dependent] -= 1;
                 if waiting[dependent] == 0 {
                     ready.entry(kind(dependent)).or_default().push(dependent);
@@ -80,12 +72,17 @@ impl<'a> Graph<'a> {
             }
             batches.push(batch);
         }
-        self.refuse_cycles(&waiting, errors);
+        self.refuse_cycles(documents, &waiting, errors);
         batches
     }
 
     /// Whatever still waits has an edge to another that waits, so following those finds a cycle.
-    fn refuse_cycles(&self, waiting: &[usize], errors: &mut Vec<Diagnostic>) {
+    fn refuse_cycles(
+        &self,
+        documents: &[&Document],
+        waiting: &[usize],
+        errors: &mut Vec<Diagnostic>,
+    ) {
         let mut seen = vec![false; waiting.len()];
         for start in (0..waiting.len()).filter(|&position| waiting[position] > 0) {
             let (mut trail, mut at) = (Vec::new(), start);
@@ -98,13 +95,13 @@ impl<'a> Graph<'a> {
                 at = next;
             }
             if let Some(first) = trail.iter().position(|&(position, _)| position == at) {
-                errors.push(self.cycle(&trail[first..]));
+                errors.push(Self::cycle(documents, &trail[first..]));
             }
         }
     }
 
-    fn cycle(&self, steps: &[(usize, &Edge)]) -> Diagnostic {
-        let name = |&(position, _): &(usize, &Edge)| self.documents[position].reference.to_string();
+    fn cycle(documents: &[&Document], steps: &[(usize, &Edge)]) -> Diagnostic {
+        let name = |&(position, _): &(usize, &Edge)| documents[position].reference.to_string();
         let names: Vec<_> = steps.iter().chain(steps.first()).map(name).collect();
         let error = Diagnostic::new(format!("dependency cycle: {}", names.join(" -> ")))
             .with_help("none of these can go first; remove one of the references");
@@ -122,7 +119,8 @@ fn undeclared(edge: &Edge, documents: &[&Document]) -> Diagnostic {
         None => match declared().find(|other| other.name == edge.to.name) {
             Some(other) => format!("did you mean `{other}`?"),
             None => {
-                "declare it, or remove the reference; a reference uses the document's `name`".into()
+                "declare it (in a fleet, in a layer that this host gets), or remove the reference"
+                    .into()
             }
         },
     };

@@ -1,32 +1,46 @@
 //! Text in, one host's checked graph out. Nothing here looks at a host.
 //!
-//! [`load`] finds the documents, gives each its type, links the references and returns a
-//! [`Manifest`] in the order in which it is applied, or every error that it met.
+//! A [`Catalog`] holds the documents at a path. Resolving it for a host merges the layers that
+//! select it, gives each resource its type, links the references and returns a [`Manifest`] in the
+//! order in which it is applied, or every error that was met.
 
 mod advice;
+mod catalog;
 mod conflicts;
 mod content;
 mod diagnostic;
 mod discover;
 mod document;
+mod explain;
+mod files;
+mod fleet;
 mod graph;
+mod library;
 mod load;
 mod manifest;
+mod merge;
 mod protection;
+mod render;
 mod resolve;
 mod settings;
 mod substitute;
+mod survey;
 mod types;
 mod values;
 mod yaml;
 
-pub use content::Content;
+pub use catalog::Catalog;
+pub use content::{Content, Part};
 pub use diagnostic::{Diagnostic, Diagnostics, Position, printable};
-pub use load::{Options, Validation, load, load_with_inputs, validate};
+pub use explain::{Explanation, LayerMatch, Provenance};
+pub use fleet::Expectation;
+pub use load::{Options, load};
 pub use manifest::{Manifest, Refresh, Resource};
 pub use protection::Protection;
+pub use render::Rendered;
 pub use settings::SettingsFile;
+pub use survey::Validation;
 pub use types::{Desired, Directory, File, Group, Kind, Package, Service, Symlink, User};
 pub use values::{
-    AbsolutePath, Account, Digest, Mode, Period, Reference, Rule, Target, Value, Want,
+    AbsolutePath, Account, Digest, Mode, Period, Reference, Rule, SecretName, Target, Value, Want,
 };

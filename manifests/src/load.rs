@@ -1,19 +1,20 @@
-//! The steps from a path to a manifest.
+//! From a catalog to one host's manifest.
 
-use std::collections::{BTreeSet, HashSet};
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use crate::content::Library;
+use crate::catalog::{Catalog, Placed};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::document::Document;
+use crate::fleet::Host;
 use crate::graph::Graph;
 use crate::manifest::{Manifest, Resource};
 use crate::protection::Protection;
-use crate::substitute::Scope;
-use crate::{advice, conflicts, discover, resolve, yaml};
+use crate::substitute::{Lookup, Scope};
+use crate::{conflicts, merge, resolve};
 
 const MAX_RESOURCES: usize = 200_000;
 
@@ -21,168 +22,151 @@ const MAX_RESOURCES: usize = 200_000;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
-    /// What `{{ host }}` stands for.
+    /// Which of a fleet's hosts is meant, and what `{{ host }}` stands for.
     pub host: String,
+    /// If not, `host` is only the machine's name, which a fleet doesn't accept.
+    pub host_is_named: bool,
     /// The largest content file, in bytes.
     pub max_source_size: u64,
     pub protection: Protection,
+    /// What messages call the path, where that is a copy of something that the user knows.
+    pub shown_as: Option<PathBuf>,
 }
 
 impl Options {
     pub fn new(host: impl Into<String>) -> Self {
-        Self { host: host.into(), max_source_size: 1 << 30, protection: Protection::default() }
+        let protection = Protection::default();
+        Self {
+            host: host.into(),
+            host_is_named: true,
+            max_source_size: 1 << 30,
+            protection,
+            shown_as: None,
+        }
     }
 }
 
-/// Manifests that load, and what is doubtful about them.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Validation {
-    pub resources: usize,
-    pub warnings: Diagnostics,
-}
-
-/// Loads the manifests in a file, or below a folder.
+/// Loads one host's manifest from a file, or from the files below a folder.
 pub fn load(path: &Path, options: &Options) -> Result<Manifest, Diagnostics> {
-    load_with(path, options, |manifest, _, _| manifest)
+    Catalog::read(path, options)?.manifest()
 }
 
-/// Also gives the files that were read, relative to the folder. A copy of those loads the same.
-pub fn load_with_inputs(
-    path: &Path,
-    options: &Options,
-) -> Result<(Manifest, BTreeSet<PathBuf>), Diagnostics> {
-    load_with(path, options, |manifest, _, inputs| (manifest, inputs()))
+/// One reference, merged and filled in for a host.
+pub(crate) struct Resolved<'a> {
+    pub(crate) document: Cow<'a, Document>,
+    /// Without its edges.
+    pub(crate) resource: Option<Resource>,
+    pub(crate) errors: Vec<Diagnostic>,
+    /// All that it took from the host. Another host that agrees on these has the same result.
+    pub(crate) lookups: Vec<Lookup>,
 }
 
-/// Checks all that [`load`] does, and looks for what is probably a mistake.
-pub fn validate(path: &Path, options: &Options) -> Result<Validation, Diagnostics> {
-    load_with(path, options, |manifest, documents, _| Validation {
-        resources: manifest.resources().len(),
-        warnings: Diagnostics::new(advice::warnings(manifest.resources(), documents)),
-    })
+/// A host's resources, once they are known to make a sound graph.
+pub(crate) struct Checked<'a> {
+    pub(crate) documents: Vec<&'a Document>,
+    pub(crate) resources: Vec<&'a Resource>,
+    pub(crate) graph: Graph<'a>,
+    batches: Vec<Vec<usize>>,
 }
 
-/// One YAML file, read as if it were a manifest.
-struct Parsed {
-    path: PathBuf,
-    documents: Vec<(Document, bool)>,
-    errors: Vec<Diagnostic>,
-    /// Whether every document in it could at least be named.
-    complete: bool,
-}
-
-fn load_with<T>(
-    path: &Path,
-    options: &Options,
-    finish: impl FnOnce(Manifest, &[&Document], &dyn Fn() -> BTreeSet<PathBuf>) -> T,
-) -> Result<T, Diagnostics> {
-    let unreadable = |error: std::io::Error| {
-        Diagnostic::in_file(
-            &path.display().to_string(),
-            format!("can't read the manifests: {error}"),
-        )
-        .with_help("give the path of a manifest file, or of a folder of them")
-    };
-    let mut errors = Vec::new();
-    let (root, files) = match path.metadata().map_err(unreadable)?.is_dir() {
-        true => (path, discover::yaml_files(path, &mut errors)),
-        false => (path.parent().unwrap_or(path), vec![path.to_owned()]),
-    };
-    let library = Library::new(root, options.max_source_size).map_err(unreadable)?;
-    let scope = Scope { host: &options.host };
-
-    let count = AtomicUsize::new(0);
-    let mut parsed: Vec<_> = files.into_par_iter().map(|file| parse(file, scope, &count)).collect();
-    if count.into_inner() > MAX_RESOURCES {
-        let message = "these manifests are over the limit of 200,000 resources a host";
-        return Err(Diagnostic::in_file(&path.display().to_string(), message)
-            .with_help("ship large trees of files as a package")
-            .into());
+impl Catalog {
+    /// The manifest of the host that the options name. No other host is resolved.
+    pub fn manifest(&self) -> Result<Manifest, Diagnostics> {
+        self.own(|host, checked| checked.arrange(host))
     }
-    drop_content_files(&mut parsed, &library);
-    let complete = errors.is_empty() && parsed.iter().all(|file| file.complete);
-    errors.extend(parsed.iter_mut().flat_map(|file| file.errors.drain(..)));
 
-    let filled: Vec<_> = parsed.iter().flat_map(|file| &file.documents).collect();
-    let (resources, faults): (Vec<_>, Vec<_>) = (filled.par_iter())
-        .map(|(document, filled)| {
-            let mut errors = Vec::new();
-            // A field with a bad placeholder in it would only fail again, less clearly.
-            let desired = filled.then(|| resolve::resolve(document, scope, &library, &mut errors));
-            let resource =
-                desired.flatten().map(|it| Resource::new(document.reference.clone(), it));
-            errors.extend(
-                resource.iter().flat_map(|it| conflicts::harm(document, it, &options.protection)),
-            );
-            (resource, errors)
-        })
-        .unzip();
-    errors.extend(faults.into_iter().flatten());
-
-    let documents: Vec<_> = filled.iter().map(|(document, _)| document).collect();
-    let typed = documents
-        .iter()
-        .zip(&resources)
-        .filter_map(|(it, resource)| Some((*it, resource.as_ref()?)));
-    conflicts::shared_targets(typed, &mut errors);
-    let graph = Graph::link(&documents, complete, &mut errors);
-    let last =
-        resources.iter().position(|it| it.as_ref().is_some_and(Resource::replaces_the_agent));
-    let batches = graph.batches(last, &mut errors);
-    match resources.into_iter().collect::<Option<Vec<_>>>() {
-        Some(resources) if errors.is_empty() => {
-            let (manifest, order) =
-                Manifest::arrange(&options.host, resources, &graph.links, batches);
-            let files = || {
-                parsed.iter().filter_map(|file| Some(file.path.strip_prefix(root).ok()?.to_owned()))
-            };
-            let documents: Vec<_> = order.into_iter().map(|index| documents[index]).collect();
-            Ok(finish(manifest, &documents, &|| files().chain(library.used()).collect()))
-        }
-        _ => Err(Diagnostics::new(errors)),
-    }
-}
-
-fn parse(path: PathBuf, scope: Scope<'_>, count: &AtomicUsize) -> Parsed {
-    let mut errors = Vec::new();
-    let nodes = match count.load(Ordering::Relaxed) > MAX_RESOURCES {
-        true => Vec::new(),
-        false => match yaml::read_source(&path, discover::shown(&path)) {
-            Ok(source) => yaml::parse(&source, &mut errors),
-            Err(error) => {
-                errors.push(error);
-                Vec::new()
-            }
-        },
-    };
-    let (found, clean) = (nodes.len(), errors.is_empty());
-    let mut documents = Vec::with_capacity(found);
-    for node in nodes {
-        let Some(mut document) = Document::read(node, &mut errors) else { continue };
-        let mut faults = Vec::new();
-        document.desired.iter_mut().for_each(|desired| scope.fill_tree(desired, &mut faults));
-        documents.push((document, faults.is_empty()));
-        errors.append(&mut faults);
-    }
-    count.fetch_add(documents.len(), Ordering::Relaxed);
-    Parsed { path, complete: clean && documents.len() == found, documents, errors }
-}
-
-/// A YAML file that another file names as content is not a manifest, whatever it holds.
-fn drop_content_files(parsed: &mut Vec<Parsed>, library: &Library) {
-    let mut content = HashSet::new();
-    for file in parsed.iter() {
-        let named = file.documents.iter().flat_map(|(document, _)| {
-            let fields = document.reference.kind.content_paths().iter();
-            fields.filter_map(|field| document.desired.as_ref()?.get(field)?.text())
+    pub(crate) fn own<T>(
+        &self,
+        finish: impl FnOnce(&Host, Checked<'_>) -> T,
+    ) -> Result<T, Diagnostics> {
+        let result = self.own_host().and_then(|host| {
+            let chosen = self.choose(&self.matching(&host))?;
+            let resolved: Vec<_> = chosen
+                .par_iter()
+                .map(|(_, documents)| Arc::new(self.resolve(documents, &host)))
+                .collect();
+            Ok(finish(&host, self.check(&resolved)?))
         });
-        for path in named.filter(|path| discover::is_yaml(Path::new(path))) {
-            let own = file.path.canonicalize().ok();
-            content.extend(library.locate(path).ok().filter(|path| Some(path) != own.as_ref()));
+        match result {
+            Ok(value) if self.errors.is_empty() => Ok(value),
+            other => Err(Diagnostics::new(
+                [self.errors.clone(), other.err().unwrap_or_default()].concat(),
+            )),
         }
     }
-    if !content.is_empty() {
-        parsed.retain(|file| !file.path.canonicalize().is_ok_and(|path| content.contains(&path)));
+
+    /// For each layer, whether it selects the host.
+    pub(crate) fn matching(&self, host: &Host) -> Vec<bool> {
+        self.layers.iter().map(|layer| layer.matches(&host.labels)).collect()
+    }
+
+    /// The references that those layers declare, each with its position and their documents for it.
+    pub(crate) fn choose(
+        &self,
+        matching: &[bool],
+    ) -> Result<Vec<(usize, Vec<&Placed>)>, Vec<Diagnostic>> {
+        let chosen = self
+            .resources
+            .iter()
+            .map(|all| Vec::from_iter(all.iter().filter(|it| matching[it.layer])));
+        let chosen: Vec<_> =
+            chosen.enumerate().filter(|(_, documents)| !documents.is_empty()).collect();
+        if chosen.len() > MAX_RESOURCES {
+            let message = "these manifests are over the limit of 200,000 resources a host";
+            return Err(vec![
+                Diagnostic::in_file(&self.shown, message)
+                    .with_help("ship large trees of files as a package"),
+            ]);
+        }
+        Ok(chosen)
+    }
+
+    pub(crate) fn resolve<'a>(&self, documents: &[&'a Placed], host: &Host) -> Resolved<'a> {
+        let (scope, mut errors) = (Scope::new(host), Vec::new());
+        let mut document = merge::merge(documents);
+        if documents.len() > 1 {
+            errors = self.conflicts(documents, &document, |variant| {
+                let desired = resolve::resolve(
+                    &mut Cow::Owned(variant),
+                    &scope,
+                    &self.library,
+                    &mut Vec::new(),
+                )?;
+                serde_json::to_vec(&desired).ok()
+            });
+        }
+        let desired = resolve::resolve(&mut document, &scope, &self.library, &mut errors);
+        let resource = desired.map(|desired| Resource::new(document.reference.clone(), desired));
+        errors.extend(
+            resource.iter().flat_map(|it| conflicts::harm(&document, it, &self.options.protection)),
+        );
+        Resolved { document, resource, errors, lookups: scope.into_lookups() }
+    }
+
+    pub(crate) fn check<'a>(
+        &self,
+        resolved: &'a [Arc<Resolved<'_>>],
+    ) -> Result<Checked<'a>, Vec<Diagnostic>> {
+        let mut errors: Vec<_> = resolved.iter().flat_map(|it| it.errors.iter().cloned()).collect();
+        let typed = resolved.iter().filter_map(|it| Some((&*it.document, it.resource.as_ref()?)));
+        conflicts::shared_targets(typed, &mut errors);
+        let documents: Vec<_> = resolved.iter().map(|it| &*it.document).collect();
+        let graph = Graph::link(&documents, self.complete, &mut errors);
+        let last = resolved
+            .iter()
+            .position(|it| it.resource.as_ref().is_some_and(Resource::replaces_the_agent));
+        let batches = graph.batches(&documents, last, &mut errors);
+        match resolved.iter().map(|it| it.resource.as_ref()).collect() {
+            Some(resources) if errors.is_empty() => {
+                Ok(Checked { documents, resources, graph, batches })
+            }
+            _ => Err(errors),
+        }
+    }
+}
+
+impl Checked<'_> {
+    pub(crate) fn arrange(self, host: &Host) -> Manifest {
+        Manifest::arrange(host, &self.resources, &self.graph.links, self.batches)
     }
 }

@@ -1,6 +1,6 @@
 //! The result of loading: one host's resources, in order.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::document::Edge;
+use crate::fleet::{Expectation, Host};
 use crate::protection::AGENT_PACKAGE;
 use crate::types::Desired;
 use crate::values::{Digest, Reference, Target};
@@ -67,14 +68,9 @@ impl Resource {
         pinned && self.target.name().split(':').next() == Some(AGENT_PACKAGE)
     }
 
-    /// Of the values alone. Unset fields are left out, so that a new field changes no digest.
+    /// Of the values alone.
     fn digest(&self, all: &[Self]) -> Digest {
-        let mut desired = serde_json::json!(self.desired);
-        if let Some(variant) = desired.as_object_mut() {
-            for fields in variant.values_mut().filter_map(|fields| fields.as_object_mut()) {
-                fields.retain(|_, value| !value.is_null());
-            }
-        }
+        let desired = self.desired.fields();
         let requires: Vec<_> = self.requires.iter().map(|&at| &all[at].reference).collect();
         let triggers: Vec<_> =
             self.triggers.iter().map(|&(at, how)| (&all[at].reference, how)).collect();
@@ -86,20 +82,20 @@ impl Resource {
 /// One host's resources, checked, in the order in which a pass takes them.
 #[derive(Clone, Debug)]
 pub struct Manifest {
-    host: String,
+    host: Host,
     resources: Vec<Resource>,
     batches: Vec<Range<usize>>,
     digest: Digest,
 }
 
 impl Manifest {
-    /// Puts `resources` in the order of `batches`. Also returns where each came from.
+    /// Puts `resources` in the order of `batches`.
     pub(crate) fn arrange(
-        host: &str,
-        resources: Vec<Resource>,
+        host: &Host,
+        resources: &[&Resource],
         links: &[Vec<(usize, &Edge)>],
         mut batches: Vec<Vec<usize>>,
-    ) -> (Self, Vec<usize>) {
+    ) -> Self {
         let mut ranges = Vec::with_capacity(batches.len());
         let mut order = Vec::with_capacity(resources.len());
         for batch in &mut batches {
@@ -109,9 +105,7 @@ impl Manifest {
         }
         let mut place = vec![0; resources.len()];
         order.iter().enumerate().for_each(|(position, &index)| place[index] = position);
-        let mut unplaced: Vec<_> = resources.into_iter().map(Some).collect();
-        let mut resources: Vec<_> =
-            order.iter().filter_map(|&index| unplaced[index].take()).collect();
+        let mut resources: Vec<_> = order.iter().map(|&index| resources[index].clone()).collect();
 
         for (position, &index) in order.iter().enumerate() {
             let mut strongest = HashMap::new();
@@ -126,12 +120,23 @@ impl Manifest {
             resources[position].requires.sort_unstable();
         }
         let digests: Vec<_> = resources.par_iter().map(|each| each.digest(&resources)).collect();
-        let digest = Digest::of_all(digests);
-        (Self { host: host.into(), resources, batches: ranges, digest }, order)
+        let expected = (host.expect != Expectation::default())
+            .then(|| Digest::of(format!("{}", serde_json::json!(host.expect)).as_bytes()));
+        let digest = Digest::of_all(digests.into_iter().chain(expected));
+        Self { host: host.clone(), resources, batches: ranges, digest }
+    }
+
+    /// With the defaults of the Fleet's `inputs`. Plain manifests have none.
+    pub fn labels(&self) -> &BTreeMap<String, String> {
+        &self.host.labels
+    }
+
+    pub fn expectation(&self) -> &Expectation {
+        &self.host.expect
     }
 
     pub fn host(&self) -> &str {
-        &self.host
+        &self.host.name
     }
 
     pub fn resources(&self) -> &[Resource] {

@@ -1,32 +1,59 @@
 //! From a document to its typed fields, for one host.
 
-use std::sync::Arc;
+use std::borrow::Cow;
 
 use serde::de::DeserializeOwned;
 
-use crate::content::{Content, Library};
-use crate::diagnostic::{Diagnostic, Source, Span};
+use crate::content::Content;
+use crate::diagnostic::{Diagnostic, Span};
 use crate::document::{self, Document};
-use crate::substitute::Scope;
+use crate::library::{Library, Named};
+use crate::substitute::{Scope, has_placeholder};
 use crate::types::{Desired, Spec};
 use crate::values::Invalid;
-use crate::yaml;
+use crate::yaml::{self, Entry, Node, Shape};
 
 /// What a type has to hand while it checks its fields.
 pub(crate) struct Resolver<'a> {
     document: &'a Document,
-    scope: Scope<'a>,
+    scope: &'a Scope<'a>,
     library: &'a Library,
     errors: &'a mut Vec<Diagnostic>,
 }
 
-/// The fields of a document whose placeholders have been filled.
+/// Fills the document's placeholders, and reads its fields.
 pub(crate) fn resolve(
-    document: &Document,
-    scope: Scope<'_>,
+    document: &mut Cow<'_, Document>,
+    scope: &Scope<'_>,
     library: &Library,
     errors: &mut Vec<Diagnostic>,
 ) -> Option<Desired> {
+    let Some(desired) = &document.desired else {
+        let help = "the fields of the type go under `desired:`; with none, write `desired: {}`";
+        errors.push(document.span.error("`desired` is missing").with_help(help));
+        return None;
+    };
+    // The type fills `content` itself, since that may hold secrets.
+    let needs_filling = |entry: &Entry| &*entry.key != "content" && has_placeholder(&entry.value);
+    let mut faults = Vec::new();
+    if desired.entries().iter().any(needs_filling) {
+        let is_absent = desired.get("state").and_then(Node::text) == Some("absent");
+        if let Some(Node { shape: Shape::Map(entries), .. }) = &mut document.to_mut().desired {
+            // An absent resource ignores all but its target, undefined names included.
+            entries.retain(|entry| {
+                !is_absent
+                    || !needs_filling(entry)
+                    || document::TARGET_FIELDS.contains(&&*entry.key)
+            });
+            let unfilled = entries.iter_mut().filter(|entry| needs_filling(entry));
+            unfilled.for_each(|entry| scope.fill_field(&mut entry.value, &mut faults));
+        }
+    }
+    if !faults.is_empty() {
+        // A field with a bad placeholder in it would only fail again, less clearly.
+        errors.append(&mut faults);
+        return None;
+    }
     document.reference.kind.read(&mut Resolver { document, scope, library, errors })
 }
 
@@ -84,20 +111,31 @@ impl<'a> Resolver<'a> {
         false
     }
 
-    pub(crate) fn source(&mut self, path: &str) -> Option<Content> {
-        self.library.source(path).map_err(|invalid| self.reject("source", invalid)).ok()
+    pub(crate) fn text(&mut self, text: &str) -> Content {
+        Content::of(self.scope.fill(text, self.document.span_of("content"), self.errors))
     }
 
-    pub(crate) fn template(&mut self, path: &str) -> Option<Content> {
-        if path.ends_with(".j2") {
+    pub(crate) fn source(&mut self, written: &str) -> Option<Content> {
+        let named = Named { base: &self.document.base, written };
+        self.library.source(named).map_err(|invalid| self.reject("source", invalid)).ok()
+    }
+
+    pub(crate) fn template(&mut self, written: &str) -> Option<Content> {
+        if written.ends_with(".j2") {
             let message = "Jinja templates (*.j2) are not supported by this version of datum";
-            self.refuse("template", message, "if it only uses {{ host }}, give it another ending");
+            self.refuse(
+                "template",
+                message,
+                "if it only uses placeholders, give it another ending",
+            );
             return None;
         }
-        let text =
-            self.library.text(path).map_err(|invalid| self.reject("template", invalid)).ok()?;
-        let source = Arc::new(Source { name: self.library.shown(path), text });
-        let filled = self.scope.fill(&source.text, &Span::new(&source, 0, 0), self.errors);
-        Some(Content::inline(filled.into_owned()))
+        let named = Named { base: &self.document.base, written };
+        let source = self
+            .library
+            .template(named)
+            .map_err(|invalid| self.reject("template", invalid))
+            .ok()?;
+        Some(Content::of(self.scope.fill(&source.text, &Span::new(&source, 0, 0), self.errors)))
     }
 }

@@ -30,6 +30,11 @@ impl SettingsFile {
         yaml::read_fields(&self.0, &[], &mut errors).ok_or_else(|| Diagnostics::new(errors))
     }
 
+    /// An error that shows no line of the file.
+    pub fn error_unquoted(&self, message: &str, help: &str) -> Diagnostic {
+        Diagnostic::in_file(self.0.span.position().file, message).with_help(help)
+    }
+
     /// An error at a dotted key, such as `source.path`, or as near to it as the file goes.
     pub fn error(&self, key: &str, message: &str, help: &str) -> Diagnostic {
         let node = key.split('.').fold(&self.0, |node, part| node.get(part).unwrap_or(node));

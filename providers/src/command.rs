@@ -27,7 +27,7 @@ pub(crate) fn locate(program: &str) -> Option<PathBuf> {
 }
 
 /// A program to run, in a process group of its own and with nothing of our environment.
-pub(crate) fn program(name: &str) -> Command {
+pub fn program(name: &str) -> Command {
     let mut command = Command::new(locate(name).unwrap_or_else(|| name.into()));
     command.env_clear().env("PATH", PATH).env("LC_ALL", "C.UTF-8").env("HOME", "/root");
     command.current_dir("/").stdin(Stdio::null()).process_group(0);
@@ -49,16 +49,16 @@ pub(crate) fn spawn(command: &mut Command) -> Result<Child, Failure> {
 
 /// What a program that ran to its end left.
 #[derive(Debug)]
-pub(crate) struct Output {
+pub struct Output {
     title: String,
-    pub(crate) status: ExitStatus,
-    pub(crate) stdout: String,
-    pub(crate) stderr: String,
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
 }
 
 impl Output {
     /// Standard output, if the program succeeded.
-    pub(crate) fn success(self) -> Result<String, Failure> {
+    pub fn success(self) -> Result<String, Failure> {
         if self.status.success() {
             return Ok(self.stdout);
         }
@@ -78,12 +78,23 @@ pub(crate) fn last_lines(text: &str) -> String {
 
 /// Runs a program to its end, or kills it and its children at the deadline.
 pub(crate) fn run(command: &mut Command, timeout: Duration) -> Result<Output, Failure> {
-    let mut child = spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    run_within(command.stdout(Stdio::piped()), timeout, "reconciliation.actionTimeout", &|| None)
+}
+
+/// The same for a command whose standard output has been set. `setting` names the deadline, and
+/// `veto` is asked every moment for a reason to stop it sooner.
+pub fn run_within(
+    command: &mut Command,
+    timeout: Duration,
+    setting: &str,
+    veto: &dyn Fn() -> Option<String>,
+) -> Result<Output, Failure> {
+    let mut child = spawn(command.stderr(Stdio::piped()))?;
     let title = title(command);
     let mut streams =
         [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)]
             .map(|pipe| Stream { pipe: pipe.map(File::from), bytes: Vec::new() });
-    let watched = watch(&mut child, &mut streams, timeout);
+    let watched = watch(&mut child, &mut streams, timeout, veto);
     let [stdout, stderr] =
         streams.map(|stream| String::from_utf8_lossy(&stream.bytes).into_owned());
     match watched {
@@ -98,7 +109,7 @@ pub(crate) fn run(command: &mut Command, timeout: Duration) -> Result<Output, Fa
                 Failure::new(format!("`{title}` was stopped: {error}")).quote(&last_lines(&stderr));
             Err(match error.kind() {
                 io::ErrorKind::TimedOut => {
-                    failure.help("if it needs longer, raise `reconciliation.actionTimeout`")
+                    failure.help(format!("if it needs longer, raise `{setting}`"))
                 }
                 _ => failure,
             })
@@ -121,6 +132,7 @@ fn watch(
     child: &mut Child,
     streams: &mut [Stream; 2],
     timeout: Duration,
+    veto: &dyn Fn() -> Option<String>,
 ) -> io::Result<ExitStatus> {
     let deadline = Instant::now() + timeout;
     let mut nap = Duration::from_micros(100);
@@ -140,6 +152,8 @@ fn watch(
         } else if Instant::now() >= deadline {
             let why = format!("it did not finish in {}", humantime::format_duration(timeout));
             return Err(io::Error::new(io::ErrorKind::TimedOut, why));
+        } else if let Some(why) = veto() {
+            return Err(io::Error::other(why));
         } else if !open {
             std::thread::sleep(nap);
             nap = (nap * 2).min(Duration::from_millis(20));

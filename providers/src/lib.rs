@@ -4,21 +4,25 @@
 //! comparing, ordering and verifying are the engine's.
 
 mod account;
-mod command;
+pub mod command;
+mod facts;
 mod failure;
 mod fs;
 mod package;
 mod provider;
 pub mod record;
 mod registry;
+mod secret;
 mod service;
 
+pub use facts::check_expectation;
 pub use failure::{Failure, Obstacle, Until};
 pub use provider::{
     Activity, Change, Cue, Displaced, Forecast, Observation, Operation, Outcome, Pass, Provider,
     Reach,
 };
 pub use registry::{Options, Providers};
+pub use secret::Secret;
 pub use service::UnitEvents;
 
 /// Says so plainly, where the program we would run talks of lock files.

@@ -34,7 +34,12 @@ pub trait Provider: Sync {
         None
     }
 
-    /// What the target holds, for a diff, unless it is longer than `limit`.
+    /// Records what later passes must know of this manifest. Even a pass that only observes does so.
+    fn remember(&self) -> Result<Option<String>, Failure> {
+        Ok(None)
+    }
+
+    /// What the target holds, for a diff, unless it is sensitive or longer than `limit`.
     fn content(&self, _resource: &Resource, _limit: u64) -> Option<Vec<u8>> {
         None
     }

@@ -3,7 +3,8 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -87,6 +88,15 @@ pub fn replace(
         let _ = fs::remove_file(&staged);
         Failure::io(format!("write {}", path.display()), error)
     })
+}
+
+/// Moves a corrupt record out of the way, and says where to.
+pub fn set_aside(path: &Path) -> Result<PathBuf, Failure> {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let aside = path.with_extension(format!("corrupt-{}", now.as_millis()));
+    fs::rename(path, &aside)
+        .map_err(|error| Failure::io(format!("move {}", path.display()), error))?;
+    Ok(aside)
 }
 
 pub(crate) fn remove(path: &Path) -> Result<(), Failure> {

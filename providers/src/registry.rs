@@ -22,6 +22,8 @@ pub struct Options {
     /// The largest content that is kept before it is overwritten or removed.
     pub largest_kept: u64,
     pub protection: Protection,
+    /// The folder of secrets.
+    pub secrets: PathBuf,
     /// Whether this is the agent, which has to end a pass before it can be restarted.
     pub is_agent: bool,
 }
@@ -34,6 +36,7 @@ impl Options {
             strict_paths: false,
             largest_kept: 256 << 20,
             protection: Protection::default(),
+            secrets: "/etc/datum/secrets".into(),
             is_agent: false,
         }
     }

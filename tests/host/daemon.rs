@@ -102,14 +102,26 @@ on_a_host! {
 fn an_agent_outside_systemd_logs_to_stderr_and_says_when_watches_run_out() {
     let folder = tempfile::tempdir().unwrap();
     let at = folder.path().display();
-    let settings = format!("source: {{path: {at}/m.yaml}}\nreconciliation: {{interval: 1s}}\nmetrics: {{listen: none}}\nstate: {at}/state");
+    let settings = format!(
+        "source: {{path: {at}/m.yaml}}\nreconciliation: {{interval: 1s}}\nmetrics: {{listen: none}}\nstate: {at}/state"
+    );
     std::fs::write(folder.path().join(".agent"), settings).unwrap();
-    std::fs::write(folder.path().join("m.yaml"), manifests(&FILE.replace("/srv", &at.to_string()))).unwrap();
+    std::fs::write(folder.path().join("m.yaml"), manifests(&FILE.replace("/srv", &at.to_string())))
+        .unwrap();
     // The limit that is lowered is that of the new user namespace alone.
     let script = "echo 1 >/proc/sys/user/max_inotify_watches; \"$0\" agent --config .agent &
                   for round in 1 2; do rm -f f; timeout 60 sh -c 'until grep -s right f; do sleep .05; done'; done
                   kill $!; wait $!";
     let mut unshare = std::process::Command::new("unshare");
-    let run = Run::from(unshare.args(["-Ur", "sh", "-ec", script, PROGRAM]).current_dir(folder.path()).output().unwrap());
-    run.exits(0).says("watches have run out").says("info: File[f] created").says("schedule pass changed");
+    let run = Run::from(
+        unshare
+            .args(["-Ur", "sh", "-ec", script, PROGRAM])
+            .current_dir(folder.path())
+            .output()
+            .unwrap(),
+    );
+    run.exits(0)
+        .says("watches have run out")
+        .says("info: File[f] created")
+        .says("schedule pass changed");
 }

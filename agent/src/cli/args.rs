@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use datum_manifests::Period;
+use datum_manifests::{Period, Reference};
 
 use crate::report::Mode;
 use crate::settings::{HostName, Overrides};
@@ -32,7 +32,7 @@ pub(crate) struct Common {
     config: Option<PathBuf>,
     /// This host's name [default: `host` in the settings, else the machine's name]
     #[arg(long, global = true, value_name = "NAME", value_parser = host_name)]
-    host: Option<String>,
+    pub(crate) host: Option<String>,
     /// The state folder [default: /var/lib/datum for root, else ~/.local/state/datum]
     #[arg(long, global = true, value_name = "DIR")]
     state: Option<PathBuf>,
@@ -75,13 +75,32 @@ pub(crate) enum Command {
     Diff(Manifests),
     /// Show what this host holds for each resource
     Observe(Manifests),
-    /// Check the manifests, without looking at this host
+    /// Check the manifests for every host, or the one that --host names
     Validate {
         #[command(flatten)]
         manifests: Manifests,
         /// Fail on warnings too
         #[arg(long)]
         strict: bool,
+    },
+    /// Show a host's resources as it will get them, and their digest
+    Render(Manifests),
+    /// Show where each field of a resource came from
+    Explain {
+        /// Such as 'File[motd]'
+        #[arg(value_name = "REF")]
+        reference: Reference,
+        #[command(flatten)]
+        manifests: Manifests,
+    },
+    /// Show which hosts differ between two Git revisions
+    Affected(Affected),
+    /// Write a minimal fleet
+    Init(Init),
+    /// Show the revision that this host has accepted
+    Revision {
+        #[command(subcommand)]
+        action: Option<RevisionAction>,
     },
     /// Show the latest pass, and the restarts that are owed
     Status {
@@ -120,6 +139,49 @@ pub(crate) enum Config {
     Check,
 }
 
+#[derive(Debug, Subcommand)]
+pub(crate) enum RevisionAction {
+    /// Accept the next trusted revision even if it doesn't descend from this one
+    Reset,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Affected {
+    /// The manifests, in a Git work tree [default: .]
+    path: Option<PathBuf>,
+    /// The same as PATH
+    #[arg(long, value_name = "PATH", conflicts_with = "path")]
+    repo: Option<PathBuf>,
+    /// The older revision
+    #[arg(long, value_name = "REV")]
+    pub(crate) from: String,
+    /// The newer revision
+    #[arg(long, value_name = "REV", default_value = "HEAD")]
+    pub(crate) to: String,
+    /// List the resources that differ for the host that --host names
+    #[arg(long)]
+    pub(crate) show_resources: bool,
+}
+
+impl Affected {
+    pub(crate) fn path(&self) -> Option<&PathBuf> {
+        self.path.as_ref().or(self.repo.as_ref())
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Init {
+    /// Where to write it
+    #[arg(default_value = ".")]
+    pub(crate) dir: PathBuf,
+    /// The fleet's name
+    #[arg(long, default_value = "fleet", value_parser = host_name)]
+    pub(crate) name: String,
+    /// Add a role, and a resource that it overrides
+    #[arg(long)]
+    pub(crate) with_examples: bool,
+}
+
 #[derive(Debug, Args)]
 pub(crate) struct Manifests {
     /// A manifest file, or a folder of them [default: the configured source]
@@ -127,6 +189,9 @@ pub(crate) struct Manifests {
     /// The same as PATH
     #[arg(long, value_name = "PATH", conflicts_with = "path")]
     repo: Option<PathBuf>,
+    /// Take PATH as it is at this Git revision, with no check of signatures
+    #[arg(long, value_name = "REV")]
+    pub(crate) revision: Option<String>,
 }
 
 impl Manifests {

@@ -1,10 +1,11 @@
 //! The commands that only read: they write nothing to the host and take no lock.
 
-use datum_providers::Providers;
+use datum_providers::{Providers, check_expectation};
 use serde_json::json;
 
 use super::Context;
 use super::args::Manifests;
+use super::origin::Origin;
 use crate::engine::{self, Survey};
 use crate::error::{Error, Exit};
 use crate::state::StateFolder;
@@ -15,7 +16,9 @@ pub(super) fn plan(
     manifests: &Manifests,
     purpose: Purpose,
 ) -> Result<Exit, Error> {
-    let manifest = context.load(manifests)?;
+    let origin = Origin::of(context, manifests)?;
+    let manifest = origin.manifest()?;
+    check_expectation(manifest.expectation())?;
     let options = context.settings.providing()?;
     let providers = Providers::of_this_host(&manifest, &options);
     let mut warnings = Vec::new();
@@ -25,6 +28,7 @@ pub(super) fn plan(
         Purpose::Diff => engine::differences(&manifest, &providers, ledger),
     };
     plan.warnings.extend(warnings);
+    plan.revision.clone_from(&origin.revision);
     context.show(&plan, &plan.warnings, || view::plan(&plan, purpose, &manifest, &providers))?;
     Ok(match (&plan.error, plan.differs()) {
         (Some(_), _) => Exit::Failed,
@@ -34,7 +38,8 @@ pub(super) fn plan(
 }
 
 pub(super) fn observe(context: &Context, manifests: &Manifests) -> Result<Exit, Error> {
-    let manifest = context.load(manifests)?;
+    let origin = Origin::of(context, manifests)?;
+    let manifest = origin.manifest()?;
     let options = context.settings.providing()?;
     let providers = Providers::of_this_host(&manifest, &options);
     let mut survey = Survey::new(manifest.resources(), &providers);
@@ -48,14 +53,16 @@ pub(super) fn validate(
     context: &Context,
     manifests: &Manifests,
     strict: bool,
+    every_host: bool,
 ) -> Result<Exit, Error> {
-    let found = datum_manifests::validate(context.path(manifests), &context.settings.loading()?)?;
+    let found = Origin::of(context, manifests)?.catalog()?.validate(every_host)?;
     let warnings = view::count(found.warnings.total(), "warning");
     let error = (strict && found.warnings.total() > 0)
         .then(|| format!("{warnings}, and --strict allows none"));
     let result = json!({
         "format": 1,
         "error": error,
+        "hosts": found.hosts,
         "resources": found.resources,
         "diagnostics": view::diagnostics_json(&found.warnings, "warning"),
     });
@@ -66,7 +73,7 @@ pub(super) fn validate(
                 view::err(&view::error_line(error));
                 String::new()
             }
-            None => view::valid(found.resources, found.warnings.total()),
+            None => view::valid(found.hosts, found.resources, found.warnings.total()),
         }
     })?;
     Ok(if error.is_some() { Exit::Failed } else { Exit::Done })

@@ -2,16 +2,19 @@
 
 mod agent;
 mod args;
+mod fleet;
 mod help;
+mod init;
 mod inspect;
+mod origin;
 mod pass;
+mod revision;
 
 use clap::Parser;
-use datum_manifests::Manifest;
 use serde::Serialize;
 use serde_json::json;
 
-use self::args::{Cli, Command, Config, Manifests};
+use self::args::{Cli, Command, Config, RevisionAction};
 use crate::error::{Error, Exit};
 use crate::settings::Settings;
 use crate::view;
@@ -23,19 +26,6 @@ struct Context {
 }
 
 impl Context {
-    fn path<'a>(&'a self, manifests: &'a Manifests) -> &'a std::path::Path {
-        manifests.path().map_or(self.settings.source_path(), |path| path)
-    }
-
-    fn load(&self, manifests: &Manifests) -> Result<Manifest, Error> {
-        let path = self.path(manifests);
-        let manifest = datum_manifests::load(path, &self.settings.loading()?)?;
-        if manifest.resources().is_empty() {
-            view::warn(&[format!("{} declares no resources", path.display())]);
-        }
-        Ok(manifest)
-    }
-
     /// Prints a result in the form that was asked for.
     fn show(
         &self,
@@ -74,8 +64,16 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         Command::Diff(manifests) => inspect::plan(&context()?, &manifests, view::Purpose::Diff),
         Command::Observe(manifests) => inspect::observe(&context()?, &manifests),
         Command::Validate { manifests, strict } => {
-            inspect::validate(&context()?, &manifests, strict)
+            inspect::validate(&context()?, &manifests, strict, common.host.is_none())
         }
+        Command::Render(manifests) => fleet::render(&context()?, &manifests),
+        Command::Explain { reference, manifests } => {
+            fleet::explain(&context()?, &reference, &manifests)
+        }
+        Command::Affected(args) => fleet::affected(&context()?, &args, common.host.as_deref()),
+        Command::Init(args) => init::init(&context()?, &args),
+        Command::Revision { action: None } => revision::show(&context()?),
+        Command::Revision { action: Some(RevisionAction::Reset) } => revision::reset(&context()?),
         Command::Agent => crate::daemon::run(common.overrides()),
         Command::Pause { length, reason } => agent::pause(&context()?, length.0, reason),
         Command::Resume => agent::resume(&context()?),

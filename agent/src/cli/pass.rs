@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
+use datum_providers::Failure;
+
 use super::Context;
 use super::args::Converge;
+use super::origin::Origin;
 use crate::converge::{self, Request};
 use crate::engine::Witness;
 use crate::error::{Error, Exit};
 use crate::report::{self, HostState, Mode, Report, State, Trigger};
-use crate::source::Source;
+use crate::source::{Source, git};
 use crate::state::{Locked, StateFolder};
 use crate::view::{self, Progress};
 
@@ -26,17 +29,23 @@ pub(super) fn lock(state: &StateFolder, progress: &Progress, wait: bool) -> Resu
 
 pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error> {
     let settings = &context.settings;
-    let given = args.manifests.path().map(|_| context.load(&args.manifests)).transpose()?;
-    let progress = Progress::new();
-    let state = lock(&StateFolder::at(settings.state()?), &progress, args.wait)?;
+    if args.manifests.revision.is_some() && args.manifests.path().is_none() {
+        let help = "give the PATH of a checkout; the configured source is taken only at a revision that it trusts";
+        return Err(Failure::new("`--revision` needs a PATH").help(help).into());
+    }
+    let origin = args.manifests.path().map(|_| Origin::of(context, &args.manifests)).transpose()?;
+    let given = origin.as_ref().map(Origin::manifest).transpose()?;
+    let (progress, folder) = (Progress::new(), StateFolder::at(settings.state()?));
+    let fetched = settings.git.url.as_ref().filter(|_| given.is_none()).map(|url| {
+        progress.progress(&format!("fetching {url}"));
+        git::fetch(url, &settings.git, &folder, &|| false)
+    });
+    let state = lock(&folder, &progress, args.wait)?;
     let mut warnings = Vec::new();
     let mut source = Source::default();
     if given.is_none() {
-        source.refresh(settings, &state, &mut warnings);
+        source.refresh(settings, &state, fetched, &mut warnings);
     }
-    let Some(manifest) = given.as_ref().or(source.manifest()) else {
-        return Err(source.into_error(settings));
-    };
     let previous = state.report(&mut warnings)?;
     let request = Request {
         settings,
@@ -49,7 +58,16 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
         focus: None,
         held: &BTreeSet::new(),
     };
+    let Some(manifest) = given.as_ref().or(source.manifest()) else {
+        if let Some(refusal) = source.refusal() {
+            converge::save(&state, &mut request.failed(refusal.to_string()));
+        }
+        return Err(source.into_error(settings));
+    };
     let mut report = request.run(manifest, &state)?.report;
+    if let Some(origin) = &origin {
+        report.revision_applied.clone_from(&origin.revision);
+    }
     report.paused = state.folder().paused(true, &mut warnings)?;
     report.warnings.extend(warnings);
     converge::save(&state, &mut report);

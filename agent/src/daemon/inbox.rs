@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use crate::source::git::Offer;
+
 #[derive(Debug, Default)]
 pub(super) struct Mail {
     pub(super) reload: bool,
@@ -14,6 +16,7 @@ pub(super) struct Mail {
     pub(super) source_changed: Option<Instant>,
     /// Positions in the manifest that is being watched.
     pub(super) touched: BTreeSet<usize>,
+    pub(super) fetched: Option<Offer>,
     pub(super) warnings: Vec<String>,
 }
 

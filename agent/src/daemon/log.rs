@@ -106,17 +106,18 @@ pub(super) fn pass(report: &Report, news: &[usize], told: &HashSet<&String>) {
     }
     let (Some(outcome), Some(trigger)) = (report.outcome, report.trigger) else { return };
     at_level!(
-        if outcome == Outcome::Failed { Level::ERROR } else { Level::INFO },
-        datum_pass = id,
-        datum_outcome = %outcome.word(),
-        datum_trigger = %trigger.word(),
-        "{} pass {}: {} ({} ms){}",
-        trigger.word(),
-        outcome.word(),
-        view::counts(report),
-        report.duration_ms.unwrap_or(0),
-        report.error.as_ref().map(|error| format!("; {error}")).unwrap_or_default(),
-    );
+            if outcome == Outcome::Failed { Level::ERROR } else { Level::INFO },
+            datum_pass = id,
+            datum_outcome = %outcome.word(),
+            datum_trigger = %trigger.word(),
+            "{} pass {}: {} ({} ms){}{}",
+            trigger.word(),
+            outcome.word(),
+            view::counts(report),
+            report.duration_ms.unwrap_or(0),
+    report.revision_applied.as_ref().map(|id| format!(" at revision {id:.12}")).unwrap_or_default(),
+            report.error.as_ref().map(|error| format!("; {error}")).unwrap_or_default(),
+        );
 }
 
 pub(super) fn contested(entry: &Entry) {
@@ -130,8 +131,12 @@ pub(super) fn contested(entry: &Entry) {
 
 pub(super) fn refusal(refusal: &Refusal, kept: Option<&Revision>) {
     match kept {
-        Some(kept) => tracing::error!("keeping to revision {}: {refusal}", kept.id),
-        None => tracing::error!("there is nothing to enforce: {refusal}"),
+        Some(kept) => {
+            tracing::error!(datum_reason = %refusal.reason.word(), "keeping to revision {:.12}: {refusal}", kept.id)
+        }
+        None => {
+            tracing::error!(datum_reason = %refusal.reason.word(), "there is nothing to enforce: {refusal}")
+        }
     }
 }
 

@@ -17,6 +17,8 @@ use prometheus_client::registry::Registry;
 
 use super::worker::Worker;
 use crate::report::{HostState, Mode, Outcome, Report};
+use crate::settings::Require;
+use crate::source::{Reason, Refusal};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -25,10 +27,15 @@ type Labels = Vec<(&'static str, String)>;
 pub(super) struct Tally {
     passes: HashMap<&'static str, u64>,
     refusals: HashMap<&'static str, u64>,
+    refused_revisions: HashMap<&'static str, u64>,
     consecutive_failures: u64,
 }
 
 impl Tally {
+    pub(super) fn count_refusal(&mut self, refusal: &Refusal) {
+        *self.refused_revisions.entry(refusal.reason.word()).or_default() += 1;
+    }
+
     pub(super) fn count(&mut self, report: &Report, news: &[usize]) {
         for hazard in news.iter().filter_map(|&index| report.resources.get(index)?.hazard) {
             *self.refusals.entry(hazard).or_default() += 1;
@@ -99,6 +106,7 @@ pub(super) fn render(worker: &Worker) -> String {
     passes(&mut page, report, worker);
     host(&mut page, report, worker);
     revisions(&mut page, report, worker);
+    trust(&mut page, worker);
     let mut text = String::new();
     // Writing to a string doesn't fail.
     let _ = prometheus_text::encode(&mut text, &page.0);
@@ -226,6 +234,48 @@ fn revisions(page: &mut Page, report: &Report, worker: &Worker) {
             seconds(Some(revision.time)),
         );
     }
+}
+
+fn trust(page: &mut Page, worker: &Worker) {
+    let (source, git) = (&worker.source, &worker.settings.git);
+    // The last two are faults of reaching a revision, not of the revision.
+    let help = "Revisions refused since the agent started";
+    page.counters(
+        "revisions_refused",
+        help,
+        "reason",
+        &Reason::WORDS[..6],
+        &worker.tally.refused_revisions,
+    );
+    let reason = source.refusal().map_or("", |refusal| refusal.reason.word());
+    page.one_of(
+        "source_error",
+        "1 for why the newest revision is not in force",
+        "reason",
+        &Reason::WORDS,
+        reason,
+    );
+    if git.url.is_none() {
+        return;
+    }
+    let modes = ["signed-commit", "signed-tag", "none"];
+    let mode = match git.require {
+        Require::SignedCommit => modes[0],
+        Require::SignedTag => modes[1],
+        Require::None => modes[2],
+    };
+    page.one_of("trust_require", "1 for what a revision needs to be trusted", "mode", &modes, mode);
+    let signer = source.accepted().and_then(|revision| revision.signer.clone());
+    page.gauges(
+        "trust_signer_info",
+        "The key that signed the accepted revision",
+        signer.map(|key| (vec![("keyid", key)], 1.0)),
+    );
+    page.gauge(
+        "trust_baseline_present",
+        "Whether there is a revision to descend from",
+        source.has_baseline().into(),
+    );
 }
 
 /// Renamed into place, since a collector may read at any moment.

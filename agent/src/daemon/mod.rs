@@ -3,6 +3,7 @@
 
 mod agenda;
 mod brakes;
+mod fetcher;
 mod http;
 mod inbox;
 mod interests;

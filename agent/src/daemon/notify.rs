@@ -22,7 +22,7 @@ pub(super) fn say(text: &str) {
 pub(super) fn status(report: Option<&Report>, paused: Option<&Paused>, settings: &Settings) {
     let mut parts = vec![match report {
         Some(report) => format!("{}: {}", report.host_state.word(), view::counts(report)),
-        None => format!("idle: waiting for manifests in {}", settings.source_path().display()),
+        None => format!("idle: waiting for manifests in {}", settings.source_name()),
     }];
     let contested =
         report.iter().flat_map(|it| &it.resources).filter(|entry| entry.contested).count();

@@ -52,12 +52,18 @@ impl Worker {
         let fault = |worker: &Self| worker.source.refusal().map(ToString::to_string);
         let (old_digest, old_fault, old_revision) =
             (digest(self), fault(self), self.source.accepted().cloned());
-        if is_whole && self.agenda.source_is_quiet(Instant::now()) != Some(false) {
+        let (had_baseline, fetched) = (self.source.has_baseline(), self.fetcher.offer.take());
+        if fetched.is_some()
+            || (is_whole && self.agenda.source_is_quiet(Instant::now()) != Some(false))
+        {
             self.agenda.source_read();
             self.watch_source();
-            self.source.refresh(&self.settings, state, warnings);
+            self.source.refresh(&self.settings, state, fetched, warnings);
         } else {
             self.source.resume(&self.settings, state, warnings);
+        }
+        if had_baseline && !self.source.has_baseline() {
+            self.fetch();
         }
         let is_other = digest(self) != old_digest;
         if is_other {
@@ -70,6 +76,7 @@ impl Worker {
         }
         if let Some(refusal) = self.source.refusal().filter(|_| fault(self) != old_fault) {
             log::refusal(refusal, self.source.accepted());
+            self.tally.count_refusal(refusal);
         }
         is_other || fault(self) != old_fault || self.source.accepted() != old_revision.as_ref()
     }

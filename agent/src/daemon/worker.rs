@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use super::agenda::Agenda;
 use super::brakes::Brakes;
+use super::fetcher::Fetcher;
 use super::inbox::Mail;
 use super::interests::{Concern, Interests};
 use super::metrics::Tally;
@@ -18,7 +19,7 @@ use super::{Program, Shared, log};
 use crate::error::Exit;
 use crate::report::{Paused, Report, State, Trigger};
 use crate::settings::{Overrides, Settings, real_path};
-use crate::source::Source;
+use crate::source::{Snapshot, Source};
 use crate::state::StateFolder;
 
 /// Only while there is work that someone else's transaction holds up.
@@ -37,6 +38,7 @@ pub(super) struct Worker {
     pub(super) identities: HashMap<usize, Target>,
     pub(super) agenda: Agenda,
     pub(super) brakes: Brakes,
+    pub(super) fetcher: Fetcher,
     pub(super) tally: Tally,
     pub(super) paused: Option<Paused>,
     /// Of the agent itself. They stand in every report until their cause has gone.
@@ -63,6 +65,7 @@ impl Worker {
             identities: HashMap::new(),
             agenda: Agenda::new(Instant::now()),
             brakes: Brakes::default(),
+            fetcher: Fetcher::default(),
             tally: Tally::default(),
             paused: None,
             troubles: HashMap::new(),
@@ -73,6 +76,7 @@ impl Worker {
     pub(super) fn run(mut self, program: &Program) -> Exit {
         self.schedule();
         self.agenda.full = Some(Trigger::Start);
+        self.fetch();
         self.rewatch();
         self.publish();
         loop {
@@ -81,7 +85,8 @@ impl Worker {
                 self.paused.as_ref().map(|it| Timestamp::now().duration_until(it.until));
             let pause_ends =
                 pause_ends.map(|left| now + Duration::try_from(left).unwrap_or_default());
-            let wakes = [pause_ends, self.brakes.next_release(now)].into_iter().flatten();
+            let offered = self.fetcher.offer.as_ref().map(|_| self.agenda.not_before);
+            let wakes = [offered, pause_ends, self.brakes.next_release(now)].into_iter().flatten();
             let mail = self.shared.inbox.collect(wakes.fold(self.agenda.next(), Instant::min));
             if self.shared.inbox.is_stopping() {
                 return Exit::Done;
@@ -102,6 +107,10 @@ impl Worker {
         self.agenda.schedule(Instant::now(), self.settings.interval, offset);
     }
 
+    pub(super) fn fetch(&mut self) {
+        self.fetcher.start(&self.settings.git, &self.state, &self.shared.inbox);
+    }
+
     fn read_mail(&mut self, mail: Mail) {
         let now = Instant::now();
         for warning in mail.warnings {
@@ -119,6 +128,11 @@ impl Worker {
         }
         if mail.reload {
             self.reload();
+        }
+        let again =
+            mail.fetched.is_some_and(|offer| self.fetcher.finished(offer, &self.settings.git));
+        if mail.reload || again {
+            self.fetch();
         }
         if mail.rewatch || mail.rescan.is_some() {
             self.rewatch();
@@ -157,6 +171,7 @@ impl Worker {
                 tracing::info!("reloaded {}", settings.config.display());
                 if std::mem::replace(&mut self.settings, settings) != self.settings {
                     self.source.reset();
+                    self.fetcher.offer = None;
                     self.schedule();
                 }
                 None
@@ -186,13 +201,18 @@ impl Worker {
         let now = Instant::now();
         if self.agenda.pass_ticks(now) {
             self.agenda.full.get_or_insert(Trigger::Schedule);
+            if self.fetcher.tick() {
+                self.fetch();
+            }
         }
         let wrong: BTreeSet<_> = self.report.iter().flat_map(not_converged).collect();
         if self.brakes.release(now, |index| !wrong.contains(&index)) {
             self.agenda.full.get_or_insert(Trigger::Drift);
         }
         let concerned = self.agenda.concerned(now);
-        let is_whole = self.agenda.full.is_some() || self.agenda.source_is_quiet(now) == Some(true);
+        let is_whole = self.agenda.full.is_some()
+            || self.fetcher.offer.is_some()
+            || self.agenda.source_is_quiet(now) == Some(true);
         if now < self.agenda.not_before || (!is_whole && concerned.is_empty()) {
             return false;
         }
@@ -232,7 +252,8 @@ impl Worker {
     pub(super) fn watch_source(&mut self) {
         let path = self.settings.source_path();
         let tree = if path.is_file() { path.parent() } else { Some(path) };
-        let tree = tree.filter(|_| self.settings.watch).map(real_path);
+        let tree =
+            tree.filter(|_| self.settings.watch && self.settings.git.url.is_none()).map(real_path);
         let fault = self.watches.renew_source(tree.as_deref(), real_path(self.state.path()));
         self.trouble("source", fault);
     }
@@ -241,7 +262,12 @@ impl Worker {
         let mut interests = Interests::default();
         interests.add(Cue::Path(self.state.pause_path()), Concern::Wake);
         if self.settings.watch {
-            interests.add(Cue::Path(self.settings.source_path().into()), Concern::Source);
+            // For Git, what can happen here is a reset or a manual pass.
+            let source = match self.settings.git.url {
+                Some(_) => Snapshot::record_path(&self.state),
+                None => self.settings.source_path().into(),
+            };
+            interests.add(Cue::Path(source), Concern::Source);
             if let (Some(manifest), Ok(options)) =
                 (self.source.manifest(), self.settings.providing())
             {

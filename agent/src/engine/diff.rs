@@ -116,7 +116,9 @@ impl Diff {
         let field = |change: &FieldChange| {
             let name = change.field_path;
             match (&change.prev_value, &change.new_value) {
-                (None, _) | (_, Value::Content(_)) => format!("{name} differs"),
+                (None, _) | (_, Value::Content(_) | Value::Sensitive { .. }) => {
+                    format!("{name} differs")
+                }
                 (Some(held), wanted) if change.must_recreate => {
                     format!("{name} is {held}, not {wanted}, and is never changed")
                 }
@@ -134,7 +136,9 @@ impl Diff {
     /// What carrying out an update did, in a few words.
     pub(super) fn summarise(&self) -> Option<String> {
         let field = |change: &FieldChange| match (&change.prev_value, &change.new_value) {
-            (None, _) | (_, Value::Content(_)) => change.field_path.to_owned(),
+            (None, _) | (_, Value::Content(_) | Value::Sensitive { .. }) => {
+                change.field_path.to_owned()
+            }
             (Some(held), wanted) => format!("{} {held} -> {wanted}", change.field_path),
         };
         let done: Vec<_> =

@@ -130,6 +130,10 @@ impl<'a> Pass<'a> {
     }
 
     fn complete(mut self) -> Findings {
+        for provider in self.providers.iter() {
+            self.warnings
+                .extend(provider.remember().unwrap_or_else(|failure| Some(failure.to_string())));
+        }
         if self.terms.mode == Mode::Enforce {
             for provider in self.providers.iter() {
                 let said = provider

@@ -18,7 +18,7 @@ use crate::state::ledger::Ledger;
 pub(crate) struct Plan {
     format: Format,
     pub(crate) host: String,
-    revision: Option<String>,
+    pub(crate) revision: Option<String>,
     manifest: String,
     pub(crate) error: Option<String>,
     pub(crate) warnings: Vec<String>,

@@ -92,6 +92,11 @@ impl Settings {
         self.source_path.as_deref().unwrap_or(Path::new("/etc/datum/manifests"))
     }
 
+    /// For messages.
+    pub(crate) fn source_name(&self) -> String {
+        self.git.url.clone().unwrap_or_else(|| self.source_path().display().to_string())
+    }
+
     /// Spreads a fleet's passes over the interval, with each host always at the same point.
     pub(crate) fn offset(&self) -> Result<Duration, Failure> {
         let digest = Digest::of(self.host()?.as_bytes()).hex();
@@ -151,6 +156,7 @@ impl Settings {
 
     pub(crate) fn loading(&self) -> Result<datum_manifests::Options, Failure> {
         let mut options = datum_manifests::Options::new(self.host()?);
+        options.host_is_named = self.host.is_some();
         options.max_source_size = self.max_source_size;
         options.protection = self.protection();
         Ok(options)
@@ -160,6 +166,7 @@ impl Settings {
         let mut options = datum_providers::Options::new(self.state()?);
         options.action_timeout = self.action_timeout;
         options.strict_paths = self.strict_paths;
+        options.secrets.clone_from(&self.secrets);
         options.largest_kept = backups::BUDGET;
         options.protection = self.protection();
         Ok(options)

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use datum_manifests::{AbsolutePath, Diagnostics, SettingsFile};
 
-use super::Settings;
 use super::file::File;
+use super::{Require, Settings};
 
 /// What the command line says, which wins over the file.
 #[derive(Clone, Debug, Default)]
@@ -26,13 +26,21 @@ impl Overrides {
         if self.config.is_some() || is_meant_for_us(&settings.config) {
             let file = SettingsFile::open(&settings.config)?;
             let written: File = file.read()?;
-            let unsupported =
-                [("source.url", &written.source.url), ("source.package", &written.source.package)];
-            if let Some((key, _)) = unsupported.iter().find(|(_, value)| value.is_some()) {
-                let message = format!("`{key}` is not supported by this version of datum");
-                return Err(file.error(key, &message, "use `source.path`").into());
+            if written.source.package.is_some() {
+                let message = "`source.package` is not supported by this version of datum";
+                return Err(file
+                    .error("source.package", message, "use `source.path` or `source.url`")
+                    .into());
             }
             settings.merge(written);
+            if settings.git.url.as_deref().is_some_and(holds_a_password) {
+                // Not at its line, which would be quoted.
+                let help =
+                    "put the token in a file of mode 0600, and name that as `source.credential`";
+                return Err(file
+                    .error_unquoted("`source.url` holds a password or a token", help)
+                    .into());
+            }
             settings.check().map_err(|(key, message, help)| file.error(key, &message, help))?;
         }
         settings.host = self.host.clone().or(settings.host);
@@ -45,6 +53,15 @@ impl Overrides {
 fn is_meant_for_us(path: &Path) -> bool {
     let kind = std::fs::File::open(path).err().map(|error| error.kind());
     !matches!(kind, Some(ErrorKind::NotFound | ErrorKind::PermissionDenied))
+}
+
+/// Over HTTP even a bare user name is often the token.
+fn holds_a_password(url: &str) -> bool {
+    let Some((scheme, rest)) = url.split_once("://") else { return false };
+    let user = rest.split('/').next().and_then(|authority| authority.rsplit_once('@'));
+    user.is_some_and(|(user, _)| {
+        user.contains(':') || scheme.to_ascii_lowercase().starts_with("http")
+    })
 }
 
 fn set<T>(setting: &mut T, written: Option<T>) {
@@ -101,6 +118,43 @@ impl Settings {
         {
             return Err((key, format!("`{key}` is under a second"), "write `1s` or more"));
         }
-        Ok(())
+        let (git, fault) = (&self.git, |key, message: &str, help| Err((key, message.into(), help)));
+        let Some(url) = &git.url else { return Ok(()) };
+        let is_odd = |c: char| c.is_control() || " ~^:?*[\\".contains(c);
+        if self.source_path.is_some() {
+            fault("source.url", "there is both a `source.path` and a `source.url`", "keep one")
+        } else if url.starts_with('-')
+            || url.contains(char::is_control)
+            || !(url.starts_with('/') || url.contains(':'))
+        {
+            fault(
+                "source.url",
+                "this is not the URL of a repository",
+                "write `https://...`, `ssh://...`, `user@host:path` or an absolute path",
+            )
+        } else if git.branch.is_empty() || git.branch.contains(is_odd) || git.branch.contains("..")
+        {
+            fault(
+                "source.branch",
+                "this is not the name of a branch",
+                "write it as `git branch` does",
+            )
+        } else if git.credential.is_some()
+            && ["http://", "git://"].iter().any(|it| url.starts_with(it))
+        {
+            fault(
+                "source.credential",
+                "this URL would send the credential in the clear",
+                "use https or ssh",
+            )
+        } else if git.tag_pattern.is_some() && git.require != Require::SignedTag {
+            fault(
+                "trust.tagPattern",
+                "`trust.tagPattern` has no effect in this mode",
+                "set `trust.require: signed-tag`, or remove it",
+            )
+        } else {
+            Ok(())
+        }
     }
 }

@@ -1,76 +1,59 @@
-//! The configured source: the newest manifests if they load, and else the last that did.
+//! The configured source: the newest manifests if they are trusted and load, and else the last that did.
 
+pub(crate) mod git;
+mod refusal;
 mod snapshot;
 
-use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use datum_manifests::{Digest, Manifest, Options};
+use datum_manifests::{Catalog, Digest, Manifest, Options};
 use datum_providers::Failure;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::snapshot::Snapshot;
+use self::git::Offer;
+pub(crate) use self::refusal::{Reason, Refusal};
+pub(crate) use self::snapshot::Snapshot;
 use crate::error::Error;
 use crate::report;
-use crate::settings::Settings;
+use crate::settings::{Git, Settings};
 use crate::state::Locked;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Revision {
     pub(crate) id: String,
-    /// When it was made, or for a folder, first seen.
+    /// When it was committed, or for a folder, first seen.
     pub(crate) time: Timestamp,
+    /// The fingerprint of the key that vouched for it.
+    pub(crate) signer: Option<String>,
 }
 
 impl Revision {
     /// A folder has no revisions of its own, so it goes by what it holds.
     fn of_folder(prefix: &str, digest: Digest) -> Self {
-        Self { id: format!("{prefix}{:.12}", digest.hex()), time: report::now() }
-    }
-}
-
-/// Why the newest revision isn't the one in force.
-#[derive(Debug)]
-pub(crate) struct Refusal {
-    revision: Option<Revision>,
-    pub(crate) error: Error,
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.error {
-            Error::Invalid(errors) => write!(f, "the newest manifests don't load: {errors}"),
-            other => other.fmt(f),
-        }
-    }
-}
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self { revision: None, error }
-    }
-}
-
-impl From<Failure> for Refusal {
-    fn from(failure: Failure) -> Self {
-        Error::from(failure).into()
+        Self { id: format!("{prefix}{:.12}", digest.hex()), time: report::now(), signer: None }
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Source {
-    held: Option<(Snapshot, Manifest)>,
+    /// Known even when its copy no longer loads, since later revisions must still descend from it.
+    snapshot: Option<Snapshot>,
+    manifest: Option<Manifest>,
     refusal: Option<Refusal>,
 }
 
 impl Source {
     pub(crate) fn manifest(&self) -> Option<&Manifest> {
-        self.held.as_ref().map(|(_, manifest)| manifest)
+        self.manifest.as_ref()
     }
 
     pub(crate) fn accepted(&self) -> Option<&Revision> {
-        self.held.as_ref().map(|(snapshot, _)| &snapshot.revision)
+        self.snapshot.as_ref().map(|snapshot| &snapshot.revision)
+    }
+
+    pub(crate) fn has_baseline(&self) -> bool {
+        self.snapshot.as_ref().is_some_and(|snapshot| snapshot.baseline)
     }
 
     pub(crate) fn attempted(&self) -> Option<&Revision> {
@@ -83,14 +66,14 @@ impl Source {
 
     /// Why there is no manifest.
     pub(crate) fn into_error(self, settings: &Settings) -> Error {
-        self.refusal.map(|refusal| refusal.error).unwrap_or_else(|| {
-            Failure::new(format!("there are no manifests in {}", settings.source_path().display()))
+        self.refusal.map(|refusal| *refusal.error).unwrap_or_else(|| {
+            Failure::new(format!("there are no manifests in {}", settings.source_name()))
                 .help("put some there, or give the PATH of others")
                 .into()
         })
     }
 
-    /// Takes up the snapshot on disk, if it isn't the one we hold: a manual pass may switch it.
+    /// Takes up the snapshot on disk, if it isn't the one we hold: another command may switch it.
     pub(crate) fn resume(
         &mut self,
         settings: &Settings,
@@ -98,13 +81,16 @@ impl Source {
         warnings: &mut Vec<String>,
     ) {
         let mut attempt = || -> Result<(), Error> {
-            let on_disk = Snapshot::read(state.folder(), true, warnings)?;
-            if let Some(snapshot) =
-                on_disk.filter(|it| self.held.as_ref().is_none_or(|(held, _)| held != it))
-            {
-                (self.held, self.refusal) = (None, None);
-                let manifest = snapshot.load(state.path(), &settings.loading()?)?;
-                self.held = Some((snapshot, manifest));
+            let Some(on_disk) = Snapshot::read(state.folder(), true, warnings)? else {
+                return Ok(());
+            };
+            if self.snapshot.as_ref() != Some(&on_disk) {
+                self.refusal.take_if(|refusal| {
+                    refusal.revision.as_ref().is_some_and(|it| it.id == on_disk.revision.id)
+                });
+                self.manifest = None;
+                self.manifest =
+                    Some(self.snapshot.insert(on_disk).load(state.path(), &settings.loading()?)?);
             }
             Ok(())
         };
@@ -115,44 +101,108 @@ impl Source {
 
     /// Forgets what was loaded under other settings.
     pub(crate) fn reset(&mut self) {
-        self.held = None;
+        (self.snapshot, self.manifest) = (None, None);
     }
 
-    /// Reads the source again, and switches to it if it loads.
+    /// Switches to what the source has now, if that is good. For Git, `fetched` says what that is.
     pub(crate) fn refresh(
         &mut self,
         settings: &Settings,
         state: &Locked,
+        fetched: Option<Offer>,
         warnings: &mut Vec<String>,
     ) {
         self.resume(settings, state, warnings);
-        let outcome = settings.loading().map_err(Refusal::from);
-        let mut refusal =
-            outcome.and_then(|options| self.offer(settings.source_path(), state, &options)).err();
+        let options = settings.loading().map_err(|failure| Refusal::invalid(None, failure));
+        let outcome = match (&settings.git.url, fetched) {
+            (None, _) => options
+                .and_then(|options| self.take_folder(settings.source_path(), state, &options)),
+            (Some(_), None) => return,
+            (Some(_), Some(Offer { revision, refusal })) => {
+                let take = |revision| self.take_commit(revision, &settings.git, state, &options?);
+                revision.map_or(Ok(()), take).and(refusal.map_or(Ok(()), Err))
+            }
+        };
+        let mut refusal = outcome.err();
         // The same fault again is the same revision, with the time at which it was first seen.
         if let (Some(new), Some(old)) = (&mut refusal, self.refusal.take())
-            && new.to_string() == old.to_string()
+            && (new.revision.is_none() || new.to_string() == old.to_string())
         {
             new.revision = old.revision;
         }
         self.refusal = refusal;
     }
 
-    fn offer(&mut self, path: &Path, state: &Locked, options: &Options) -> Result<(), Refusal> {
-        let (manifest, inputs) =
-            datum_manifests::load_with_inputs(path, options).map_err(|errors| {
-                let revision =
-                    Revision::of_folder("invalid-", Digest::of(errors.to_string().as_bytes()));
-                Refusal { revision: Some(revision), error: errors.into() }
-            })?;
-        let (digest, is_empty) = (manifest.digest(), manifest.resources().is_empty());
-        drop(manifest);
-        if self.manifest().map_or(is_empty, |held| held.digest() == digest) {
+    fn take_folder(
+        &mut self,
+        path: &Path,
+        state: &Locked,
+        options: &Options,
+    ) -> Result<(), Refusal> {
+        let read = Catalog::read(path, options).and_then(|catalog| {
+            let manifest = catalog.manifest()?;
+            Ok((manifest.digest(), manifest.resources().is_empty(), catalog.inputs()))
+        });
+        let (digest, is_empty, inputs) = read.map_err(|errors| {
+            Refusal::invalid(
+                Some(Revision::of_folder("invalid-", Digest::of(errors.to_string().as_bytes()))),
+                errors,
+            )
+        })?;
+        let revision = Revision::of_folder("", digest);
+        let is_held = self.accepted().is_some_and(|held| held.id == revision.id);
+        if self.manifest().map_or(is_empty, |held| is_held && held.digest() == digest) {
             return Ok(());
         }
-        let revision = Revision::of_folder("", digest);
-        let taken = Snapshot::take((path, &inputs, digest), revision.clone(), state, options);
-        self.held = Some(taken.map_err(|error| Refusal { revision: Some(revision), error })?);
+        let (root, file) = match path.is_dir() {
+            true => (path, None),
+            false => (path.parent().unwrap_or(path), path.file_name().map(PathBuf::from)),
+        };
+        let snapshot = Snapshot::new(revision, false, file);
+        let taken = snapshot.take(
+            state,
+            options,
+            |to| snapshot::copy(root, &inputs, to),
+            |copy| {
+                let same = copy.ok().filter(|manifest| manifest.digest() == digest);
+                Ok(same.ok_or_else(|| {
+                    Failure::new("the manifests changed while they were being read")
+                })?)
+            },
+        );
+        self.switch(snapshot, taken)
+    }
+
+    fn take_commit(
+        &mut self,
+        revision: Revision,
+        git: &Git,
+        state: &Locked,
+        options: &Options,
+    ) -> Result<(), Refusal> {
+        let repository = git::clone(git, state.folder());
+        if let Some(held) = self.snapshot.as_ref().filter(|held| held.baseline) {
+            if held.revision == revision && self.manifest.is_some() {
+                return Ok(());
+            }
+            if git.require_descendant {
+                repository.check_descent(&revision, &held.revision.id)?;
+            }
+        }
+        let snapshot = Snapshot::new(revision, true, None);
+        let export = |to: &Path| repository.export(&snapshot.revision.id, to, git.max_size);
+        let taken = snapshot.take(state, options, export, |loaded| loaded);
+        self.switch(snapshot, taken)
+    }
+
+    fn switch(
+        &mut self,
+        snapshot: Snapshot,
+        taken: Result<Manifest, Error>,
+    ) -> Result<(), Refusal> {
+        self.manifest =
+            Some(taken.map_err(|error| Refusal::invalid(Some(snapshot.revision.clone()), error))?);
+        self.snapshot = Some(snapshot);
         Ok(())
     }
 }

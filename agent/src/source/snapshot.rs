@@ -1,14 +1,13 @@
-//! The last good manifests: a private copy, which no edit or checkout can change under a pass.
+//! The last good manifests: a private copy, which no edit or fetch can change under a pass.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use datum_manifests::{Digest, Manifest, Options};
+use datum_manifests::{Manifest, Options};
 use datum_providers::Failure;
 use datum_providers::record::{self, Format};
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Revision;
@@ -20,9 +19,11 @@ const COPIES: &str = "snapshots";
 
 /// Which copy is in force. Writing this is what switches to a new one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Snapshot {
+pub(crate) struct Snapshot {
     format: Format,
-    pub(super) revision: Revision,
+    pub(crate) revision: Revision,
+    /// Whether the next Git revision has to descend from this one.
+    pub(crate) baseline: bool,
     /// The folder below `snapshots/`.
     copy: String,
     /// What to load in it, if not all.
@@ -30,7 +31,16 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) fn read(
+    pub(super) fn new(revision: Revision, baseline: bool, file: Option<PathBuf>) -> Self {
+        let copy = format!("{}-{:.12}", jiff::Timestamp::now().as_microsecond(), revision.id);
+        Self { format: Format, revision, baseline, copy, file }
+    }
+
+    pub(crate) fn record_path(state: &StateFolder) -> PathBuf {
+        state.path().join(RECORD)
+    }
+
+    pub(crate) fn read(
         state: &StateFolder,
         set_aside: bool,
         warnings: &mut Vec<String>,
@@ -38,59 +48,61 @@ impl Snapshot {
         state.read(RECORD, set_aside, warnings)
     }
 
-    fn folder(&self, state: &Path) -> PathBuf {
-        state.join(COPIES).join(&self.copy)
+    pub(crate) fn save(&self, state: &Locked) -> Result<(), Failure> {
+        record::write(&Self::record_path(state.folder()), self)
+    }
+
+    /// The path to load, and the options under which its messages name the revision.
+    pub(crate) fn location(&self, state: &Path, options: &Options) -> (PathBuf, Options) {
+        let (mut path, mut shown) = (
+            state.join(COPIES).join(&self.copy),
+            PathBuf::from(format!("{:.12}", self.revision.id)),
+        );
+        path.extend(&self.file);
+        shown.extend(&self.file);
+        let mut options = options.clone();
+        options.shown_as = Some(shown);
+        (path, options)
     }
 
     pub(super) fn load(&self, state: &Path, options: &Options) -> Result<Manifest, Error> {
-        let mut path = self.folder(state);
-        path.extend(&self.file);
-        Ok(datum_manifests::load(&path, options)?)
+        let (path, options) = self.location(state, options);
+        Ok(datum_manifests::load(&path, &options)?)
     }
 
-    /// Copies what loading `path` read, and switches to the copy if it loads to `digest` as well.
+    /// Has `fill` write the copy, and switches to it if it then loads and passes `check`.
     pub(super) fn take(
-        (path, inputs, digest): (&Path, &BTreeSet<PathBuf>, Digest),
-        revision: Revision,
+        &self,
         state: &Locked,
         options: &Options,
-    ) -> Result<(Self, Manifest), Error> {
-        let (root, file) = match path.is_dir() {
-            true => (path, None),
-            false => (path.parent().unwrap_or(path), path.file_name().map(PathBuf::from)),
-        };
-        let copy = format!("{}-{:.12}", jiff::Timestamp::now().as_microsecond(), digest.hex());
-        let snapshot = Self { format: Format, revision, copy, file };
-        let folder = snapshot.folder(state.path());
-        let switch = || -> Result<_, Error> {
-            create_private(&folder)?;
-            copy_durably(root, inputs, &folder).map_err(|error| {
-                Failure::io(format!("copy the manifests to {}", folder.display()), error)
-            })?;
-            let manifest =
-                snapshot.load(state.path(), options).ok().filter(|it| it.digest() == digest);
-            let manifest = manifest
-                .ok_or_else(|| Failure::new("the manifests changed while they were being read"))?;
-            record::write(&state.path().join(RECORD), &snapshot)?;
+        fill: impl FnOnce(&Path) -> Result<(), Failure>,
+        check: impl FnOnce(Result<Manifest, Error>) -> Result<Manifest, Error>,
+    ) -> Result<Manifest, Error> {
+        let folder = state.path().join(COPIES).join(&self.copy);
+        let switch = || {
+            create_private(&folder).and_then(|()| fill(&folder))?;
+            let manifest = check(self.load(state.path(), options))?;
+            // One sync for what may be thousands of files.
+            let synced = File::open(&folder).and_then(|open| Ok(nix::unistd::syncfs(&open)?));
+            synced.map_err(|error| Failure::io(format!("sync {}", folder.display()), error))?;
+            self.save(state)?;
             Ok(manifest)
         };
         let switched = switch();
         sweep(state);
-        Ok((snapshot.clone(), switched?))
+        switched
     }
 }
 
-fn copy_durably(root: &Path, inputs: &BTreeSet<PathBuf>, to: &Path) -> io::Result<()> {
-    let mut folders: BTreeSet<_> =
-        inputs.iter().flat_map(|input| input.ancestors().skip(1)).collect();
-    folders.iter().try_for_each(|folder| fs::create_dir_all(to.join(folder)))?;
-    inputs.par_iter().try_for_each(|input| {
-        let mut copy = File::create(to.join(input))?;
-        io::copy(&mut File::open(root.join(input))?, &mut copy)?;
-        copy.sync_all()
-    })?;
-    folders.extend([Path::new("."), Path::new("..")]);
-    folders.iter().try_for_each(|folder| File::open(to.join(folder))?.sync_all())
+pub(super) fn copy(root: &Path, inputs: &BTreeSet<PathBuf>, to: &Path) -> Result<(), Failure> {
+    let copy = |input: &PathBuf| -> io::Result<()> {
+        fs::create_dir_all(to.join(input.parent().unwrap_or(input)))?;
+        io::copy(&mut File::open(root.join(input))?, &mut File::create(to.join(input))?).map(drop)
+    };
+    inputs
+        .iter()
+        .try_for_each(copy)
+        .map_err(|error| Failure::io(format!("copy the manifests to {}", to.display()), error))
 }
 
 /// Removes every copy but the one in force. Any that stays goes the next time.

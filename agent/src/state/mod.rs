@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use self::ledger::Ledger;
 pub(crate) use self::lock::Lock;
 use crate::error::Error;
-use crate::report::{self, Report};
+use crate::report::Report;
 
 const REPORT: &str = "report.json";
 /// There from a pass's first change until its report is saved.
@@ -60,6 +60,12 @@ impl StateFolder {
         })
     }
 
+    /// One fetch at a time, apart from the passes.
+    pub(crate) fn lock_clone(&self, keep_waiting: impl FnMut(&str) -> bool) -> Result<Lock, Error> {
+        self.create()?;
+        Lock::take(&self.path.join("git.lock"), keep_waiting)
+    }
+
     /// Two agents would each take the other's repairs for drift.
     pub(crate) fn claim_for_agent(&self) -> Result<Lock, Error> {
         self.create()?;
@@ -101,10 +107,7 @@ impl StateFolder {
         };
         let mut warning = format!("{} is corrupt ({why})", path.display());
         if set_aside {
-            let aside = path.with_extension(format!("corrupt-{}", report::now().as_millisecond()));
-            fs::rename(&path, &aside)
-                .map_err(|error| Failure::io(format!("move {}", path.display()), error))?;
-            warning += &format!("; it was set aside as {}", aside.display());
+            warning += &format!("; it was set aside as {}", record::set_aside(&path)?.display());
         }
         if name == LEDGER {
             warning += "; any restart that was owed has to be made by hand";

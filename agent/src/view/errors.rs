@@ -43,6 +43,7 @@ pub(crate) fn diagnostics_json(all: &Diagnostics, severity: &str) -> Vec<Value> 
             "line": position.and_then(|it| it.line),
             "column": position.and_then(|it| it.column),
             "severity": severity,
+        "hosts": diagnostic.hosts(),
             "message": diagnostic.message(),
             "help": diagnostic.help(),
         })

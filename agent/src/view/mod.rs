@@ -5,6 +5,7 @@
 
 mod content;
 mod errors;
+mod fleet;
 mod holdings;
 mod plan;
 mod progress;
@@ -19,6 +20,7 @@ use datum_providers::Failure;
 use serde::Serialize;
 
 pub(crate) use errors::{diagnostics, diagnostics_json, error_line, failure, warn};
+pub(crate) use fleet::{Difference, affected, explanation, rendering};
 pub(crate) use holdings::Holdings;
 pub(crate) use plan::{Purpose, plan};
 pub(crate) use progress::Progress;
@@ -47,10 +49,11 @@ fn tally(counts: &[(usize, &str)]) -> String {
     if parts.is_empty() { "no resources".into() } else { parts.join(", ") }
 }
 
-pub(crate) fn valid(resources: usize, warnings: usize) -> String {
+pub(crate) fn valid(hosts: Option<usize>, resources: usize, warnings: usize) -> String {
     let doubts =
         if warnings == 0 { String::new() } else { format!(", {}", count(warnings, "warning")) };
-    format!("{}: {}{doubts}\n", paint(GREEN.bold(), "valid"), count(resources, "resource"))
+    let hosts = hosts.map(|hosts| format!("{}, ", count(hosts, "host"))).unwrap_or_default();
+    format!("{}: {hosts}{}{doubts}\n", paint(GREEN.bold(), "valid"), count(resources, "resource"))
 }
 
 /// A reader that has gone, like `head`, has had what it wanted.

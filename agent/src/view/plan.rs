@@ -28,16 +28,20 @@ pub(crate) fn plan(
     for step in &shown {
         let mut row = row(step, purpose);
         let resource = &manifest.resources()[step.index];
-        let mut changes = step.modified_fields.iter().chain(&step.new_fields);
-        if let Some(change) = changes.find(|change| matches!(change.new_value, Value::Content(_)))
-            && let (Some(new), Ok(provider)) =
-                (resource.desired.content(), providers.get(resource.reference.kind()))
-        {
-            let old = match change.prev_value {
-                Some(_) => provider.content(resource, content::LIMIT),
-                None => Some(Vec::new()),
-            };
-            content::show(&mut row, old, new);
+        for change in step.modified_fields.iter().chain(&step.new_fields) {
+            let provider = providers.get(resource.reference.kind());
+            match (&change.prev_value, &change.new_value, resource.desired.content(), provider) {
+                (Some(Value::Sensitive { .. }), ..) | (_, Value::Sensitive { .. }, ..) => {
+                    row.line(DIM, &format!("{} is sensitive, and not shown", change.field_path));
+                }
+                (None, Value::Content(_), Some(new), _) => {
+                    content::show(&mut row, Some(Vec::new()), new)
+                }
+                (_, Value::Content(_), Some(new), Ok(provider)) => {
+                    content::show(&mut row, provider.content(resource, content::LIMIT), new);
+                }
+                _ => {}
+            }
         }
         step.notes.iter().for_each(|note| row.note(note));
         step.doubts.iter().for_each(|doubt| row.detail(YELLOW, doubt));
@@ -66,7 +70,7 @@ fn row(step: &Step, purpose: Purpose) -> Row {
     };
     let mut row = Row::new(style, &verb, &step.reference, &step.target);
     row.remark(step.cause.as_deref().unwrap_or_default());
-    let plain = |change: &&FieldChange| !matches!(change.new_value, Value::Content(_));
+    let plain = |change: &&FieldChange| !change.new_value.is_opaque();
     if step.action == Action::Create {
         let given =
             step.new_fields.iter().filter(plain).filter(|change| change.field_path != "state");

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::{Presence, Spec, declared, inode};
 use crate::protection::Protection;
 use crate::resolve::Resolver;
-use crate::values::{AbsolutePath, Account, Mode, Target, Want};
+use crate::values::{AbsolutePath, Account, Mode, Target, TargetRef, Want};
 
 /// A folder, without what is in it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -15,7 +15,7 @@ pub struct Directory {
     pub owner: Option<Account>,
     pub group: Option<Account>,
     pub mode: Option<Mode>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_privileged: bool,
 }
 
@@ -45,8 +45,8 @@ impl Spec for Directory {
         ])
     }
 
-    fn uses(&self, _: &Target) -> Vec<Target> {
-        inode::uses(&self.path, self.owner.as_ref(), self.group.as_ref())
+    fn uses(&self, _: &Target, used: &mut dyn FnMut(TargetRef<'_>)) {
+        inode::uses(&self.path, self.owner.as_ref(), self.group.as_ref(), used);
     }
 
     fn harm(&self, _: &Target, protection: &Protection) -> Option<String> {

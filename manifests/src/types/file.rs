@@ -1,10 +1,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared, inode};
-use crate::content::Content;
+use crate::content::{Content, Part};
 use crate::protection::Protection;
 use crate::resolve::Resolver;
-use crate::values::{AbsolutePath, Account, Mode, Target, Value, Want};
+use crate::values::{AbsolutePath, Account, Mode, SecretName, Target, TargetRef, Value, Want};
 
 /// A regular file.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -16,10 +16,10 @@ pub struct File {
     pub owner: Option<Account>,
     pub group: Option<Account>,
     pub mode: Option<Mode>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_privileged: bool,
     /// Whether it may take the place of a symlink.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replace: bool,
     #[serde(skip_serializing)]
     content: Option<Box<str>>,
@@ -27,13 +27,27 @@ pub struct File {
     source: Option<Box<str>>,
     #[serde(skip_serializing)]
     template: Option<Box<str>>,
-    /// Whichever of the three was given, read and substituted.
+    #[serde(skip_serializing)]
+    secret_ref: Option<SecretName>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    sensitive: bool,
+    /// Whichever of the four was given, read and substituted.
     #[serde(skip_deserializing)]
     body: Option<Content>,
 }
 
+impl File {
+    /// Whether its content, old or new, must never be shown or kept.
+    pub fn is_sensitive(&self) -> bool {
+        self.sensitive
+            || self.secret_ref.is_some()
+            || self.body.as_ref().is_some_and(|it| it.secret_parts().is_some())
+    }
+}
+
 impl Spec for File {
-    const UNSUPPORTED: &'static [&'static str] = &["secretRef", "sensitive", "validate", "fetch"];
+    const UNSUPPORTED: &'static [&'static str] = &["validate", "fetch"];
+    const CONTENT_FIELDS: &'static [&'static str] = &["content", "source", "template", "secretRef"];
     const CONTENT_PATHS: &'static [&'static str] = &["source", "template"];
 
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
@@ -42,14 +56,14 @@ impl Spec for File {
             return;
         }
         inode::check_mode(self.mode, &self.path, self.allow_privileged, resolver);
-        if !resolver.at_most_one(&["content", "source", "template"]) {
+        if !resolver.at_most_one(Self::CONTENT_FIELDS) {
             return;
         }
         self.body = match (self.content.take(), self.source.take(), self.template.take()) {
-            (Some(text), ..) => Some(Content::inline(text.into())),
+            (Some(text), ..) => Some(resolver.text(&text)),
             (_, Some(path), _) => resolver.source(&path),
             (.., Some(path)) => resolver.template(&path),
-            _ => None,
+            _ => self.secret_ref.take().map(|name| Content::of(vec![Part::SecretFile(name)])),
         };
     }
 
@@ -63,15 +77,18 @@ impl Spec for File {
 
     fn wants(&self) -> Vec<Want> {
         declared([
-            self.body.as_ref().map(|body| Want::new("content", Value::Content(body.digest()))),
+            self.body.as_ref().map(|body| match self.is_sensitive() {
+                true => Want::new("content", Value::Sensitive { as_declared: true }),
+                false => Want::new("content", Value::Content(body.digest())),
+            }),
             Want::text("owner", self.owner.as_ref()),
             Want::text("group", self.group.as_ref()),
             Want::text("mode", self.mode),
         ])
     }
 
-    fn uses(&self, _: &Target) -> Vec<Target> {
-        inode::uses(&self.path, self.owner.as_ref(), self.group.as_ref())
+    fn uses(&self, _: &Target, used: &mut dyn FnMut(TargetRef<'_>)) {
+        inode::uses(&self.path, self.owner.as_ref(), self.group.as_ref(), used);
     }
 
     fn content(&self) -> Option<&Content> {

@@ -12,7 +12,7 @@ pub struct Group {
     state: Presence,
     gid: Option<Id>,
     /// Whether a new group takes its id from the system range.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub system: bool,
 }
 

@@ -1,7 +1,7 @@
 //! What File, Directory and Symlink have in common.
 
 use crate::resolve::Resolver;
-use crate::values::{AbsolutePath, Account, Mode, Target};
+use crate::values::{AbsolutePath, Account, Mode, TargetRef};
 
 pub(super) fn check_path(path: &AbsolutePath, resolver: &mut Resolver<'_>) {
     if path.as_str() == "/" {
@@ -29,9 +29,10 @@ pub(super) fn uses(
     path: &AbsolutePath,
     owner: Option<&Account>,
     group: Option<&Account>,
-) -> Vec<Target> {
-    (path.ancestors().map(|folder| Target::Path(folder.into())))
-        .chain(owner.and_then(Account::name).map(|name| Target::User(name.into())))
-        .chain(group.and_then(Account::name).map(|name| Target::Group(name.into())))
-        .collect()
+    used: &mut dyn FnMut(TargetRef<'_>),
+) {
+    (path.ancestors().map(TargetRef::Path))
+        .chain(owner.and_then(Account::name).map(TargetRef::User))
+        .chain(group.and_then(Account::name).map(TargetRef::Group))
+        .for_each(used);
 }

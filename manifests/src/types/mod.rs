@@ -27,7 +27,7 @@ use crate::content::Content;
 use crate::diagnostic::suggest;
 use crate::protection::Protection;
 use crate::resolve::Resolver;
-use crate::values::{Invalid, Target, Value, Want, check_name};
+use crate::values::{Invalid, Target, TargetRef, Value, Want, check_name};
 
 /// What the loader and the engine need to know of a type.
 pub(crate) trait Spec: DeserializeOwned + Serialize {
@@ -35,6 +35,8 @@ pub(crate) trait Spec: DeserializeOwned + Serialize {
     const UNSUPPORTED: &'static [&'static str] = &[];
     /// Fields that name a content file.
     const CONTENT_PATHS: &'static [&'static str] = &[];
+    /// Fields that give content. Layers merge them as one.
+    const CONTENT_FIELDS: &'static [&'static str] = &[];
     /// Keys that this type alone has beside `desired`.
     const ENVELOPE: &'static [&'static str] = &[];
 
@@ -58,10 +60,8 @@ pub(crate) trait Spec: DeserializeOwned + Serialize {
         Vec::new()
     }
 
-    /// What probably has to be there first.
-    fn uses(&self, _target: &Target) -> Vec<Target> {
-        Vec::new()
-    }
+    /// Names what probably has to be there first.
+    fn uses(&self, _target: &Target, _used: &mut dyn FnMut(TargetRef<'_>)) {}
 
     /// What comes into being along with the target.
     fn supplies(&self, target: &Target) -> Option<Target> {
@@ -118,6 +118,10 @@ macro_rules! resource_types {
                 match self { $(Self::$type => $type::CONTENT_PATHS),* }
             }
 
+            pub(crate) fn content_fields(self) -> &'static [&'static str] {
+                match self { $(Self::$type => $type::CONTENT_FIELDS),* }
+            }
+
             pub(crate) fn envelope(self) -> &'static [&'static str] {
                 match self { $(Self::$type => $type::ENVELOPE),* }
             }
@@ -138,7 +142,7 @@ macro_rules! resource_types {
 resource_types!(Package, Group, User, Directory, File, Symlink, Service);
 
 /// Types of the format that this version doesn't have.
-const UNSUPPORTED: [&str; 6] = ["Repository", "Sysctl", "Block", "Fleet", "Host", "Layer"];
+const UNSUPPORTED: [&str; 3] = ["Repository", "Sysctl", "Block"];
 
 impl FromStr for Kind {
     type Err = Invalid;
@@ -147,7 +151,8 @@ impl FromStr for Kind {
         if let Some(kind) = Self::ALL.iter().find(|kind| kind.name() == text) {
             return Ok(*kind);
         }
-        let names: Vec<_> = Self::ALL.iter().map(|kind| kind.name()).collect();
+        let names: Vec<_> =
+            Self::ALL.iter().map(|kind| kind.name()).chain(crate::fleet::TYPES).collect();
         Err(if UNSUPPORTED.contains(&text) {
             let help = format!("the types are: {}", names.join(", "));
             Invalid::new(text, "is not supported by this version of datum", help)
@@ -195,6 +200,16 @@ impl Desired {
         for_any!(self, spec => spec.runs())
     }
 
+    /// Those that are unset are left out, so that a new field changes no digest.
+    pub(crate) fn fields(&self) -> serde_json::Map<String, serde_json::Value> {
+        let serde_json::Value::Object(mut fields) = for_any!(self, spec => serde_json::json!(spec))
+        else {
+            return serde_json::Map::new();
+        };
+        fields.retain(|_, value| !value.is_null());
+        fields
+    }
+
     fn presence(&self) -> Option<Presence> {
         for_any!(self, spec => spec.presence())
     }
@@ -203,8 +218,8 @@ impl Desired {
         for_any!(self, spec => spec.target(name))
     }
 
-    pub(crate) fn uses(&self, target: &Target) -> Vec<Target> {
-        for_any!(self, spec => spec.uses(target))
+    pub(crate) fn uses(&self, target: &Target, used: &mut dyn FnMut(TargetRef<'_>)) {
+        for_any!(self, spec => spec.uses(target, used));
     }
 
     pub(crate) fn supplies(&self, target: &Target) -> Option<Target> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Presence, Spec, declared};
 use crate::protection::{AGENT_UNIT, Protection};
 use crate::resolve::Resolver;
-use crate::values::{Invalid, Period, Target, Want, check_name};
+use crate::values::{Invalid, Period, Target, TargetRef, Want, check_name};
 
 const DEFAULT_SETTLE: Duration = Duration::from_secs(1);
 const UNIT_TYPES: [&str; 11] = [
@@ -94,8 +94,8 @@ impl Spec for Service {
         declared([Want::text("state", state), Want::flag("enabled", self.enabled)])
     }
 
-    fn uses(&self, target: &Target) -> Vec<Target> {
-        vec![Target::unit_definition(target.name())]
+    fn uses(&self, target: &Target, used: &mut dyn FnMut(TargetRef<'_>)) {
+        used(Target::unit_definition(target.name()).borrowed());
     }
 
     fn runs(&self) -> Option<bool> {

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::{Presence, Spec, declared, inode};
 use crate::protection::Protection;
 use crate::resolve::Resolver;
-use crate::values::{AbsolutePath, Account, Target, Want};
+use crate::values::{AbsolutePath, Account, Target, TargetRef, Want};
 
 /// A symbolic link.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -17,7 +17,7 @@ pub struct Symlink {
     pub owner: Option<Account>,
     pub group: Option<Account>,
     /// Whether it may take the place of a regular file.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replace: bool,
 }
 
@@ -51,8 +51,8 @@ impl Spec for Symlink {
         ])
     }
 
-    fn uses(&self, _: &Target) -> Vec<Target> {
-        inode::uses(&self.path, self.owner.as_ref(), self.group.as_ref())
+    fn uses(&self, _: &Target, used: &mut dyn FnMut(TargetRef<'_>)) {
+        inode::uses(&self.path, self.owner.as_ref(), self.group.as_ref(), used);
     }
 
     fn harm(&self, _: &Target, protection: &Protection) -> Option<String> {

@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared};
 use crate::resolve::Resolver;
-use crate::values::{AbsolutePath, Account, Id, Invalid, Rule, Target, Value, Want, check_name};
+use crate::values::{
+    AbsolutePath, Account, Id, Invalid, Rule, SecretName, Target, TargetRef, Value, Want,
+    check_name,
+};
 
 /// A local user account.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -21,8 +24,10 @@ pub struct User {
     pub home: Option<AbsolutePath>,
     pub shell: Option<AbsolutePath>,
     pub comment: Option<String>,
+    /// A secret that holds the hash of the password.
+    password_ref: Option<SecretName>,
     /// Whether a new user takes its id from the system range.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub system: bool,
     /// Whether the account has expired, which stops logins by key too.
     pub locked: Option<bool>,
@@ -31,6 +36,11 @@ pub struct User {
 impl User {
     pub fn uid(&self) -> Option<u32> {
         self.uid.map(|id| id.0)
+    }
+
+    /// The secret that holds the hash of its password. An absent user needs none.
+    pub fn password(&self) -> Option<&SecretName> {
+        self.password_ref.as_ref().filter(|_| self.state == Presence::Present)
     }
 
     /// Every group that the user is declared to be in.
@@ -49,8 +59,6 @@ pub(super) fn refuse_numeric_name(resolver: &mut Resolver<'_>) {
 }
 
 impl Spec for User {
-    const UNSUPPORTED: &'static [&'static str] = &["passwordRef"];
-
     fn check_name(name: &str) -> Result<(), Invalid> {
         check_name(name.strip_suffix('$').unwrap_or(name), "")
     }
@@ -94,6 +102,9 @@ impl Spec for User {
             Want::text("home", self.home.as_ref()),
             Want::text("shell", self.shell.as_ref()),
             Want::text("comment", self.comment.as_ref()),
+            self.password_ref
+                .as_ref()
+                .map(|_| Want::new("passwordRef", Value::Sensitive { as_declared: true })),
             Want::flag("locked", self.locked),
         ])
     }
@@ -102,10 +113,10 @@ impl Spec for User {
         Vec::from_iter(self.uid.is_none().then_some("uid"))
     }
 
-    fn uses(&self, target: &Target) -> Vec<Target> {
+    fn uses(&self, target: &Target, used: &mut dyn FnMut(TargetRef<'_>)) {
         let own = self.primary_group.is_none().then(|| target.name());
         let names = self.all_groups().filter_map(Account::name).chain(own);
-        names.map(|name| Target::Group(name.into())).collect()
+        names.map(TargetRef::Group).for_each(used);
     }
 
     fn supplies(&self, target: &Target) -> Option<Target> {

@@ -5,6 +5,7 @@ mod digest;
 mod mode;
 mod path;
 mod reference;
+mod secret;
 mod time;
 mod want;
 
@@ -13,8 +14,11 @@ pub(crate) use account::Id;
 pub use digest::Digest;
 pub use mode::Mode;
 pub use path::AbsolutePath;
+pub(crate) use reference::TargetRef;
 pub use reference::{Reference, Target};
+pub use secret::SecretName;
 pub use time::Period;
+pub(crate) use want::SENSITIVE;
 pub use want::{Rule, Value, Want};
 
 use crate::diagnostic::{Diagnostic, Span, quoted};
@@ -30,6 +34,10 @@ pub struct Invalid {
 impl Invalid {
     pub(crate) fn new(value: &str, fault: &str, help: impl Into<String>) -> Self {
         Self { message: format!("{} {fault}", quoted(value)), help: help.into() }
+    }
+
+    pub(crate) fn into_parts(self) -> (String, String) {
+        (self.message, self.help)
     }
 
     pub(crate) fn at(self, span: &Span) -> Diagnostic {

@@ -56,6 +56,22 @@ pub enum Target {
     Group(String),
 }
 
+/// A [`Target`] that borrows its name.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum TargetRef<'a> {
+    Path(&'a str),
+    Package(&'a str),
+    Unit(&'a str),
+    User(&'a str),
+    Group(&'a str),
+}
+
+impl TargetRef<'_> {
+    pub(crate) fn is_path(self) -> bool {
+        matches!(self, Self::Path(_))
+    }
+}
+
 /// The folders from which systemd loads system units, in systemd.unit(5).
 const UNIT_FOLDERS: [&str; 5] = [
     "/etc/systemd/system/",
@@ -73,6 +89,16 @@ impl Target {
             | Self::Unit(name)
             | Self::User(name)
             | Self::Group(name) => name,
+        }
+    }
+
+    pub(crate) fn borrowed(&self) -> TargetRef<'_> {
+        match self {
+            Self::Path(name) => TargetRef::Path(name),
+            Self::Package(name) => TargetRef::Package(name),
+            Self::Unit(name) => TargetRef::Unit(name),
+            Self::User(name) => TargetRef::User(name),
+            Self::Group(name) => TargetRef::Group(name),
         }
     }
 

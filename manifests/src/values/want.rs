@@ -7,6 +7,8 @@ use serde::Serialize;
 
 use super::Digest;
 
+pub(crate) const SENSITIVE: &str = "(sensitive)";
+
 /// A declared or observed value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
@@ -17,9 +19,24 @@ pub enum Value {
     Number(u32),
     Set(BTreeSet<String>),
     Content(Digest),
+    /// A secret, or sensitive content. The provider compares it where it lies, and nothing of it,
+    /// not even a digest, comes any further: so there is nothing here that could be printed.
+    #[serde(serialize_with = "conceal")]
+    Sensitive {
+        as_declared: bool,
+    },
+}
+
+fn conceal<S: serde::Serializer>(_: &bool, output: S) -> Result<S::Ok, S::Error> {
+    output.serialize_str(SENSITIVE)
 }
 
 impl Value {
+    /// Whether it stands for something too long or too secret to show.
+    pub fn is_opaque(&self) -> bool {
+        matches!(self, Self::Content(_) | Self::Sensitive { .. })
+    }
+
     pub fn text(value: impl fmt::Display) -> Self {
         Self::Text(value.to_string())
     }
@@ -30,6 +47,7 @@ impl fmt::Display for Value {
         match self {
             Self::Text(text) if text.is_empty() => f.write_str("\"\""),
             Self::Text(text) => text.fmt(f),
+            Self::Sensitive { .. } => f.write_str(SENSITIVE),
             Self::Flag(flag) => flag.fmt(f),
             Self::Number(number) => number.fmt(f),
             Self::Set(set) => write!(f, "[{}]", Vec::from_iter(set.iter().cloned()).join(", ")),
@@ -78,6 +96,7 @@ impl Want {
     pub fn is_met_by(&self, observed: &Value) -> bool {
         match (self.rule, &self.value, observed) {
             (Rule::AtLeast, Value::Set(wanted), Value::Set(held)) => wanted.is_subset(held),
+            (.., Value::Sensitive { as_declared }) => *as_declared,
             _ => self.value == *observed,
         }
     }

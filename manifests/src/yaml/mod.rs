@@ -86,6 +86,19 @@ impl Node {
         }
     }
 
+    /// On one line, as in YAML's flow style.
+    pub(crate) fn flat(&self) -> String {
+        let join = |parts: Vec<String>| parts.join(", ");
+        match &self.shape {
+            Shape::Scalar(text, _) => text.to_string(),
+            Shape::List(items) => format!("[{}]", join(items.iter().map(Self::flat).collect())),
+            Shape::Map(all) => format!(
+                "{{{}}}",
+                join(all.iter().map(|it| format!("{}: {}", it.key, it.value.flat())).collect())
+            ),
+        }
+    }
+
     pub(crate) fn describe(&self) -> &'static str {
         match self.shape {
             Shape::Scalar(..) => "a single value",

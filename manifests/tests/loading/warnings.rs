@@ -4,7 +4,13 @@ use crate::{doc, folder, messages, options};
 
 fn warnings(text: &str) -> Vec<String> {
     let folder = folder(&[("a.yaml", text.as_bytes())]);
-    messages(&datum_manifests::validate(folder.path(), &options()).unwrap().warnings)
+    messages(
+        &datum_manifests::Catalog::read(folder.path(), &options())
+            .unwrap()
+            .validate(true)
+            .unwrap()
+            .warnings,
+    )
 }
 
 #[test]

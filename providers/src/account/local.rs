@@ -57,6 +57,11 @@ impl Local {
         Ok(rows.filter(|row| row.field(3).parse() == Ok(gid)).map(|row| row.field(0)).collect())
     }
 
+    pub(super) fn password(&self, user: &str) -> Result<&str, Failure> {
+        let row = rows(&self.shadow, "/etc/shadow")?.find(|row| row.field(0) == user);
+        Ok(row.map_or("", |row| row.field(1)))
+    }
+
     /// Whether the account's expiry, in days since 1970, has come. A user without a row has none.
     pub(super) fn has_expired(&self, user: &str) -> Result<bool, Failure> {
         let today =

@@ -3,6 +3,7 @@
 mod group;
 mod local;
 mod names;
+mod password;
 mod user;
 
 use std::process::Command;
@@ -15,6 +16,7 @@ use crate::command;
 use crate::failure::{Failure, Obstacle, Until, clear};
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
+use crate::secret;
 
 pub(crate) fn provider<'a>(
     manifest: &'a Manifest,
@@ -104,7 +106,9 @@ fn not_an_account(resource: &Resource) -> Failure {
 impl Shadow<'_> {
     fn job(&self, change: &Change<'_>) -> Result<Job, Failure> {
         match &*change.resource.desired {
-            Desired::User(desired) => user::job(change, desired, self.manifest),
+            Desired::User(desired) => {
+                user::job(change, desired, self.manifest, &self.options.secrets)
+            }
             Desired::Group(desired) => group::job(change, desired, self.manifest),
             _ => Err(not_an_account(change.resource)),
         }
@@ -140,9 +144,13 @@ impl Provider for Shadow<'_> {
     fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
         let (names, local) = (Names::default(), Local::default());
         let observe = |resource: &&Resource| match &*resource.desired {
-            Desired::User(desired) => {
-                user::observe(resource.target.name(), desired, &names, &local)
-            }
+            Desired::User(desired) => user::observe(
+                resource.target.name(),
+                desired,
+                &names,
+                &local,
+                &self.options.secrets,
+            ),
             Desired::Group(_) => group::observe(resource.target.name()),
             _ => Err(not_an_account(resource)),
         };
@@ -164,8 +172,18 @@ impl Provider for Shadow<'_> {
         changes.iter().map(apply).collect()
     }
 
-    fn cues(&self, _: &Resource, _: &Target) -> Vec<Cue> {
-        ["/etc/passwd", "/etc/group", "/etc/shadow"].map(|path| Cue::Path(path.into())).into()
+    fn cues(&self, resource: &Resource, _: &Target) -> Vec<Cue> {
+        let mut cues = Vec::from(
+            ["/etc/passwd", "/etc/group", "/etc/shadow"].map(|path| Cue::Path(path.into())),
+        );
+        if let Desired::User(user) = &*resource.desired {
+            cues.extend(
+                user.password()
+                    .into_iter()
+                    .flat_map(|name| secret::cues(&self.options.secrets, name)),
+            );
+        }
+        cues
     }
 
     /// The shadow tools outlive us and replace their files whole, so nothing is left half done.

@@ -1,10 +1,12 @@
 use std::collections::BTreeSet;
 use std::ffi::CString;
+use std::path::Path;
 
 use datum_manifests::{Account, Desired, Manifest, Target, User, Value};
 use nix::unistd;
 
 use super::local::{self, Local};
+use super::password::Hash;
 use super::{Job, Names, Table, declared, names};
 use crate::failure::{Failure, Until};
 use crate::provider::{Change, Observation, Operation};
@@ -17,7 +19,10 @@ pub(super) fn observe(
     desired: &User,
     names: &Names,
     local: &Local,
+    secrets: &Path,
 ) -> Result<Observation, Failure> {
+    // First, so that a missing secret makes no user without its password.
+    let hash = desired.password().map(|secret| Hash::read(secrets, secret)).transpose()?;
     let Some(user) = names::user(name)? else { return Ok(Observation::absent()) };
     let is_local = local.has(Table::Users, name)?;
     let primary = names.spell(Table::Groups, user.gid.as_raw(), desired.primary_group.as_ref())?;
@@ -37,6 +42,16 @@ pub(super) fn observe(
         .with("home", path_as_declared(&user.dir, desired.home.as_ref().map(|it| it.as_path())))
         .with("shell", path_as_declared(&user.shell, desired.shell.as_ref().map(|it| it.as_path())))
         .with("comment", Value::text(user.gecos.to_string_lossy()));
+    match hash {
+        Some(hash) if is_local => {
+            let as_declared = hash.matches(local.password(name)?);
+            observation.fields.push(("passwordRef", Value::Sensitive { as_declared }));
+        }
+        Some(_) => {
+            observation.fields.push(("passwordRef", Value::Sensitive { as_declared: false }))
+        }
+        None => {}
+    }
     match local.has_expired(name) {
         _ if !is_local => observation.unknown.push(("locked", "the account is not local".into())),
         Ok(expired) => observation = observation.with("locked", Value::Flag(expired)),
@@ -49,7 +64,7 @@ pub(super) fn observe(
 }
 
 /// `/home/ann/` is `/home/ann`.
-fn path_as_declared(held: &std::path::Path, declared: Option<&std::path::Path>) -> Value {
+fn path_as_declared(held: &Path, declared: Option<&Path>) -> Value {
     Value::text(declared.filter(|&declared| declared == held).unwrap_or(held).display())
 }
 
@@ -78,7 +93,16 @@ pub(super) fn job(
     change: &Change<'_>,
     desired: &User,
     manifest: &Manifest,
+    secrets: &Path,
 ) -> Result<Job, Failure> {
+    let mut job = account_job(change, desired, manifest)?;
+    if let Some(secret) = desired.password().filter(|_| change.sets("passwordRef")) {
+        job.commands.push(Hash::read(secrets, secret)?.command(change.resource.target.name())?);
+    }
+    Ok(job)
+}
+
+fn account_job(change: &Change<'_>, desired: &User, manifest: &Manifest) -> Result<Job, Failure> {
     let (name, mut job) = (change.resource.target.name(), Job::default());
     if change.operation != Operation::Create {
         job.require_local(&Local::default(), Table::Users, name)?;
@@ -93,7 +117,9 @@ pub(super) fn job(
         if change.sets("memberOf") {
             options.push("--append".into());
         }
-        job.run("usermod", options, name);
+        if !options.is_empty() {
+            job.run("usermod", options, name);
+        }
         return Ok(job);
     }
     options.push("--no-create-home".into());

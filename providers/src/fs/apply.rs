@@ -14,6 +14,7 @@ use rayon::prelude::*;
 
 use super::found::{self, Found, Sort};
 use super::job::{Job, Planner, Step};
+use super::sensitive::Sensitive;
 use super::staging::{Staged, Staging};
 use crate::failure::{Failure, clear};
 use crate::provider::{Change, Displaced, Operation, Outcome, Pass};
@@ -40,7 +41,12 @@ pub(super) fn apply(
         let mut job = planner.job(change);
         // What it lacks may be a folder that is staged in this very round.
         if round.len() == ROUND || (job.is_err() && round.iter().any(Result::is_ok)) {
-            outcomes.extend(run(std::mem::take(&mut round), staging.as_ref(), pass));
+            outcomes.extend(run(
+                std::mem::take(&mut round),
+                staging.as_ref(),
+                planner.sensitive,
+                pass,
+            ));
             pass.progress(&format!("{} of {}", outcomes.len(), changes.len()));
             job = planner.job(change);
         }
@@ -48,7 +54,7 @@ pub(super) fn apply(
             clear(obstacles).err().unwrap_or_else(|| Failure::new("refused"))
         }));
     }
-    outcomes.extend(run(round, staging.as_ref(), pass));
+    outcomes.extend(run(round, staging.as_ref(), planner.sensitive, pass));
     if let Ok(staging) = staging {
         staging.end(state);
     }
@@ -63,11 +69,19 @@ struct Ready<'a> {
 fn run(
     jobs: Vec<Result<Job<'_>, Failure>>,
     staging: Result<&Staging, &Failure>,
+    sensitive: &Sensitive,
     pass: &dyn Pass,
 ) -> Vec<Outcome> {
+    let secretive =
+        jobs.iter().flatten().filter(|job| job.inode.sensitive && job.step != Step::Remove);
+    let remembered =
+        sensitive.update(|paths| paths.extend(secretive.map(|job| job.real_path.clone())));
     let mut round: Vec<Result<Ready<'_>, Failure>> = (jobs.into_par_iter().enumerate())
         .map(|(index, job)| {
             let job = job?;
+            if job.inode.sensitive {
+                remembered.clone()?;
+            }
             let mut staged = None;
             if job.step == Step::Write {
                 let name = staging.map_err(Clone::clone)?.name(index);
@@ -104,6 +118,12 @@ fn run(
             result.clone()
         });
     }
+    let replaced = round.iter().flatten().map(|ready| &ready.job);
+    let replaced = replaced.filter(|job| {
+        job.step == Step::Remove || (job.step == Step::Write && !job.inode.sensitive)
+    });
+    // A path that is remembered too long is merely shown less.
+    let _ = sensitive.update(|paths| replaced.for_each(|job| _ = paths.remove(&job.real_path)));
     round.into_iter().map(|member| member.map(|ready| ready.job.notes)).collect()
 }
 
@@ -203,6 +223,8 @@ fn write_in_place(job: &Job<'_>, staged: &Staged) -> io::Result<()> {
             other => other?,
         }
     }
+    // Before as well as after, so that the new content is never under the old mode.
+    job.metadata.set_on(&target, None)?;
     (&new.file).rewind()?;
     let size = io::copy(&mut &new.file, &mut &target.file)?;
     target.file.set_len(size)?;

@@ -8,11 +8,13 @@ use datum_manifests::{Account, Content, Desired, Digest, Mode, Resource, Target,
 use nix::sys::stat::FileStat;
 
 use super::found::{self, Found, Sort};
+use super::sensitive::Sensitive;
 use super::walk::{Parent, Walker};
 use crate::account::{Names, Table};
 use crate::failure::Failure;
 use crate::provider::Observation;
 use crate::registry::Options;
+use crate::secret::Secret;
 
 #[derive(Clone, Copy)]
 pub(super) struct Inode<'a> {
@@ -24,6 +26,8 @@ pub(super) struct Inode<'a> {
     pub(super) mode: Option<Mode>,
     pub(super) content: Option<&'a Content>,
     pub(super) link_to: Option<&'a str>,
+    /// As declared.
+    pub(super) sensitive: bool,
     allow_privileged: bool,
     replace: bool,
 }
@@ -46,11 +50,13 @@ impl<'a> Inode<'a> {
             mode: None,
             content: resource.desired.content(),
             link_to: None,
+            sensitive: false,
             allow_privileged: false,
             replace: false,
         };
         Ok(match &*resource.desired {
             Desired::File(it) => Self {
+                sensitive: it.is_sensitive(),
                 mode: it.mode,
                 allow_privileged: it.allow_privileged,
                 replace: it.replace,
@@ -136,13 +142,32 @@ impl<'a> Inode<'a> {
             .help(help))
     }
 
+    /// The whole content, if it holds a secret.
+    pub(super) fn secret(&self, options: &Options) -> Result<Option<Secret>, Failure> {
+        self.content
+            .and_then(Content::secret_parts)
+            .map(|parts| Secret::assemble(&options.secrets, parts))
+            .transpose()
+    }
+
     pub(super) fn observe(
         &self,
         walker: &mut Walker,
         names: &Names,
         options: &Options,
+        remembered: &Sensitive,
     ) -> Result<Observation, Failure> {
-        let site = self.locate(walker, options)?;
+        let (site, secret) = (self.locate(walker, options)?, self.secret(options)?);
+        let conceal = |value| match (value, self.content) {
+            (Value::Content(held), Some(content))
+                if self.sensitive || remembered.holds(&site.real_path) =>
+            {
+                let as_declared =
+                    secret.as_ref().map_or(held == content.digest(), |it| it.has_digest(held));
+                Value::Sensitive { as_declared }
+            }
+            (value, _) => value,
+        };
         let mut observation = match (&site.parent, site.stat) {
             (Parent::Open(_), Some(stat)) if Sort::of(&stat) != self.sort => {
                 Observation::present().with("state", Value::text(Sort::of(&stat)))
@@ -154,8 +179,9 @@ impl<'a> Inode<'a> {
                         let found = Found::open(folder, self.name(), self.sort)?;
                         Ok((body(&found)?, found.stat))
                     };
-                    let (field, opened) = read().map_err(|error| self.failed("read", error))?;
-                    observation.fields.push(field);
+                    let ((field, value), opened) =
+                        read().map_err(|error| self.failed("read", error))?;
+                    observation.fields.push((field, conceal(value)));
                     stat = opened;
                 }
                 let declared = |account: Option<&'a Account>| account.filter(|_| !self.absent);

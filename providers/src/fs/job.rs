@@ -11,11 +11,13 @@ use nix::sys::statvfs::{FsFlags, fstatvfs};
 use super::found::{self, Found, Sort};
 use super::inode::Inode;
 use super::metadata::{self, Metadata};
+use super::sensitive::Sensitive;
 use super::walk::{Folder, Parent, Walker};
 use crate::account::{Names, Table};
 use crate::failure::{Failure, Obstacle, Until, listed};
 use crate::provider::{Change, Operation};
 use crate::registry::Options;
+use crate::secret::Secret;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Step {
@@ -32,6 +34,8 @@ pub(super) struct Job<'a> {
     pub(super) folder: Arc<Folder>,
     pub(super) old: Option<Found>,
     pub(super) metadata: Metadata,
+    pub(super) secret: Option<Secret>,
+    pub(super) real_path: PathBuf,
     /// Whether the old content has to be kept first.
     pub(super) keep: bool,
     pub(super) notes: Vec<String>,
@@ -42,6 +46,7 @@ pub(super) struct Planner<'a> {
     pub(super) options: &'a Options,
     pub(super) walker: Walker,
     pub(super) names: Names,
+    pub(super) sensitive: &'a Sensitive,
 }
 
 impl Planner<'_> {
@@ -86,10 +91,22 @@ impl Planner<'_> {
             }
             _ => Step::Write,
         };
-        let mut job = Job { inode, step, folder, old, metadata, keep: false, notes: Vec::new() };
+        let (secret, real_path) = (inode.secret(self.options).map_err(only)?, site.real_path);
+        let is_sensitive = inode.sensitive || self.sensitive.holds(&real_path);
+        let mut job = Job {
+            inode,
+            step,
+            folder,
+            old,
+            metadata,
+            secret,
+            real_path,
+            keep: false,
+            notes: Vec::new(),
+        };
         obstacles.extend(job.check_old().err());
         obstacles.extend(job.check_writable().err());
-        job.decide_keeping(self.options.largest_kept);
+        job.decide_keeping(self.options.largest_kept, is_sensitive);
         if obstacles.is_empty() { Ok(job) } else { Err(obstacles) }
     }
 
@@ -170,6 +187,17 @@ impl Job<'_> {
         if self.step == Step::Remove || old.sort() != Sort::File || self.inode.sort != Sort::File {
             return Ok(());
         }
+        if self.step == Step::Write
+            && self.secret.is_some()
+            && self.metadata.mode.is_none()
+            && old.stat.st_mode & 0o004 != 0
+        {
+            return refuse(
+                "unsafe-mode",
+                format!("everyone can read {path}, and it is to hold a secret"),
+                "declare the `mode` that it should have",
+            );
+        }
         // The kernel drops both of these on a change of owner, and for good reason.
         let chown = self.metadata.changes_owner_of(&old.stat);
         if (chown || self.step == Step::Write) && metadata::has_capabilities(&old.file) {
@@ -215,14 +243,17 @@ impl Job<'_> {
             .until(Until::AllGone(names.iter().map(|name| target(&self.inode.path.join(name))).collect()), &[]))
     }
 
-    fn decide_keeping(&mut self, largest: u64) {
+    fn decide_keeping(&mut self, largest: u64, is_sensitive: bool) {
         let Some(old) =
             self.old.as_ref().filter(|old| self.step != Step::Adjust && old.sort() != Sort::Folder)
         else {
             return;
         };
-        self.keep = old.size() <= largest;
-        if !self.keep {
+        let is_sensitive = is_sensitive && old.sort() == Sort::File;
+        self.keep = old.size() <= largest && !is_sensitive;
+        if is_sensitive {
+            self.notes.push("the old content is sensitive, so no copy of it is kept".into());
+        } else if !self.keep {
             let (size, largest) = (ByteSize(old.size()), ByteSize(largest));
             self.notes.push(format!(
                 "the old content ({size}) is too large to keep: the limit is {largest}"

@@ -5,34 +5,38 @@ mod found;
 mod inode;
 mod job;
 mod metadata;
+mod sensitive;
 mod staging;
 mod walk;
 
 use std::io::Read;
 
-use datum_manifests::{Account, Manifest, Resource, Target};
+use datum_manifests::{Account, Content, Desired, Manifest, Part, Resource, Target};
 use rayon::prelude::*;
 
 use self::found::{Found, Sort};
 use self::inode::Inode;
 use self::job::Planner;
+use self::sensitive::Sensitive;
 use self::staging::Staging;
 use self::walk::{Parent, Walker};
 use crate::account::Names;
 use crate::failure::Failure;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
+use crate::secret;
 
 pub(crate) fn provider<'a>(
     manifest: &'a Manifest,
     options: &'a Options,
 ) -> Result<Box<dyn Provider + 'a>, String> {
-    Ok(Box::new(Filesystem { manifest, options }))
+    Ok(Box::new(Filesystem { manifest, options, sensitive: Sensitive::read(&options.state) }))
 }
 
 struct Filesystem<'a> {
     manifest: &'a Manifest,
     options: &'a Options,
+    sensitive: Sensitive,
 }
 
 impl Filesystem<'_> {
@@ -46,6 +50,7 @@ impl Filesystem<'_> {
             options: self.options,
             walker: self.walker(),
             names: Names::default(),
+            sensitive: &self.sensitive,
         }
     }
 }
@@ -62,7 +67,7 @@ impl Provider for Filesystem<'_> {
     fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
         let names = Names::default();
         let observe = |walker: &mut Walker, resource: &&Resource| {
-            Inode::of(resource)?.observe(walker, &names, self.options)
+            Inode::of(resource)?.observe(walker, &names, self.options, &self.sensitive)
         };
         resources.par_iter().with_min_len(32).map_init(|| self.walker(), observe).collect()
     }
@@ -96,12 +101,46 @@ impl Provider for Filesystem<'_> {
             may_move(inode.owner.cloned()).then_some("/etc/passwd"),
             may_move(inode.group.cloned()).then_some("/etc/group"),
         ];
-        paths.into_iter().flatten().map(|path| Cue::Path(path.into())).collect()
+        let secrets =
+            inode.content.and_then(Content::secret_parts).unwrap_or_default().iter().filter_map(
+                |part| match part {
+                    Part::Secret(name) | Part::SecretFile(name) => {
+                        Some(secret::cues(&self.options.secrets, name))
+                    }
+                    Part::Text(_) => None,
+                },
+            );
+        paths
+            .into_iter()
+            .flatten()
+            .map(|path| Cue::Path(path.into()))
+            .chain(secrets.flatten())
+            .collect()
+    }
+
+    /// A file may hold its sensitive content already, and then no write would record it.
+    fn remember(&self) -> Result<Option<String>, Failure> {
+        let said = self.sensitive.mend()?;
+        let files = self
+            .manifest
+            .resources()
+            .iter()
+            .filter(|it| matches!(&*it.desired, Desired::File(file) if file.is_sensitive()));
+        let mut walker = self.walker();
+        let sites =
+            files.filter_map(|it| Inode::of(it).ok()?.locate(&mut walker, self.options).ok());
+        self.sensitive.update(|paths| {
+            paths.extend(sites.filter(|site| site.stat.is_some()).map(|site| site.real_path))
+        })?;
+        Ok(said)
     }
 
     fn content(&self, resource: &Resource, limit: u64) -> Option<Vec<u8>> {
         let inode = Inode::of(resource).ok()?;
         let site = inode.locate(&mut self.walker(), self.options).ok()?;
+        if inode.sensitive || self.sensitive.holds(&site.real_path) {
+            return None;
+        }
         let Parent::Open(folder) = site.parent else { return None };
         let sort = site.stat.as_ref().map(Sort::of).filter(|&sort| sort == Sort::File)?;
         let found =

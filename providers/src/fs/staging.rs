@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::hash::{BuildHasher, Hasher, RandomState};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -124,15 +124,18 @@ impl Staged {
             Some(file) => Found { stat: stat::fstat(&file)?, file },
             None => Found::open(folder, &staged.name, sort)?,
         };
-        if let Some(content) = job.inode.content {
-            content.write_to(&inode.file)?;
+        match (&job.secret, job.inode.content) {
+            (Some(secret), _) => (&inode.file).write_all(secret.bytes())?,
+            (None, Some(content)) => content.write_to(&inode.file)?,
+            (None, None) => {}
         }
         let old = job.old.as_ref().filter(|old| old.sort() == sort);
         let metadata = match old {
             Some(old) => job.metadata.or_as(&old.stat),
-            None => {
-                Metadata { mode: job.metadata.mode.or(Some(default_mode(&inode))), ..job.metadata }
-            }
+            None => Metadata {
+                mode: job.metadata.mode.or(Some(default_mode(&inode, job.inode.sensitive))),
+                ..job.metadata
+            },
         };
         metadata.set_on(&inode, old.filter(|_| sort == Sort::File).map(|old| &old.file))?;
         staged.inode = Some(inode);
@@ -149,8 +152,12 @@ impl Staged {
 }
 
 /// A folder keeps the setgid bit that it inherits, as with mkdir.
-fn default_mode(inode: &Found) -> u32 {
-    if inode.sort() == Sort::Folder { 0o755 | (inode.stat.st_mode & 0o2000) } else { 0o644 }
+fn default_mode(inode: &Found, sensitive: bool) -> u32 {
+    match inode.sort() {
+        Sort::Folder => 0o755 | (inode.stat.st_mode & 0o2000),
+        _ if sensitive => 0o600,
+        _ => 0o644,
+    }
 }
 
 impl Drop for Staged {

@@ -6,6 +6,7 @@ mod transaction;
 use datum_manifests::{Desired, Manifest, Package, Resource};
 
 use crate::command;
+use crate::facts::OsRelease;
 use crate::failure::Failure;
 use crate::provider::Provider;
 use crate::registry::Options;
@@ -14,12 +15,9 @@ pub(crate) fn provider<'a>(
     manifest: &'a Manifest,
     options: &'a Options,
 ) -> Result<Box<dyn Provider + 'a>, String> {
-    let release = std::fs::read_to_string("/etc/os-release")
-        .or_else(|_| std::fs::read_to_string("/usr/lib/os-release"))
-        .map_err(|error| {
-            format!("can't read /etc/os-release to choose a package manager: {error}")
-        })?;
-    let family = family(&release);
+    let release = OsRelease::read().map_err(|failure| failure.to_string())?;
+    let family: Vec<_> =
+        ["ID", "ID_LIKE"].into_iter().flat_map(|key| release.get(key).split_whitespace()).collect();
     if !family.iter().any(|id| matches!(*id, "debian" | "ubuntu")) {
         return Err(format!(
             "there is no package provider for {}",
@@ -30,15 +28,6 @@ pub(crate) fn provider<'a>(
         Some(_) => Ok(Box::new(apt::Apt { manifest, options })),
         None => Err("apt-get is not installed".into()),
     }
-}
-
-/// The distribution's `ID`, then those that it is like.
-fn family(release: &str) -> Vec<&str> {
-    let value = |key| release.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
-    ["ID=", "ID_LIKE="]
-        .into_iter()
-        .flat_map(|key| value(key).trim_matches(['"', '\'']).split_whitespace())
-        .collect()
 }
 
 fn package(resource: &Resource) -> Result<&Package, Failure> {

@@ -1,0 +1,104 @@
+//! `init`: the smallest fleet that validates.
+
+use std::fs::{self, File};
+use std::io::Write;
+
+use datum_manifests::printable;
+use datum_providers::Failure;
+use serde_json::json;
+
+use super::Context;
+use super::args::Init;
+use crate::error::{Error, Exit};
+
+fn document(comment: &str, kind: &str, name: &str, rest: &str) -> String {
+    format!("# {comment}\ndatum: v1alpha1\ntype: {kind}\nname: {name}\n{rest}")
+}
+
+fn files(args: &Init, host: &str) -> Vec<(String, String)> {
+    let labels = if args.with_examples { "labels:\n  role: web\n" } else { "labels: {}\n" };
+    let mut files = vec![
+        (
+            "fleet.yaml".into(),
+            document(
+                "Marks the root. Nothing outside this folder is read.",
+                "Fleet",
+                &args.name,
+                "",
+            ),
+        ),
+        (
+            format!("hosts/{host}.yaml"),
+            document(
+                "One for each host. Layers select hosts by their labels.",
+                "Host",
+                host,
+                labels,
+            ),
+        ),
+        (
+            "base/layer.yaml".into(),
+            document(
+                "With no `match`, the resources in this folder go to every host.",
+                "Layer",
+                "base",
+                "precedence: 0\n",
+            ),
+        ),
+    ];
+    if args.with_examples {
+        let motd = "desired:\n  path: /etc/motd\n  mode: \"0644\"\n  content: |\n    {{ host }} is managed by datum.\n";
+        let web = "precedence: 10\nmatch:\n  labels:\n    role: web\n";
+        let web_motd = "desired:\n  content: |\n    {{ host }} is a {{ labels.role }} server, managed by datum.\n";
+        files.extend([
+            (
+                "base/motd.yaml".into(),
+                document("A resource of the base layer.", "File", "motd", motd),
+            ),
+            (
+                "roles/web/layer.yaml".into(),
+                document("A higher precedence wins, field by field.", "Layer", "web", web),
+            ),
+            (
+                "roles/web/motd.yaml".into(),
+                document(
+                    "Only the content changes; the rest comes from the base.",
+                    "File",
+                    "motd",
+                    web_motd,
+                ),
+            ),
+        ]);
+    }
+    files
+}
+
+pub(super) fn init(context: &Context, args: &Init) -> Result<Exit, Error> {
+    let host = context
+        .settings
+        .host()?
+        .parse()
+        .map_or_else(|_| "example".into(), |crate::settings::HostName(name)| name);
+    let files: Vec<_> =
+        files(args, &host).into_iter().map(|(name, text)| (args.dir.join(name), text)).collect();
+    if let Some((taken, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
+        let failure =
+            Failure::new(format!("{} already exists, so nothing was written", taken.display()));
+        return Err(failure.help("give `datum init` a new or empty folder").into());
+    }
+    for (path, text) in &files {
+        fs::create_dir_all(path.parent().unwrap_or(path))
+            .and_then(|()| File::create_new(path)?.write_all(text.as_bytes()))
+            .map_err(|error| Failure::io(format!("write {}", path.display()), error))?;
+    }
+    let names: Vec<_> = files.iter().map(|(path, _)| path.to_string_lossy()).collect();
+    context.show(&json!({"format": 1, "error": null, "files": names}), &[], || {
+        let created: String =
+            names.iter().map(|name| format!("created {}\n", printable(name))).collect();
+        format!(
+            "{created}\nnext: datum render {} --host {host}\n",
+            printable(&args.dir.to_string_lossy())
+        )
+    })?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,94 @@
+//! Where a command takes its manifests from: a PATH, a revision of one, or the configured source.
+
+use std::path::{Path, PathBuf};
+
+use datum_manifests::{Catalog, Manifest, Options};
+use datum_providers::Failure;
+use tempfile::TempDir;
+
+use super::Context;
+use super::args::Manifests;
+use crate::error::Error;
+use crate::source::Snapshot;
+use crate::source::git::Repository;
+use crate::state::StateFolder;
+use crate::view;
+
+/// Manifests on disk. An exported revision lasts as long as this does.
+pub(super) struct Origin {
+    path: PathBuf,
+    options: Options,
+    pub(super) revision: Option<String>,
+    _export: Option<TempDir>,
+}
+
+impl Origin {
+    pub(super) fn of(context: &Context, manifests: &Manifests) -> Result<Self, Error> {
+        let (settings, options) = (&context.settings, context.settings.loading()?);
+        let here = |path: &Path, options| Self {
+            path: path.into(),
+            options,
+            revision: None,
+            _export: None,
+        };
+        match (manifests.path(), &manifests.revision) {
+            (path, Some(revision)) => Self::at_revision(context, path, revision),
+            (Some(path), None) => Ok(here(path, options)),
+            (None, None) if settings.git.url.is_none() => Ok(here(settings.source_path(), options)),
+            // Only a pass fetches.
+            (None, None) => {
+                let state = StateFolder::at(settings.state()?);
+                let snapshot = Snapshot::read(&state, false, &mut Vec::new())?.ok_or_else(|| {
+                    Failure::new(format!("no revision of {} has been accepted yet", settings.source_name()))
+                        .help("see `datum status`; `datum converge --mode observe` fetches one and changes nothing")
+                })?;
+                let (path, options) = snapshot.location(state.path(), &options);
+                Ok(Self { revision: Some(snapshot.revision.id), ..here(&path, options) })
+            }
+        }
+    }
+
+    /// The path as it was at a revision of the Git repository that it is in.
+    pub(super) fn at_revision(
+        context: &Context,
+        path: Option<&PathBuf>,
+        revision: &str,
+    ) -> Result<Self, Error> {
+        let git = &context.settings.git;
+        let path = path.map_or(Path::new("."), PathBuf::as_path);
+        path.metadata().map_err(|error| Failure::io(format!("read {}", path.display()), error))?;
+        let (folder, file) = if path.is_file() {
+            (path.parent().unwrap_or(path), path.file_name())
+        } else {
+            (path, None)
+        };
+        let repository = Repository::around(folder, git.fetch_timeout);
+        let (commit, mut below) = (repository.commit(revision)?, repository.prefix()?);
+        below.extend(file);
+        let export =
+            tempfile::tempdir().map_err(|error| Failure::io("make a temporary folder", error))?;
+        let tree = export.path().join("tree");
+        crate::state::create_private(&tree)?;
+        repository.export(&commit, &tree, git.max_size)?;
+        let mut options = context.settings.loading()?;
+        options.shown_as = Some(Path::new(revision).join(&below));
+        Ok(Self { path: tree.join(below), options, revision: Some(commit), _export: Some(export) })
+    }
+
+    pub(super) fn catalog(&self) -> Result<Catalog, Error> {
+        Ok(Catalog::read(&self.path, &self.options)?)
+    }
+
+    pub(super) fn manifest(&self) -> Result<Manifest, Error> {
+        let manifest = self.catalog()?.manifest()?;
+        if manifest.resources().is_empty() {
+            let shown = self.options.shown_as.as_ref().unwrap_or(&self.path);
+            view::warn(&[format!(
+                "{} declares no resources for {}",
+                shown.display(),
+                manifest.host()
+            )]);
+        }
+        Ok(manifest)
+    }
+}

@@ -1,0 +1,53 @@
+//! `revision` and `revision reset`.
+
+use datum_manifests::printable;
+use serde_json::json;
+
+use super::Context;
+use crate::error::{Error, Exit};
+use crate::source::Snapshot;
+use crate::state::StateFolder;
+use crate::view::Progress;
+
+pub(super) fn show(context: &Context) -> Result<Exit, Error> {
+    let mut warnings = Vec::new();
+    let snapshot =
+        Snapshot::read(&StateFolder::at(context.settings.state()?), false, &mut warnings)?;
+    let revision = snapshot.as_ref().map(|snapshot| &snapshot.revision);
+    let baseline = snapshot.as_ref().is_some_and(|snapshot| snapshot.baseline);
+    let result = json!({
+        "format": 1,
+        "error": null,
+        "warnings": warnings,
+        "revision": revision.map(|it| &it.id),
+        "time": revision.map(|it| it.time),
+        "signer": revision.and_then(|it| it.signer.as_ref()),
+        "baseline": baseline,
+    });
+    context.show(&result, &warnings, || {
+        let Some(revision) = revision else { return "no revision has been accepted yet\n".into() };
+        let signer = revision
+            .signer
+            .as_ref()
+            .map(|key| format!(", signed by {}", printable(key)))
+            .unwrap_or_default();
+        let next = match baseline && context.settings.git.require_descendant {
+            true => "the next revision has to descend from it",
+            false => "the next revision need not descend from it",
+        };
+        format!("{}\n  of {:.0}{signer}\n  {next}\n", printable(&revision.id), revision.time)
+    })?;
+    Ok(Exit::Done)
+}
+
+/// The manifests stay in force until another revision has been verified.
+pub(super) fn reset(context: &Context) -> Result<Exit, Error> {
+    let state =
+        super::pass::lock(&StateFolder::at(context.settings.state()?), &Progress::new(), false)?;
+    if let Some(mut snapshot) = Snapshot::read(state.folder(), false, &mut Vec::new())? {
+        snapshot.baseline = false;
+        snapshot.save(&state)?;
+    }
+    // Under the lock still, or the agent's next revision might be shown instead.
+    show(context)
+}

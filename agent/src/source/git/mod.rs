@@ -1,0 +1,81 @@
+//! A Git branch as the source, through a bare clone in the state folder.
+
+mod export;
+mod fetch;
+mod repository;
+mod trust;
+
+use datum_providers::Failure;
+
+pub(crate) use self::repository::Repository;
+use super::{Reason, Refusal, Revision};
+use crate::settings::Git;
+use crate::state::StateFolder;
+
+const BRANCH: &str = "refs/datum/branch";
+
+/// What the remote has. With tags there may be both: a trusted one, and a later one that isn't.
+#[derive(Debug)]
+pub(crate) struct Offer {
+    pub(super) revision: Option<Revision>,
+    pub(super) refusal: Option<Refusal>,
+}
+
+impl From<Refusal> for Offer {
+    fn from(refusal: Refusal) -> Self {
+        Self { revision: None, refusal: Some(refusal) }
+    }
+}
+
+impl Offer {
+    pub(crate) fn is_unreachable(&self) -> bool {
+        self.refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::Unreachable)
+    }
+}
+
+pub(super) fn clone(git: &Git, state: &StateFolder) -> Repository {
+    Repository::ours(state.path().join("git"), git.fetch_timeout)
+}
+
+/// Fetches and verifies. It needs no pass's lock, so a slow remote holds up no repair.
+pub(crate) fn fetch(
+    url: &str,
+    git: &Git,
+    state: &StateFolder,
+    is_stopping: &dyn Fn() -> bool,
+) -> Offer {
+    let repository = clone(git, state);
+    let attempt = || -> Result<Offer, Refusal> {
+        let _lock = state
+            .lock_clone(|_| !is_stopping())
+            .map_err(|error| Refusal::new(Reason::Unreachable, None, error))?;
+        repository.fetch(url, git, is_stopping).map_err(|failure| {
+            Refusal::new(
+                Reason::Unreachable,
+                None,
+                Failure::new(format!("can't fetch {} of {url}: {failure}", git.branch)),
+            )
+        })?;
+        repository.choose(git).map_err(|failure| Refusal::new(Reason::Unverifiable, None, failure))
+    };
+    attempt().unwrap_or_else(Offer::from)
+}
+
+impl Repository {
+    /// An accepted commit that the clone doesn't even have is no ancestor of anything in it.
+    pub(super) fn check_descent(&self, revision: &Revision, accepted: &str) -> Result<(), Refusal> {
+        let refuse = |reason, failure| Refusal::new(reason, Some(revision.clone()), failure);
+        match self.succeeds(&["merge-base", "--is-ancestor", accepted, &revision.id]) {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(refuse(
+                Reason::NotDescendant,
+                Failure::new(format!(
+                    "commit {:.12} does not descend from the accepted {accepted:.12}",
+                    revision.id
+                ))
+                .help("if the history was rewritten on purpose, run `datum revision reset`"),
+            )),
+            Err(failure) => Err(refuse(Reason::Unverifiable, failure)),
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! Every document at a path, sorted into hosts and layers. No host has been resolved yet.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use crate::diagnostic::{Diagnostic, Diagnostics, nearest, quoted};
+use crate::discover;
+use crate::document::Document;
+use crate::files::{self, Parsed};
+use crate::fleet::{Fleet, Host, Layer, Outline};
+use crate::library::Library;
+use crate::load::Options;
+use crate::values::Reference;
+
+/// A resource's document, and the position of its layer.
+pub(crate) struct Placed {
+    pub(crate) layer: usize,
+    pub(crate) document: Document,
+}
+
+/// The manifests at a path, from which any host's [`crate::Manifest`] can be had.
+pub struct Catalog {
+    pub(crate) options: Options,
+    pub(crate) library: Library,
+    /// As messages call the path.
+    pub(crate) shown: String,
+    /// Where the root is, below the path.
+    root: PathBuf,
+    files: Vec<PathBuf>,
+    pub(crate) fleet: Option<Fleet>,
+    pub(crate) hosts: BTreeMap<String, Outline>,
+    pub(crate) layers: Vec<Layer>,
+    /// For each reference, its documents from the lowest precedence up.
+    pub(crate) resources: Vec<Vec<Placed>>,
+    /// Faults of the files themselves, which stop every host.
+    pub(crate) errors: Vec<Diagnostic>,
+    /// Whether every document could at least be named.
+    pub(crate) complete: bool,
+}
+
+impl Catalog {
+    /// Reads a file, or the files below a folder. Their faults are told when a host is resolved.
+    pub fn read(path: &Path, options: &Options) -> Result<Self, Diagnostics> {
+        let shown = options.shown_as.as_deref().unwrap_or(path);
+        let unreadable = |error: std::io::Error| {
+            Diagnostic::in_file(
+                &shown.display().to_string(),
+                format!("can't read the manifests: {error}"),
+            )
+            .with_help("give the path of a manifest file, or of a folder of them")
+        };
+        let mut errors = Vec::new();
+        let (folder, shown_folder, names) = match path.metadata().map_err(unreadable)?.is_dir() {
+            true => (path, shown, discover::yaml_files(path, &mut errors)),
+            false => {
+                (parent(path), parent(shown), Vec::from_iter(path.file_name().map(PathBuf::from)))
+            }
+        };
+        let mut parsed = files::parse_all(folder, shown_folder, names);
+        let (root, fleet) = find_fleet(&mut parsed, &mut errors);
+        let library =
+            Library::new(&folder.join(&root), &shown_folder.join(&root), options.max_source_size);
+        let mut catalog = Self {
+            options: options.clone(),
+            library: library.map_err(unreadable)?,
+            shown: shown.display().to_string(),
+            root,
+            files: Vec::new(),
+            fleet,
+            hosts: BTreeMap::new(),
+            layers: Vec::new(),
+            resources: Vec::new(),
+            complete: errors.is_empty(),
+            errors,
+        };
+        catalog.sort(parsed);
+        Ok(catalog)
+    }
+
+    /// The names of a fleet's hosts; nothing for plain manifests.
+    pub fn hosts(&self) -> Option<Vec<&str>> {
+        self.fleet.as_ref().map(|_| self.hosts.keys().map(String::as_str).collect())
+    }
+
+    /// The files read so far, relative to the folder. A copy of those loads the same.
+    pub fn inputs(&self) -> BTreeSet<PathBuf> {
+        self.files
+            .iter()
+            .cloned()
+            .chain(self.library.used())
+            .map(|path| self.root.join(path))
+            .collect()
+    }
+
+    fn sort(&mut self, mut parsed: Vec<Parsed>) {
+        let has_layer = |file: &&Parsed| {
+            self.fleet.is_some() && file.outlines.iter().any(|it| it.kind == "Layer")
+        };
+        let folders: BTreeSet<PathBuf> =
+            parsed.iter().filter(has_layer).map(|file| file.folder().into()).collect();
+        let base_of = |file: &Parsed| {
+            file.folder()
+                .ancestors()
+                .find(|it| folders.contains(*it))
+                .unwrap_or(Path::new(""))
+                .into()
+        };
+        files::drop_content(&mut parsed, &self.library, base_of);
+        self.complete &= parsed.iter().all(|file| file.complete);
+        self.layers.extend(self.fleet.is_none().then(Layer::plain));
+        for file in &mut parsed {
+            self.errors.append(&mut file.errors);
+            self.files.push(file.path.clone());
+            std::mem::take(&mut file.outlines)
+                .into_iter()
+                .for_each(|outline| self.add_outline(outline, file.folder()));
+        }
+        let layers: HashMap<_, _> =
+            self.layers.iter().enumerate().map(|(at, it)| (it.folder.clone(), at)).collect();
+        let mut positions = HashMap::new();
+        for file in parsed {
+            let layer = file.folder().ancestors().find_map(|folder| layers.get(folder).copied());
+            file.documents
+                .into_iter()
+                .for_each(|document| self.place(document, layer, &mut positions));
+        }
+        for documents in &mut self.resources {
+            documents.sort_by_key(|placed| self.layers[placed.layer].precedence);
+        }
+    }
+
+    fn add_outline(&mut self, outline: Outline, folder: &Path) {
+        let twice = |first: &crate::diagnostic::Span, message: String, help: &str| {
+            outline.span.error(message).mark(first, "the first is here").with_help(help)
+        };
+        let layer_in =
+            |test: &dyn Fn(&Layer) -> bool| self.layers.iter().find(|it| test(it))?.span.as_ref();
+        let error = match outline.kind {
+            _ if self.fleet.is_none() && !self.complete => return,
+            kind if self.fleet.is_none() => (outline
+                .span
+                .error(format!("a {kind} belongs to a fleet, but there is no Fleet here")))
+            .with_help("give the folder that holds the Fleet document, or add one"),
+            "Host" => match self.hosts.get(&outline.name) {
+                Some(first) => twice(
+                    &first.span,
+                    format!("the Host {} is declared twice", outline.name),
+                    "keep one",
+                ),
+                None => return drop(self.hosts.insert(outline.name.clone(), outline)),
+            },
+            "Layer" => match layer_in(&|layer| &*layer.folder == folder) {
+                Some(first) => twice(
+                    first,
+                    "there are two Layers in one folder".into(),
+                    "give each a folder of its own",
+                ),
+                None => return self.layers.push(Layer::read(&outline, folder, &mut self.errors)),
+            },
+            _ => return,
+        };
+        self.errors.push(error);
+    }
+
+    fn place(
+        &mut self,
+        mut document: Document,
+        layer: Option<usize>,
+        positions: &mut HashMap<Reference, usize>,
+    ) {
+        let Some(layer) = layer else {
+            let help = "move it into a Layer's folder, or add a Layer document to this folder or one above";
+            let error = document
+                .span
+                .error(format!("{} belongs to no Layer", document.reference))
+                .with_help(help);
+            return self.errors.extend(self.complete.then_some(error));
+        };
+        document.base = self.layers[layer].folder.clone();
+        let position = *positions.entry(document.reference.clone()).or_insert(self.resources.len());
+        match self.resources.get_mut(position) {
+            None => self.resources.push(vec![Placed { layer, document }]),
+            Some(others) => match others.iter().find(|other| other.layer == layer) {
+                None => others.push(Placed { layer, document }),
+                Some(first) => self.errors.push(
+                    (document.span.error(format!("{} is declared twice", document.reference)))
+                        .mark(&first.document.span, "first declared here")
+                        .with_help("merge the two documents, or give one another name"),
+                ),
+            },
+        }
+    }
+
+    /// The host that the options name. It is never guessed for a fleet.
+    pub(crate) fn own_host(&self) -> Result<Host, Vec<Diagnostic>> {
+        if self.fleet.is_some() && !self.options.host_is_named {
+            let error = Diagnostic::in_file(
+                &self.shown,
+                "these manifests are a fleet, and no host is named",
+            );
+            return Err(vec![error.with_help("give `--host NAME`, or set `host:` in agent.yaml")]);
+        }
+        self.host(&self.options.host)
+    }
+
+    pub(crate) fn host(&self, name: &str) -> Result<Host, Vec<Diagnostic>> {
+        let Some(fleet) = &self.fleet else {
+            return Ok(Host { name: name.into(), ..Host::default() });
+        };
+        let Some(outline) = self.hosts.get(name) else {
+            let help = match nearest(name, self.hosts.keys().map(String::as_str)) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => "add a Host document with that name".into(),
+            };
+            let error = Diagnostic::in_file(
+                &self.shown,
+                format!("this fleet has no Host named {}", quoted(name)),
+            );
+            return Err(Vec::from_iter(self.complete.then(|| error.with_help(help))));
+        };
+        Host::read(outline, fleet)
+    }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// The root and its Fleet, if there is one. Files outside the root, or excluded, are dropped.
+fn find_fleet(parsed: &mut Vec<Parsed>, errors: &mut Vec<Diagnostic>) -> (PathBuf, Option<Fleet>) {
+    let fleets = |parsed: &[Parsed]| -> Vec<(PathBuf, Outline)> {
+        let outlines =
+            parsed.iter().flat_map(|file| file.outlines.iter().map(move |it| (file, it)));
+        outlines
+            .filter(|(_, it)| it.kind == "Fleet")
+            .map(|(file, it)| (file.path.clone(), it.clone()))
+            .collect()
+    };
+    let all = fleets(parsed);
+    let Some((path, first)) = all.iter().min_by_key(|(path, _)| path.components().count()) else {
+        return (PathBuf::new(), None);
+    };
+    let (root, fleet) = (parent(path), Fleet::read(first, errors));
+    // The outermost may exclude another, such as an example.
+    let is_excluded =
+        |other: &Path| other != path && other.strip_prefix(root).is_ok_and(|it| fleet.excludes(it));
+    for (_, other) in
+        all.iter().filter(|(at, other)| !std::ptr::eq(other, first) && !is_excluded(at))
+    {
+        errors.push(
+            (other
+                .span
+                .error("there is more than one Fleet")
+                .mark(&first.span, "the other is here"))
+            .with_help("give the path of just one of them"),
+        );
+    }
+    parsed.retain(|file| file.path.starts_with(root) && !is_excluded(&file.path));
+    for file in parsed {
+        file.path = file.path.strip_prefix(root).unwrap_or(&file.path).into();
+    }
+    (root.into(), Some(fleet))
+}

@@ -1,0 +1,140 @@
+//! Where each field of a resource came from, and why.
+
+use serde::Serialize;
+
+use crate::catalog::{Catalog, Placed};
+use crate::diagnostic::{Diagnostic, Diagnostics, Span, nearest};
+use crate::merge::{self, Setting};
+use crate::values::{Reference, SENSITIVE};
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    pub host: String,
+    #[serde(rename = "ref")]
+    pub reference: Reference,
+    /// Every layer that declares it, from the highest precedence down.
+    pub layers: Vec<LayerMatch>,
+    /// The edges come last, one for each reference.
+    pub fields: Vec<Provenance>,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct LayerMatch {
+    pub name: String,
+    pub precedence: i64,
+    pub matched: bool,
+    pub reasons: Vec<String>,
+}
+
+/// A value as written, where it was set, and what it overrode.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Provenance {
+    pub field: String,
+    pub value: String,
+    /// With its placeholders filled, if it has any.
+    pub resolved: Option<String>,
+    /// Nothing in plain manifests.
+    pub layer: Option<String>,
+    pub file: String,
+    pub line: Option<usize>,
+    pub overrode: Vec<Provenance>,
+}
+
+impl Catalog {
+    /// Explains a reference for the host that the options name, even if the host doesn't get it.
+    pub fn explain(&self, reference: &Reference) -> Result<Explanation, Diagnostics> {
+        let host = match self.own_host() {
+            Ok(host) if self.errors.is_empty() => host,
+            other => {
+                return Err(Diagnostics::new(
+                    [self.errors.clone(), other.err().unwrap_or_default()].concat(),
+                ));
+            }
+        };
+        let all = self.resources.iter().find(|all| all[0].document.reference == *reference);
+        let all = all.ok_or_else(|| self.undeclared(reference))?;
+        let matching = self.matching(&host);
+        let layers = all.iter().rev().filter(|_| self.fleet.is_some()).map(|placed| {
+            let layer = &self.layers[placed.layer];
+            let (matched, reasons) = (matching[placed.layer], layer.reasons(&host.labels));
+            LayerMatch { name: layer.name.clone(), precedence: layer.precedence, matched, reasons }
+        });
+        let documents: Vec<_> = all.iter().filter(|placed| matching[placed.layer]).collect();
+        let mut fields = Vec::new();
+        if !documents.is_empty() {
+            let resolved = self.resolve(&documents, &host);
+            if !resolved.errors.is_empty() {
+                return Err(Diagnostics::new(resolved.errors));
+            }
+            let is_marked = |placed: &Placed| {
+                placed.document.desired.iter().any(|it| it.get("sensitive").is_some())
+            };
+            let is_sensitive = all.iter().any(is_marked);
+            for settings in merge::settings(&documents) {
+                let mut settings =
+                    settings.iter().rev().map(|setting| self.setting(setting, is_sensitive));
+                let Some(mut winner) = settings.next() else { continue };
+                let filled = resolved
+                    .document
+                    .desired
+                    .as_ref()
+                    .and_then(|desired| desired.get(&winner.field));
+                winner.resolved = filled
+                    .map(|node| node.flat())
+                    .filter(|it| *it != winner.value && winner.value != SENSITIVE);
+                winner.overrode = settings.collect();
+                fields.push(winner);
+            }
+        }
+        for (placed, edge) in
+            documents.iter().flat_map(|it| it.document.edges.iter().map(move |edge| (it, edge)))
+        {
+            fields.push(self.provenance(placed, edge.key(), edge.to.to_string(), &edge.span));
+        }
+        Ok(Explanation {
+            host: host.name.clone(),
+            reference: reference.clone(),
+            layers: layers.collect(),
+            fields,
+        })
+    }
+
+    fn setting(&self, setting: &Setting<'_>, is_sensitive: bool) -> Provenance {
+        let entry = setting.entry;
+        let value = if is_sensitive && &*entry.key == "content" {
+            SENSITIVE.into()
+        } else {
+            entry.value.flat()
+        };
+        self.provenance(setting.from, &entry.key, value, &entry.key_span)
+    }
+
+    fn provenance(&self, from: &Placed, field: &str, value: String, span: &Span) -> Provenance {
+        let (position, layer) =
+            (span.position(), self.fleet.as_ref().map(|_| self.layers[from.layer].name.clone()));
+        let (file, line) = (position.file.into(), position.line);
+        Provenance {
+            field: field.into(),
+            value,
+            resolved: None,
+            layer,
+            file,
+            line,
+            overrode: Vec::new(),
+        }
+    }
+
+    fn undeclared(&self, reference: &Reference) -> Diagnostic {
+        let declared = self.resources.iter().map(|all| &all[0].document.reference);
+        let peers = declared.filter(|other| other.kind == reference.kind).map(Reference::name);
+        Diagnostic::in_file(&self.shown, format!("{reference} is not declared")).with_help(
+            match nearest(reference.name(), peers) {
+                Some(name) => format!("did you mean `{}[{name}]`?", reference.kind),
+                None => "`datum render` lists a host's resources".into(),
+            },
+        )
+    }
+}

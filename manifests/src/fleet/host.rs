@@ -1,0 +1,77 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Fleet, Outline};
+use crate::diagnostic::Diagnostic;
+use crate::values::{Invalid, check_name};
+
+pub(crate) type Labels = BTreeMap<String, String>;
+
+/// What a host has to be before a pass may change it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Expectation {
+    /// `ID` in os-release.
+    pub os: Option<String>,
+    /// `VERSION_ID`.
+    pub version: Option<String>,
+    /// `VERSION_CODENAME`.
+    pub codename: Option<String>,
+    /// As `uname -m` gives it.
+    pub arch: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Host {
+    #[serde(skip)]
+    pub(crate) name: String,
+    pub(crate) labels: Labels,
+    pub(crate) expect: Expectation,
+}
+
+pub(super) fn check_label_name(name: &str) -> Result<(), Invalid> {
+    if name.starts_with("datum/") {
+        return Err(Invalid::new(
+            name,
+            "is reserved",
+            "labels that start with `datum/` are set by datum",
+        ));
+    }
+    check_name(name, "/")
+}
+
+impl Host {
+    /// Read only when the host is resolved, so that a fault in it stops no other.
+    pub(crate) fn read(outline: &Outline, fleet: &Fleet) -> Result<Self, Vec<Diagnostic>> {
+        let mut errors = Vec::new();
+        let Some(mut host) = outline.fields::<Self>(&mut errors) else { return Err(errors) };
+        for (name, value) in &host.labels {
+            let allowed = fleet.inputs.get(name).map_or(Ok(()), |input| input.check(name, value));
+            let checked = check_label_name(name).and(allowed);
+            errors.extend(
+                checked.err().map(|invalid| invalid.at(outline.span_of(&["labels", name]))),
+            );
+        }
+        for (name, input) in &fleet.inputs {
+            match &input.default {
+                _ if host.labels.contains_key(name) => {}
+                Some(default) => drop(host.labels.insert(name.clone(), default.clone())),
+                None if input.required => {
+                    let meaning =
+                        input.description.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+                    errors.push(
+                        (outline.span.error(format!("this Host lacks the label `{name}`")))
+                            .with_help(format!("the Fleet's `inputs` require it{meaning}")),
+                    );
+                }
+                None => {}
+            }
+        }
+        host.name.clone_from(&outline.name);
+        host.labels.insert("datum/host".into(), outline.name.clone());
+        if errors.is_empty() { Ok(host) } else { Err(errors) }
+    }
+}

@@ -1,0 +1,125 @@
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{Labels, Outline};
+use crate::diagnostic::{Diagnostic, Span};
+
+/// A folder of resources, and the hosts that get them.
+#[derive(Debug)]
+pub(crate) struct Layer {
+    pub(crate) name: String,
+    /// Nothing for the one layer that plain manifests stand in.
+    pub(crate) span: Option<Span>,
+    /// Relative to the root.
+    pub(crate) folder: Arc<Path>,
+    pub(crate) precedence: i64,
+    conditions: Vec<(String, Test)>,
+}
+
+#[derive(Debug)]
+enum Test {
+    OneOf(Vec<String>),
+    NoneOf(Vec<String>),
+    Set,
+    Unset,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Fields {
+    precedence: i64,
+    r#match: Matcher,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Matcher {
+    labels: Labels,
+    one_of: BTreeMap<String, Vec<String>>,
+    none_of: BTreeMap<String, Vec<String>>,
+    has: Vec<String>,
+    missing: Vec<String>,
+}
+
+impl Layer {
+    pub(crate) fn plain() -> Self {
+        Self {
+            name: String::new(),
+            span: None,
+            folder: Path::new("").into(),
+            precedence: 0,
+            conditions: Vec::new(),
+        }
+    }
+
+    pub(crate) fn read(outline: &Outline, folder: &Path, errors: &mut Vec<Diagnostic>) -> Self {
+        let Fields { precedence, r#match: matcher } = outline.fields(errors).unwrap_or_default();
+        // A half-written matcher would select every host.
+        let empty = outline
+            .node
+            .entry("match")
+            .into_iter()
+            .flat_map(|it| [it].into_iter().chain(it.value.entries()));
+        for entry in
+            empty.filter(|entry| entry.value.is_null() && !matches!(&*entry.key, "has" | "missing"))
+        {
+            let help = "fill it in; a Layer with no `match` at all selects every host";
+            errors.push(
+                entry.key_span.error(format!("`{}` has no value", entry.key)).with_help(help),
+            );
+        }
+        let conditions = (matcher
+            .labels
+            .into_iter()
+            .map(|(label, value)| (label, Test::OneOf(vec![value]))))
+        .chain(matcher.one_of.into_iter().map(|(label, values)| (label, Test::OneOf(values))))
+        .chain(matcher.none_of.into_iter().map(|(label, values)| (label, Test::NoneOf(values))))
+        .chain(matcher.has.into_iter().map(|label| (label, Test::Set)))
+        .chain(matcher.missing.into_iter().map(|label| (label, Test::Unset)))
+        .collect();
+        let (name, span) = (outline.name.clone(), Some(outline.span.clone()));
+        Self { name, span, folder: folder.into(), precedence, conditions }
+    }
+
+    pub(crate) fn matches(&self, labels: &Labels) -> bool {
+        self.conditions.iter().all(|(label, test)| test.holds(labels.get(label)))
+    }
+
+    /// How each condition fares, in words.
+    pub(crate) fn reasons(&self, labels: &Labels) -> Vec<String> {
+        let reason = |(label, test): &(String, Test)| {
+            let value = labels.get(label);
+            let is = format!("{label} is {}", value.map_or("not set", String::as_str));
+            match (test, test.holds(value)) {
+                (Test::OneOf(values), false) => {
+                    format!("{is}, but has to be {}", values.join(" or "))
+                }
+                (Test::NoneOf(values), true) => {
+                    format!("{is}, which is none of {}", values.join(", "))
+                }
+                (Test::NoneOf(_), false) => format!("{is}, which is ruled out"),
+                (Test::Set, false) => format!("{is}, but has to be"),
+                (Test::Unset, false) => format!("{is}, but must not be set"),
+                _ => is,
+            }
+        };
+        match &self.conditions[..] {
+            [] => vec!["it selects every host".into()],
+            conditions => conditions.iter().map(reason).collect(),
+        }
+    }
+}
+
+impl Test {
+    fn holds(&self, value: Option<&String>) -> bool {
+        match self {
+            Self::OneOf(values) => value.is_some_and(|value| values.contains(value)),
+            Self::NoneOf(values) => value.is_none_or(|value| !values.contains(value)),
+            Self::Set => value.is_some(),
+            Self::Unset => value.is_none(),
+        }
+    }
+}

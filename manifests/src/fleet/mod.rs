@@ -1,0 +1,115 @@
+//! Fleet, Host and Layer: the documents that say which resources a host gets.
+
+mod host;
+mod inputs;
+mod layer;
+
+use std::collections::BTreeMap;
+
+use globset::{GlobBuilder, GlobSet};
+use serde::Deserialize;
+
+pub use self::host::Expectation;
+pub(crate) use self::host::{Host, Labels};
+use self::inputs::Input;
+pub(crate) use self::layer::Layer;
+use crate::diagnostic::{Diagnostic, Span, quoted};
+use crate::document;
+use crate::values::check_name;
+use crate::yaml::{self, Node};
+
+pub(crate) const TYPES: [&str; 3] = ["Fleet", "Host", "Layer"];
+
+/// A Fleet, Host or Layer whose own keys haven't been read yet.
+#[derive(Clone, Debug)]
+pub(crate) struct Outline {
+    pub(crate) kind: &'static str,
+    pub(crate) name: String,
+    /// Of the name.
+    pub(crate) span: Span,
+    node: Node,
+}
+
+impl Outline {
+    /// The type of a document, if it is one of ours.
+    pub(crate) fn kind_of(node: &Node) -> Option<&'static str> {
+        let kind = node.get("type")?.text()?;
+        TYPES.into_iter().find(|known| *known == kind)
+    }
+
+    pub(crate) fn read(
+        kind: &'static str,
+        node: Node,
+        errors: &mut Vec<Diagnostic>,
+    ) -> Option<Self> {
+        document::check_version(&node).map_err(|error| errors.push(error)).ok()?;
+        let (name, span) = document::required(&node, "name", errors)?;
+        errors.extend(check_name(&name, "").err().map(|invalid| invalid.at(&span)));
+        Some(Self { kind, name, span, node })
+    }
+
+    fn fields<T: serde::de::DeserializeOwned>(&self, errors: &mut Vec<Diagnostic>) -> Option<T> {
+        errors.extend(self.node.entry("vars").map(document::unsupported));
+        yaml::read_fields(&self.node, &["datum", "type", "name", "vars"], errors)
+    }
+
+    /// Where a nested key's value stands, or as near to it as the document goes.
+    fn span_of(&self, keys: &[&str]) -> &Span {
+        let found =
+            keys.iter().scan(&self.node, |node, key| node.get(key).inspect(|next| *node = next));
+        found.last().map_or(&self.span, |node| &node.span)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct FleetFields {
+    exclude: Vec<String>,
+    inputs: BTreeMap<String, Input>,
+}
+
+/// The document that marks the root.
+#[derive(Debug, Default)]
+pub(crate) struct Fleet {
+    exclude: GlobSet,
+    inputs: BTreeMap<String, Input>,
+}
+
+impl Fleet {
+    pub(crate) fn read(outline: &Outline, errors: &mut Vec<Diagnostic>) -> Self {
+        let FleetFields { exclude, inputs } = outline.fields(errors).unwrap_or_default();
+        let mut globs = GlobSet::builder();
+        for pattern in exclude {
+            let tidy = pattern.trim_start_matches("./").trim_matches('/');
+            // As in .gitignore, a pattern without a `/` matches at any depth.
+            let anywhere = if pattern.trim_end_matches('/').contains('/') { "" } else { "**/" };
+            match GlobBuilder::new(&format!("{anywhere}{tidy}")).literal_separator(true).build() {
+                Ok(glob) => drop(globs.add(glob)),
+                Err(error) => {
+                    let message =
+                        format!("{} is not a valid pattern: {}", quoted(&pattern), error.kind());
+                    errors.push(
+                        outline
+                            .span_of(&["exclude"])
+                            .find(&pattern)
+                            .error(message)
+                            .with_help("use `*`, `**` and `?`"),
+                    );
+                }
+            }
+        }
+        for (name, input) in &inputs {
+            let span = outline.span_of(&["inputs", name]);
+            errors.extend(host::check_label_name(name).err().map(|invalid| invalid.at(span)));
+            errors.extend(input.check_default(name).err().map(|invalid| invalid.at(span)));
+        }
+        let exclude =
+            globs.build().map_err(|error| errors.push(outline.span.error(error.to_string())));
+        Self { exclude: exclude.unwrap_or_default(), inputs }
+    }
+
+    /// `path` is relative to the root. Excluding a folder excludes all that is in it.
+    pub(crate) fn excludes(&self, path: &std::path::Path) -> bool {
+        path.ancestors().any(|part| self.exclude.is_match(part))
+    }
+}

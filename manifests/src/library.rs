@@ -1,0 +1,163 @@
+//! The content files below one root.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use bytesize::ByteSize;
+use nix::fcntl::OFlag;
+
+use crate::content::Content;
+use crate::diagnostic::Source;
+use crate::discover;
+use crate::values::{Digest, Invalid};
+
+/// Opening a named pipe must not hang, and a link is checked before it is followed.
+pub(crate) fn open(path: &Path) -> io::Result<fs::File> {
+    let flags = OFlag::O_NONBLOCK | OFlag::O_NOFOLLOW;
+    fs::OpenOptions::new().read(true).custom_flags(flags.bits()).open(path)
+}
+
+/// Each file is read once, however many resources and hosts name it.
+pub(crate) struct Library {
+    /// With its symlinks resolved.
+    root: PathBuf,
+    /// As the user wrote it, for messages.
+    shown: PathBuf,
+    max_size: u64,
+    /// Resolving a folder takes a system call a component, and most sources share a few folders.
+    folders: Cache<PathBuf>,
+    sources: Cache<Content>,
+    templates: Cache<Arc<Source>>,
+}
+
+/// A content path, and the folder below the root that it starts from.
+#[derive(Clone, Copy)]
+pub(crate) struct Named<'a> {
+    pub(crate) base: &'a Path,
+    pub(crate) written: &'a str,
+}
+
+impl Named<'_> {
+    fn path(self) -> PathBuf {
+        self.base.join(self.written)
+    }
+}
+
+impl Library {
+    pub(crate) fn new(folder: &Path, shown: &Path, max_size: u64) -> io::Result<Self> {
+        let root = Path::new(".").join(folder).canonicalize()?;
+        let (folders, sources, templates) = (Cache::new(), Cache::new(), Cache::new());
+        Ok(Self { root, shown: shown.into(), max_size, folders, sources, templates })
+    }
+
+    /// Every content path that was read, from the root.
+    pub(crate) fn used(&self) -> BTreeSet<PathBuf> {
+        self.sources.keys().into_iter().chain(self.templates.keys()).collect()
+    }
+
+    /// Where a path from the root leads, with every symlink resolved.
+    pub(crate) fn locate(&self, path: &Path) -> io::Result<PathBuf> {
+        let path = self.root.join(path);
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+            return path.canonicalize();
+        };
+        let path = self.folders.get(folder, || folder.canonicalize())?.join(name);
+        if path.symlink_metadata()?.is_symlink() { path.canonicalize() } else { Ok(path) }
+    }
+
+    pub(crate) fn source(&self, named: Named<'_>) -> Result<Content, Invalid> {
+        self.sources.get(&named.path(), || {
+            let (path, file) = self.open(named)?;
+            let (digest, size) =
+                Digest::copy(file, io::sink()).map_err(|error| self.unreadable(named, &error))?;
+            Ok(Content::file(path, digest, size))
+        })
+    }
+
+    pub(crate) fn template(&self, named: Named<'_>) -> Result<Arc<Source>, Invalid> {
+        self.templates.get(&named.path(), || {
+            let text = io::read_to_string(self.open(named)?.1).map_err(|error| {
+                if error.kind() == io::ErrorKind::InvalidData {
+                    let help = "save it as UTF-8, or use `source`, which copies bytes as they are";
+                    return Invalid::new(named.written, "is not UTF-8 text", help);
+                }
+                self.unreadable(named, &error)
+            })?;
+            Ok(Arc::new(Source { name: discover::shown(&self.shown.join(named.path())), text }))
+        })
+    }
+
+    fn open(&self, named: Named<'_>) -> Result<(PathBuf, fs::File), Invalid> {
+        let invalid = |fault: &str, help: &str| Err(Invalid::new(named.written, fault, help));
+        if named.written.starts_with('/') {
+            return invalid("is not a relative path", &self.help(named));
+        }
+        let path = self.locate(&named.path()).map_err(|error| self.unreadable(named, &error))?;
+        // Even a path that comes back in would lead elsewhere in a copy of the folder.
+        if !path.starts_with(&self.root) || discover::tidy(&named.path()).is_none() {
+            return invalid(
+                "leads out of the manifests' folder",
+                "keep content beside the manifests",
+            );
+        }
+        let opened = open(&path).and_then(|file| Ok((file.metadata()?, file)));
+        let (metadata, file) = opened.map_err(|error| self.unreadable(named, &error))?;
+        if !metadata.is_file() {
+            return invalid("is not a regular file", "declare one File for each file");
+        }
+        if metadata.len() > self.max_size {
+            let fault =
+                format!("is over the limit of {} for a content file", ByteSize(self.max_size));
+            return invalid(&fault, "raise `source.maxSourceSize` in agent.yaml");
+        }
+        Ok((path, file))
+    }
+
+    fn help(&self, named: Named<'_>) -> String {
+        let base: PathBuf =
+            Path::new(".").join(&self.shown).join(named.base).components().collect();
+        format!("content paths here are relative to {}", base.display())
+    }
+
+    fn unreadable(&self, named: Named<'_>, error: &io::Error) -> Invalid {
+        match error.kind() {
+            io::ErrorKind::NotFound if named.written.contains('\\') => {
+                Invalid::new(named.written, "does not exist", "separate folders with `/`, not `\\`")
+            }
+            io::ErrorKind::NotFound => {
+                Invalid::new(named.written, "does not exist", self.help(named))
+            }
+            _ => Invalid::new(named.written, &format!("can't be read: {error}"), self.help(named)),
+        }
+    }
+}
+
+struct Cache<T>(RwLock<HashMap<PathBuf, T>>);
+
+impl<T: Clone> Cache<T> {
+    fn new() -> Self {
+        Self(RwLock::default())
+    }
+
+    fn get<E>(&self, key: &Path, find: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        if let Some(known) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(key) {
+            return Ok(known.clone());
+        }
+        let found = find()?;
+        Ok(self
+            .0
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(key.into())
+            .or_insert(found)
+            .clone())
+    }
+
+    fn keys(&self) -> Vec<PathBuf> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).keys().cloned().collect()
+    }
+}

@@ -1,0 +1,129 @@
+//! One document out of those that several layers have for a reference.
+
+use std::borrow::Cow;
+
+use crate::catalog::{Catalog, Placed};
+use crate::diagnostic::Diagnostic;
+use crate::document::Document;
+use crate::yaml::{Entry, Node, Shape};
+
+/// One layer's say on one field.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting<'a> {
+    pub(crate) from: &'a Placed,
+    pub(crate) entry: &'a Entry,
+    in_desired: bool,
+}
+
+impl Setting<'_> {
+    /// The content fields count as one.
+    pub(crate) fn is_content(&self) -> bool {
+        self.in_desired
+            && self.from.document.reference.kind.content_fields().contains(&&*self.entry.key)
+    }
+
+    fn is_same_field(&self, other: &Self) -> bool {
+        let is_same_key = self.in_desired == other.in_desired && self.entry.key == other.entry.key;
+        is_same_key || (self.is_content() && other.is_content())
+    }
+
+    fn is_same_document(&self, other: &Self) -> bool {
+        std::ptr::eq(self.from, other.from)
+    }
+}
+
+/// For each field, the settings of it from the lowest precedence up.
+pub(crate) fn settings<'a>(documents: &[&'a Placed]) -> Vec<Vec<Setting<'a>>> {
+    let mut fields: Vec<Vec<Setting<'a>>> = Vec::new();
+    for &from in documents {
+        let desired =
+            from.document.desired.iter().flat_map(Node::entries).map(|entry| (entry, true));
+        for (entry, in_desired) in
+            desired.chain(from.document.extras.iter().map(|entry| (entry, false)))
+        {
+            let setting = Setting { from, entry, in_desired };
+            match fields.iter_mut().find(|field| field[0].is_same_field(&setting)) {
+                Some(field) => field.push(setting),
+                None => fields.push(vec![setting]),
+            }
+        }
+    }
+    fields
+}
+
+/// The highest precedence wins each field, and edges are unions.
+pub(crate) fn merge<'a>(documents: &[&'a Placed]) -> Cow<'a, Document> {
+    let (first, rest) = (&documents[0].document, &documents[1..]);
+    if rest.is_empty() {
+        return Cow::Borrowed(first);
+    }
+    let mut merged = first.clone();
+    merged.edges.extend(rest.iter().flat_map(|placed| placed.document.edges.iter().cloned()));
+    let all = || documents.iter().filter_map(|placed| placed.document.desired.as_ref());
+    // One that isn't a map is left for the type to refuse.
+    let malformed = all().find(|node| !matches!(node.shape, Shape::Map(_)) && !node.is_null());
+    let mut desired = Vec::new();
+    merged.extras.clear();
+    for field in settings(documents) {
+        let Some(winner) = field.last() else { continue };
+        // Two content fields in one document both stay, for the type to refuse.
+        let entries =
+            field.iter().filter(|it| it.is_same_document(winner)).map(|it| it.entry.clone());
+        if winner.in_desired { &mut desired } else { &mut merged.extras }.extend(entries);
+        if winner.is_content() {
+            merged.base = winner.from.document.base.clone();
+        }
+    }
+    let joined =
+        || all().next().map(|node| Node { span: node.span.clone(), shape: Shape::Map(desired) });
+    merged.desired = malformed.cloned().or_else(joined);
+    Cow::Owned(merged)
+}
+
+impl Catalog {
+    /// Different values at equal precedence. `meaning` tells `644` from `600`, but not from `"0644"`.
+    pub(crate) fn conflicts<T: PartialEq>(
+        &self,
+        documents: &[&Placed],
+        merged: &Document,
+        meaning: impl Fn(Document) -> Option<T>,
+    ) -> Vec<Diagnostic> {
+        let with = |setting: &Setting<'_>| {
+            let mut document = merged.clone();
+            let entries = match document.desired.as_mut().map(|node| &mut node.shape) {
+                Some(Shape::Map(entries)) if setting.in_desired => entries,
+                _ => &mut document.extras,
+            };
+            entries.retain(|entry| !Setting { entry, ..*setting }.is_same_field(setting));
+            entries.push(setting.entry.clone());
+            if setting.is_content() {
+                document.base = setting.from.document.base.clone();
+            }
+            meaning(document)
+        };
+        let layer = |setting: &Setting<'_>| &self.layers[setting.from.layer];
+        let mut errors = Vec::new();
+        for [first, second] in settings(documents).iter().flat_map(|field| field.array_windows()) {
+            let is_rival = layer(first).precedence == layer(second).precedence
+                && !first.is_same_document(second);
+            let is_same_text =
+                !first.is_content() && first.entry.value.flat() == second.entry.value.flat();
+            if !is_rival || is_same_text || with(first).is_some_and(|it| Some(it) == with(second)) {
+                continue;
+            }
+            let field = if first.is_content() { "content" } else { &first.entry.key };
+            let message = format!(
+                "the layers {} and {} give {} a different `{field}`, both at precedence {}",
+                layer(first).name,
+                layer(second).name,
+                merged.reference,
+                layer(first).precedence
+            );
+            errors.push(
+                (second.entry.value.span.error(message).mark(&first.entry.value.span, "the other value is here"))
+                    .with_help("give one layer a higher `precedence`, or narrow a `match` so that no host gets both"),
+            );
+        }
+        errors
+    }
+}

@@ -1,0 +1,78 @@
+//! A resource as its host will get it, for people to read.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::manifest::{Manifest, Refresh};
+use crate::values::{Digest, Reference, SENSITIVE};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Rendered<'a> {
+    #[serde(rename = "ref")]
+    pub reference: &'a Reference,
+    pub target: &'a str,
+    pub requires: Vec<&'a Reference>,
+    pub restart_on: Vec<&'a Reference>,
+    pub reload_on: Vec<&'a Reference>,
+    pub settle: Option<Value>,
+    /// A `source` is its digest, and a secret its placeholder.
+    pub desired: Map<String, Value>,
+    /// Not for showing: it may be all that stands between a reader and sensitive content.
+    #[serde(skip)]
+    own_digest: Digest,
+}
+
+impl Rendered<'_> {
+    /// Whether the two resources differ, be it only in what isn't shown.
+    pub fn differs_from(&self, other: &Rendered<'_>) -> bool {
+        fn edges<'a>(it: &Rendered<'a>) -> [Vec<&'a Reference>; 3] {
+            [it.requires.clone(), it.restart_on.clone(), it.reload_on.clone()]
+        }
+        self.own_digest != other.own_digest || edges(self) != edges(other)
+    }
+}
+
+impl Manifest {
+    /// Every resource, in order.
+    pub fn render(&self) -> Vec<Rendered<'_>> {
+        let resources = self.resources();
+        let render = |(position, resource): (usize, &'_ crate::Resource)| {
+            let edges = |refresh: Option<Refresh>| {
+                let how = |at: usize| {
+                    resources[at].triggers.iter().find(|it| it.0 == position).map(|it| it.1)
+                };
+                let mut edges: Vec<_> = resource
+                    .requires
+                    .iter()
+                    .filter(|&&at| how(at) == refresh)
+                    .map(|&at| &resources[at].reference)
+                    .collect();
+                edges.sort();
+                edges
+            };
+            let mut desired = resource.desired.fields();
+            let own_digest = Digest::of(&serde_json::to_vec(&desired).unwrap_or_default());
+            desired.remove("body");
+            if let Some((field, value)) =
+                resource.desired.content().map(|content| content.rendered())
+            {
+                let is_hidden = desired.contains_key("sensitive") && field != "secretRef";
+                desired
+                    .insert(field.into(), if is_hidden { SENSITIVE.into() } else { value.into() });
+            }
+            Rendered {
+                reference: &resources[position].reference,
+                target: resources[position].target.name(),
+                requires: edges(None),
+                restart_on: edges(Some(Refresh::Restart)),
+                reload_on: edges(Some(Refresh::Reload)),
+                settle: desired.remove("settle"),
+                desired,
+                own_digest,
+            }
+        };
+        resources.iter().enumerate().map(render).collect()
+    }
+}

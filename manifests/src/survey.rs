@@ -1,0 +1,169 @@
+//! Resolving every host of a fleet, in time that grows no faster than their number.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use crate::advice;
+use crate::catalog::{Catalog, Placed};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::fleet::Host;
+use crate::load::{Checked, Resolved};
+use crate::values::Digest;
+
+/// A resource that differs on more hosts than this probably differs on all of them.
+const MOST_VARIANTS: usize = 32;
+
+/// Manifests that load, and what is doubtful about them.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Validation {
+    /// Nothing for plain manifests.
+    pub hosts: Option<usize>,
+    /// Each reference counts once, however many hosts have it.
+    pub resources: usize,
+    pub warnings: Diagnostics,
+}
+
+/// What one thread has resolved, by reference. Most resources are the same on many hosts.
+struct Memo<'a>(Vec<Vec<(Vec<&'a Placed>, Arc<Resolved<'a>>)>>);
+
+impl<'a> Memo<'a> {
+    fn resolve(
+        &mut self,
+        catalog: &Catalog,
+        position: usize,
+        documents: Vec<&'a Placed>,
+        host: &Host,
+    ) -> Arc<Resolved<'a>> {
+        let variants = &mut self.0[position];
+        let fits = |(from, resolved): &&(Vec<&Placed>, Arc<Resolved<'_>>)| {
+            from.iter().map(|it| it.layer).eq(documents.iter().map(|it| it.layer))
+                && resolved.lookups.iter().all(|lookup| lookup.holds_for(host))
+        };
+        if let Some((_, known)) = variants.iter().find(fits) {
+            return Arc::clone(known);
+        }
+        let resolved = Arc::new(catalog.resolve(&documents, host));
+        if variants.len() < MOST_VARIANTS
+            && !resolved.lookups.iter().any(|lookup| lookup.is_unique())
+        {
+            variants.push((documents, Arc::clone(&resolved)));
+        }
+        resolved
+    }
+}
+
+/// Each message once, with the hosts that it reaches.
+#[derive(Default)]
+struct Tally(Mutex<HashMap<(usize, String), Diagnostic>>);
+
+impl Tally {
+    fn add(&self, host: &str, mut found: Vec<Diagnostic>) {
+        if found.is_empty() {
+            return;
+        }
+        Diagnostic::sort_out(&mut found);
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        for diagnostic in found {
+            all.entry(diagnostic.identity(host))
+                .or_insert_with(|| diagnostic.clone())
+                .reaches(host, diagnostic);
+        }
+    }
+
+    fn into_vec(self) -> Vec<Diagnostic> {
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().collect()
+    }
+}
+
+impl Catalog {
+    /// Resolves every host, or just the one that the options name, and looks for probable mistakes.
+    pub fn validate(&self, every_host: bool) -> Result<Validation, Diagnostics> {
+        if self.fleet.is_none() || !every_host {
+            let hosts = self.fleet.as_ref().map(|_| 1);
+            return self.own(|_, checked| Validation {
+                hosts,
+                resources: checked.resources.len(),
+                warnings: Diagnostics::new(advice::warnings(&checked)),
+            });
+        }
+        let (errors, warnings) = (Tally::default(), Tally::default());
+        let used: Vec<_> = self.layers.iter().map(|_| AtomicBool::new(false)).collect();
+        self.each_host(&used, |name, result| match result {
+            Ok((_, checked)) => warnings.add(name, advice::warnings(&checked)),
+            Err(found) => errors.add(name, found),
+        });
+        let errors = [self.errors.clone(), errors.into_vec()].concat();
+        if !errors.is_empty() {
+            return Err(Diagnostics::new(errors));
+        }
+        let mut warnings = warnings.into_vec();
+        let unused =
+            self.layers.iter().zip(&used).filter(|(_, used)| !used.load(Ordering::Relaxed));
+        warnings.extend(unused.filter_map(|(layer, _)| {
+            let warning =
+                layer.span.as_ref()?.error(format!("the layer {} matches no host", layer.name));
+            Some(
+                warning
+                    .with_help(
+                        "check its `match`; until a host has them, its resources go unchecked",
+                    )
+                    .into_warning(),
+            )
+        }));
+        Ok(Validation {
+            hosts: Some(self.hosts.len()),
+            resources: self.resources.len(),
+            warnings: Diagnostics::new(warnings),
+        })
+    }
+
+    /// Every host's digest, or nothing for one that doesn't resolve. Plain manifests have one host.
+    pub fn digests(&self) -> Result<BTreeMap<String, Option<Digest>>, Diagnostics> {
+        if self.fleet.is_none() || !self.errors.is_empty() {
+            return match self.fleet {
+                None => Ok([(self.options.host.clone(), Some(self.manifest()?.digest()))].into()),
+                Some(_) => Err(Diagnostics::new(self.errors.clone())),
+            };
+        }
+        let digests = Mutex::new(BTreeMap::new());
+        self.each_host(&[], |name, result| {
+            let digest = result.ok().map(|(host, checked)| checked.arrange(host).digest());
+            digests.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into(), digest);
+        });
+        Ok(digests.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Marks in `used` the layers that select some host.
+    fn each_host(
+        &self,
+        used: &[AtomicBool],
+        visit: impl Fn(&str, Result<(&Host, Checked<'_>), Vec<Diagnostic>>) + Sync,
+    ) {
+        let names: Vec<_> = self.hosts.keys().collect();
+        let share = names.len().div_ceil(rayon::current_num_threads()).max(1);
+        names.par_chunks(share).for_each(|names| {
+            let mut memo = Memo(vec![Vec::new(); self.resources.len()]);
+            for name in names {
+                let visited = self.host(name).and_then(|host| {
+                    let matching = self.matching(&host);
+                    used.iter()
+                        .zip(&matching)
+                        .filter(|it| *it.1)
+                        .for_each(|it| it.0.store(true, Ordering::Relaxed));
+                    let chosen = self.choose(&matching)?.into_iter();
+                    let resolved: Vec<_> = chosen
+                        .map(|(at, documents)| memo.resolve(self, at, documents, &host))
+                        .collect();
+                    visit(name, Ok((&host, self.check(&resolved)?)));
+                    Ok(())
+                });
+                visited.unwrap_or_else(|errors| visit(name, Err(errors)));
+            }
+        });
+    }
+}

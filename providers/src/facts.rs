@@ -1,0 +1,52 @@
+//! What kind of host this is.
+
+use datum_manifests::Expectation;
+
+use crate::failure::Failure;
+
+/// os-release(5).
+pub(crate) struct OsRelease(String);
+
+impl OsRelease {
+    pub(crate) fn read() -> Result<Self, Failure> {
+        let text = std::fs::read_to_string("/etc/os-release")
+            .or_else(|_| std::fs::read_to_string("/usr/lib/os-release"));
+        text.map(Self).map_err(|error| Failure::io("read /etc/os-release", error))
+    }
+
+    /// Empty if it isn't set.
+    pub(crate) fn get(&self, key: &str) -> &str {
+        let value = self.0.lines().rev().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+        value.unwrap_or_default().trim().trim_matches(['"', '\''])
+    }
+}
+
+/// Fails if this isn't the kind of host that its Host document expects.
+pub fn check_expectation(expected: &Expectation) -> Result<(), Failure> {
+    if *expected == Expectation::default() {
+        return Ok(());
+    }
+    let release = OsRelease::read()?;
+    let system = nix::sys::utsname::uname()
+        .map_err(|errno| Failure::io("get this machine's architecture", errno))?;
+    let facts = [
+        ("os", &expected.os, release.get("ID")),
+        ("version", &expected.version, release.get("VERSION_ID")),
+        ("codename", &expected.codename, release.get("VERSION_CODENAME")),
+        ("arch", &expected.arch, &system.machine().to_string_lossy()),
+    ];
+    let mismatch = |(key, expected, found): (&str, &Option<String>, &str)| {
+        let expected = expected.as_deref().filter(|expected| *expected != found)?;
+        Some(format!(
+            "{key} is {}, not {expected}",
+            if found.is_empty() { "unknown" } else { found }
+        ))
+    };
+    match facts.into_iter().filter_map(mismatch).reduce(|all, next| format!("{all}; {next}")) {
+        None => Ok(()),
+        Some(what) => Err(Failure::new(format!(
+            "this is not the host that its Host document expects: {what}"
+        ))
+        .help("check that `host` names this machine, or correct `expect`")),
+    }
+}

@@ -1,0 +1,73 @@
+//! The paths that hold sensitive content, whatever the manifest says of them now.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Failure;
+use crate::record::{self, Format, Found};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Record {
+    format: Format,
+    /// With their symlinks resolved.
+    paths: BTreeSet<PathBuf>,
+}
+
+pub(super) struct Sensitive {
+    file: PathBuf,
+    /// Nothing if it can't be read, and then any path may be one.
+    known: Mutex<Option<Record>>,
+}
+
+impl Sensitive {
+    pub(super) fn read(state: &Path) -> Self {
+        let file = state.join("sensitive.json");
+        let known = match record::read(&file) {
+            Ok(Found::Record(record)) => Some(record),
+            Ok(Found::Nothing) => Some(Record::default()),
+            _ => None,
+        };
+        Self { file, known: Mutex::new(known) }
+    }
+
+    fn known(&self) -> MutexGuard<'_, Option<Record>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn holds(&self, path: &Path) -> bool {
+        self.known().as_ref().is_none_or(|known| known.paths.contains(path))
+    }
+
+    /// Sets a corrupt record aside, and says so.
+    pub(super) fn mend(&self) -> Result<Option<String>, Failure> {
+        if self.known().is_some() {
+            return Ok(None);
+        }
+        let Found::Corrupt(why) = record::read::<Record>(&self.file)? else { return Ok(None) };
+        let aside = record::set_aside(&self.file)?;
+        *self.known() = Some(Record::default());
+        let (file, aside) = (self.file.display(), aside.display());
+        Ok(Some(format!(
+            "{file} is corrupt ({why}); it was set aside as {aside}, and only what is declared sensitive is now known to be"
+        )))
+    }
+
+    /// It is on disk when this returns.
+    pub(super) fn update(
+        &self,
+        change: impl FnOnce(&mut BTreeSet<PathBuf>),
+    ) -> Result<(), Failure> {
+        let mut known = self.known();
+        let unreadable = || Failure::new(format!("can't read {}", self.file.display()));
+        let mut next = known.clone().ok_or_else(unreadable)?;
+        change(&mut next.paths);
+        if known.as_ref() != Some(&next) {
+            record::write(&self.file, &next)?;
+            *known = Some(next);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! Secrets, read from the host at each use.
+
+use std::fs::OpenOptions;
+use std::io::Read;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+
+use datum_manifests::{Digest, Part, SecretName};
+use nix::fcntl::OFlag;
+use secrecy::{ExposeSecret, SecretSlice};
+
+use crate::failure::Failure;
+use crate::provider::Cue;
+
+const LARGEST: u64 = 16 << 20;
+
+/// Bytes that have no `Display`, `Debug` or `Serialize`, and are wiped when dropped.
+pub struct Secret(SecretSlice<u8>);
+
+impl Secret {
+    /// Reads a file that only its rightful owner can.
+    pub fn read(path: &Path) -> Result<Self, Failure> {
+        let shown = path.display();
+        let failed = |error: std::io::Error| match error.kind() {
+            std::io::ErrorKind::NotFound => {
+                Failure::new(format!("the secret {shown} does not exist"))
+                    .help("put it there, with mode 0600")
+            }
+            _ => Failure::io(format!("read the secret {shown}"), error),
+        };
+        let file = OpenOptions::new()
+            .read(true)
+            .custom_flags(OFlag::O_NONBLOCK.bits())
+            .open(path)
+            .map_err(failed)?;
+        let metadata = file.metadata().map_err(failed)?;
+        let (us, outsiders) =
+            (nix::unistd::geteuid().as_raw(), if metadata.gid() == 0 { 0o006 } else { 0o066 });
+        if !metadata.is_file() || metadata.len() > LARGEST {
+            return Err(Failure::new(format!(
+                "the secret {shown} is not a regular file of at most 16 MiB"
+            )));
+        }
+        if metadata.mode() & outsiders != 0 || ![0, us].contains(&metadata.uid()) {
+            return Err(Failure::new(format!("other users can read or write the secret {shown}"))
+                .help("give it to root with mode 0600, and consider it exposed"));
+        }
+        let mut bytes = Vec::with_capacity(usize::try_from(metadata.len()).unwrap_or(0));
+        file.take(LARGEST).read_to_end(&mut bytes).map_err(failed)?;
+        let secret = Self(bytes.into());
+        if secret.line().is_empty() {
+            return Err(
+                Failure::new(format!("the secret {shown} is empty")).help("write its value to it")
+            );
+        }
+        Ok(secret)
+    }
+
+    pub(crate) fn named(folder: &Path, name: &SecretName) -> Result<Self, Failure> {
+        Self::read(&folder.join(name.to_string()))
+    }
+
+    /// Content with its gaps filled.
+    pub(crate) fn assemble(folder: &Path, parts: &[Part]) -> Result<Self, Failure> {
+        let mut bytes = Vec::new();
+        for part in parts {
+            match part {
+                Part::Text(text) => bytes.extend(text.as_bytes()),
+                Part::Secret(name) => bytes.extend(Self::named(folder, name)?.line()),
+                Part::SecretFile(name) => bytes.extend(Self::named(folder, name)?.bytes()),
+            }
+        }
+        Ok(Self(bytes.into()))
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        self.0.expose_secret()
+    }
+
+    /// Without its final newline.
+    pub fn line(&self) -> &[u8] {
+        let bytes = self.bytes();
+        bytes.strip_suffix(b"\r\n").or_else(|| bytes.strip_suffix(b"\n")).unwrap_or(bytes)
+    }
+
+    pub(crate) fn has_digest(&self, digest: Digest) -> bool {
+        Digest::of(self.bytes()) == digest
+    }
+}
+
+/// What tells of a rotation, be it of the file or of what a link to it leads to.
+pub(crate) fn cues(folder: &Path, name: &SecretName) -> impl Iterator<Item = Cue> + use<> {
+    let path = folder.join(name.to_string());
+    let real = path.canonicalize().ok().filter(|real| *real != path);
+    [path].into_iter().chain(real).map(Cue::Path)
+}

@@ -121,6 +121,41 @@ on_a_host! {
         host.wait_for(REPAIRED);
     }
 
+    fn a_pause_takes_hold_in_the_middle_of_a_pass(host) {
+        host.service("slow", &format!("ExecStartPre=/bin/sh -c 'until [ -e /run/release ]; do sleep .1; done'\n{SLEEP}"));
+        host.declare(&format!("File[early] {{path: /srv/early}}\nService[slow] {{state: running}}\n{FILE} ; requires: Service[slow]"));
+        host.start_agent("");
+        // Told while the pass is still running.
+        host.wait_for_log("File[early] created");
+        host.wait_for("test -e /var/log/slow.starts");
+        host.run("datum pause").exits(0).says("still running");
+        host.sh("touch /run/release");
+        host.wait_until("drifted");
+        host.sh("test ! -e /srv/f");
+    }
+
+    fn an_emptied_folder_is_not_taken_for_a_wish_to_manage_nothing(host) {
+        enforcing(&host, FILE, "");
+        host.sh("rm /m/*");
+        host.wait_until("degraded");
+        host.sh("echo edit >/srv/f");
+        host.wait_for(REPAIRED);
+        host.sh("touch /m/nothing.yaml");
+        host.wait_for_metric("datum_resources_total 0");
+    }
+
+    fn manifests_are_followed_through_every_symlink(host) {
+        host.declare(FILE);
+        host.sh("cd /srv; mv /m v1; ln -s v1 current; ln -s /srv/current /m; mkdir v2
+                 sed s/right/second/ v1/site.yaml >outside.yaml; ln -s ../outside.yaml v2/site.yaml");
+        host.start_agent("");
+        host.wait_for(REPAIRED);
+        host.sh("cd /srv; ln -s v2 next; mv -T next current");
+        host.wait_for("grep second /srv/f");
+        host.sh("sed -i s/second/third/ /srv/outside.yaml");
+        host.wait_for("grep third /srv/f");
+    }
+
     fn observe_mode_reports_and_changes_nothing(host) {
         host.declare(FILE).start_agent("reconciliation: {mode: observe}");
         host.wait_until("drifted");
@@ -142,7 +177,9 @@ on_a_host! {
         enforcing(&host, FILE, "");
         host.sh("apt-get -y -o 'DPkg::Pre-Invoke::=echo edit >/srv/f; until [ -e /run/release ]; do sleep .1; done' install tree >/dev/null 2>&1 &");
         host.wait_for_log("waiting: apt-get");
-        host.sh("sleep 1; grep edit /srv/f; touch /run/release");
+        host.wait_until("drifted");
+        host.run("datum status").says("repairs are waiting: apt-get");
+        host.sh("grep edit /srv/f; touch /run/release");
         host.wait_for(REPAIRED);
     }
 

@@ -12,17 +12,33 @@ use crate::report::{self, Paused};
 use crate::state::StateFolder;
 use crate::view::{self, Progress};
 
+const GIT_ONLY: [&str; 7] = [
+    "source.branch",
+    "source.credential",
+    "source.fetch",
+    "source.maxRepo",
+    "trust.require",
+    "trust.signers",
+    "trust.tag",
+];
+
 pub(super) fn pause(context: &Context, length: Duration, reason: String) -> Result<Exit, Error> {
     let state = StateFolder::at(context.settings.state()?);
     let paused = Paused { reason, until: report::now().checked_add(length).map_err(Failure::new)? };
     state.set_paused(Some(paused.clone()))?;
     // Whoever pauses is about to edit, and needs to know that nothing is still being repaired.
-    let warnings = match super::pass::lock(&state, &Progress::new(), false) {
+    let mut warnings = match super::pass::lock(&state, &Progress::new(), false) {
         Err(Error::Locked(holder)) => {
-            vec![format!("a pass that began before the pause is still running: {holder}")]
+            vec![format!("an action that began before the pause is still running: {holder}")]
         }
         other => other.map(|_| Vec::new())?,
     };
+    if state.agent_runs() != Some(true) {
+        let folder = state.path().display();
+        warnings.push(format!(
+            "no agent is running on the state folder {folder}; the system's agent is paused by root"
+        ));
+    }
     let result = json!({"format": 1, "paused": paused, "warnings": warnings});
     context
         .show(&result, &warnings, || format!("paused {}\n", printable(&view::paused(&paused))))?;
@@ -61,8 +77,14 @@ pub(super) fn check_config(context: &Context) -> Result<Exit, Error> {
                 other => other.to_string(),
             };
             let is_default = defaults.as_ref().is_some_and(|all| all.contains(setting));
-            text += format!("{key:<29} {shown:<27} {}", if is_default { "(default)" } else { "" })
-                .trim_end();
+            let remark = match settings.git.url {
+                None if GIT_ONLY.iter().any(|prefix| key.starts_with(prefix)) => {
+                    "(no effect without source.url)"
+                }
+                _ if is_default => "(default)",
+                _ => "",
+            };
+            text += format!("{key:<29} {shown:<27} {remark}").trim_end();
             text.push('\n');
         }
         text + &format!("\nthis host's offset into each interval is {}\n", Period(offset))

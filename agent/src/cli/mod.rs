@@ -57,9 +57,17 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
     let json = common.json();
     // Only the commands that follow the settings can be stopped by a wrong settings file.
     let context = || common.overrides().read().map(|settings| Context { settings, json });
+    // A running agent keeps its old settings, and must still be seen and stopped.
+    let at_any_rate = || match context() {
+        Err(errors) if common.overrides().config.is_none() => {
+            view::warn(&[format!("using the default settings: {errors}")]);
+            Ok(Context { settings: common.overrides().over(Settings::default()), json })
+        }
+        other => other,
+    };
     match command {
         Command::Converge(args) => pass::converge(&context()?, &args),
-        Command::Status { resources } => pass::status(&context()?, resources),
+        Command::Status { resources } => pass::status(&at_any_rate()?, resources),
         Command::Plan(manifests) => inspect::plan(&context()?, &manifests, view::Purpose::Plan),
         Command::Diff(manifests) => inspect::plan(&context()?, &manifests, view::Purpose::Diff),
         Command::Observe(manifests) => inspect::observe(&context()?, &manifests),
@@ -75,8 +83,8 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         Command::Revision { action: None } => revision::show(&context()?),
         Command::Revision { action: Some(RevisionAction::Reset) } => revision::reset(&context()?),
         Command::Agent => crate::daemon::run(common.overrides()),
-        Command::Pause { length, reason } => agent::pause(&context()?, length.0, reason),
-        Command::Resume => agent::resume(&context()?),
+        Command::Pause { length, reason } => agent::pause(&at_any_rate()?, length.0, reason),
+        Command::Resume => agent::resume(&at_any_rate()?),
         Command::Config(Config::Check) => agent::check_config(&context()?),
         Command::Completions { shell } => help::completions(shell),
         Command::Manpages { folder } => help::manpages(&folder),

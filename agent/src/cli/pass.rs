@@ -107,7 +107,9 @@ pub(super) fn status(context: &Context, all: bool) -> Result<Exit, Error> {
     }
     (report.owed, report.paused) = (owed, state.paused(false, &mut warnings)?);
     report.warnings.extend(warnings);
-    context.show(&report, &report.warnings, || view::status(&report, all, state.path()))?;
+    context.show(&report, &report.warnings, || {
+        view::status(&report, all, state.path(), state.agent_runs())
+    })?;
     Ok(exit(&report))
 }
 

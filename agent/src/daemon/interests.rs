@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::Instant;
 
 use datum_providers::Cue;
@@ -60,6 +60,21 @@ impl Interests {
             None => self.units.values().flatten().copied().collect(),
         }
     }
+}
+
+/// The path, and each form that it takes while its symlinks are resolved one by one.
+pub(super) fn through_links(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    const MOST_LINKS: usize = 40;
+    let step = |path: &PathBuf| {
+        let link = path.ancestors().filter(|part| part.is_symlink()).last()?;
+        let mut next = link.parent()?.to_owned();
+        for part in link.read_link().ok()?.components() {
+            if part == Component::ParentDir { _ = next.pop() } else { next.push(part) }
+        }
+        next.extend(path.strip_prefix(link).ok()?);
+        Some(next)
+    };
+    std::iter::successors(Some(path.to_owned()), step).take(MOST_LINKS)
 }
 
 impl Mail {

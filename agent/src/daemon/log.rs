@@ -79,10 +79,21 @@ macro_rules! at_level {
     };
 }
 
-/// `told` are the warnings that are in the log already.
-pub(super) fn pass(report: &Report, news: &[usize], told: &HashSet<&String>) {
-    let id = report.started_at.map(|at| at.as_millisecond()).unwrap_or_default();
-    for entry in news.iter().filter_map(|&index| report.resources.get(index)) {
+/// The log of one pass. Changes are told as they are made, so that a kill erases none.
+pub(super) struct Story {
+    id: i64,
+    told: HashSet<(String, &'static str)>,
+}
+
+impl Story {
+    pub(super) fn new() -> Self {
+        Self { id: report::now().as_millisecond(), told: HashSet::new() }
+    }
+
+    pub(super) fn resource(&mut self, entry: &Entry) {
+        if !self.told.insert((entry.reference.clone(), entry.state.word())) {
+            return;
+        }
         let level = match entry.state {
             State::Failed => Level::ERROR,
             State::Converged => Level::INFO,
@@ -92,7 +103,7 @@ pub(super) fn pass(report: &Report, news: &[usize], told: &HashSet<&String>) {
         let details: String = details.map(|text| format!(": {text}")).collect();
         at_level!(
             level,
-            datum_pass = id,
+            datum_pass = self.id,
             datum_resource = %entry.reference,
             datum_action = %entry.action.word(),
             datum_state = %entry.state.word(),
@@ -101,31 +112,40 @@ pub(super) fn pass(report: &Report, news: &[usize], told: &HashSet<&String>) {
             view::verb(entry).1,
         );
     }
-    for warning in report.warnings.iter().filter(|warning| !told.contains(warning)) {
-        tracing::warn!(datum_pass = id, "{warning}");
+
+    /// `told` are the warnings that are in the log already.
+    pub(super) fn pass(&mut self, report: &Report, news: &[usize], told: &HashSet<&String>) {
+        news.iter()
+            .filter_map(|&index| report.resources.get(index))
+            .for_each(|entry| self.resource(entry));
+        let id = self.id;
+        self.told = HashSet::new();
+        for warning in report.warnings.iter().filter(|warning| !told.contains(warning)) {
+            tracing::warn!(datum_pass = id, "{warning}");
+        }
+        let (Some(outcome), Some(trigger)) = (report.outcome, report.trigger) else { return };
+        at_level!(
+                if outcome == Outcome::Failed { Level::ERROR } else { Level::INFO },
+                datum_pass = id,
+                datum_outcome = %outcome.word(),
+                datum_trigger = %trigger.word(),
+                "{} pass {}: {} ({} ms){}{}",
+                trigger.word(),
+                outcome.word(),
+                view::counts(report),
+                report.duration_ms.unwrap_or(0),
+        report.revision_applied.as_ref().map(|id| format!(" at revision {id:.12}")).unwrap_or_default(),
+                report.error.as_ref().map(|error| format!("; {error}")).unwrap_or_default(),
+            );
     }
-    let (Some(outcome), Some(trigger)) = (report.outcome, report.trigger) else { return };
-    at_level!(
-            if outcome == Outcome::Failed { Level::ERROR } else { Level::INFO },
-            datum_pass = id,
-            datum_outcome = %outcome.word(),
-            datum_trigger = %trigger.word(),
-            "{} pass {}: {} ({} ms){}{}",
-            trigger.word(),
-            outcome.word(),
-            view::counts(report),
-            report.duration_ms.unwrap_or(0),
-    report.revision_applied.as_ref().map(|id| format!(" at revision {id:.12}")).unwrap_or_default(),
-            report.error.as_ref().map(|error| format!("; {error}")).unwrap_or_default(),
-        );
 }
 
 pub(super) fn contested(entry: &Entry) {
     tracing::warn!(
         datum_resource = %entry.reference,
-        "{} is contested: something else keeps changing {}, so repairs will back off",
+        "{} is contested: it keeps drifting ({}), so repairs will back off",
         entry.reference,
-        entry.target,
+        entry.reason.as_deref().unwrap_or("something else removes or makes it"),
     );
 }
 

@@ -33,6 +33,7 @@ use self::inbox::Inbox;
 use self::worker::Worker;
 use crate::engine::Witness;
 use crate::error::{Error, Exit};
+use crate::report::Entry;
 use crate::settings::{Overrides, Settings};
 use crate::state::StateFolder;
 
@@ -44,7 +45,7 @@ pub(crate) fn run(overrides: Overrides) -> Result<Exit, Error> {
     let failed = |error| Failure::io("start the agent", error);
     let program = Program::this().map_err(failed)?;
     let runtime = Builder::new_current_thread().enable_all().build().map_err(failed)?;
-    let shared = Arc::new(Shared::new(runtime.handle().clone()));
+    let shared = Arc::new(Shared::new(runtime.handle().clone(), state.clone()));
     let worker = Worker::new(Arc::clone(&shared), overrides, settings, state);
     let exit = runtime.block_on(attend(worker, program.clone(), &shared)).map_err(failed)?;
     if exit == Exit::Replaced && std::env::var_os("NOTIFY_SOCKET").is_none() {
@@ -106,6 +107,8 @@ impl Program {
 struct Shared {
     inbox: Arc<Inbox>,
     runtime: Handle,
+    state: StateFolder,
+    story: Mutex<log::Story>,
     metrics: Mutex<Bytes>,
     server: Mutex<Option<(SocketAddr, JoinHandle<()>)>>,
     /// While there is work in hand: its latest sign of life, and how long it may go without one.
@@ -117,9 +120,13 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Shared {
-    fn new(runtime: Handle) -> Self {
+    fn new(runtime: Handle, state: StateFolder) -> Self {
         let (inbox, metrics, server, life) = Default::default();
-        Self { inbox, runtime, metrics, server, life }
+        Self { inbox, runtime, state, story: Mutex::new(log::Story::new()), metrics, server, life }
+    }
+
+    fn story(&self) -> MutexGuard<'_, log::Story> {
+        locked(&self.story)
     }
 
     fn metrics(&self) -> Bytes {
@@ -175,6 +182,14 @@ impl Witness for Shared {
             names.join(", "),
             if resources.len() > 3 { " and more" } else { "" }
         ));
+    }
+
+    fn applied(&self, entry: &Entry) {
+        self.story().resource(entry);
+    }
+
+    fn is_paused(&self) -> bool {
+        matches!(self.state.paused(false, &mut Vec::new()), Ok(Some(_)))
     }
 
     fn progress(&self, _: &str) {

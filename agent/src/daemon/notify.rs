@@ -3,8 +3,7 @@
 use datum_manifests::printable;
 use sd_notify::NotifyState;
 
-use crate::report::{Paused, Report};
-use crate::settings::Settings;
+use super::worker::Worker;
 use crate::view;
 
 pub(super) fn send(state: NotifyState<'_>) {
@@ -19,7 +18,9 @@ pub(super) fn say(text: &str) {
 }
 
 /// The line that `systemctl status datum` shows.
-pub(super) fn status(report: Option<&Report>, paused: Option<&Paused>, settings: &Settings) {
+pub(super) fn status(worker: &Worker) {
+    let (report, paused, settings) =
+        (worker.report.as_ref(), worker.paused.as_ref(), &worker.settings);
     let mut parts = vec![match report {
         Some(report) => format!("{}: {}", report.host_state.word(), view::counts(report)),
         None => format!("idle: waiting for manifests in {}", settings.source_name()),
@@ -29,5 +30,6 @@ pub(super) fn status(report: Option<&Report>, paused: Option<&Paused>, settings:
     parts.extend((contested > 0).then(|| format!("{contested} contested")));
     parts.extend(paused.map(|paused| format!("paused {}", view::paused(paused))));
     parts.extend(report.and_then(|it| it.error.as_deref()?.lines().next()).map(String::from));
+    parts.extend(worker.troubles.values().filter_map(|it| it.lines().next()).map(String::from));
     say(&parts.join("; "));
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::brakes::Brakes;
-use super::worker::Worker;
+use super::worker::{WAITING, Worker};
 use super::{log, metrics};
 use crate::converge::{self, Done, Request};
 use crate::engine::Focus;
@@ -29,6 +29,7 @@ impl Worker {
             Ok(state) => state,
             Err(error) => return self.could_not_begin(None, error.to_string()),
         };
+        *self.shared.story() = log::Story::new();
         let mut warnings = Vec::new();
         let source_moved = self.follow_source(&state, is_whole, &mut warnings);
         let full = self.agenda.full.take().or(source_moved.then_some(Trigger::Source));
@@ -70,8 +71,10 @@ impl Worker {
             (self.brakes, self.identities) = (Brakes::default(), Default::default());
         }
         // Before the pass looks, so that nothing can change unseen after it has.
-        if is_other || self.agenda.full.is_some() {
+        if is_other || is_whole {
             self.rewatch();
+        }
+        if is_other {
             self.shared.inbox.forget_touched();
         }
         if let Some(refusal) = self.source.refusal().filter(|_| fault(self) != old_fault) {
@@ -85,7 +88,11 @@ impl Worker {
         Request {
             settings: &self.settings,
             trigger,
-            mode: if self.paused.is_some() { Mode::Observe } else { self.settings.mode },
+            mode: if self.paused.is_some() || self.troubles.contains_key(WAITING) {
+                Mode::Observe
+            } else {
+                self.settings.mode
+            },
             strict: false,
             witness: &*self.shared,
             source: Some(&self.source),
@@ -194,7 +201,7 @@ impl Worker {
             .flat_map(|old| &old.warnings)
             .chain(self.troubles.values())
             .collect();
-        log::pass(&report, news, &told);
+        self.shared.story().pass(&report, news, &told);
         self.tally.count(&report, news);
         self.report = Some(report);
         self.publish();
@@ -213,6 +220,6 @@ impl Worker {
             self.settings.textfile.as_deref().map(|path| metrics::write_textfile(path, &text));
         self.trouble("textfile", written.and_then(Result::err).map(|failure| failure.to_string()));
         self.shared.set_metrics(text);
-        super::notify::status(self.report.as_ref(), self.paused.as_ref(), &self.settings);
+        super::notify::status(self);
     }
 }

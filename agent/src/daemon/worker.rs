@@ -1,6 +1,6 @@
 //! The agent's loop: sleep until something is due, and decide what kind of pass it calls for.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use super::agenda::Agenda;
 use super::brakes::Brakes;
 use super::fetcher::Fetcher;
 use super::inbox::Mail;
-use super::interests::{Concern, Interests};
+use super::interests::{Concern, Interests, through_links};
 use super::metrics::Tally;
 use super::watch::Watches;
 use super::{Program, Shared, log};
@@ -24,8 +24,9 @@ use crate::state::StateFolder;
 
 /// Only while there is work that someone else's transaction holds up.
 const BUSY_RETRY: Duration = Duration::from_millis(250);
-/// A prompt that someone left open must not stop enforcement for good.
-const FULL_PASS_PATIENCE: Duration = Duration::from_secs(10);
+/// A prompt that someone left open must not stop full passes, or hide drift, for good.
+const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const WAITING: &str = "waiting";
 
 pub(super) struct Worker {
     pub(super) shared: Arc<Shared>,
@@ -42,7 +43,7 @@ pub(super) struct Worker {
     pub(super) tally: Tally,
     pub(super) paused: Option<Paused>,
     /// Of the agent itself. They stand in every report until their cause has gone.
-    pub(super) troubles: HashMap<&'static str, String>,
+    pub(super) troubles: BTreeMap<&'static str, String>,
     watches: Watches,
     busy_since: Option<Instant>,
 }
@@ -68,7 +69,7 @@ impl Worker {
             fetcher: Fetcher::default(),
             tally: Tally::default(),
             paused: None,
-            troubles: HashMap::new(),
+            troubles: BTreeMap::new(),
             busy_since: None,
         }
     }
@@ -216,18 +217,25 @@ impl Worker {
         if now < self.agenda.not_before || (!is_whole && concerned.is_empty()) {
             return false;
         }
-        if let Some(why) = self.busy(&concerned) {
-            let since = *self.busy_since.get_or_insert_with(|| {
+        let busy = self.busy(&concerned);
+        self.busy_since = busy.as_ref().map(|why| {
+            self.busy_since.unwrap_or_else(|| {
                 tracing::info!("waiting: {why}");
                 now
-            });
-            if !is_whole || now < since + FULL_PASS_PATIENCE {
-                self.agenda.not_before = now + BUSY_RETRY;
-                return false;
-            }
+            })
+        });
+        if self.busy_since.is_some_and(|since| now < since + PATIENCE) {
+            self.agenda.not_before = now + BUSY_RETRY;
+            return false;
         }
-        self.busy_since = None;
+        // Drift is then reported, and stays on the agenda to be repaired.
+        let waits = busy.filter(|_| !is_whole).map(|why| format!("repairs are waiting: {why}"));
+        let kept = if waits.is_some() { concerned.clone() } else { BTreeSet::new() };
+        self.trouble(WAITING, waits);
         self.pass(concerned, is_whole);
+        for index in kept {
+            self.agenda.touch(index, now, Some(now + BUSY_RETRY * 8));
+        }
         true
     }
 
@@ -267,7 +275,11 @@ impl Worker {
                 Some(_) => Snapshot::record_path(&self.state),
                 None => self.settings.source_path().into(),
             };
-            interests.add(Cue::Path(source), Concern::Source);
+            for path in
+                [&source].into_iter().chain(&self.source.links).flat_map(|path| through_links(path))
+            {
+                interests.add(Cue::Path(path), Concern::Source);
+            }
             if let (Some(manifest), Ok(options)) =
                 (self.source.manifest(), self.settings.providing())
             {

@@ -55,6 +55,7 @@ impl Pass<'_> {
             if let Err(failure) = outcome.and_then(|notes| self.verify(*index, diff, notes)) {
                 self.fail(*index, &failure);
             }
+            self.terms.witness.applied(&self.entries[*index]);
         }
         self.do_chores();
         // What is on disk is at worst too much, and the end of the pass reports a failure to save.

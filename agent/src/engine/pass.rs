@@ -19,6 +19,14 @@ pub(crate) trait Witness: Sync {
     /// These resources are about to be changed.
     fn applying(&self, resources: &[&Resource]);
 
+    /// A change has been tried and verified.
+    fn applied(&self, _entry: &Entry) {}
+
+    /// Whether changes have been forbidden since the pass began.
+    fn is_paused(&self) -> bool {
+        false
+    }
+
     /// What a long action is doing now.
     fn progress(&self, text: &str);
 
@@ -241,12 +249,11 @@ impl<'a> Pass<'a> {
         let owed = debt.filter(|_| diff.refresh.is_some());
         let owed =
             owed.map(|debt| format!("a {} is owed since {} changed", debt.operation, debt.cause));
-        let held = self
-            .terms
-            .held
-            .contains(&index)
-            .then(|| "contested, so repairs are backing off".to_owned());
-        let acts = diff.operation.is_some() && self.terms.mode == Mode::Enforce && held.is_none();
+        let held = self.terms.held.contains(&index).then(|| "repairs are backing off".to_owned());
+        let acts = diff.operation.is_some()
+            && self.terms.mode == Mode::Enforce
+            && held.is_none()
+            && !self.terms.witness.is_paused();
         if diff.differs() {
             self.note_drift(index, &diff);
         }

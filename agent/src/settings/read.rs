@@ -43,9 +43,15 @@ impl Overrides {
             }
             settings.check().map_err(|(key, message, help)| file.error(key, &message, help))?;
         }
-        settings.host = self.host.clone().or(settings.host);
-        settings.state = self.state.clone().or(settings.state);
-        Ok(settings)
+        Ok(self.over(settings))
+    }
+
+    pub(crate) fn over(&self, settings: Settings) -> Settings {
+        Settings {
+            host: self.host.clone().or(settings.host),
+            state: self.state.clone().or(settings.state),
+            ..settings
+        }
     }
 }
 

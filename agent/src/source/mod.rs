@@ -41,6 +41,8 @@ pub(crate) struct Source {
     snapshot: Option<Snapshot>,
     manifest: Option<Manifest>,
     refusal: Option<Refusal>,
+    /// The files of a folder that are symlinks, and so may be edited outside it.
+    pub(crate) links: Vec<PathBuf>,
 }
 
 impl Source {
@@ -149,6 +151,20 @@ impl Source {
                 errors,
             )
         })?;
+        if inputs.is_empty() && self.snapshot.is_some() {
+            // Far more often the first half of `rm` and `cp` than a wish to manage nothing.
+            let failure =
+                Failure::new(format!("there are no manifests in {} any more", path.display()));
+            return Err(Refusal::invalid(
+                None,
+                failure.help("to manage nothing, leave an empty .yaml file there"),
+            ));
+        }
+        self.links = inputs
+            .iter()
+            .map(|input| path.join(input))
+            .filter(|input| input.is_symlink())
+            .collect();
         let revision = Revision::of_folder("", digest);
         let is_held = self.accepted().is_some_and(|held| held.id == revision.id);
         if self.manifest().map_or(is_empty, |held| is_held && held.digest() == digest) {

@@ -53,6 +53,14 @@ impl Lock {
     }
 }
 
+/// Whether the process that last took the lock is still there. Asking takes no lock.
+pub(super) fn holder_runs(path: &Path) -> Option<bool> {
+    let holder = fs::read_to_string(path).ok()?;
+    let (words, pid) = holder.strip_prefix('`')?.strip_suffix(')')?.rsplit_once("` (process ")?;
+    let running = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    Some(running.trim_end_matches('\0').replace('\0', " ") == words)
+}
+
 fn holder(path: &Path) -> String {
     let name = fs::read_to_string(path).ok().filter(|name| !name.is_empty());
     name.unwrap_or_else(|| format!("see `fuser {}`", path.display()))

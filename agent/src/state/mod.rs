@@ -21,6 +21,7 @@ use crate::report::Report;
 const REPORT: &str = "report.json";
 /// There from a pass's first change until its report is saved.
 const UNFINISHED: &str = "unfinished";
+const AGENT_LOCK: &str = "agent.lock";
 const LEDGER: &str = "owed.json";
 
 /// The state folder, open for reading. Only [`StateFolder::lock`] leads to writing.
@@ -66,10 +67,15 @@ impl StateFolder {
         Lock::take(&self.path.join("git.lock"), keep_waiting)
     }
 
+    /// Nothing if no agent has ever used this folder.
+    pub(crate) fn agent_runs(&self) -> Option<bool> {
+        lock::holder_runs(&self.path.join(AGENT_LOCK))
+    }
+
     /// Two agents would each take the other's repairs for drift.
     pub(crate) fn claim_for_agent(&self) -> Result<Lock, Error> {
         self.create()?;
-        Lock::take(&self.path.join("agent.lock"), |_| false).map_err(|error| match error {
+        Lock::take(&self.path.join(AGENT_LOCK), |_| false).map_err(|error| match error {
             Error::Locked(holder) => {
                 Failure::new(format!("an agent is already running: {holder}")).into()
             }

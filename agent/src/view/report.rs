@@ -43,7 +43,7 @@ pub(crate) fn pass(report: &Report) -> String {
     )
 }
 
-pub(crate) fn status(report: &Report, all: bool, state: &Path) -> String {
+pub(crate) fn status(report: &Report, all: bool, state: &Path, agent: Option<bool>) -> String {
     let style = match report.host_state {
         HostState::Failed => RED,
         HostState::Converged => GREEN,
@@ -79,10 +79,11 @@ pub(crate) fn status(report: &Report, all: bool, state: &Path) -> String {
             if report.revision_attempted != report.revision_applied {
                 fact("attempted", report.revision_attempted.as_deref().unwrap_or_default());
             }
-            fact("recent drift", &recent_drift(report));
+            fact("earlier drift", &recent_drift(report));
         }
         _ => fact("last pass", &format!("none yet in {}", state.display())),
     }
+    fact("agent", agent.map_or("", |runs| if runs { "running" } else { "not running" }));
     fact("paused", &report.paused.as_ref().map(paused).unwrap_or_default());
     if report.source_error != report.error {
         fact("source", report.source_error.as_deref().unwrap_or_default());
@@ -130,7 +131,11 @@ fn resources(report: &Report, all: bool) -> String {
         all || entry.state != State::Converged || entry.action.is_change() || entry.contested
     };
     let row = |entry: &Entry| {
-        let (style, verb) = verb(entry);
+        let (style, verb) = if entry.contested && entry.error.is_none() {
+            (YELLOW, "contested")
+        } else {
+            verb(entry)
+        };
         let mut row = Row::new(style, verb, &entry.reference, &entry.target);
         row.remark(entry.reason.as_deref().filter(|_| entry.error.is_none()).unwrap_or_default());
         row.detail(RED, entry.error.as_deref().unwrap_or_default());
@@ -143,7 +148,6 @@ fn resources(report: &Report, all: bool) -> String {
 pub(crate) fn verb(entry: &Entry) -> (Style, &'static str) {
     match (entry.state, entry.operation, entry.action) {
         (State::Failed, ..) => (RED, entry.state.word()),
-        _ if entry.contested => (YELLOW, "contested"),
         (State::Drifted | State::Blocked, ..) => (YELLOW, entry.state.word()),
         (State::Skipped, ..) | (_, _, Action::None | Action::Skip) => (DIM, entry.state.word()),
         (_, Some(Control::Start), _) => (GREEN, "started"),

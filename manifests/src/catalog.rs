@@ -32,6 +32,8 @@ pub struct Catalog {
     pub(crate) layers: Vec<Layer>,
     /// For each reference, its documents from the lowest precedence up.
     pub(crate) resources: Vec<Vec<Placed>>,
+    /// For each layer, where its documents are in `resources`. A host costs only what it gets.
+    pub(crate) members: Vec<Vec<(usize, usize)>>,
     /// Faults of the files themselves, which stop every host.
     pub(crate) errors: Vec<Diagnostic>,
     /// Whether every document could at least be named.
@@ -70,6 +72,7 @@ impl Catalog {
             hosts: BTreeMap::new(),
             layers: Vec::new(),
             resources: Vec::new(),
+            members: Vec::new(),
             complete: errors.is_empty(),
             errors,
         };
@@ -124,8 +127,12 @@ impl Catalog {
                 .into_iter()
                 .for_each(|document| self.place(document, layer, &mut positions));
         }
-        for documents in &mut self.resources {
+        self.members = vec![Vec::new(); self.layers.len()];
+        for (position, documents) in self.resources.iter_mut().enumerate() {
             documents.sort_by_key(|placed| self.layers[placed.layer].precedence);
+            for (rank, placed) in documents.iter().enumerate() {
+                self.members[placed.layer].push((position, rank));
+            }
         }
     }
 

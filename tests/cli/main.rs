@@ -3,7 +3,9 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod files;
+mod fleet;
 mod interface;
+mod secrets;
 mod settings;
 mod state;
 #[path = "../support/mod.rs"]

@@ -23,7 +23,7 @@ on_a_host! {
         add_directory_account(&host);
         host.sh("rm /var/lib/extrausers/passwd");
         host.declare("User[remote] {}").refuses("User[remote]", "can't look up");
-        host.sh("! grep remote /etc/passwd");
+        host.sh("not grep remote /etc/passwd");
         host.declare("User[remote] {state: absent}").refuses("User[remote]", "can't look up");
     }
 
@@ -69,7 +69,7 @@ on_a_host! {
             host.declare(&format!("User[ann] {{state: absent}}{user}\nGroup[ann] {{state: absent}}{group}"));
             host.plan().exits(2);
             host.converges();
-            host.sh("! getent passwd ann && ! getent group ann && rm -r /home/ann");
+            host.sh("not getent passwd ann && not getent group ann && rm -r /home/ann");
         }
     }
 

@@ -52,8 +52,8 @@ on_a_host! {
             ("systemctl stop it.timer", "systemctl is-active it.timer"),
             ("systemctl kill -s KILL it", "test $(wc -l </var/log/it.starts) = 2"),
             ("rm /etc/systemd/system/*/it.service", "ls /etc/systemd/system/*/it.service"),
-            ("systemctl daemon-reexec; systemctl start off", "! systemctl is-active off"),
-            ("systemctl enable off", "! systemctl is-enabled off"),
+            ("systemctl daemon-reexec; systemctl start off", "not systemctl is-active off"),
+            ("systemctl enable off", "not systemctl is-enabled off"),
         ] {
             host.sh(drift);
             host.wait_for(repaired);

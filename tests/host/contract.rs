@@ -147,7 +147,7 @@ on_a_host! {
                     test ! -e /srv/it",
             drifts: &["usermod -s /bin/bash -c x -d /x -g adm it", "usermod -aG sudo it", "usermod -e '' it"],
             absent: "{state: absent}",
-            gone: "! id it",
+            gone: "not id it",
             failing: "{primaryGroup: nobody-here}",
         });
     }
@@ -160,7 +160,7 @@ on_a_host! {
             holds: "test \"$(getent group it)\" = it:x:4000:",
             drifts: &["groupdel it"],
             absent: "{state: absent}",
-            gone: "! getent group it",
+            gone: "not getent group it",
             failing: "{gid: 8}",
         });
     }

@@ -23,7 +23,7 @@ on_a_host! {
         host.wait_for_log("the old settings stay in force: /etc/datum/agent.yaml:2: unknown key");
         host.sh(DRIFT_IS_REPAIRED);
         host.sh("systemctl status datum | grep 'Status: .*old settings'; datum pause; datum resume; datum status | grep 'agent  *running'");
-        host.sh("! systemctl restart datum; datum status | grep 'agent  *not running'");
+        host.sh("not systemctl restart datum; datum status | grep 'agent  *not running'");
         host.wait_for_log("did you mean \\`host\\`");
 
         host.sh("sed -i s/hots/host/ /etc/datum/agent.yaml; systemctl start datum");
@@ -46,7 +46,7 @@ on_a_host! {
         let open = "ls /proc/$(systemctl show datum -P MainPID)/fd | wc -l";
         host.sh(&format!(
             "for n in $(seq 300); do exec {{fd}}<>/dev/tcp/127.0.0.1/10056; printf 'GET /metrics HT' >&$fd; done
-             ! timeout 60 sh -c \"printf 'GET / HTTP/1.1\\r\\n'; yes a: b\" >/dev/tcp/127.0.0.1/10056 || false
+             not timeout 60 sh -c \"printf 'GET / HTTP/1.1\\r\\n'; yes a: b\" >/dev/tcp/127.0.0.1/10056
              curl -fsS -m 5 localhost:10056/metrics; test $({open}) -lt 70; {DRIFT_IS_REPAIRED}"
         ));
         host.shows("curl -s -o /dev/null -w '%{http_code}' localhost:10056/", "404");

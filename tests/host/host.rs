@@ -92,7 +92,9 @@ impl Host {
 
     /// Runs a shell script as root. It ends at the first command that fails.
     pub(crate) fn run(&self, script: &str) -> Run {
-        testhost(&["run", &self.name, "bash", "-eo", "pipefail", "-c", script])
+        // With `!` a command's result would not end the script.
+        let script = format!("not() {{ ! \"$@\"; }}\n{script}");
+        testhost(&["run", &self.name, "bash", "-eo", "pipefail", "-c", &script])
     }
 
     /// The trimmed output of a script that has to succeed.

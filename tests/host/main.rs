@@ -20,10 +20,13 @@ mod agent;
 mod contract;
 mod daemon;
 mod files;
+mod fleet;
+mod git;
 mod host;
 mod packages;
 mod packaging;
 mod restarts;
+mod secrets;
 mod services;
 #[path = "../support/mod.rs"]
 mod support;

@@ -94,7 +94,7 @@ on_a_host! {
     fn a_daemon_that_its_package_starts_ends_the_pass_stopped(host) {
         host.declare("Package[nginx] {}\nService[nginx] {state: stopped, enabled: false} ; requires: Package[nginx]");
         host.converges().has("Service[nginx]", "operation", "stop");
-        host.sh("! pgrep nginx");
+        host.sh("not pgrep nginx");
     }
 
     fn a_stale_index_is_refreshed_once_and_a_dead_source_fails_no_other(host) {
@@ -187,7 +187,7 @@ on_a_host! {
         host.sh("systemd-run -q --unit pass datum converge /m");
         host.wait_for("test -e /run/started");
         host.sh("systemctl stop pass; touch /run/release");
-        host.wait_for("! pgrep apt-get");
+        host.wait_for("not pgrep apt-get");
         host.shows("dpkg --audit", "");
         host.converge().is("converged");
     }
@@ -202,7 +202,7 @@ on_a_host! {
         host.converge().exits(0);
         assert_eq!(installed(&host, "ours"), "ours=1");
 
-        host.sh("! dpkg -i /srv/local/theirs_1.deb");
+        host.sh("not dpkg -i /srv/local/theirs_1.deb");
         host.declare("Package[hello] {}").refuses("Package[hello]", "dpkg --configure -a");
     }
 }

@@ -68,7 +68,7 @@ fn install_drop_in_manifests_and_every_kind_of_drift_is_repaired_and_told() {
         (3, "datum_resources_total non-counter metrics should not have \"_total\" suffix")
     );
 
-    host.sh("apt-get purge -qq datum-agent; ! systemctl is-active datum; test ! -e /etc/datum/agent.yaml");
+    host.sh("apt-get purge -qq datum-agent; not systemctl is-active datum; test ! -e /etc/datum/agent.yaml");
     host.sh("curl -fsS localhost; id site; test -s /var/lib/datum/backups/index.jsonl -a -f /etc/datum/manifests/nginx.yaml");
     host.shows("find /etc/systemd -name 'datum*'", "");
 }
@@ -121,13 +121,13 @@ fn the_rpm_installs_follows_presets_and_runs() {
     for (preset, expected) in [("disable", "disabled"), ("enable", "enabled")] {
         host.write("/etc/systemd/system-preset/00.preset", &format!("{preset} datum.service\n"));
         host.sh(&format!(
-            "{rpm} -i --nodeps /dist/*.rpm; datum version; ! systemctl is-active datum"
+            "{rpm} -i --nodeps /dist/*.rpm; datum version; not systemctl is-active datum"
         ));
         host.shows("systemctl is-enabled datum || true", expected);
         host.sh("systemctl start datum");
         host.wait_until("unknown");
         host.sh(&format!(
-            "{rpm} -e datum-agent; ! systemctl is-active datum; test ! -e /usr/bin/datum"
+            "{rpm} -e datum-agent; not systemctl is-active datum; test ! -e /usr/bin/datum"
         ));
     }
     host.shows("rpm -qp --configfiles /dist/*.rpm", "/etc/datum/agent.yaml");

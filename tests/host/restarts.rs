@@ -99,7 +99,7 @@ on_a_host! {
             "/usr/local/bin/systemctl",
             "#!/bin/sh\n[ \"$1\" = restart ] || exec /usr/bin/systemctl \"$@\"\n/usr/bin/systemctl \"$@\"; kill -KILL $PPID\n",
         );
-        host.sh("chmod +x /usr/local/bin/systemctl; ! datum converge /m; rm /usr/local/bin/systemctl");
+        host.sh("chmod +x /usr/local/bin/systemctl; not datum converge /m; rm /usr/local/bin/systemctl");
         host.status().owes(&["restart Service[it]"]);
         host.converge().exits(0).owes(&[]);
         assert_eq!(host.starts("it"), 3);

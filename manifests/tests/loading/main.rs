@@ -4,6 +4,7 @@
 
 mod as_typed;
 mod finding;
+mod fleets;
 mod limits;
 mod order;
 mod refusals;

@@ -12,6 +12,9 @@ use crate::source::{Reason, Refusal, Revision};
 /// The key that vouches for an object, or why none does.
 type Verdict = Result<String, Reason>;
 
+/// A name, and the annotated tag that bears it.
+type Tag = (String, Option<String>);
+
 impl Repository {
     pub(super) fn choose(&self, git: &Git) -> Result<Offer, Failure> {
         let tip = self.commit(BRANCH)?;
@@ -66,8 +69,8 @@ impl Repository {
         Ok(Refusal::new(reason, Some(self.revision(commit, None)?), failure.help(help)))
     }
 
-    /// The tags on the branch that match the pattern, by commit: their names, and their objects if annotated.
-    fn tags(&self, git: &Git) -> Result<BTreeMap<String, Vec<(String, Option<String>)>>, Failure> {
+    /// The tags on the branch that match the pattern, by commit.
+    fn tags(&self, git: &Git) -> Result<BTreeMap<String, Vec<Tag>>, Failure> {
         let format = "--format=%(refname:strip=2) %(objecttype) %(objectname) %(*objecttype) %(*objectname) %(tag)";
         let pattern = git.tag_pattern.as_deref().unwrap_or("*");
         let mut tags: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -135,11 +138,7 @@ impl Repository {
     }
 
     /// The best that any of one commit's tags can say for it.
-    fn vouch(
-        &self,
-        tags: &[(String, Option<String>)],
-        git: &Git,
-    ) -> Result<(String, Verdict), Failure> {
+    fn vouch(&self, tags: &[Tag], git: &Git) -> Result<(String, Verdict), Failure> {
         let mut best = (String::new(), Err(Reason::Unsigned));
         for (name, object) in tags {
             let verdict = object

@@ -1,15 +1,26 @@
 # Settings of the datum agent. Every key is optional, and the defaults are shown.
 # After an edit: `datum config check`, then `systemctl reload datum`.
 
-# What {{ host }} stands for. The default is the machine's name.
+# What {{ host }} stands for. The default is the machine's name, but a fleet needs it set.
 #host: web1
 
 #source:
-#  # The manifests to enforce.
+#  # The manifests to enforce: a folder, or else a Git repository.
 #  path: /etc/datum/manifests
+#  url: git@git.example.com:ops/fleet.git
+#  branch: main
+#  # An ssh identity, or a file that holds an https token.
+#  credential: /etc/datum/deploy-key
+#  fetchTimeout: 5m
+#  maxRepositorySize: 1GiB
 #  maxSourceSize: 1GiB
 
 #trust:
+#  # What a Git revision needs: signed-commit, signed-tag or none.
+#  require: signed-commit
+#  signers: /etc/datum/allowed-signers
+#  tagPattern: release-*
+#  requireDescendant: true
 #  # Refuse every path through a folder that others can write.
 #  strictPaths: false
 
@@ -24,6 +35,10 @@
 #  actionTimeout: 5m
 #  # Repair drift as it happens, and not only at each interval.
 #  watch: true
+
+#secrets:
+#  provider: file
+#  path: /etc/datum/secrets
 
 #metrics:
 #  # An address, or `none`.

@@ -1,6 +1,7 @@
 //! The content files below one root.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use bytesize::ByteSize;
+use foldhash::HashMap;
 use nix::fcntl::OFlag;
 
 use crate::content::Content;
@@ -136,7 +138,8 @@ impl Library {
     }
 }
 
-struct Cache<T>(RwLock<HashMap<PathBuf, T>>);
+/// Keyed by the bytes of a path, which hash much faster than its components.
+struct Cache<T>(RwLock<HashMap<OsString, T>>);
 
 impl<T: Clone> Cache<T> {
     fn new() -> Self {
@@ -144,7 +147,9 @@ impl<T: Clone> Cache<T> {
     }
 
     fn get<E>(&self, key: &Path, find: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        if let Some(known) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(key) {
+        if let Some(known) =
+            self.0.read().unwrap_or_else(PoisonError::into_inner).get(key.as_os_str())
+        {
             return Ok(known.clone());
         }
         let found = find()?;
@@ -158,6 +163,6 @@ impl<T: Clone> Cache<T> {
     }
 
     fn keys(&self) -> Vec<PathBuf> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).keys().cloned().collect()
+        self.0.read().unwrap_or_else(PoisonError::into_inner).keys().map(PathBuf::from).collect()
     }
 }

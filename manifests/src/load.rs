@@ -105,12 +105,16 @@ impl Catalog {
         &self,
         matching: &[bool],
     ) -> Result<Vec<(usize, Vec<&Placed>)>, Vec<Diagnostic>> {
-        let chosen = self
-            .resources
-            .iter()
-            .map(|all| Vec::from_iter(all.iter().filter(|it| matching[it.layer])));
-        let chosen: Vec<_> =
-            chosen.enumerate().filter(|(_, documents)| !documents.is_empty()).collect();
+        let layers = self.members.iter().zip(matching).filter(|(_, matches)| **matches);
+        let mut places: Vec<_> = layers.flat_map(|(members, _)| members).copied().collect();
+        places.sort();
+        let documents = |places: &[(usize, usize)]| {
+            places.iter().map(|&(at, rank)| &self.resources[at][rank]).collect()
+        };
+        let chosen: Vec<_> = places
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|places| (places[0].0, documents(places)))
+            .collect();
         if chosen.len() > MAX_RESOURCES {
             let message = "these manifests are over the limit of 200,000 resources a host";
             return Err(vec![

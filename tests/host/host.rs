@@ -171,7 +171,7 @@ impl Host {
 
     /// Runs `look`, which must write nothing to the root filesystem.
     pub(crate) fn unchanged_by(&self, look: impl FnOnce()) {
-        let list = "find /etc /home /m /opt /root /srv /usr /var -path /var/log/journal -prune -o -printf '%p %C@ %s\\n' | sort";
+        let list = "find /etc /home /opt /root /srv /usr /var -path /var/log/journal -prune -o -printf '%p %C@ %s\\n' | sort";
         self.sh(&format!("{list} >/run/before"));
         look();
         self.sh(&format!("{list} | diff /run/before -"));

@@ -41,7 +41,7 @@ on_a_host! {
         set_secret(&host, "hash", "MARKER6 is no hash\n");
         host.wait_for_metric("datum_resources{state=\"failed\"} 2");
         host.status().fails("User[ann]", "not a password hash").fails("File[conf]", "Read-only");
-        host.sh(&format!("{everything}; (datum status; journalctl -o export; curl -s localhost:10056/metrics) >>/root/seen"));
+        host.sh(&format!("{everything}; (not datum status; journalctl -o export; curl -s localhost:10056/metrics) >>/root/seen"));
         let found = "grep -rls MARKER /etc /home /m /root /run /srv /tmp /var --exclude-dir=mirror -D skip | sort | xargs || true";
         host.shows(found, "/etc/datum/secrets/hash /etc/datum/secrets/key /etc/shadow /etc/shadow- /srv/app.conf");
     }

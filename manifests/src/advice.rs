@@ -4,15 +4,15 @@ use foldhash::{HashMap, HashSet};
 
 use crate::diagnostic::Diagnostic;
 use crate::load::Checked;
-use crate::manifest::Resource;
-use crate::types::Kind;
-use crate::values::{Target, TargetRef};
+use crate::types::{Desired, Kind};
+use crate::values::TargetRef;
 
 pub(crate) fn warnings(host: &Checked<'_>) -> Vec<Diagnostic> {
     let mut all = Vec::new();
     let order = expected_order(host, &mut all);
     missing_edges(host, order, &mut all);
     missing_restarts(host, &mut all);
+    exposed_secrets(host, &mut all);
     all.into_iter().map(Diagnostic::into_warning).collect()
 }
 
@@ -21,10 +21,8 @@ fn expected_order(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) -> Vec<(us
     let resources = &host.resources;
     let owners: HashMap<TargetRef<'_>, usize> =
         resources.iter().enumerate().map(|(at, it)| (it.target.borrowed(), at)).collect();
-    let counts = |it: &Resource| !it.desired.is_absent() || matches!(it.target, Target::Path(_));
-    let supplied: Vec<_> = (resources.iter().enumerate().filter(|(_, it)| counts(it)))
-        .filter_map(|(at, it)| Some((it.supplies()?, at)))
-        .collect();
+    let supplied: Vec<_> =
+        (resources.iter().enumerate()).filter_map(|(at, it)| Some((it.supplies()?, at))).collect();
     let mut suppliers: HashMap<TargetRef<'_>, Vec<usize>> = HashMap::default();
     supplied
         .iter()
@@ -48,10 +46,13 @@ fn expected_order(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) -> Vec<(us
                     // A folder can go only after what is in it.
                     (true, true) if used.is_path() => order.push((position, other)),
                     // Without its file, systemd no longer knows how a unit is to be stopped.
-                    (false, true) if resource.desired.runs() == Some(false) => {
+                    (false, true)
+                        if resource.desired.runs() == Some(false)
+                            && resources[other].target.borrowed().is_path() =>
+                    {
                         order.push((position, other))
                     }
-                    (false, true) if owner.is_some() => {
+                    (false, true) if owner.is_some() || resource.desired.runs() == Some(true) => {
                         let message = format!(
                             "{} needs {}, which is declared absent",
                             resource.reference, resources[other].reference
@@ -117,6 +118,31 @@ fn missing_restarts(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) {
                 format!("{} will not be restarted when {} changes", resource.reference, edge.to);
             let help = "if the service reads that file, move it to `restartOn` or `reloadOn`";
             warnings.push(edge.span.error(message).with_help(help));
+        }
+    }
+}
+
+/// A declared mode is taken as consent, but one from another layer was meant for other content.
+fn exposed_secrets(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) {
+    for (resource, document) in host.resources.iter().zip(&host.documents) {
+        let Desired::File(file) = &*resource.desired else { continue };
+        if !file.is_sensitive() || file.mode.is_none_or(|mode| mode.bits() & 0o004 == 0) {
+            continue;
+        }
+        let content = Kind::File
+            .content_fields()
+            .iter()
+            .find_map(|field| document.desired.as_ref()?.get(field));
+        if let Some(content) = content.filter(|it| !it.span.is_in_file_of(document.span_of("mode")))
+        {
+            warnings.push(
+                (content.span.error(format!(
+                    "everyone will be able to read {}, which is sensitive",
+                    resource.reference
+                )))
+                .mark(document.span_of("mode"), "this mode comes from another layer")
+                .with_help("declare the `mode` beside the content"),
+            );
         }
     }
 }

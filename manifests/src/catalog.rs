@@ -162,7 +162,12 @@ impl Catalog {
                     "there are two Layers in one folder".into(),
                     "give each a folder of its own",
                 ),
-                None => return self.layers.push(Layer::read(&outline, folder, &mut self.errors)),
+                None => {
+                    let before = self.errors.len();
+                    self.layers.push(Layer::read(&outline, folder, &mut self.errors));
+                    self.complete &= self.errors.len() == before;
+                    return;
+                }
             },
             _ => return,
         };

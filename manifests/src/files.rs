@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use globset::{Glob, GlobSet};
+use glob::Pattern;
 use rayon::prelude::*;
 
 use crate::diagnostic::Diagnostic;
@@ -65,7 +65,7 @@ pub(crate) fn drop_content(
     library: &Library,
     base_of: impl Fn(&Parsed) -> PathBuf,
 ) {
-    let (mut named, mut patterns) = (HashSet::new(), GlobSet::builder());
+    let (mut named, mut patterns) = (HashSet::new(), Vec::new());
     for file in parsed.iter() {
         let written = file.documents.iter().flat_map(|document| {
             let fields = document.reference.kind.content_paths().iter();
@@ -76,30 +76,30 @@ pub(crate) fn drop_content(
         {
             let path = base_of(file).join(written);
             if written.contains("{{") {
-                pattern(&path).map(|glob| patterns.add(glob));
+                patterns.extend(pattern(&path));
             } else {
                 let own = library.locate(&file.path).ok();
                 named.extend(library.locate(&path).ok().filter(|path| Some(path) != own.as_ref()));
             }
         }
     }
-    let patterns = patterns.build().unwrap_or_default();
     parsed.retain(|file| {
         let is_named =
             !named.is_empty() && library.locate(&file.path).is_ok_and(|path| named.contains(&path));
         // A pattern may be as wide as `*.yaml`, so it never takes a file that declares anything.
-        let may_be_named =
-            file.documents.is_empty() && file.outlines.is_empty() && patterns.is_match(&file.path);
+        let may_be_named = file.documents.is_empty()
+            && file.outlines.is_empty()
+            && patterns.iter().any(|pattern| pattern.matches_path(&file.path));
         !is_named && (!may_be_named || file.errors.iter().any(Diagnostic::is_in_a_manifest))
     });
 }
 
 /// All that a path with placeholders could stand for, on one host or another.
-fn pattern(path: &Path) -> Option<Glob> {
+fn pattern(path: &Path) -> Option<Pattern> {
     let tidy = discover::tidy(path)?;
     let mut parts = tidy.to_str()?.split("{{");
-    let first = globset::escape(parts.next()?);
+    let first = Pattern::escape(parts.next()?);
     let rest = parts
-        .map(|part| format!("*{}", globset::escape(part.split_once("}}").map_or("", |it| it.1))));
-    Glob::new(&rest.fold(first, |all, part| all + &part)).ok()
+        .map(|part| format!("*{}", Pattern::escape(part.split_once("}}").map_or("", |it| it.1))));
+    Pattern::new(&rest.fold(first, |all, part| all.trim_end_matches('*').to_owned() + &part)).ok()
 }

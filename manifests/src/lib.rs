@@ -24,8 +24,8 @@ mod render;
 mod resolve;
 mod settings;
 mod substitute;
-mod survey;
 mod types;
+mod validate;
 mod values;
 mod yaml;
 
@@ -39,8 +39,8 @@ pub use manifest::{Manifest, Refresh, Resource};
 pub use protection::Protection;
 pub use render::Rendered;
 pub use settings::SettingsFile;
-pub use survey::Validation;
 pub use types::{Desired, Directory, File, Group, Kind, Package, Service, Symlink, User};
+pub use validate::Validation;
 pub use values::{
     AbsolutePath, Account, Digest, Mode, Period, Reference, Rule, SecretName, Target, Value, Want,
 };

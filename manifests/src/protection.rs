@@ -9,6 +9,7 @@ pub(crate) const AGENT_PACKAGE: &str = "datum-agent";
 #[derive(Clone, Debug, Default)]
 pub struct Protection {
     paths: Vec<(PathBuf, &'static str)>,
+    packages: Vec<&'static str>,
 }
 
 impl Protection {
@@ -16,6 +17,21 @@ impl Protection {
     pub fn add(&mut self, path: PathBuf, role: &'static str) {
         if !self.paths.iter().any(|(known, _)| *known == path) {
             self.paths.push((path, role));
+        }
+    }
+
+    /// Protects a package, without which the agent couldn't reach its source.
+    pub fn add_package(&mut self, name: &'static str) {
+        self.packages.push(name);
+    }
+
+    pub(crate) fn harm_of_removing(&self, package: &str) -> Option<String> {
+        match package.split(':').next()? {
+            AGENT_PACKAGE => Some("remove the agent's own package".into()),
+            name => self
+                .packages
+                .contains(&name)
+                .then(|| format!("remove {name}, which the agent's source needs")),
         }
     }
 

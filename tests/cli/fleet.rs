@@ -108,7 +108,9 @@ fn affected_lists_the_hosts_whose_digest_differs() {
         ),
         "changed web-staging, removed Package[jq], added Package[tree], changed File[site]"
     );
-    assert_eq!(affected("sed -i s/81/0/ hosts/hosts.yaml", ""), "fails web-staging");
+    sh(&scene, "sed -i s/81/0/ fleet/hosts/hosts.yaml; commit; datum affected --from HEAD~")
+        .exits(1)
+        .says("fails  web-staging");
 }
 
 #[test]

@@ -96,6 +96,21 @@ on_a_host! {
         host.wait_for_metric("datum_trust_baseline_present 1");
     }
 
+    fn a_reset_waits_for_another_revision_and_no_revision_may_cut_the_agent_off(host) {
+        remote(&host);
+        push(&host, "v1", SIGNED);
+        configure(&host, "url: /srv/remote.git", "");
+        host.sh("datum converge; datum revision reset; datum converge");
+        push(&host, "v2", "commit --amend -S");
+        host.run("datum converge --json").is("changed");
+        for fatal in ["Package[git] {state: absent}", "File[g] {path: /etc/gitconfig, content: x}"] {
+            host.write("/work/fatal.yaml", &manifests(fatal));
+            push(&host, "v3", SIGNED);
+            host.run("datum converge").exits(1).says("the agent's");
+        }
+        host.shows("cat /srv/f", "v2");
+    }
+
     fn a_lost_remote_a_deleted_branch_and_a_damaged_clone_mend_unaided(host) {
         remote(&host);
         push(&host, "v1", SIGNED);

@@ -192,6 +192,16 @@ on_a_host! {
         host.converge().is("converged");
     }
 
+    fn our_own_dpkg_cut_off_while_unpacking_is_finished(host) {
+        host.write("/build/app/DEBIAN/preinst", "#!/bin/sh\n[ -e /run/once ] || { touch /run/once; kill -KILL $PPID; }\n");
+        host.sh("chmod +x /build/app/DEBIAN/preinst; mkdeb app 1");
+        host.declare("Package[app] {}").converge();
+        host.sh("test -e /run/once");
+        host.converge().exits(0);
+        host.shows("dpkg --audit", "");
+        assert_eq!(installed(&host, "app"), "app=1");
+    }
+
     fn an_interrupted_dpkg_is_finished_only_if_it_was_ours(host) {
         for name in ["ours", "theirs"] {
             script(&host, name, &format!("[ -e /run/{name} ] || {{ touch /run/{name}; kill -KILL $PPID; }}"));

@@ -10,6 +10,7 @@ use super::Context;
 use super::args::{Affected, Manifests};
 use super::origin::Origin;
 use crate::error::{Error, Exit};
+use crate::report;
 use crate::view::{self, Difference};
 
 pub(super) fn render(context: &Context, manifests: &Manifests) -> Result<Exit, Error> {
@@ -23,6 +24,7 @@ pub(super) fn render(context: &Context, manifests: &Manifests) -> Result<Exit, E
         "revision": origin.revision,
         "manifest": manifest.digest(),
         "labels": manifest.labels(),
+        "expect": manifest.expectation(),
         "resources": resources,
     });
     context.show(&result, &[], || view::rendering(&manifest, &resources))?;
@@ -80,9 +82,13 @@ pub(super) fn affected(
         Some(name) => changed_resources(old.manifest().ok(), manifest_if_declared(&new, name)?),
         None => Vec::new(),
     };
+    let failing: Vec<_> =
+        hosts.iter().filter(|it| it.change == "fails").map(|it| it.name.as_str()).collect();
+    let error = (!failing.is_empty())
+        .then(|| format!("{} can't be resolved at {}", report::few(&failing), args.to));
     let result = json!({
         "format": 1,
-        "error": null,
+        "error": error,
         "from": from.revision,
         "to": to.revision,
         "total": names.len(),
@@ -90,7 +96,7 @@ pub(super) fn affected(
         "resources": Vec::from_iter(resources.iter().map(|it| it.json("ref"))),
     });
     context.show(&result, &[], || view::affected(&hosts, &resources, names.len()))?;
-    Ok(Exit::Done)
+    Ok(if error.is_some() { Exit::Failed } else { Exit::Done })
 }
 
 fn manifest_if_declared(catalog: &Catalog, name: &str) -> Result<Option<Manifest>, Error> {

@@ -42,6 +42,10 @@ impl Origin {
                     Failure::new(format!("no revision of {} has been accepted yet", settings.source_name()))
                         .help("see `datum status`; `datum converge --mode observe` fetches one and changes nothing")
                 })?;
+                view::warn(&[format!(
+                    "this is of the accepted revision {:.12}; only a pass fetches, and it may find a later one",
+                    snapshot.revision.id
+                )]);
                 let (path, options) = snapshot.location(state.path(), &options);
                 Ok(Self { revision: Some(snapshot.revision.id), ..here(&path, options) })
             }

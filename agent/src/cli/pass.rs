@@ -74,8 +74,11 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     // A slow reader of our output must not hold up the next pass.
     drop((state, progress));
 
-    if let Some(refusal) = source.refusal().filter(|_| !context.json) {
-        view::failure(&refusal.error, false);
+    // The report has only the first of these, and without its source line.
+    if let Some(Error::Invalid(errors)) =
+        source.refusal().filter(|_| !context.json).map(|it| &*it.error)
+    {
+        view::err(&view::diagnostics(errors));
     }
     context.show(&report, &report.warnings, || view::pass(&report))?;
     // Whoever sends the result elsewhere should still hear of a failure.

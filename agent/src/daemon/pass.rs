@@ -54,14 +54,15 @@ impl Worker {
         let (old_digest, old_fault, old_revision) =
             (digest(self), fault(self), self.source.accepted().cloned());
         let (had_baseline, fetched) = (self.source.has_baseline(), self.fetcher.offer.take());
+        self.source.resume(&self.settings, state, warnings);
+        let is_lost = old_digest.is_some() && self.source.manifest().is_none();
         if fetched.is_some()
+            || is_lost
             || (is_whole && self.agenda.source_is_quiet(Instant::now()) != Some(false))
         {
             self.agenda.source_read();
             self.watch_source();
             self.source.refresh(&self.settings, state, fetched, warnings);
-        } else {
-            self.source.resume(&self.settings, state, warnings);
         }
         if had_baseline && !self.source.has_baseline() {
             self.fetch();

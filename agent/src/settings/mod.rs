@@ -140,6 +140,7 @@ impl Settings {
             (Some(defaults.config), "configuration"),
             (Some(self.git.signers.clone()), "list of signers"),
             (self.git.credential.clone(), "credential"),
+            (self.git.url.as_ref().map(|_| "/etc/gitconfig".into()), "Git settings"),
             (Some(self.secrets.clone()), "secrets"),
             (self.state().ok(), "state"),
             (Some(SYSTEM_STATE.into()), "state"),
@@ -147,6 +148,11 @@ impl Settings {
             (Some("/usr/bin/datum".into()), "program"),
         ];
         let mut protection = Protection::default();
+        let needed = ["git", "git-core", "openssh-client", "openssh-clients"];
+        needed
+            .into_iter()
+            .filter(|_| self.git.url.is_some())
+            .for_each(|name| protection.add_package(name));
         for (path, role) in paths.into_iter().filter_map(|(path, role)| Some((path?, role))) {
             protection.add(real_path(&path), role);
             protection.add(path, role);

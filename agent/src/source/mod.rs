@@ -125,6 +125,7 @@ impl Source {
                 revision.map_or(Ok(()), take).and(refusal.map_or(Ok(()), Err))
             }
         };
+        self.resume(settings, state, warnings);
         let mut refusal = outcome.err();
         // The same fault again is the same revision, with the time at which it was first seen.
         if let (Some(new), Some(old)) = (&mut refusal, self.refusal.take())
@@ -174,6 +175,8 @@ impl Source {
             true => (path, None),
             false => (path.parent().unwrap_or(path), path.file_name().map(PathBuf::from)),
         };
+        // The new ones load, so the old need not be in memory beside them. They are still on disk.
+        self.reset();
         let snapshot = Snapshot::new(revision, false, file);
         let taken = snapshot.take(
             state,
@@ -197,13 +200,14 @@ impl Source {
         options: &Options,
     ) -> Result<(), Refusal> {
         let repository = git::clone(git, state.folder());
-        if let Some(held) = self.snapshot.as_ref().filter(|held| held.baseline) {
-            if held.revision == revision && self.manifest.is_some() {
-                return Ok(());
-            }
-            if git.require_descendant {
-                repository.check_descent(&revision, &held.revision.id)?;
-            }
+        // Seeing the same revision again doesn't use up a reset.
+        if self.accepted() == Some(&revision) && self.manifest.is_some() {
+            return Ok(());
+        }
+        if let Some(held) =
+            self.snapshot.as_ref().filter(|held| held.baseline && git.require_descendant)
+        {
+            repository.check_descent(&revision, &held.revision.id)?;
         }
         let snapshot = Snapshot::new(revision, true, None);
         let export = |to: &Path| repository.export(&snapshot.revision.id, to, git.max_size);

@@ -32,6 +32,12 @@ pub(crate) fn rendering(manifest: &Manifest, resources: &[Rendered<'_>]) -> Stri
     for (label, value) in manifest.labels() {
         text += &format!("# label {label}: {}\n", printable(value));
     }
+    let expected = json!(manifest.expectation());
+    for (fact, value) in
+        expected.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+    {
+        text += &format!("# expect {fact}: {}\n", yaml(value));
+    }
     for resource in resources {
         let (kind, name) = (resource.reference.kind(), resource.reference.name());
         text += &format!(

@@ -49,8 +49,7 @@ impl Host {
         let mut errors = Vec::new();
         let Some(mut host) = outline.fields::<Self>(&mut errors) else { return Err(errors) };
         for (name, value) in &host.labels {
-            let allowed = fleet.inputs.get(name).map_or(Ok(()), |input| input.check(name, value));
-            let checked = check_label_name(name).and(allowed);
+            let checked = check_label_name(name).and(fleet.check_label(name, value));
             errors.extend(
                 checked.err().map(|invalid| invalid.at(outline.span_of(&["labels", name]))),
             );

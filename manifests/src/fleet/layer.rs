@@ -56,7 +56,13 @@ impl Layer {
     }
 
     pub(crate) fn read(outline: &Outline, folder: &Path, errors: &mut Vec<Diagnostic>) -> Self {
-        let Fields { precedence, r#match: matcher } = outline.fields(errors).unwrap_or_default();
+        // One that can't be read selects no host, so that it causes no further errors.
+        let unreadable = || Fields {
+            r#match: Matcher { missing: vec!["datum/host".into()], ..Matcher::default() },
+            precedence: 0,
+        };
+        let Fields { precedence, r#match: matcher } =
+            outline.fields(errors).unwrap_or_else(unreadable);
         // A half-written matcher would select every host.
         let empty = outline
             .node
@@ -86,6 +92,17 @@ impl Layer {
 
     pub(crate) fn matches(&self, labels: &Labels) -> bool {
         self.conditions.iter().all(|(label, test)| test.holds(labels.get(label)))
+    }
+
+    /// Every value that a condition names, with its label.
+    pub(crate) fn values(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.conditions.iter().flat_map(|(label, test)| {
+            let values = match test {
+                Test::OneOf(values) | Test::NoneOf(values) => &values[..],
+                Test::Set | Test::Unset => &[],
+            };
+            values.iter().map(move |value| (label.as_str(), value.as_str()))
+        })
     }
 
     /// How each condition fares, in words.

@@ -6,7 +6,7 @@ mod layer;
 
 use std::collections::BTreeMap;
 
-use globset::{GlobBuilder, GlobSet};
+use glob::{MatchOptions, Pattern};
 use serde::Deserialize;
 
 pub use self::host::Expectation;
@@ -15,7 +15,7 @@ use self::inputs::Input;
 pub(crate) use self::layer::Layer;
 use crate::diagnostic::{Diagnostic, Span, quoted};
 use crate::document;
-use crate::values::check_name;
+use crate::values::{Invalid, check_name};
 use crate::yaml::{self, Node};
 
 pub(crate) const TYPES: [&str; 3] = ["Fleet", "Host", "Layer"];
@@ -71,31 +71,29 @@ struct FleetFields {
 /// The document that marks the root.
 #[derive(Debug, Default)]
 pub(crate) struct Fleet {
-    exclude: GlobSet,
+    exclude: Vec<Pattern>,
     inputs: BTreeMap<String, Input>,
 }
 
 impl Fleet {
     pub(crate) fn read(outline: &Outline, errors: &mut Vec<Diagnostic>) -> Self {
         let FleetFields { exclude, inputs } = outline.fields(errors).unwrap_or_default();
-        let mut globs = GlobSet::builder();
-        for pattern in exclude {
-            let tidy = pattern.trim_start_matches("./").trim_matches('/');
+        let mut patterns = Vec::new();
+        for written in exclude {
+            let tidy = written.trim_start_matches("./").trim_matches('/');
             // As in .gitignore, a pattern without a `/` matches at any depth.
-            let anywhere = if pattern.trim_end_matches('/').contains('/') { "" } else { "**/" };
-            match GlobBuilder::new(&format!("{anywhere}{tidy}")).literal_separator(true).build() {
-                Ok(glob) => drop(globs.add(glob)),
-                Err(error) => {
-                    let message =
-                        format!("{} is not a valid pattern: {}", quoted(&pattern), error.kind());
-                    errors.push(
-                        outline
-                            .span_of(&["exclude"])
-                            .find(&pattern)
-                            .error(message)
-                            .with_help("use `*`, `**` and `?`"),
-                    );
-                }
+            let anywhere = if written.trim_end_matches('/').contains('/') { "" } else { "**/" };
+            match Pattern::new(&format!("{anywhere}{tidy}")) {
+                Ok(pattern) => patterns.push(pattern),
+                Err(error) => errors.push(
+                    (outline.span_of(&["exclude"]).find(&written))
+                        .error(format!(
+                            "{} is not a valid pattern: {}",
+                            quoted(&written),
+                            error.msg
+                        ))
+                        .with_help("use `*`, `?`, `[a-z]`, and `**` for any number of folders"),
+                ),
             }
         }
         for (name, input) in &inputs {
@@ -103,13 +101,17 @@ impl Fleet {
             errors.extend(host::check_label_name(name).err().map(|invalid| invalid.at(span)));
             errors.extend(input.check_default(name).err().map(|invalid| invalid.at(span)));
         }
-        let exclude =
-            globs.build().map_err(|error| errors.push(outline.span.error(error.to_string())));
-        Self { exclude: exclude.unwrap_or_default(), inputs }
+        Self { exclude: patterns, inputs }
+    }
+
+    pub(crate) fn check_label(&self, label: &str, value: &str) -> Result<(), Invalid> {
+        self.inputs.get(label).map_or(Ok(()), |input| input.check(label, value))
     }
 
     /// `path` is relative to the root. Excluding a folder excludes all that is in it.
     pub(crate) fn excludes(&self, path: &std::path::Path) -> bool {
-        path.ancestors().any(|part| self.exclude.is_match(part))
+        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        path.ancestors()
+            .any(|part| self.exclude.iter().any(|it| it.matches_path_with(part, options)))
     }
 }

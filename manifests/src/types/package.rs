@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared};
 use crate::diagnostic::quoted;
-use crate::protection::{AGENT_PACKAGE, Protection};
+use crate::protection::Protection;
 use crate::resolve::Resolver;
 use crate::values::{Invalid, Target, Want, check_name};
 
@@ -73,8 +73,7 @@ impl Spec for Package {
         Some(Target::Unit(format!("{target}.service")))
     }
 
-    fn harm(&self, target: &Target, _: &Protection) -> Option<String> {
-        let ours = target.name().split(':').next() == Some(AGENT_PACKAGE);
-        (ours && self.state == Presence::Absent).then(|| "remove the agent's own package".into())
+    fn harm(&self, target: &Target, protection: &Protection) -> Option<String> {
+        protection.harm_of_removing(target.name()).filter(|_| self.state == Presence::Absent)
     }
 }

@@ -19,7 +19,8 @@ impl AbsolutePath {
 
     /// The folders above this path, nearest first, without `/`.
     pub(crate) fn ancestors(&self) -> impl Iterator<Item = &str> {
-        self.0.rmatch_indices('/').map(|(end, _)| &self.0[..end]).filter(|path| !path.is_empty())
+        let slashes = self.0.bytes().enumerate().rev().filter(|(_, byte)| *byte == b'/');
+        slashes.map(|(end, _)| &self.0[..end]).filter(|path| !path.is_empty())
     }
 }
 

@@ -210,6 +210,33 @@ fn validating_every_host_agrees_with_resolving_each() {
 }
 
 #[test]
+fn validate_warns_of_what_layers_do_to_each_other() {
+    let warnings = |files: &[(String, String)]| {
+        messages(
+            &with("inputs: {role: {oneOf: [web, db]}}", files, |it| it.validate(true))
+                .unwrap()
+                .warnings,
+        )
+        .join("\n")
+    };
+    assert!(
+        warnings(&[layer("a", "match: {noneOf: {role: [wbe]}}", "")])
+            .contains("did you mean `web`")
+    );
+    assert!(
+        warnings(&[layer("a", "match: {oneOf: {datum/host: [web1, wbe2]}}", "")])
+            .contains("`wbe2` is not a Host")
+    );
+    let low = doc("File", "f", "{path: /f, mode: 644}")
+        + &doc("Package", "p", "{}")
+        + &doc("Service", "p", "{state: running}\nrequires: Package[p]");
+    let over = |high: &str| warnings(&[layer("a", "", &low), layer("b", "precedence: 1", high)]);
+    assert!(over(&doc("File", "f", "{secretRef: key}")).contains("everyone will be able to read"));
+    assert_eq!(over(&doc("File", "f", "{secretRef: key, mode: 644}")), "");
+    assert!(over(&doc("Package", "p", "{state: absent}")).contains("needs Package[p]"));
+}
+
+#[test]
 fn the_digest_is_of_values_and_not_of_how_they_were_reached() {
     let whole = crate::load(&doc("File", "f", "{path: /web, mode: 600, content: x}")).unwrap();
     let layers = [

@@ -190,6 +190,12 @@ impl<'a> Inode<'a> {
                     ("group", names.spell(Table::Groups, stat.st_gid, declared(self.group))?),
                 ]);
                 if self.sort != Sort::Symlink {
+                    if secret.is_some() && self.mode.is_none() && stat.st_mode & 0o004 != 0 {
+                        observation.warnings.push(
+                            "everyone can read it, and it holds a secret; declare its `mode`"
+                                .into(),
+                        );
+                    }
                     observation.fields.push(("mode", Value::text(Mode::from_bits(stat.st_mode))));
                 }
                 observation

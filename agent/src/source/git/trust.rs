@@ -65,7 +65,9 @@ impl Repository {
             Reason::Unsigned => Failure::new(format!("{what} is not signed")),
             _ => Failure::new(format!("{what} has no valid signature from a key in {signers}")),
         };
-        let help = format!("push a later one, signed with an ssh key that is in {signers}");
+        let help = format!(
+            "push a later one, signed with an ssh key that {signers} lists as `NAME ssh-ed25519 KEY`"
+        );
         Ok(Refusal::new(reason, Some(self.revision(commit, None)?), failure.help(help)))
     }
 

@@ -10,9 +10,9 @@ use rayon::prelude::*;
 use crate::advice;
 use crate::catalog::{Catalog, Placed};
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::fleet::Host;
+use crate::fleet::{Host, Layer};
 use crate::load::{Checked, Resolved};
-use crate::values::Digest;
+use crate::values::{Digest, Invalid};
 
 /// A resource that differs on more hosts than this probably differs on all of them.
 const MOST_VARIANTS: usize = 32;
@@ -102,6 +102,7 @@ impl Catalog {
             return Err(Diagnostics::new(errors));
         }
         let mut warnings = warnings.into_vec();
+        warnings.extend(self.layers.iter().flat_map(|layer| self.impossible_values(layer)));
         let unused =
             self.layers.iter().zip(&used).filter(|(_, used)| !used.load(Ordering::Relaxed));
         warnings.extend(unused.filter_map(|(layer, _)| {
@@ -120,6 +121,21 @@ impl Catalog {
             resources: self.resources.len(),
             warnings: Diagnostics::new(warnings),
         })
+    }
+
+    /// A misspelt value in `noneOf` selects the very hosts that it was meant to rule out.
+    fn impossible_values(&self, layer: &Layer) -> Vec<Diagnostic> {
+        let (Some(fleet), Some(span)) = (&self.fleet, &layer.span) else { return Vec::new() };
+        let check = |(label, value): (&str, &str)| {
+            match label {
+                "datum/host" if !self.hosts.contains_key(value) => {
+                    Some(Invalid::new(value, "is not a Host", "check the name"))
+                }
+                _ => fleet.check_label(label, value).err(),
+            }
+            .map(|invalid| invalid.at(&span.find(value)).into_warning())
+        };
+        layer.values().filter_map(check).collect()
     }
 
     /// Every host's digest, or nothing for one that doesn't resolve. Plain manifests have one host.
@@ -144,25 +160,29 @@ impl Catalog {
         used: &[AtomicBool],
         visit: impl Fn(&str, Result<(&Host, Checked<'_>), Vec<Diagnostic>>) + Sync,
     ) {
-        let names: Vec<_> = self.hosts.keys().collect();
-        let share = names.len().div_ceil(rayon::current_num_threads()).max(1);
-        names.par_chunks(share).for_each(|names| {
+        let read = |name: &String| {
+            let host = self.host(name).map_err(|errors| visit(name, Err(errors))).ok()?;
+            Some((self.matching(&host), host))
+        };
+        let mut hosts: Vec<_> =
+            Vec::from_iter(self.hosts.keys()).into_par_iter().filter_map(read).collect();
+        // With like hosts side by side, what they share is still in the processor's cache.
+        hosts.sort_by(|a, b| a.0.cmp(&b.0));
+        let share = hosts.len().div_ceil(rayon::current_num_threads()).max(1);
+        hosts.par_chunks(share).for_each(|hosts| {
             let mut memo = Memo(vec![Vec::new(); self.resources.len()]);
-            for name in names {
-                let visited = self.host(name).and_then(|host| {
-                    let matching = self.matching(&host);
-                    used.iter()
-                        .zip(&matching)
-                        .filter(|it| *it.1)
-                        .for_each(|it| it.0.store(true, Ordering::Relaxed));
-                    let chosen = self.choose(&matching)?.into_iter();
-                    let resolved: Vec<_> = chosen
-                        .map(|(at, documents)| memo.resolve(self, at, documents, &host))
-                        .collect();
-                    visit(name, Ok((&host, self.check(&resolved)?)));
+            for (matching, host) in hosts {
+                used.iter()
+                    .zip(matching)
+                    .filter(|it| *it.1)
+                    .for_each(|it| it.0.store(true, Ordering::Relaxed));
+                let visited = self.choose(matching).and_then(|chosen| {
+                    let resolve = |(at, documents)| memo.resolve(self, at, documents, host);
+                    let resolved: Vec<_> = chosen.into_iter().map(resolve).collect();
+                    visit(&host.name, Ok((host, self.check(&resolved)?)));
                     Ok(())
                 });
-                visited.unwrap_or_else(|errors| visit(name, Err(errors)));
+                visited.unwrap_or_else(|errors| visit(&host.name, Err(errors)));
             }
         });
     }

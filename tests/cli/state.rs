@@ -51,6 +51,15 @@ fn a_record_from_a_later_version_is_left_alone() {
 }
 
 #[test]
+fn nothing_is_overwritten_while_it_is_unknown_what_is_sensitive() {
+    let scene = Scene::new("File[a] {path: @/a, content: new}");
+    scene.write("t/a", "old");
+    scene.write("state/sensitive.json", "{\"format\": 2}");
+    scene.converge().fails("File[a]", "sensitive.json");
+    assert_eq!(scene.read("t/a"), "old");
+}
+
+#[test]
 fn the_state_folder_is_private_and_cannot_be_managed() {
     let scene = Scene::new("File[a] {path: @/a}");
     fs::create_dir(scene.path("state")).unwrap();

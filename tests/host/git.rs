@@ -3,11 +3,11 @@
 use crate::host::Host;
 use crate::support::manifests;
 
-/// A bare remote, a work tree in `/work`, and two keys, of which the host trusts `good`.
+/// A bare remote, a work tree in `/checkout`, and two keys, of which the host trusts `good`.
 fn remote(host: &Host) {
     host.sh("for key in good evil; do ssh-keygen -q -t ed25519 -N '' -f /root/$key; done
              mkdir -p /etc/datum; echo \"ops $(cat /root/good.pub)\" >/etc/datum/allowed-signers
-             git init -q --bare -b main /srv/remote.git; git init -q -b main /work; cd /work
+             git init -q --bare -b main /srv/remote.git; git init -q -b main /checkout; cd /checkout
              git remote add origin /srv/remote.git; git config user.name Tests; git config user.email tests@localhost
              git config gpg.format ssh; git config user.signingkey /root/good");
 }
@@ -19,10 +19,10 @@ const STRANGER: &str = "-c user.signingkey=/root/evil commit -S";
 /// Pushes a commit that puts `content` in `/srv/f`, and gives its id.
 fn push(host: &Host, content: &str, how: &str) -> String {
     host.write(
-        "/work/site.yaml",
+        "/checkout/site.yaml",
         &manifests(&format!("File[f] {{path: /srv/f, content: {content}}}")),
     );
-    host.sh(&format!("cd /work; git add -A; git {how} -qm change; git push -qf origin HEAD:main; git rev-parse HEAD"))
+    host.sh(&format!("cd /checkout; git add -A; git {how} -qm change; git push -qf origin HEAD:main; git rev-parse HEAD"))
 }
 
 fn configure(host: &Host, source: &str, rest: &str) {
@@ -104,7 +104,7 @@ on_a_host! {
         push(&host, "v2", "commit --amend -S");
         host.run("datum converge --json").is("changed");
         for fatal in ["Package[git] {state: absent}", "File[g] {path: /etc/gitconfig, content: x}"] {
-            host.write("/work/fatal.yaml", &manifests(fatal));
+            host.write("/checkout/fatal.yaml", &manifests(fatal));
             push(&host, "v3", SIGNED);
             host.run("datum converge").exits(1).says("the agent's");
         }
@@ -149,7 +149,7 @@ on_a_host! {
         host.sh("datum converge");
         // One is large only once unpacked, the other as it is fetched.
         for source in ["zero", "urandom"] {
-            host.sh(&format!("head -c 3M /dev/{source} >/work/big"));
+            host.sh(&format!("head -c 3M /dev/{source} >/checkout/big"));
             push(&host, source, SIGNED);
             host.run("datum converge").exits(1).says("maxRepositorySize");
         }
@@ -158,14 +158,14 @@ on_a_host! {
 
     fn signed_tags_choose_the_revision(host) {
         remote(&host);
-        let tag = |how: &str| host.sh(&format!("cd /work; git {how} -m release; git push -qf --tags origin HEAD:main"));
+        let tag = |how: &str| host.sh(&format!("cd /checkout; git {how} -m release; git push -qf --tags origin HEAD:main"));
         push(&host, "v1", UNSIGNED);
         tag("tag -s prod-1");
         push(&host, "v2", UNSIGNED);
         tag("tag -s test-2");
         follow(&host, "trust: {require: signed-tag, tagPattern: 'prod-*'}");
         enforces(&host, "v1");
-        host.sh("git -C /work push -q origin refs/tags/test-2:refs/tags/prod-2");
+        host.sh("git -C /checkout push -q origin refs/tags/test-2:refs/tags/prod-2");
         refuses(&host, "unsigned", "the tag prod-2", "v1");
         push(&host, "v3", UNSIGNED);
         tag("-c user.signingkey=/root/evil tag -s prod-3");
@@ -174,7 +174,7 @@ on_a_host! {
         tag("tag -s prod-4");
         enforces(&host, "v4");
 
-        host.sh("cd /work; for side in a b; do git checkout -qb $side prod-4; git commit -q --allow-empty -m $side; git tag -s prod-$side -m $side; done
+        host.sh("cd /checkout; for side in a b; do git checkout -qb $side prod-4; git commit -q --allow-empty -m $side; git tag -s prod-$side -m $side; done
                  git merge -q a -m both; git push -q --atomic --tags origin HEAD:main");
         refuses(&host, "ambiguous-tag", "descends from all", "v4");
         push(&host, "v5", UNSIGNED);
@@ -186,8 +186,8 @@ on_a_host! {
         remote(&host);
         let outline = |kind, name, rest| format!("---\n{{datum: v1alpha1, type: {kind}, name: {name}{rest}}}\n");
         let hosts = outline("Host", "a", ", labels: {word: one}") + &outline("Host", "b", "");
-        host.write("/work/fleet.yaml", &(outline("Fleet", "f", "") + &outline("Layer", "all", "") + &hosts));
-        host.write("/work/.gitattributes", "* filter=evil\n");
+        host.write("/checkout/fleet.yaml", &(outline("Fleet", "f", "") + &outline("Layer", "all", "") + &hosts));
+        host.write("/checkout/.gitattributes", "* filter=evil\n");
         host.sh("git config --system filter.evil.smudge 'touch /run/ran'; git config --system core.hooksPath /hooks
                  mkdir /hooks; printf '#!/bin/sh\\n[ $PWD != /var/lib/datum/git ] || touch /run/ran\\n' >/hooks/reference-transaction; chmod +x /hooks/*");
         push(&host, "'{{ labels.word }}'", UNSIGNED);
@@ -199,7 +199,7 @@ on_a_host! {
 
         push(&host, "two", UNSIGNED);
         host.unchanged_by(|| _ = host.run("datum plan --host a").exits(0));
-        host.sh("sed -i s/v1alpha1/v2/ /work/fleet.yaml");
+        host.sh("sed -i s/v1alpha1/v2/ /checkout/fleet.yaml");
         push(&host, "three", UNSIGNED);
         follow(&host, "host: a\ntrust: {require: none}");
         refuses(&host, "unsupported-schema", "unknown format version", "one");

@@ -174,7 +174,7 @@ impl Worker {
             }
         }
         for index in self.brakes.held(now) {
-            if report.resources[index].state == State::Drifted {
+            if report.resources.get(index).is_some_and(|entry| entry.state == State::Drifted) {
                 self.agenda.touch(index, now, self.brakes.waits_until(index, now));
             }
         }

@@ -24,7 +24,8 @@ impl Pass<'_> {
             }
             Some(focus) => {
                 self.entries = focus.baseline.iter().map(carried_over).collect();
-                focus.concerned.iter().for_each(|&index| self.cover(index));
+                // An event may have been meant for a longer manifest than this.
+                focus.concerned.range(all).for_each(|&index| self.cover(index));
             }
         }
     }

@@ -79,7 +79,8 @@ fn run(
     let mut round: Vec<Result<Ready<'_>, Failure>> = (jobs.into_par_iter().enumerate())
         .map(|(index, job)| {
             let job = job?;
-            if job.inode.sensitive {
+            // Without the record there is no telling whether old content may be kept, or must be.
+            if job.inode.sensitive || (job.old.is_some() && !sensitive.is_known()) {
                 remembered.clone()?;
             }
             let mut staged = None;

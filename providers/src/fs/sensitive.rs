@@ -37,6 +37,10 @@ impl Sensitive {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) fn is_known(&self) -> bool {
+        self.known().is_some()
+    }
+
     pub(super) fn holds(&self, path: &Path) -> bool {
         self.known().as_ref().is_none_or(|known| known.paths.contains(path))
     }

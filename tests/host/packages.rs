@@ -192,14 +192,21 @@ on_a_host! {
         host.converge().is("converged");
     }
 
-    fn our_own_dpkg_cut_off_while_unpacking_is_finished(host) {
-        host.write("/build/app/DEBIAN/preinst", "#!/bin/sh\n[ -e /run/once ] || { touch /run/once; kill -KILL $PPID; }\n");
-        host.sh("chmod +x /build/app/DEBIAN/preinst; mkdeb app 1");
+    fn a_package_cut_off_while_it_was_unpacked_is_installed_again(host) {
+        for name in ["lib", "theirs"] {
+            let path = format!("/build/{name}/DEBIAN/preinst");
+            host.write(&path, &format!("#!/bin/sh\n[ -e /run/{name} ] || {{ touch /run/{name}; kill -KILL $PPID; }}\n"));
+            host.sh(&format!("chmod +x {path}; mkdeb {name} 1"));
+        }
+        host.sh("mkdeb app 1 'Depends: lib'");
         host.declare("Package[app] {}").converge();
-        host.sh("test -e /run/once");
+        host.sh("test -e /run/lib");
         host.converge().exits(0);
-        host.shows("dpkg --audit", "");
-        assert_eq!(installed(&host, "app"), "app=1");
+        host.shows("dpkg --audit; apt-mark showauto lib", "lib");
+
+        host.sh("not dpkg -i /srv/local/theirs_1.deb; dpkg --configure -a");
+        host.declare("Package[theirs] {}").converges();
+        assert_eq!(installed(&host, "app lib theirs"), "app=1 lib=1 theirs=1");
     }
 
     fn an_interrupted_dpkg_is_finished_only_if_it_was_ours(host) {

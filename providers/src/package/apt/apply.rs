@@ -76,9 +76,15 @@ impl<'a> Session<'a> {
         if !dpkg::was_interrupted() && !self.apt.database()?.has_unfinished() {
             return record::remove(&self.apt.marker()).map(|()| false);
         }
-        match self
-            .transact(noninteractive("dpkg").args(KEEP_CONFIG).args(["--configure", "--pending"]))?
-        {
+        let mut failed = self.transact(
+            noninteractive("dpkg").args(KEEP_CONFIG).args(["--configure", "--pending"]),
+        )?;
+        let halves = self.apt.database()?.half_installed();
+        if !halves.is_empty() {
+            failed = self
+                .transact(self.install().args(["--reinstall", "--no-remove", "--"]).args(halves))?;
+        }
+        match failed {
             None => Ok(true),
             Some(output) => Err(Failure::new(
                 "can't finish a package transaction that was interrupted",
@@ -143,11 +149,7 @@ impl<'a> Session<'a> {
             });
         }
         let Some(first) = solution.accepted.first() else { return Ok(()) };
-        let mut apt = noninteractive("apt-get");
-        apt.args(["install", "--yes", "--quiet", "-oDpkg::Use-Pty=0", &self.lock_timeout()])
-            .args(EXACT);
-        apt.args(KEEP_CONFIG.map(|option| format!("-oDpkg::Options::={option}")));
-        let Some(output) = self.transact(apt.args(&solution.arguments))? else {
+        let Some(output) = self.transact(self.install().args(&solution.arguments))? else {
             self.outcomes[first.index] = Ok(Vec::from_iter(extras_note(&solution.extras)));
             return Ok(());
         };
@@ -198,9 +200,14 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// For the moment between our seeing the lock free and apt taking it.
-    fn lock_timeout(&self) -> String {
-        format!("-oDPkg::Lock::Timeout={}", self.apt.options.action_timeout.as_secs())
+    fn install(&self) -> Command {
+        // For the moment between our seeing the lock free and apt taking it.
+        let patience =
+            format!("-oDPkg::Lock::Timeout={}", self.apt.options.action_timeout.as_secs());
+        let mut apt = noninteractive("apt-get");
+        apt.args(["install", "--yes", "--quiet", "-oDpkg::Use-Pty=0", &patience]).args(EXACT);
+        apt.args(KEEP_CONFIG.map(|option| format!("-oDpkg::Options::={option}")));
+        apt
     }
 
     /// Last, since installing a package lifts its hold.

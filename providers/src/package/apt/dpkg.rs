@@ -11,6 +11,8 @@ const FORMAT: &str =
 /// `apt-mark showauto` says the same, but only after loading every index.
 pub(super) const AUTO_MARKS: &str = "/var/lib/apt/extended_states";
 
+const HALF_INSTALLED: &str = "half-installed";
+
 /// A package of which dpkg has more than leftover config files.
 #[derive(Debug)]
 pub(super) struct Installed {
@@ -18,6 +20,13 @@ pub(super) struct Installed {
     /// What it is stuck at, if it isn't fully installed.
     pub(super) unfinished: Option<String>,
     provides: String,
+}
+
+impl Installed {
+    /// Cut off while it was being unpacked. apt takes it for installed, unless told to reinstall.
+    pub(super) fn is_half_installed(&self) -> bool {
+        self.unfinished.as_deref() == Some(HALF_INSTALLED)
+    }
 }
 
 /// Packages by the name that apt prints: with an architecture only if it is a foreign one.
@@ -66,7 +75,7 @@ impl Database {
                 (_, "not-installed" | "config-files") => continue,
                 ("ok", "installed" | "triggers-pending" | "triggers-awaited") => None,
                 ("ok", state) => Some(state.into()),
-                _ => Some("half-installed".into()),
+                _ => Some(HALF_INSTALLED.into()),
             };
             database.installed.insert(
                 name,
@@ -100,6 +109,12 @@ impl Database {
 
     pub(super) fn is_automatic(&self, name: &str) -> bool {
         self.automatic.contains(self.canonical(name))
+    }
+
+    /// Each as `name=version`.
+    pub(super) fn half_installed(&self) -> Vec<String> {
+        let halves = self.installed.iter().filter(|(_, package)| package.is_half_installed());
+        halves.map(|(name, package)| format!("{name}={}", package.version)).collect()
     }
 
     pub(super) fn has_unfinished(&self) -> bool {

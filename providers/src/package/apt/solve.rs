@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use datum_manifests::{Manifest, Package, Resource};
 
-use super::dpkg::Database;
+use super::dpkg::{Database, Installed};
 use super::index::{Effects, Index, Offer};
 use crate::failure::{Failure, listed};
 use crate::package::package;
@@ -177,6 +177,11 @@ impl<'a> Solver<'a> {
         }
         if requests.iter().any(|it| self.database.is_held(it.name)) {
             options.push("--allow-change-held-packages".into());
+        }
+        let is_half =
+            |it: &Request<'_>| self.database.get(it.name).is_some_and(Installed::is_half_installed);
+        if requests.iter().any(|request| !request.remove && is_half(request)) {
+            options.push("--reinstall".into());
         }
         let mut names: Vec<_> = requests.iter().map(Request::argument).collect();
         let arguments =

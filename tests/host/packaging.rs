@@ -44,14 +44,18 @@ fn install_drop_in_manifests_and_every_kind_of_drift_is_repaired_and_told() {
         ("User[site]", "usermod -s /bin/bash site", "getent passwd site | grep nologin"),
         ("Package[nginx]", "apt-get remove -qq nginx", "dpkg -s nginx | grep 'ok installed'"),
     ];
-    for (done, (reference, drift, repaired)) in drifts.into_iter().enumerate() {
+    let changes =
+        "curl -fsS localhost:10056/metrics | sed -n 's/^datum_passes_total.outcome=.changed.. //p'";
+    for (reference, drift, repaired) in drifts {
         let told =
             format!("journalctl -q 'DATUM_RESOURCE={reference}' DATUM_STATE=converged | wc -l");
-        let before = host.sh(&told);
+        let before = [host.sh(&told), host.sh(changes)];
         host.sh(drift);
-        host.wait_for(&format!("test $({told}) -gt {before}"));
+        host.wait_for(&format!(
+            "test $({told}) -gt {} -a $({changes}) -gt {}",
+            before[0], before[1]
+        ));
         host.sh(&format!("{repaired}; curl -fsS localhost | grep 'managed by datum'"));
-        host.wait_for_metric(&format!("datum_passes_total{{outcome=\"changed\"}} {}", done + 2));
         let status = host.status();
         assert_eq!(status.is("changed").json()["trigger"], "drift");
         assert_ne!(status.resource(reference)["action"], "none");

@@ -6,7 +6,7 @@ const SLEEP: &str = "ExecStart=/bin/sleep infinity";
 
 on_a_host! {
     fn a_service_that_dies_soon_after_starting_has_failed(host) {
-        let dies = "ExecStart=/bin/sh -c 'echo bad config; sleep 0.3; exit 7'";
+        let dies = "ExecStart=/bin/sh -c 'sleep 0.3; echo bad config; exit 7'";
         host.service("once", dies);
         host.service("looping", &format!("{dies}\nRestart=always\n[Unit]\nStartLimitIntervalSec=0"));
         host.service("unmet", &format!("{SLEEP}\n[Unit]\nConditionPathExists=/nowhere"));

@@ -6,26 +6,35 @@ use crate::diagnostic::Diagnostic;
 use crate::document::Document;
 use crate::manifest::Resource;
 use crate::protection::Protection;
+use crate::values::Target;
 
 pub(crate) fn shared_targets<'a>(
     resources: impl Iterator<Item = (&'a Document, &'a Resource)>,
     errors: &mut Vec<Diagnostic>,
 ) {
     let mut owners = HashMap::with_capacity(resources.size_hint().1.unwrap_or(0));
+    let mut files = Vec::new();
     for (document, resource) in resources {
         let first = *owners.entry(&resource.target).or_insert(document);
-        if first.reference != document.reference {
-            let message = format!(
-                "{} and {} both manage {}",
-                first.reference, document.reference, resource.target
-            );
-            errors.push(
-                (document.target_span().error(message))
-                    .mark(first.target_span(), "also managed here")
-                    .with_help("each would undo the other; keep one"),
-            );
+        errors.extend(rivalry(first, document, &resource.target));
+        if first.reference == document.reference {
+            let own = resource.desired.own_files(&resource.target);
+            files.extend(own.into_iter().map(|path| (Target::Path(path), document)));
         }
     }
+    let mut owners: HashMap<&Target, _> = owners;
+    for (path, document) in &files {
+        errors.extend(rivalry(owners.entry(path).or_insert(document), document, path));
+    }
+}
+
+fn rivalry(first: &Document, second: &Document, target: &Target) -> Option<Diagnostic> {
+    (first.reference != second.reference).then(|| {
+        let message = format!("{} and {} both manage {target}", first.reference, second.reference);
+        (second.target_span().error(message))
+            .mark(first.target_span(), "also managed here")
+            .with_help("each would undo the other; keep one")
+    })
 }
 
 pub(crate) fn harm(

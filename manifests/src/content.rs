@@ -22,7 +22,7 @@ struct Stored {
 
 #[derive(Debug)]
 enum Origin {
-    Text(String),
+    Bytes(Vec<u8>),
     File(PathBuf),
     Secret(Vec<Part>),
 }
@@ -42,14 +42,14 @@ impl Content {
         Self(Arc::new(Stored { digest, size, origin: Origin::File(path) }))
     }
 
+    pub fn bytes(bytes: Vec<u8>) -> Self {
+        let (digest, size) = (Digest::of(&bytes), bytes.len() as u64);
+        Self(Arc::new(Stored { digest, size, origin: Origin::Bytes(bytes) }))
+    }
+
     pub(crate) fn of(mut parts: Vec<Part>) -> Self {
         if let [Part::Text(text)] = &mut parts[..] {
-            let (digest, size) = (Digest::of(text.as_bytes()), text.len() as u64);
-            return Self(Arc::new(Stored {
-                digest,
-                size,
-                origin: Origin::Text(std::mem::take(text)),
-            }));
+            return Self::bytes(std::mem::take(text).into());
         }
         // A digest of a digest, so that no plain text has the same.
         let digest = Digest::of_all([Digest::of(&serde_json::to_vec(&parts).unwrap_or_default())]);
@@ -80,7 +80,7 @@ impl Content {
             Part::Secret(name) | Part::SecretFile(name) => format!("{{{{ secrets.{name} }}}}"),
         };
         match &self.0.origin {
-            Origin::Text(text) => ("content", text.clone()),
+            Origin::Bytes(bytes) => ("content", String::from_utf8_lossy(bytes).into()),
             Origin::File(_) => ("source", self.0.digest.to_string()),
             Origin::Secret(parts) => match &parts[..] {
                 [Part::SecretFile(name)] => ("secretRef", name.to_string()),
@@ -92,7 +92,7 @@ impl Content {
     /// Writes the content out. It fails if a source has changed since it was loaded.
     pub fn write_to(&self, mut to: impl io::Write) -> io::Result<()> {
         let path = match &self.0.origin {
-            Origin::Text(text) => return to.write_all(text.as_bytes()),
+            Origin::Bytes(bytes) => return to.write_all(bytes),
             Origin::Secret(_) => return Err(io::Error::other("its secrets have not been read")),
             Origin::File(path) => path,
         };

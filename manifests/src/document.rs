@@ -11,10 +11,10 @@ use crate::yaml::{self, Entry, Node, Shape};
 
 const VERSION: &str = "v1alpha1";
 pub(crate) const UNKNOWN_VERSION: &str = "unknown format version";
-pub(crate) const TARGET_FIELDS: [&str; 2] = ["path", "package"];
+pub(crate) const TARGET_FIELDS: [&str; 3] = ["path", "package", "id"];
 const KEYS: [&str; 5] = ["datum", "type", "name", "desired", "requires"];
 /// Keys of the format that this version doesn't have.
-const UNSUPPORTED: [&str; 3] = ["policy", "validate", "onFailure"];
+const UNSUPPORTED: [&str; 2] = ["policy", "onFailure"];
 const EDGES: [(&str, Option<Refresh>); 3] = [
     ("requires", None),
     ("reloadOn", Some(Refresh::Reload)),
@@ -158,6 +158,10 @@ fn misplaced(entry: &Entry, kind: Kind) -> Diagnostic {
     let key = &*entry.key;
     if UNSUPPORTED.contains(&key) {
         return unsupported(entry);
+    }
+    if key == "validate" && kind == Kind::File {
+        let message = "on a File, `validate` goes under `desired`";
+        return entry.key_span.error(message).with_help("indent it like `path`");
     }
     if let Some(owner) = Kind::ALL.iter().find(|other| other.envelope().contains(&key)) {
         return (entry.key_span.error(format!("`{key}` belongs on a {owner}, not on a {kind}")))

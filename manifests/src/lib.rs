@@ -36,11 +36,15 @@ pub use explain::{Explanation, LayerMatch, Provenance};
 pub use fleet::Expectation;
 pub use load::{Options, load};
 pub use manifest::{Manifest, Refresh, Resource};
-pub use protection::Protection;
+pub use protection::{AGENT_PACKAGE, AGENT_UNIT, Protection};
 pub use render::Rendered;
 pub use settings::SettingsFile;
-pub use types::{Desired, Directory, File, Group, Kind, Package, Service, Symlink, User};
+pub use types::{
+    Desired, Directory, File, Group, Kind, Package, Repository, RepositoryFiles, Service, Symlink,
+    Sysctl, User,
+};
 pub use validate::Validation;
 pub use values::{
-    AbsolutePath, Account, Digest, Mode, Period, Reference, Rule, SecretName, Target, Value, Want,
+    AbsolutePath, Account, Digest, Mode, Period, Reference, Rule, SecretName, SigningKey, Target,
+    Validator, Value, Want,
 };

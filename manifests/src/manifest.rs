@@ -1,9 +1,10 @@
 //! The result of loading: one host's resources, in order.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -61,6 +62,12 @@ impl Resource {
         self.desired.supplies(&self.target)
     }
 
+    /// Every path that it manages: its target, or the files in which the host keeps that.
+    pub fn paths(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let own = self.desired.own_files(&self.target).into_iter().map(Cow::Owned);
+        own.chain(self.target.borrowed().is_path().then(|| self.target.name().into()))
+    }
+
     /// A pinned version of the agent's own package. The rest of the pass must not depend on it.
     pub(crate) fn replaces_the_agent(&self) -> bool {
         let pinned =
@@ -86,6 +93,8 @@ pub struct Manifest {
     resources: Vec<Resource>,
     batches: Vec<Range<usize>>,
     digest: Digest,
+    /// The positions, in the order of their targets. Made when first needed.
+    by_target: OnceLock<Vec<usize>>,
 }
 
 impl Manifest {
@@ -123,7 +132,7 @@ impl Manifest {
         let expected = (host.expect != Expectation::default())
             .then(|| Digest::of(format!("{}", serde_json::json!(host.expect)).as_bytes()));
         let digest = Digest::of_all(digests.into_iter().chain(expected));
-        Self { host: host.clone(), resources, batches: ranges, digest }
+        Self { host: host.clone(), resources, batches: ranges, digest, by_target: OnceLock::new() }
     }
 
     /// With the defaults of the Fleet's `inputs`. Plain manifests have none.
@@ -141,6 +150,17 @@ impl Manifest {
 
     pub fn resources(&self) -> &[Resource] {
         &self.resources
+    }
+
+    /// The resource that manages a target, under the name by which it is declared.
+    pub fn find(&self, target: &Target) -> Option<&Resource> {
+        let sorted = self.by_target.get_or_init(|| {
+            let mut positions = Vec::from_iter(0..self.resources.len());
+            positions.sort_by_key(|&at| &self.resources[at].target);
+            positions
+        });
+        let found = sorted.binary_search_by_key(&target, |&at| &self.resources[at].target).ok()?;
+        Some(&self.resources[sorted[found]])
     }
 
     /// Runs of resources of one type that wait only for earlier runs.

@@ -111,7 +111,9 @@ impl Catalog {
             if !is_rival || is_same_text || with(first).is_some_and(|it| Some(it) == with(second)) {
                 continue;
             }
-            let field = if first.is_content() { "content" } else { &first.entry.key };
+            let fields = merged.reference.kind.content_fields();
+            let field =
+                fields.first().filter(|_| first.is_content()).map_or(&*first.entry.key, |it| it);
             let message = format!(
                 "the layers {} and {} give {} a different `{field}`, both at precedence {}",
                 layer(first).name,

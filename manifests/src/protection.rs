@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-pub(crate) const AGENT_UNIT: &str = "datum.service";
-pub(crate) const AGENT_PACKAGE: &str = "datum-agent";
+pub const AGENT_UNIT: &str = "datum.service";
+pub const AGENT_PACKAGE: &str = "datum-agent";
 
 /// The agent's own files and folders.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +33,12 @@ impl Protection {
                 .contains(&name)
                 .then(|| format!("remove {name}, which the agent's source needs")),
         }
+    }
+
+    /// What purging the entries of `folder` would do to the agent.
+    pub fn harm_of_purging(&self, folder: &Path) -> Option<String> {
+        let (protected, role) = self.paths.iter().find(|(it, _)| it.parent() == Some(folder))?;
+        Some(format!("purge the folder that holds the agent's {role}, {}", protected.display()))
     }
 
     /// What managing `path` would do to the agent. A folder above a protected path may be managed,

@@ -17,6 +17,7 @@ pub struct Rendered<'a> {
     pub restart_on: Vec<&'a Reference>,
     pub reload_on: Vec<&'a Reference>,
     pub settle: Option<Value>,
+    pub validate: Option<Value>,
     /// A `source` is its digest, and a secret its placeholder.
     pub desired: Map<String, Value>,
     /// Not for showing: it may be all that stands between a reader and sensitive content.
@@ -55,6 +56,12 @@ impl Manifest {
             let mut desired = resource.desired.fields();
             let own_digest = Digest::of(&serde_json::to_vec(&desired).unwrap_or_default());
             desired.remove("body");
+            if let Some(digest) = desired.remove("key") {
+                desired.insert("signingKey".into(), digest);
+            }
+            let envelope = resource.reference.kind.envelope();
+            let mut beside = |key| envelope.contains(&key).then(|| desired.remove(key)).flatten();
+            let (settle, validate) = (beside("settle"), beside("validate"));
             if let Some((field, value)) =
                 resource.desired.content().map(|content| content.rendered())
             {
@@ -68,7 +75,8 @@ impl Manifest {
                 requires: edges(None),
                 restart_on: edges(Some(Refresh::Restart)),
                 reload_on: edges(Some(Refresh::Reload)),
-                settle: desired.remove("settle"),
+                settle,
+                validate,
                 desired,
                 own_digest,
             }

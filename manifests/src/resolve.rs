@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use bytesize::ByteSize;
 use serde::de::DeserializeOwned;
 
 use crate::content::Content;
@@ -118,6 +119,21 @@ impl<'a> Resolver<'a> {
     pub(crate) fn source(&mut self, written: &str) -> Option<Content> {
         let named = Named { base: &self.document.base, written };
         self.library.source(named).map_err(|invalid| self.reject("source", invalid)).ok()
+    }
+
+    /// The whole of a small file that `field` names.
+    pub(crate) fn bytes(&mut self, field: &str, written: &str, largest: u64) -> Option<Vec<u8>> {
+        let read = |content: Content| {
+            let mut bytes = Vec::new();
+            if content.size() > largest {
+                let fault = format!("is over the limit of {} for a `{field}`", ByteSize(largest));
+                return Err(Invalid::new(written, &fault, "check that it is the right file"));
+            }
+            let unreadable = |error| Invalid::new(written, "can't be read", format!("{error}"));
+            content.write_to(&mut bytes).map(|()| bytes).map_err(unreadable)
+        };
+        let content = self.library.source(Named { base: &self.document.base, written });
+        content.and_then(read).map_err(|invalid| self.reject(field, invalid)).ok()
     }
 
     pub(crate) fn template(&mut self, written: &str) -> Option<Content> {

@@ -21,6 +21,31 @@ impl OsRelease {
     }
 }
 
+/// Which package manager a distribution goes by, whatever else is installed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Family {
+    Debian,
+    RedHat,
+}
+
+impl Family {
+    /// The error is why packages and repositories are skipped here.
+    pub(crate) fn of_this_host() -> Result<Self, String> {
+        let release = OsRelease::read().map_err(|failure| failure.to_string())?;
+        let ids =
+            || ["ID", "ID_LIKE"].into_iter().flat_map(|key| release.get(key).split_whitespace());
+        let known = |id| match id {
+            "debian" | "ubuntu" => Some((Self::Debian, "apt-get")),
+            "rhel" | "fedora" | "centos" => Some((Self::RedHat, "dnf")),
+            _ => None,
+        };
+        let (family, program) = ids().find_map(known).ok_or_else(|| {
+            format!("there is no package provider for {}", ids().next().unwrap_or("this system"))
+        })?;
+        crate::command::locate(program).map(|_| family).ok_or(format!("{program} is not installed"))
+    }
+}
+
 /// Fails if this isn't the kind of host that its Host document expects.
 pub fn check_expectation(expected: &Expectation) -> Result<(), Failure> {
     if *expected == Expectation::default() {

@@ -12,8 +12,11 @@ mod package;
 mod provider;
 pub mod record;
 mod registry;
+mod repository;
 mod secret;
 mod service;
+mod sysctl;
+mod validator;
 
 pub use facts::check_expectation;
 pub use failure::{Failure, Obstacle, Until};

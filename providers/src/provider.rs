@@ -61,6 +61,8 @@ pub trait Provider: Sync {
 pub enum Cue {
     /// Any change to the entry at this path.
     Path(PathBuf),
+    /// Any change to an entry directly inside this folder.
+    Entries(PathBuf),
     /// What [`crate::UnitEvents`] tells of this unit.
     Unit(String),
 }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use datum_manifests::{Kind, Manifest, Protection};
 
+use crate::fs::Filesystem;
 use crate::provider::Provider;
-use crate::{account, fs, package, service};
+use crate::{account, package, repository, service, sysctl};
 
 /// The settings that providers follow.
 #[derive(Clone, Debug)]
@@ -52,8 +53,10 @@ pub struct Providers<'a> {
 impl<'a> Providers<'a> {
     pub fn of_this_host(manifest: &'a Manifest, options: &'a Options) -> Self {
         let mut providers = Self::default();
-        providers
-            .add(&[Kind::Directory, Kind::File, Kind::Symlink], fs::provider(manifest, options));
+        let files = Filesystem::new(manifest, options);
+        providers.add(&[Kind::Directory, Kind::File, Kind::Symlink], Ok(Box::new(files.clone())));
+        providers.add(&[Kind::Repository], repository::provider(files.clone(), options));
+        providers.add(&[Kind::Sysctl], sysctl::provider(files));
         providers.add(&[Kind::Package], package::provider(manifest, options));
         providers.add(&[Kind::Group, Kind::User], account::provider(manifest, options));
         providers.add(&[Kind::Service], service::provider(manifest, options));

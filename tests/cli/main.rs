@@ -5,6 +5,7 @@
 mod files;
 mod fleet;
 mod interface;
+mod purge;
 mod secrets;
 mod settings;
 mod state;

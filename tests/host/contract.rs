@@ -11,7 +11,7 @@ struct Case {
     drifts: &'static [&'static str],
     absent: &'static str,
     gone: &'static str,
-    /// A resource of the same type, named `bad`, that can't be converged.
+    /// A resource of the same type that can't be converged.
     failing: &'static str,
 }
 
@@ -44,7 +44,7 @@ fn keeps_the_contract(host: &Host, case: &Case) {
     host.declare(&format!("{reference} {}", case.absent)).converges();
     host.sh(case.gone);
 
-    let bad = format!("{}[bad]", reference.split('[').next().unwrap());
+    let bad = reference.replace("[it]", "[bad]").replace("_ttl]", "_bad]");
     host.declare(&format!(
         "{reference} {}\n{bad} {}\nFile[after] {{path: /srv/after}} ; requires: {bad}",
         case.present, case.failing
@@ -113,6 +113,66 @@ on_a_host! {
             absent: "{package: hello, hold: false, state: absent}",
             gone: "test ! -e /usr/bin/hello",
             failing: "{package: no-such-package}",
+        });
+    }
+
+    fn package_on_dnf(host) {
+        keeps_the_contract(&host, &Case {
+            setup: "be-red-hat; mkrpm hello 1; dnf makecache",
+            reference: "Package[it]",
+            present: "{package: hello, hold: true}",
+            holds: "grep ^hello /etc/dnf/plugins/versionlock.list; test $(dnf -q repoquery --installed --qf '%{reason}' hello) = user",
+            drifts: &["dnf versionlock clear", "dnf mark remove hello", "rpm -e hello"],
+            absent: "{package: hello, hold: false, state: absent}",
+            gone: "not rpm -q hello; not grep ^hello /etc/dnf/plugins/versionlock.list",
+            failing: "{package: no-such-package}",
+        });
+    }
+
+    fn repository(host) {
+        keeps_the_contract(&host, &Case {
+            setup: "mkkey one; mkkey two; mkdeb app 1; rm /etc/apt/sources.list.d/local.list; publish one stable /srv/local/*.deb",
+            reference: "Repository[it]",
+            present: "{url: 'copy:/srv/apt', suite: stable, components: [main], signingKey: one.asc}",
+            holds: "rm -f /var/lib/apt/lists/*_srv_apt_*; apt-get update -qq --error-on=any; apt-cache show app
+                    not grep Trusted /etc/apt/sources.list.d/it.sources",
+            drifts: &[
+                "cp /m/two.asc /etc/apt/keyrings/datum-it.asc",
+                "echo 'Trusted: yes' >>/etc/apt/sources.list.d/it.sources",
+                "echo 'Architectures: s390x' >>/etc/apt/sources.list.d/it.sources",
+                "echo nonsense >/etc/apt/sources.list.d/it.sources",
+                "rm /etc/apt/sources.list.d/it.sources",
+            ],
+            absent: "{state: absent}",
+            gone: "not ls /etc/apt/sources.list.d/it.*; not ls /etc/apt/keyrings/*; not apt-cache show app",
+            failing: "{url: 'copy:/srv/bad/', unsigned: true, priority: 1}",
+        });
+    }
+
+    fn repository_on_dnf(host) {
+        keeps_the_contract(&host, &Case {
+            setup: "be-red-hat; mkkey one; mkkey two",
+            reference: "Repository[it]",
+            present: "{url: 'file:///srv/rpms', signingKey: one.asc, priority: 5}",
+            holds: "dnf config-manager --dump it >/run/dump; test $(grep -cxE 'enabled = 1|gpgcheck = 1|priority = 5' /run/dump) = 3
+                    cmp /m/one.asc $(sed -n 's|^gpgkey = file://||p' /run/dump)",
+            drifts: &["cp /m/two.asc /etc/pki/rpm-gpg/*it", "dnf config-manager --set-disabled it", "rm /etc/yum.repos.d/it.repo"],
+            absent: "{state: absent}",
+            gone: "not ls /etc/yum.repos.d/it.*; not ls /etc/pki/rpm-gpg/*",
+            failing: "{url: 'file:///srv/bad', unsigned: true, suite: a}",
+        });
+    }
+
+    fn sysctl(host) {
+        keeps_the_contract(&host, &Case {
+            setup: "true",
+            reference: "Sysctl[net.ipv4.ip_default_ttl]",
+            present: "{value: 70}",
+            holds: "test $(sysctl -n net.ipv4.ip_default_ttl) = 70; grep -x 'net.ipv4.ip_default_ttl = 70' /etc/sysctl.d/70-datum-*",
+            drifts: &["sysctl net.ipv4.ip_default_ttl=5", "sed -i s/70/71/ /etc/sysctl.d/70-datum-*", "rm /etc/sysctl.d/70-datum-*"],
+            absent: "{state: absent}",
+            gone: "not ls /etc/sysctl.d/70-datum-*; test $(sysctl -n net.ipv4.ip_default_ttl) = 70",
+            failing: "{value: 1}",
         });
     }
 

@@ -28,7 +28,7 @@ impl Host {
         let name = format!("t{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
         let host = Self { root: testhost(&["root", &name]).stdout.trim().into(), name };
         testhost(&["up", &host.name]).exits(0);
-        host.copy_in("tests/host/mkdeb", "/usr/local/bin/mkdeb");
+        host.copy_in("tests/host/tools", "/usr/local/bin");
         host
     }
 
@@ -169,9 +169,10 @@ impl Host {
         self.sh("kill -KILL $(cat /run/pass.pid)");
     }
 
-    /// Runs `look`, which must write nothing to the root filesystem.
+    /// Runs `look`, which must write nothing to the root filesystem. Even a query of rpm's touches
+    /// the side files of its database, and dnf notes a local package's checksum in an attribute.
     pub(crate) fn unchanged_by(&self, look: impl FnOnce()) {
-        let list = "find /etc /home /opt /root /srv /usr /var -path /var/log/journal -prune -o -printf '%p %C@ %s\\n' | sort";
+        let list = "find /etc /home /opt /root /srv /usr /var -path /var/log/journal -prune -o ! -name 'rpmdb.sqlite-*' ! -name '*.rpm' -printf '%p %C@ %s\\n' | sort";
         self.sh(&format!("{list} >/run/before"));
         look();
         self.sh(&format!("{list} | diff /run/before -"));

@@ -119,7 +119,7 @@ fn the_agent_upgrades_itself_last_and_restarts_after_its_report() {
 #[ignore = "needs root: run tests/run"]
 fn the_rpm_installs_follows_presets_and_runs() {
     let host = with_packages();
-    host.install("rpm");
+
     // The libraries are there, but only dpkg knows that.
     let rpm = "rpm --dbpath /var/lib/rpm";
     for (preset, expected) in [("disable", "disabled"), ("enable", "enabled")] {

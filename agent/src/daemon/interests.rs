@@ -20,6 +20,8 @@ pub(super) enum Concern {
 #[derive(Default)]
 pub(super) struct Interests {
     paths: BTreeMap<PathBuf, Vec<Concern>>,
+    /// Folders of which every entry is of interest.
+    entries: HashMap<PathBuf, Vec<Concern>>,
     units: HashMap<String, Vec<Concern>>,
 }
 
@@ -27,6 +29,7 @@ impl Interests {
     pub(super) fn add(&mut self, cue: Cue, concern: Concern) {
         let concerns = match cue {
             Cue::Path(path) => self.paths.entry(path).or_default(),
+            Cue::Entries(folder) => self.entries.entry(folder).or_default(),
             Cue::Unit(unit) => self.units.entry(unit).or_default(),
             _ => return,
         };
@@ -40,13 +43,20 @@ impl Interests {
     /// Every folder on the way to a path, since any of them may be removed, renamed or made.
     pub(super) fn folders(&self) -> BTreeSet<&Path> {
         let parents: BTreeSet<_> = self.paths.keys().filter_map(|path| path.parent()).collect();
-        parents.into_iter().flat_map(Path::ancestors).collect()
+        parents
+            .into_iter()
+            .chain(self.entries.keys().map(PathBuf::as_path))
+            .flat_map(Path::ancestors)
+            .collect()
     }
 
     /// What is at or below `path`, and whether anything is below it.
     pub(super) fn at_path(&self, path: &Path) -> (Vec<Concern>, bool) {
         let from_here = self.paths.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
-        let (mut concerns, mut is_folder) = (Vec::new(), false);
+        let (mut concerns, mut is_folder) = (Vec::new(), self.entries.contains_key(path));
+        concerns.extend(
+            path.parent().and_then(|folder| self.entries.get(folder)).into_iter().flatten(),
+        );
         for (known, these) in from_here.take_while(|(known, _)| known.starts_with(path)) {
             is_folder |= known != path;
             concerns.extend(these);

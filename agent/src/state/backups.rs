@@ -91,7 +91,8 @@ impl Backups {
         })?;
         self.unlisted.lock().unwrap_or_else(PoisonError::into_inner).push(Version {
             format: Format,
-            path: old.path.into(),
+            // JSON can't hold a name that isn't UTF-8, and the content matters more.
+            path: old.path.to_string_lossy().into_owned().into(),
             at: report::now(),
             digest,
             size,

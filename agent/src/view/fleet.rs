@@ -56,7 +56,9 @@ pub(crate) fn rendering(manifest: &Manifest, resources: &[Rendered<'_>]) -> Stri
                     .fold(format!("{key}:\n"), |all, edge| format!("{all}  - {edge}\n"));
             }
         }
-        text.extend(resource.settle.as_ref().map(|settle| format!("settle: {}\n", yaml(settle))));
+        for (key, value) in [("settle", &resource.settle), ("validate", &resource.validate)] {
+            text.extend(value.as_ref().map(|value| format!("{key}: {}\n", yaml(value))));
+        }
         text += "desired:\n";
         text.extend(
             resource.desired.iter().map(|(field, value)| format!("  {field}: {}\n", yaml(value))),

@@ -40,6 +40,10 @@ pub(crate) fn plan(
                 (_, Value::Content(_), Some(new), Ok(provider)) => {
                     content::show(&mut row, provider.content(resource, content::LIMIT), new);
                 }
+                (held, Value::Content(_), None, _) => {
+                    let held = held.as_ref().map(|held| format!("{held} -> ")).unwrap_or_default();
+                    row.line(PLAIN, &format!("{}: {held}{}", change.field_path, change.new_value));
+                }
                 _ => {}
             }
         }

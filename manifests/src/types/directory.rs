@@ -1,9 +1,11 @@
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared, inode};
 use crate::protection::Protection;
 use crate::resolve::Resolver;
-use crate::values::{AbsolutePath, Account, Mode, Target, TargetRef, Want};
+use crate::values::{AbsolutePath, Account, Mode, Target, TargetRef, Value, Want};
 
 /// A folder, without what is in it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -17,11 +19,12 @@ pub struct Directory {
     pub mode: Option<Mode>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_privileged: bool,
+    /// Remove the files and symlinks directly inside it that no resource manages.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub purge: bool,
 }
 
 impl Spec for Directory {
-    const UNSUPPORTED: &'static [&'static str] = &["purge"];
-
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         inode::check_path(&self.path, resolver);
         if self.state == Presence::Present {
@@ -42,6 +45,8 @@ impl Spec for Directory {
             Want::text("owner", self.owner.as_ref()),
             Want::text("group", self.group.as_ref()),
             Want::text("mode", self.mode),
+            // What is there to be purged, which should be nothing.
+            self.purge.then(|| Want::new("purge", Value::Set(BTreeSet::new()))),
         ])
     }
 
@@ -50,6 +55,9 @@ impl Spec for Directory {
     }
 
     fn harm(&self, _: &Target, protection: &Protection) -> Option<String> {
-        protection.harm_at(self.path.as_path(), self.state == Presence::Absent)
+        let path = self.path.as_path();
+        protection
+            .harm_at(path, self.state == Presence::Absent)
+            .or_else(|| protection.harm_of_purging(path).filter(|_| self.purge))
     }
 }

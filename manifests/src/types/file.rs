@@ -4,7 +4,9 @@ use super::{Presence, Spec, declared, inode};
 use crate::content::{Content, Part};
 use crate::protection::Protection;
 use crate::resolve::Resolver;
-use crate::values::{AbsolutePath, Account, Mode, SecretName, Target, TargetRef, Value, Want};
+use crate::values::{
+    AbsolutePath, Account, Mode, SecretName, Target, TargetRef, Validator, Value, Want,
+};
 
 /// A regular file.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -31,6 +33,8 @@ pub struct File {
     secret_ref: Option<SecretName>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     sensitive: bool,
+    /// The validator that new content has to pass before it goes live.
+    pub validate: Option<Validator>,
     /// Whichever of the four was given, read and substituted.
     #[serde(skip_deserializing)]
     body: Option<Content>,
@@ -46,12 +50,13 @@ impl File {
 }
 
 impl Spec for File {
-    const UNSUPPORTED: &'static [&'static str] = &["validate", "fetch"];
+    const UNSUPPORTED: &'static [&'static str] = &["fetch"];
     const CONTENT_FIELDS: &'static [&'static str] = &["content", "source", "template", "secretRef"];
     const CONTENT_PATHS: &'static [&'static str] = &["source", "template"];
 
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         inode::check_path(&self.path, resolver);
+        self.validate = Validator::given(self.validate);
         if self.state == Presence::Absent {
             return;
         }

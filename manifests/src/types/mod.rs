@@ -5,8 +5,10 @@ mod file;
 mod group;
 mod inode;
 mod package;
+mod repository;
 mod service;
 mod symlink;
+mod sysctl;
 mod user;
 
 use std::fmt;
@@ -19,8 +21,10 @@ pub use directory::Directory;
 pub use file::File;
 pub use group::Group;
 pub use package::Package;
+pub use repository::{Repository, RepositoryFiles};
 pub use service::Service;
 pub use symlink::Symlink;
+pub use sysctl::Sysctl;
 pub use user::User;
 
 use crate::content::Content;
@@ -66,6 +70,11 @@ pub(crate) trait Spec: DeserializeOwned + Serialize {
     /// What comes into being along with the target.
     fn supplies(&self, target: &Target) -> Option<Target> {
         target.defined_unit()
+    }
+
+    /// The files in which the host keeps the target, on one distribution or another.
+    fn own_files(&self, _target: &Target) -> Vec<String> {
+        Vec::new()
     }
 
     fn content(&self) -> Option<&Content> {
@@ -139,10 +148,10 @@ macro_rules! resource_types {
     };
 }
 
-resource_types!(Package, Group, User, Directory, File, Symlink, Service);
+resource_types!(Repository, Package, Group, User, Directory, File, Symlink, Sysctl, Service);
 
 /// Types of the format that this version doesn't have.
-const UNSUPPORTED: [&str; 3] = ["Repository", "Sysctl", "Block"];
+const UNSUPPORTED: [&str; 1] = ["Block"];
 
 impl FromStr for Kind {
     type Err = Invalid;
@@ -224,6 +233,10 @@ impl Desired {
 
     pub(crate) fn supplies(&self, target: &Target) -> Option<Target> {
         for_any!(self, spec => spec.supplies(target))
+    }
+
+    pub(crate) fn own_files(&self, target: &Target) -> Vec<String> {
+        for_any!(self, spec => spec.own_files(target))
     }
 
     pub(crate) fn harm(&self, target: &Target, protection: &Protection) -> Option<String> {

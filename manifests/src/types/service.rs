@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Presence, Spec, declared};
 use crate::protection::{AGENT_UNIT, Protection};
 use crate::resolve::Resolver;
-use crate::values::{Invalid, Period, Target, TargetRef, Want, check_name};
+use crate::values::{Invalid, Period, Target, TargetRef, Validator, Want, check_name};
 
 const DEFAULT_SETTLE: Duration = Duration::from_secs(1);
 const UNIT_TYPES: [&str; 11] = [
@@ -31,6 +31,8 @@ pub struct Service {
     pub enabled: Option<bool>,
     #[serde(skip_deserializing)]
     settle: Option<Period>,
+    #[serde(skip_deserializing)]
+    pub validate: Option<Validator>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -55,7 +57,7 @@ fn unit_name(name: &str) -> String {
 }
 
 impl Spec for Service {
-    const ENVELOPE: &'static [&'static str] = &["restartOn", "reloadOn", "settle"];
+    const ENVELOPE: &'static [&'static str] = &["restartOn", "reloadOn", "settle", "validate"];
 
     fn check_name(name: &str) -> Result<(), Invalid> {
         check_name(name, "@:\\")?;
@@ -74,6 +76,7 @@ impl Spec for Service {
 
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         self.settle = resolver.envelope("settle");
+        self.validate = Validator::given(resolver.envelope("validate"));
         if self.state.is_none() && self.enabled.is_none() {
             let help =
                 "add `state: running` or `state: stopped`, `enabled: true` or `enabled: false`";

@@ -2,22 +2,26 @@
 
 mod account;
 mod digest;
+mod key;
 mod mode;
 mod path;
 mod reference;
 mod secret;
 mod time;
+mod validator;
 mod want;
 
 pub use account::Account;
 pub(crate) use account::Id;
 pub use digest::Digest;
+pub use key::SigningKey;
 pub use mode::Mode;
 pub use path::AbsolutePath;
 pub(crate) use reference::TargetRef;
 pub use reference::{Reference, Target};
 pub use secret::SecretName;
 pub use time::Period;
+pub use validator::Validator;
 pub(crate) use want::SENSITIVE;
 pub use want::{Rule, Value, Want};
 

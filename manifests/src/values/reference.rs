@@ -54,6 +54,8 @@ pub enum Target {
     Unit(String),
     User(String),
     Group(String),
+    Repository(String),
+    Sysctl(String),
 }
 
 /// A [`Target`] that borrows its name.
@@ -64,6 +66,8 @@ pub(crate) enum TargetRef<'a> {
     Unit(&'a str),
     User(&'a str),
     Group(&'a str),
+    Repository(&'a str),
+    Sysctl(&'a str),
 }
 
 impl TargetRef<'_> {
@@ -88,7 +92,9 @@ impl Target {
             | Self::Package(name)
             | Self::Unit(name)
             | Self::User(name)
-            | Self::Group(name) => name,
+            | Self::Group(name)
+            | Self::Repository(name)
+            | Self::Sysctl(name) => name,
         }
     }
 
@@ -99,6 +105,8 @@ impl Target {
             Self::Unit(name) => TargetRef::Unit(name),
             Self::User(name) => TargetRef::User(name),
             Self::Group(name) => TargetRef::Group(name),
+            Self::Repository(name) => TargetRef::Repository(name),
+            Self::Sysctl(name) => TargetRef::Sysctl(name),
         }
     }
 

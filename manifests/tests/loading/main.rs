@@ -5,6 +5,7 @@
 mod as_typed;
 mod finding;
 mod fleets;
+mod host_files;
 mod limits;
 mod order;
 mod refusals;

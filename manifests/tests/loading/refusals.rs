@@ -105,15 +105,12 @@ fn a_bad_value_is_refused_where_it_stands() {
 #[test]
 fn what_is_not_supported_is_refused_and_never_ignored() {
     for (kind, desired) in [
-        ("File", "{path: /a, validate: sshd}"),
         ("File", "{path: /a, fetch: {url: x}}"),
         ("File", "{path: /a, template: a.j2}"),
         ("File", "{path: /a}\npolicy: observe"),
         ("File", "{path: /a, content: '{{ vars.a }}'}"),
-        ("Directory", "{path: /a, purge: true}"),
         ("Package", "{names: [a]}"),
         ("Service", "{enabled: true}\nonFailure: rollback"),
-        ("Sysctl", "{value: 1}"),
     ] {
         refused(load(&doc(kind, "a", desired)), &["not supported"]);
     }

@@ -96,7 +96,7 @@ impl Job {
 }
 
 fn declared<'a>(manifest: &'a Manifest, target: &Target) -> Option<&'a Desired> {
-    manifest.resources().iter().find(|it| it.target == *target).map(|it| &*it.desired)
+    manifest.find(target).map(|it| &*it.desired)
 }
 
 fn not_an_account(resource: &Resource) -> Failure {

@@ -13,48 +13,37 @@ use nix::unistd::{self, UnlinkatFlags};
 use rayon::prelude::*;
 
 use super::found::{self, Found, Sort};
-use super::job::{Job, Planner, Step};
-use super::sensitive::Sensitive;
+use super::job::{Job, Planner, Step, Task};
+
 use super::staging::{Staged, Staging};
 use crate::failure::{Failure, clear};
-use crate::provider::{Change, Displaced, Operation, Outcome, Pass};
+use crate::provider::{Displaced, Outcome, Pass};
+use crate::validator::{self, Subject};
 
 /// Each member of a round holds up to three descriptors, and a process often has only 1024.
 const ROUND: usize = 128;
 
-pub(super) fn apply(
-    changes: &[Change<'_>],
-    mut planner: Planner<'_>,
-    pass: &dyn Pass,
-) -> Vec<Outcome> {
+pub(super) fn apply(tasks: &[Task<'_>], mut planner: Planner<'_>, pass: &dyn Pass) -> Vec<Outcome> {
     let state = &planner.options.state;
-    let writes = changes.iter().filter(|change| change.operation != Operation::Remove);
-    let folders: BTreeSet<_> = writes
-        .filter_map(|change| {
-            Some(std::path::Path::new(change.resource.target.name()).parent()?.into())
-        })
-        .collect();
+    let writes = tasks.iter().filter(|task| !task.inode.absent);
+    let folders: BTreeSet<_> = writes.map(|task| task.inode.folder()).collect();
+    let folders = folders.into_iter().map(Into::into).collect();
     let staging = Staging::begin(state, folders);
-    let mut outcomes = Vec::with_capacity(changes.len());
+    let mut outcomes = Vec::with_capacity(tasks.len());
     let mut round = Vec::new();
-    for change in changes {
-        let mut job = planner.job(change);
+    for &task in tasks {
+        let mut job = planner.job(task);
         // What it lacks may be a folder that is staged in this very round.
         if round.len() == ROUND || (job.is_err() && round.iter().any(Result::is_ok)) {
-            outcomes.extend(run(
-                std::mem::take(&mut round),
-                staging.as_ref(),
-                planner.sensitive,
-                pass,
-            ));
-            pass.progress(&format!("{} of {}", outcomes.len(), changes.len()));
-            job = planner.job(change);
+            outcomes.extend(run(std::mem::take(&mut round), staging.as_ref(), &planner, pass));
+            pass.progress(&format!("{} of {}", outcomes.len(), tasks.len()));
+            job = planner.job(task);
         }
         round.push(job.map_err(|obstacles| {
             clear(obstacles).err().unwrap_or_else(|| Failure::new("refused"))
         }));
     }
-    outcomes.extend(run(round, staging.as_ref(), planner.sensitive, pass));
+    outcomes.extend(run(round, staging.as_ref(), &planner, pass));
     if let Ok(staging) = staging {
         staging.end(state);
     }
@@ -69,7 +58,7 @@ struct Ready<'a> {
 fn run(
     jobs: Vec<Result<Job<'_>, Failure>>,
     staging: Result<&Staging, &Failure>,
-    sensitive: &Sensitive,
+    Planner { sensitive, options, .. }: &Planner<'_>,
     pass: &dyn Pass,
 ) -> Vec<Outcome> {
     let secretive =
@@ -86,9 +75,14 @@ fn run(
             let mut staged = None;
             if job.step == Step::Write {
                 let name = staging.map_err(Clone::clone)?.name(index);
-                staged = Some(
-                    Staged::create(&job, name).map_err(|error| job.inode.failed("write", error))?,
-                );
+                let new =
+                    Staged::create(&job, name).map_err(|error| job.inode.failed("write", error))?;
+                if let Some(validator) = job.validator() {
+                    let (copy, path) = (&job.folder.path.join(&new.name), job.inode.path);
+                    let subject = Subject::Staged { copy, path, is_sensitive: job.inode.sensitive };
+                    validator::check(validator, subject, options.action_timeout)?;
+                }
+                staged = Some(new);
             }
             keep(&job, pass)?;
             Ok(Ready { job, staged })

@@ -47,7 +47,14 @@ impl fmt::Display for Sort {
 
 /// The entry itself: the last component of a path is never followed.
 pub(super) fn look(folder: &Folder, name: &OsStr) -> nix::Result<Option<FileStat>> {
-    match stat::fstatat(&folder.fd, name, AtFlags::AT_SYMLINK_NOFOLLOW) {
+    look_in(&folder.fd, name)
+}
+
+pub(super) fn look_in(
+    folder: impl std::os::fd::AsFd,
+    name: &OsStr,
+) -> nix::Result<Option<FileStat>> {
+    match stat::fstatat(folder, name, AtFlags::AT_SYMLINK_NOFOLLOW) {
         Err(Errno::ENOENT) => Ok(None),
         other => other.map(Some),
     }

@@ -4,7 +4,9 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use datum_manifests::{Account, Content, Desired, Digest, Mode, Resource, Target, Value};
+use datum_manifests::{
+    Account, Content, Desired, Digest, Mode, Resource, Target, Validator, Value,
+};
 use nix::sys::stat::FileStat;
 
 use super::found::{self, Found, Sort};
@@ -28,6 +30,8 @@ pub(super) struct Inode<'a> {
     pub(super) link_to: Option<&'a str>,
     /// As declared.
     pub(super) sensitive: bool,
+    pub(super) validate: Option<Validator>,
+    pub(super) purge: bool,
     allow_privileged: bool,
     replace: bool,
 }
@@ -40,29 +44,44 @@ pub(super) struct Site {
 }
 
 impl<'a> Inode<'a> {
+    /// Something that is present, with nothing else declared.
+    pub(super) fn bare(path: &'a Path, sort: Sort) -> Self {
+        Self {
+            path,
+            sort,
+            absent: false,
+            owner: None,
+            group: None,
+            mode: None,
+            content: None,
+            link_to: None,
+            sensitive: false,
+            validate: None,
+            purge: false,
+            allow_privileged: false,
+            replace: false,
+        }
+    }
+
     pub(super) fn of(resource: &'a Resource) -> Result<Self, Failure> {
         let new = |sort, owner: &'a Option<Account>, group: &'a Option<Account>| Self {
-            path: Path::new(resource.target.name()),
-            sort,
             absent: resource.desired.is_absent(),
             owner: owner.as_ref(),
             group: group.as_ref(),
-            mode: None,
             content: resource.desired.content(),
-            link_to: None,
-            sensitive: false,
-            allow_privileged: false,
-            replace: false,
+            ..Self::bare(Path::new(resource.target.name()), sort)
         };
         Ok(match &*resource.desired {
             Desired::File(it) => Self {
                 sensitive: it.is_sensitive(),
+                validate: it.validate,
                 mode: it.mode,
                 allow_privileged: it.allow_privileged,
                 replace: it.replace,
                 ..new(Sort::File, &it.owner, &it.group)
             },
             Desired::Directory(it) => Self {
+                purge: it.purge && !resource.desired.is_absent(),
                 mode: it.mode,
                 allow_privileged: it.allow_privileged,
                 ..new(Sort::Folder, &it.owner, &it.group)

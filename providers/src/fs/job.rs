@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use datum_manifests::{Account, Kind, Manifest, Target};
+use datum_manifests::{Account, Kind, Manifest, Target, Validator};
 use nix::errno::Errno;
 use nix::sys::statvfs::{FsFlags, fstatvfs};
 
@@ -15,9 +15,10 @@ use super::sensitive::Sensitive;
 use super::walk::{Folder, Parent, Walker};
 use crate::account::{Names, Table};
 use crate::failure::{Failure, Obstacle, Until, listed};
-use crate::provider::{Change, Operation};
+use crate::provider::Change;
 use crate::registry::Options;
 use crate::secret::Secret;
+use crate::validator;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Step {
@@ -26,6 +27,27 @@ pub(super) enum Step {
     /// Change the owner or mode of the one that is there.
     Adjust,
     Remove,
+}
+
+/// What is asked for one path.
+#[derive(Clone, Copy)]
+pub(super) struct Task<'a> {
+    pub(super) inode: Inode<'a>,
+    /// Whether its content or target changes, and not just its owner or mode.
+    pub(super) rewrite: bool,
+}
+
+impl<'a> Task<'a> {
+    pub(super) fn of(change: &Change<'a>) -> Result<Self, Failure> {
+        let rewrite = change.sets("content") || change.sets("target");
+        Ok(Self { inode: Inode::of(change.resource)?, rewrite })
+    }
+
+    pub(super) fn removal(path: &'a Path, sort: Sort) -> Self {
+        let mut inode = Inode::bare(path, sort);
+        inode.absent = true;
+        Self { inode, rewrite: false }
+    }
 }
 
 pub(super) struct Job<'a> {
@@ -51,9 +73,12 @@ pub(super) struct Planner<'a> {
 
 impl Planner<'_> {
     /// Every obstacle is given, since some may be lifted by the time the change has its turn.
-    pub(super) fn job<'c>(&mut self, change: &Change<'c>) -> Result<Job<'c>, Vec<Obstacle>> {
+    pub(super) fn job<'c>(
+        &mut self,
+        Task { inode, rewrite }: Task<'c>,
+    ) -> Result<Job<'c>, Vec<Obstacle>> {
         let only = |failure: Failure| vec![failure.always()];
-        let inode = Inode::of(change.resource).map_err(only)?;
+
         let site = inode.locate(&mut self.walker, self.options).map_err(only)?;
         let mut obstacles = Vec::new();
         let mut metadata = Metadata::default();
@@ -81,14 +106,8 @@ impl Planner<'_> {
             .transpose()
             .map_err(|error| only(inode.failed("open", error)))?;
         let step = match &old {
-            _ if change.operation == Operation::Remove => Step::Remove,
-            Some(old)
-                if old.sort() == inode.sort
-                    && !change.sets("content")
-                    && !change.sets("target") =>
-            {
-                Step::Adjust
-            }
+            _ if inode.absent => Step::Remove,
+            Some(old) if old.sort() == inode.sort && !rewrite => Step::Adjust,
             _ => Step::Write,
         };
         let (secret, real_path) = (inode.secret(self.options).map_err(only)?, site.real_path);
@@ -106,6 +125,7 @@ impl Planner<'_> {
         };
         obstacles.extend(job.check_old().err());
         obstacles.extend(job.check_writable().err());
+        obstacles.extend(job.validator().and_then(|it| validator::require(it).err()));
         job.decide_keeping(self.options.largest_kept, is_sensitive);
         if obstacles.is_empty() { Ok(job) } else { Err(obstacles) }
     }
@@ -169,6 +189,11 @@ fn folder_help(folder: &Path) -> String {
 }
 
 impl Job<'_> {
+    /// A change of owner or mode alone has no new content to check.
+    pub(super) fn validator(&self) -> Option<Validator> {
+        self.inode.validate.filter(|_| self.step == Step::Write)
+    }
+
     fn check_old(&self) -> Result<(), Obstacle> {
         let (Some(old), path) = (&self.old, self.inode.path.display()) else { return Ok(()) };
         let refuse = |hazard, message: String, help: &str| {

@@ -5,41 +5,69 @@ mod found;
 mod inode;
 mod job;
 mod metadata;
+mod own;
+mod purge;
 mod sensitive;
 mod staging;
 mod walk;
 
 use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use datum_manifests::{Account, Content, Desired, Manifest, Part, Resource, Target};
+use datum_manifests::{Account, Content, Desired, Manifest, Part, Resource, Target, Value};
 use rayon::prelude::*;
 
 use self::found::{Found, Sort};
 use self::inode::Inode;
-use self::job::Planner;
+use self::job::{Planner, Task};
+pub(crate) use self::own::OwnFile;
+use self::purge::Owned;
 use self::sensitive::Sensitive;
 use self::staging::Staging;
 use self::walk::{Parent, Walker};
 use crate::account::Names;
-use crate::failure::Failure;
+use crate::failure::{Failure, Obstacle};
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 use crate::secret;
 
-pub(crate) fn provider<'a>(
+/// Other providers hold a clone, to write their own files with.
+#[derive(Clone)]
+pub(crate) struct Filesystem<'a> {
     manifest: &'a Manifest,
     options: &'a Options,
-) -> Result<Box<dyn Provider + 'a>, String> {
-    Ok(Box::new(Filesystem { manifest, options, sensitive: Sensitive::read(&options.state) }))
+    sensitive: Arc<Sensitive>,
 }
 
-struct Filesystem<'a> {
-    manifest: &'a Manifest,
-    options: &'a Options,
-    sensitive: Sensitive,
-}
+impl<'a> Filesystem<'a> {
+    pub(crate) fn new(manifest: &'a Manifest, options: &'a Options) -> Self {
+        Self { manifest, options, sensitive: Arc::new(Sensitive::read(&options.state)) }
+    }
 
-impl Filesystem<'_> {
+    /// The removals that a change to a purged folder comes to.
+    fn strays(
+        &self,
+        change: &Change<'_>,
+        owned: &OnceLock<Owned>,
+    ) -> Result<Vec<(PathBuf, Sort)>, Failure> {
+        if !change.sets("purge") {
+            return Ok(Vec::new());
+        }
+        let owned = owned.get_or_init(|| Owned::by(self.manifest));
+        owned.strays(&Inode::of(change.resource)?, &mut self.walker(), self.options)
+    }
+
+    fn purge(&self, strays: &[(PathBuf, Sort)], pass: &dyn Pass) -> Outcome {
+        if strays.is_empty() {
+            return Ok(Vec::new());
+        }
+        let tasks = Vec::from_iter(strays.iter().map(|(path, sort)| Task::removal(path, *sort)));
+        let notes = apply::apply(&tasks, self.planner(), pass).into_iter().zip(strays);
+        let notes = notes.map(|(notes, (path, _))| Ok(about(path, notes?)));
+        notes.collect::<Result<Vec<_>, _>>().map(|notes| notes.concat())
+    }
+
     fn walker(&self) -> Walker {
         Walker::new(self.options.strict_paths)
     }
@@ -55,6 +83,11 @@ impl Filesystem<'_> {
     }
 }
 
+/// The notes on one of several paths.
+fn about(path: &Path, notes: Vec<String>) -> Vec<String> {
+    notes.iter().map(|note| format!("{}: {note}", path.display())).collect()
+}
+
 impl Provider for Filesystem<'_> {
     fn name(&self) -> &'static str {
         "fs"
@@ -65,24 +98,57 @@ impl Provider for Filesystem<'_> {
     }
 
     fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
-        let names = Names::default();
+        let (names, owned) = (Names::default(), OnceLock::new());
         let observe = |walker: &mut Walker, resource: &&Resource| {
-            Inode::of(resource)?.observe(walker, &names, self.options, &self.sensitive)
+            let inode = Inode::of(resource)?;
+            let mut observation = inode.observe(walker, &names, self.options, &self.sensitive)?;
+            if inode.purge && observation.exists {
+                let strays = owned.get_or_init(|| Owned::by(self.manifest)).strays(
+                    &inode,
+                    walker,
+                    self.options,
+                )?;
+                let names = strays.iter().filter_map(|(path, _)| path.file_name());
+                observation.fields.push((
+                    "purge",
+                    Value::Set(names.map(|it| it.to_string_lossy().into()).collect()),
+                ));
+            }
+            Ok(observation)
         };
         resources.par_iter().with_min_len(32).map_init(|| self.walker(), observe).collect()
     }
 
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
-        let mut planner = self.planner();
-        let forecast = |change| match planner.job(change) {
-            Ok(job) => Forecast { notes: job.notes, ..Forecast::default() },
+        let (mut planner, owned) = (self.planner(), OnceLock::new());
+        let mut notes = |change| -> Result<_, Vec<Obstacle>> {
+            let job = planner.job(Task::of(change).map_err(|it| vec![it.always()])?)?;
+            let checked = job
+                .validator()
+                .map(|it| format!("goes live only if the {it} validator accepts it"));
+            let mut notes = Vec::from_iter(job.notes.into_iter().chain(checked));
+            for (path, sort) in self.strays(change, &owned).map_err(|it| vec![it.always()])? {
+                notes.extend(about(&path, planner.job(Task::removal(&path, sort))?.notes));
+            }
+            Ok(notes)
+        };
+        let forecast = |change| match notes(change) {
+            Ok(notes) => Forecast { notes, ..Forecast::default() },
             Err(obstacles) => Forecast { obstacles, ..Forecast::default() },
         };
         changes.iter().map(forecast).collect()
     }
 
     fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
-        apply::apply(changes, self.planner(), pass)
+        let tasks = match changes.iter().map(Task::of).collect::<Result<Vec<_>, _>>() {
+            Ok(tasks) => tasks,
+            Err(failure) => return vec![Err(failure); changes.len()],
+        };
+        let (outcomes, owned) = (apply::apply(&tasks, self.planner(), pass), OnceLock::new());
+        let and_purge = |(outcome, change): (Outcome, _)| {
+            Ok([outcome?, self.purge(&self.strays(change, &owned)?, pass)?].concat())
+        };
+        outcomes.into_iter().zip(changes).map(and_purge).collect()
     }
 
     fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
@@ -115,6 +181,7 @@ impl Provider for Filesystem<'_> {
             .flatten()
             .map(|path| Cue::Path(path.into()))
             .chain(secrets.flatten())
+            .chain(inode.purge.then(|| Cue::Entries(real.name().into())))
             .collect()
     }
 

@@ -1,33 +1,31 @@
 //! Packages, through the package manager of the host's distribution.
 
-mod apt;
+pub(crate) mod apt;
+mod dnf;
+mod request;
 mod transaction;
+
+use std::sync::OnceLock;
 
 use datum_manifests::{Desired, Manifest, Package, Resource};
 
-use crate::command;
-use crate::facts::OsRelease;
+use crate::facts::Family;
 use crate::failure::Failure;
 use crate::provider::Provider;
 use crate::registry::Options;
+
+/// What the pass's one refresh of the index complained of, once there has been one.
+type Refreshed = OnceLock<String>;
 
 pub(crate) fn provider<'a>(
     manifest: &'a Manifest,
     options: &'a Options,
 ) -> Result<Box<dyn Provider + 'a>, String> {
-    let release = OsRelease::read().map_err(|failure| failure.to_string())?;
-    let family: Vec<_> =
-        ["ID", "ID_LIKE"].into_iter().flat_map(|key| release.get(key).split_whitespace()).collect();
-    if !family.iter().any(|id| matches!(*id, "debian" | "ubuntu")) {
-        return Err(format!(
-            "there is no package provider for {}",
-            family.first().unwrap_or(&"this system")
-        ));
-    }
-    match command::locate("apt-get") {
-        Some(_) => Ok(Box::new(apt::Apt { manifest, options })),
-        None => Err("apt-get is not installed".into()),
-    }
+    let refreshed = Refreshed::new();
+    Ok(match Family::of_this_host()? {
+        Family::Debian => Box::new(apt::Apt { manifest, options, refreshed }),
+        Family::RedHat => Box::new(dnf::Rpms { manifest, options, refreshed }),
+    })
 }
 
 fn package(resource: &Resource) -> Result<&Package, Failure> {

@@ -3,25 +3,28 @@
 use std::fs::{File, OpenOptions};
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
+use super::request::Request;
 use crate::command;
 use crate::failure::Failure;
 use crate::provider::Pass;
+use crate::registry::Options;
 use crate::service::systemd_runs_here;
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
+
 const TAIL: u64 = 16 * 1024;
 
 /// A program that outlives us. Under systemd it gets a scope of its own, since stopping our unit
 /// kills all that is in it.
-pub(super) fn detached(program: &str) -> Command {
-    match command::locate(program).filter(|_| systemd_runs_here()) {
+pub(super) fn detached(program: &str, options: &Options) -> Command {
+    let mut command = match command::locate(program).filter(|_| systemd_runs_here()) {
         Some(path) => {
             let mut scope = command::program("systemd-run");
             scope.args([
@@ -35,7 +38,14 @@ pub(super) fn detached(program: &str) -> Command {
             scope
         }
         None => command::program(program),
-    }
+    };
+    // Our own package's script then leaves the restart to the agent, which has a report to save.
+    command.envs(options.is_agent.then_some(("DATUM_RESTARTS_ITSELF", "1")));
+    command
+}
+
+pub(super) fn log(options: &Options) -> PathBuf {
+    options.state.join("packages.log")
 }
 
 /// How a transaction went.
@@ -50,10 +60,10 @@ pub(super) enum End {
 /// Output goes to a file, because a pipe would break when we go.
 pub(super) fn run(
     command: &mut Command,
-    log: &Path,
-    timeout: Duration,
+    options: &Options,
     pass: &dyn Pass,
 ) -> Result<End, Failure> {
+    let (log, timeout) = (&log(options), options.action_timeout);
     let failed = |error| Failure::io(format!("write {}", log.display()), error);
     let file = OpenOptions::new()
         .write(true)
@@ -91,6 +101,18 @@ pub(super) fn run(
         ))
         .help(format!("its output goes to {}; run again when it has ended", log.display())),
     ))
+}
+
+pub(super) fn failure(
+    manager: &str,
+    request: &Request<'_>,
+    output: &str,
+    options: &Options,
+) -> Failure {
+    let log = log(options);
+    Failure::new(format!("{manager} failed to {} {}", request.verb(), request.name))
+        .quote(output)
+        .help(format!("the whole output of the last transaction is in {}", log.display()))
 }
 
 /// The end of the log, or nothing: it is only shown.

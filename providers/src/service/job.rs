@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
-use datum_manifests::{Manifest, Refresh, Target};
+use datum_manifests::{Manifest, Refresh, Target, Validator};
 
 use super::systemctl::{Systemctl, Unit};
 use super::{declared, service};
 use crate::failure::{Failure, Obstacle, Until, listed};
 use crate::provider::Change;
+use crate::validator::{self, Subject};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verb {
@@ -35,6 +36,8 @@ pub(super) struct Job {
     pub(super) verb: Option<Verb>,
     pub(super) enable: Option<bool>,
     pub(super) settle: Duration,
+    /// Only for a job that has the unit read its configuration.
+    validator: Option<Validator>,
 }
 
 impl Job {
@@ -52,8 +55,10 @@ impl Job {
             _ => change.sets("state").then_some(Verb::Start),
         };
         let enable = service.enabled.filter(|_| change.sets("enabled"));
-        let job = Self { unit, verb, enable, settle: service.settle() };
+        let validator = service.validate.filter(|_| verb.is_some_and(|verb| verb != Verb::Stop));
+        let job = Self { unit, verb, enable, settle: service.settle(), validator };
         job.check_definition()?;
+        validator.map_or(Ok(()), validator::require)?;
         if verb == Some(Verb::Stop) {
             job.check_stays_stopped(systemctl, manifest)?;
         }
@@ -70,6 +75,17 @@ impl Job {
             .always());
         }
         Ok(job)
+    }
+
+    pub(super) fn notes(&self) -> Vec<String> {
+        let note =
+            |validator| format!("only if the {validator} validator accepts its configuration");
+        Vec::from_iter(self.validator.map(note))
+    }
+
+    pub(super) fn validated(self, timeout: Duration) -> Result<Self, Failure> {
+        let subject = Subject::Installed { unit: self.unit.id() };
+        self.validator.map_or(Ok(()), |it| validator::check(it, subject, timeout)).map(|()| self)
     }
 
     fn check_definition(&self) -> Result<(), Obstacle> {

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use std::time::SystemTime;
 
-use datum_manifests::{Desired, Kind, Manifest, Resource, Service, Target};
+use datum_manifests::{AGENT_UNIT, Desired, Kind, Manifest, Resource, Service, Target};
 
 use self::apply::Batch;
 pub use self::events::UnitEvents;
@@ -22,7 +22,6 @@ use crate::failure::{Failure, Obstacle};
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 
-const OWN_UNIT: &str = "datum.service";
 const DAEMON_RELOAD: &str = "daemon-reload";
 
 pub(crate) fn provider<'a>(
@@ -72,7 +71,7 @@ fn service(resource: &Resource) -> Result<&Service, Failure> {
 }
 
 fn declared<'a>(manifest: &'a Manifest, unit: &str) -> Option<&'a Resource> {
-    manifest.resources().iter().find(|it| matches!(&it.target, Target::Unit(name) if name == unit))
+    manifest.find(&Target::Unit(unit.into()))
 }
 
 impl Systemd<'_> {
@@ -109,7 +108,12 @@ impl Provider for Systemd<'_> {
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
         let jobs = self.jobs(changes, self.units(changes));
         jobs.into_iter()
-            .map(|job| job.map_or_else(Forecast::refused, |_| Forecast::default()))
+            .map(|job| {
+                job.map_or_else(Forecast::refused, |job| Forecast {
+                    notes: job.notes(),
+                    ..Forecast::default()
+                })
+            })
             .collect()
     }
 
@@ -123,12 +127,12 @@ impl Provider for Systemd<'_> {
             units = self.units(changes);
         }
         let jobs = self.jobs(changes, units).into_iter();
-        let jobs =
-            jobs.map(|job| ready.clone().and(job.map_err(|obstacle| obstacle.failure))).collect();
+        let jobs = jobs.map(|job| ready.clone().and(job.map_err(|obstacle| obstacle.failure)));
+        let jobs = jobs.map(|job| job?.validated(self.systemctl.timeout)).collect();
         let mut batch = Batch { systemctl: self.systemctl, pass, jobs, began: SystemTime::now() };
         // Waiting for our own restart would be waiting for ourselves to stop.
         let is_own = |job: &Job| {
-            self.is_agent && job.unit.id() == OWN_UNIT && job.verb == Some(Verb::Restart)
+            self.is_agent && job.unit.id() == AGENT_UNIT && job.verb == Some(Verb::Restart)
         };
         let own = batch.jobs.iter().position(|job| job.as_ref().is_ok_and(is_own));
         if let Some(index) = own {
@@ -137,7 +141,7 @@ impl Provider for Systemd<'_> {
         }
         batch.run();
         if let Some(index) = own
-            && let Err(failure) = self.systemctl.queue("restart", OWN_UNIT)
+            && let Err(failure) = self.systemctl.queue("restart", AGENT_UNIT)
         {
             batch.jobs[index] = Err(failure);
         }

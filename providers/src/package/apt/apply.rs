@@ -6,16 +6,16 @@ use serde::Serialize;
 
 use super::dpkg::{self, Database};
 use super::index::{EXACT, Index};
-use super::solve::{Request, Solver};
-use super::{Apt, LOCKS, by_recommends, extras_note, interrupted};
+use super::solve::Solver;
+use super::{Apt, LOCKS, interrupted};
 use crate::command;
 use crate::failure::Failure;
 use crate::package::package;
+use crate::package::request::{self, Request};
 use crate::package::transaction::{self, End};
 use crate::provider::{Change, Outcome, Pass};
 use crate::record::{self, Format};
 
-const LOG: &str = "packages.log";
 /// Never a question, and a config file that is already in place stays.
 const KEEP_CONFIG: [&str; 2] = ["--force-confdef", "--force-confold"];
 
@@ -28,20 +28,22 @@ struct Marker {
 pub(super) struct Session<'a> {
     apt: &'a Apt<'a>,
     pass: &'a dyn Pass,
-    /// What the refresh complained of, once there has been one.
-    refreshed: Option<String>,
+
     outcomes: Vec<Outcome>,
 }
 
 impl<'a> Session<'a> {
     pub(super) fn new(apt: &'a Apt<'a>, pass: &'a dyn Pass) -> Self {
-        Self { apt, pass, refreshed: None, outcomes: Vec::new() }
+        Self { apt, pass, outcomes: Vec::new() }
     }
 
     pub(super) fn apply(mut self, changes: &[Change<'_>]) -> Vec<Outcome> {
         self.outcomes = vec![Ok(Vec::new()); changes.len()];
         let ready = crate::require_root("change packages").and_then(|()| self.ready());
-        let groups = match ready.and_then(|()| by_recommends(changes, &self.apt.database()?)) {
+        let database = ready.and_then(|()| self.apt.database());
+        let groups = match database
+            .and_then(|database| request::by_recommends(changes, |it| it.is_met(&database)))
+        {
             Ok(groups) => groups,
             Err(failure) => return vec![Err(failure); changes.len()],
         };
@@ -58,7 +60,7 @@ impl<'a> Session<'a> {
     }
 
     fn wait(&self) -> Result<(), Failure> {
-        transaction::wait_for_locks(&LOCKS, self.apt.options.action_timeout, self.pass)
+        super::wait_for_locks(self.apt.options.action_timeout, self.pass)
     }
 
     /// Waits for others to finish, and for dpkg to be in a state that apt accepts.
@@ -77,7 +79,7 @@ impl<'a> Session<'a> {
             return record::remove(&self.apt.marker()).map(|()| false);
         }
         let mut failed = self.transact(
-            noninteractive("dpkg").args(KEEP_CONFIG).args(["--configure", "--pending"]),
+            self.noninteractive("dpkg").args(KEEP_CONFIG).args(["--configure", "--pending"]),
         )?;
         let halves = self.apt.database()?.half_installed();
         if !halves.is_empty() {
@@ -96,16 +98,8 @@ impl<'a> Session<'a> {
 
     /// Runs dpkg, or apt with dpkg below it. Gives the end of its output if it fails.
     fn transact(&self, command: &mut Command) -> Result<Option<String>, Failure> {
-        let options = self.apt.options;
-        // Our own package's script then leaves the restart to the agent, which has a report to save.
-        command.envs(options.is_agent.then_some(("DATUM_RESTARTS_ITSELF", "1")));
         record::write(&self.apt.marker(), &Marker { format: Format })?;
-        let output = match transaction::run(
-            command,
-            &options.state.join(LOG),
-            options.action_timeout,
-            self.pass,
-        )? {
+        let output = match transaction::run(command, self.apt.options, self.pass)? {
             End::Left(failure) => return Err(failure),
             End::Failed(output) => Some(output),
             End::Succeeded => None,
@@ -130,27 +124,34 @@ impl<'a> Session<'a> {
         self.ready()?;
         self.pass.progress("working out the transaction");
         let database = self.apt.database()?;
-        let requests: Vec<_> =
+        let mut requests: Vec<_> =
             requests.iter().filter(|it| !it.is_met(&database)).copied().collect();
+        let (complaints, unfetched) =
+            (self.apt.refreshed.get().map(String::as_str), self.apt.unfetched());
+        // An older source may well have the name too, so that nothing else would call for this.
+        if complaints.is_none() && !unfetched.is_empty() && requests.iter().any(|it| !it.remove) {
+            self.refresh()?;
+            return self.settle(&requests);
+        }
+        requests.retain(|request| {
+            // An empty repository has no index either, but gives apt nothing to complain of.
+            let awaited = self.apt.awaited(request, &unfetched).filter(|_| complaints != Some(""));
+            let refusal = awaited.map(|it| request::unfetched(it).after_refresh(complaints));
+            refusal.map(|failure| self.outcomes[request.index] = Err(failure)).is_none()
+        });
         let index = Index { timeout: self.apt.options.action_timeout, read_only: false };
         let solution = Solver::new(index, &database, self.apt.manifest).solve(&requests);
-        if self.refreshed.is_none() && solution.refused.iter().any(|(_, refusal)| refusal.stale) {
+        if complaints.is_none() && solution.wants_refresh() {
             self.refresh()?;
             return self.settle(&requests);
         }
         for (request, refusal) in solution.refused {
-            let complaints = self.refreshed.as_deref().filter(|it| refusal.stale && !it.is_empty());
-            self.outcomes[request.index] = Err(match complaints {
-                Some(text) => {
-                    Failure::new(format!("{}\nrefreshing the index gave:", refusal.failure))
-                        .quote(text)
-                }
-                None => refusal.failure,
-            });
+            self.outcomes[request.index] = Err(refusal.after_refresh(complaints));
         }
         let Some(first) = solution.accepted.first() else { return Ok(()) };
-        let Some(output) = self.transact(self.install().args(&solution.arguments))? else {
-            self.outcomes[first.index] = Ok(Vec::from_iter(extras_note(&solution.extras)));
+        let Some(output) = self.transact(self.install().args(&solution.transaction.arguments))?
+        else {
+            self.outcomes[first.index] = Ok(solution.transaction.notes());
             return Ok(());
         };
         self.retry(&solution.accepted, &output)
@@ -160,7 +161,7 @@ impl<'a> Session<'a> {
     fn retry(&mut self, accepted: &[Request<'_>], output: &str) -> Result<(), Failure> {
         let database = self.apt.database()?;
         let unmet: Vec<_> = accepted.iter().filter(|it| !it.is_met(&database)).copied().collect();
-        if self.refreshed.is_none() && output.contains("Unable to fetch") {
+        if self.apt.refreshed.get().is_none() && output.contains("Unable to fetch") {
             self.refresh()?;
             return self.settle(&unmet);
         }
@@ -172,15 +173,8 @@ impl<'a> Session<'a> {
                 self.settle_or_fail(&[request]);
                 continue;
             }
-            let log = self.apt.options.state.join(LOG);
-            let verb = if request.remove { "remove" } else { "install" };
             self.outcomes[request.index] =
-                Err(Failure::new(format!("apt-get failed to {verb} {}", request.name))
-                    .quote(output)
-                    .help(format!(
-                        "the whole output of the last transaction is in {}",
-                        log.display()
-                    )));
+                Err(transaction::failure("apt-get", &request, output, self.apt.options));
         }
         Ok(())
     }
@@ -196,15 +190,26 @@ impl<'a> Session<'a> {
                 Ok(output) => command::last_lines(&output.stderr),
                 Err(failure) => failure.to_string(),
             };
-        self.refreshed = Some(complaints);
+        self.apt.refreshed.get_or_init(|| complaints);
         Ok(())
+    }
+
+    fn noninteractive(&self, program: &str) -> Command {
+        let mut command = transaction::detached(program, self.apt.options);
+        command.envs([
+            ("DEBIAN_FRONTEND", "noninteractive"),
+            ("APT_LISTCHANGES_FRONTEND", "none"),
+            ("APT_LISTBUGS_FRONTEND", "none"),
+            ("UCF_FORCE_CONFFOLD", "1"),
+        ]);
+        command
     }
 
     fn install(&self) -> Command {
         // For the moment between our seeing the lock free and apt taking it.
         let patience =
             format!("-oDPkg::Lock::Timeout={}", self.apt.options.action_timeout.as_secs());
-        let mut apt = noninteractive("apt-get");
+        let mut apt = self.noninteractive("apt-get");
         apt.args(["install", "--yes", "--quiet", "-oDpkg::Use-Pty=0", &patience]).args(EXACT);
         apt.args(KEEP_CONFIG.map(|option| format!("-oDpkg::Options::={option}")));
         apt
@@ -253,15 +258,4 @@ fn is_due(verb: &str, change: &Change<'_>, database: &Database) -> bool {
         _ => hold == Some(false) && database.is_held(name),
     };
     due && database.get(name).is_some() && !change.resource.desired.is_absent()
-}
-
-fn noninteractive(program: &str) -> Command {
-    let mut command = transaction::detached(program);
-    command.envs([
-        ("DEBIAN_FRONTEND", "noninteractive"),
-        ("APT_LISTCHANGES_FRONTEND", "none"),
-        ("APT_LISTBUGS_FRONTEND", "none"),
-        ("UCF_FORCE_CONFFOLD", "1"),
-    ]);
-    command
 }

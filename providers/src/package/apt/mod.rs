@@ -5,19 +5,22 @@ mod dpkg;
 mod index;
 mod solve;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use datum_manifests::{Manifest, Resource, Target, Value, Want};
+use datum_manifests::{Manifest, RepositoryFiles, Resource, Target, Value, Want};
 
 use self::apply::Session;
 use self::dpkg::Database;
 use self::index::Index;
-use self::solve::{Request, Solver};
-use super::{package, transaction};
+pub(crate) use self::index::NO_WRITES;
+use self::solve::Solver;
+use super::request::{self, Request};
+use super::{Refreshed, transaction};
 use crate::failure::{Failure, listed};
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
+use crate::repository;
 
 /// `DPkg::Lock::Timeout` covers only the first two.
 const LOCKS: [&str; 4] = [
@@ -30,6 +33,7 @@ const LOCKS: [&str; 4] = [
 pub(super) struct Apt<'a> {
     pub(super) manifest: &'a Manifest,
     pub(super) options: &'a Options,
+    pub(super) refreshed: Refreshed,
 }
 
 impl Apt<'_> {
@@ -39,6 +43,33 @@ impl Apt<'_> {
 
     fn marker(&self) -> PathBuf {
         self.options.state.join("dpkg-running.json")
+    }
+
+    /// The declared repositories of which apt has no index. A change to one drops its index.
+    fn unfetched(&self) -> Vec<&Resource> {
+        let mut enabled = Vec::from_iter(
+            self.manifest.resources().iter().filter(|it| repository::is_enabled(it)),
+        );
+        if !enabled.is_empty() {
+            // Sources that apt can't read will fail its next command, in its own words.
+            let fetched = repository::index_files(self.options.action_timeout).unwrap_or_default();
+            let definition = |it: &Resource| RepositoryFiles::of_apt(it.target.name()).definition;
+            enabled.retain(|it| fetched.get(&definition(it)).is_none_or(Vec::is_empty));
+        }
+        enabled
+    }
+
+    /// The one of `unfetched` that a package is to come from.
+    fn awaited<'r>(
+        &self,
+        request: &Request<'_>,
+        unfetched: &[&'r Resource],
+    ) -> Option<&'r Resource> {
+        let required = || repository::required_by(request.resource, self.manifest.resources());
+        unfetched
+            .iter()
+            .copied()
+            .find(|it| !request.remove && required().any(|other| other.target == it.target))
     }
 
     fn foresee(&self, changes: &[Change<'_>]) -> Result<Vec<Forecast>, Failure> {
@@ -52,24 +83,14 @@ impl Apt<'_> {
         let database = self.database()?;
         let index = Index { timeout: self.options.action_timeout, read_only: true };
         let solver = Solver::new(index, &database, self.manifest);
-        for group in by_recommends(changes, &database)? {
-            let solution = solver.solve(&group);
-            if let Some(first) = solution.accepted.first() {
-                forecasts[first.index].notes.extend(extras_note(&solution.extras));
-            }
-            for (request, refusal) in solution.refused {
-                let forecast = &mut forecasts[request.index];
-                if refusal.stale {
-                    // A plan fetches nothing, so it can't know.
-                    let doubt = format!(
-                        "fails unless a refresh of apt's index mends this: {}",
-                        refusal.failure
-                    );
-                    forecast.doubts.push(doubt);
-                } else {
-                    forecast.obstacles.push(refusal.failure.always());
-                }
-            }
+        let unfetched = self.unfetched();
+        for mut group in request::by_recommends(changes, |it| it.is_met(&database))? {
+            group.retain(|request| {
+                let awaited = self.awaited(request, &unfetched);
+                forecasts[request.index].notes.extend(awaited.map(request::awaits));
+                awaited.is_none()
+            });
+            solver.solve(&group).foretell("apt", &mut forecasts);
         }
         Ok(forecasts)
     }
@@ -80,25 +101,8 @@ fn interrupted() -> Failure {
         .help("see what it was doing with `dpkg --audit`, and finish it with `dpkg --configure -a`")
 }
 
-fn extras_note(extras: &[String]) -> Option<String> {
-    (!extras.is_empty())
-        .then(|| format!("the transaction also installs or upgrades {}", listed(extras)))
-}
-
-/// What needs a transaction, and not just a mark. One transaction has one setting of `recommends`.
-fn by_recommends<'a>(
-    changes: &[Change<'a>],
-    database: &Database,
-) -> Result<Vec<Vec<Request<'a>>>, Failure> {
-    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (index, Change { resource, .. }) in changes.iter().enumerate() {
-        let (name, remove) = (resource.target.name(), resource.desired.is_absent());
-        let request = Request { index, name, desired: package(resource)?, remove };
-        if !request.is_met(database) {
-            groups.entry(request.desired.recommends).or_default().push(request);
-        }
-    }
-    Ok(groups.into_values().collect())
+pub(crate) fn wait_for_locks(timeout: Duration, pass: &dyn Pass) -> Result<(), Failure> {
+    transaction::wait_for_locks(&LOCKS, timeout, pass)
 }
 
 fn describe(resource: &Resource, database: &Database) -> Observation {
@@ -168,7 +172,7 @@ impl Provider for Apt<'_> {
             return Ok(None);
         }
         // It may still be running, and what we observed meanwhile would be out of date.
-        transaction::wait_for_locks(&LOCKS, self.options.action_timeout, pass)?;
+        wait_for_locks(self.options.action_timeout, pass)?;
         let finished = Session::new(self, pass).finish_ours()?;
         Ok(finished.then(|| "finished a package transaction that had been interrupted".into()))
     }

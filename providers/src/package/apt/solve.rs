@@ -3,22 +3,13 @@
 
 use std::collections::HashMap;
 
-use datum_manifests::{Manifest, Package, Resource};
+use datum_manifests::{Manifest, Resource};
 
 use super::dpkg::{Database, Installed};
 use super::index::{Effects, Index, Offer};
 use crate::failure::{Failure, listed};
 use crate::package::package;
-
-/// One package that apt has to install or remove.
-#[derive(Clone, Copy)]
-pub(super) struct Request<'a> {
-    /// Its place in the batch.
-    pub(super) index: usize,
-    pub(super) name: &'a str,
-    pub(super) desired: &'a Package,
-    pub(super) remove: bool,
-}
+use crate::package::request::{self, Refusal, Request, Solution, Transaction, firm, stale};
 
 impl Request<'_> {
     fn argument(&self) -> String {
@@ -39,31 +30,6 @@ impl Request<'_> {
     }
 }
 
-#[derive(Clone)]
-pub(super) struct Refusal {
-    pub(super) failure: Failure,
-    /// Whether a newer index could lift it.
-    pub(super) stale: bool,
-}
-
-fn firm(failure: Failure) -> Refusal {
-    Refusal { failure, stale: false }
-}
-
-fn stale(failure: Failure) -> Refusal {
-    Refusal { failure, stale: true }
-}
-
-#[derive(Default)]
-pub(super) struct Solution<'a> {
-    pub(super) accepted: Vec<Request<'a>>,
-    pub(super) refused: Vec<(Request<'a>, Refusal)>,
-    /// What to give `apt-get install`.
-    pub(super) arguments: Vec<String>,
-    /// What comes along that no resource declares.
-    pub(super) extras: Vec<String>,
-}
-
 pub(super) struct Solver<'a> {
     index: Index,
     database: &'a Database,
@@ -82,43 +48,11 @@ impl<'a> Solver<'a> {
 
     /// All of `requests` have the same `recommends`.
     pub(super) fn solve<'r>(&self, requests: &[Request<'r>]) -> Solution<'r> {
-        let mut solution = Solution::default();
         let wanted: Vec<_> = requests.iter().filter(|it| !it.remove).map(|it| it.name).collect();
-        let offers = self.index.offers(&wanted);
-        let mut sound = Vec::new();
-        for request in requests {
-            match offers
-                .as_ref()
-                .map_err(|it| firm(it.clone()))
-                .and_then(|offers| self.check(request, offers))
-            {
-                Ok(()) => sound.push(*request),
-                Err(refusal) => solution.refused.push((*request, refusal)),
-            }
-        }
-        if sound.is_empty() {
-            return solution;
-        }
-        match self.attempt(&sound) {
-            Ok(found) => {
-                (solution.accepted, (solution.arguments, solution.extras)) = (sound, found)
-            }
-            Err(refusal) if sound.len() == 1 => solution.refused.push((sound[0], refusal)),
-            // Installs first: one of them may be what lets another package go.
-            Err(_) => {
-                sound.sort_by_key(|request| request.remove);
-                for request in sound {
-                    match self.attempt(&[&solution.accepted[..], &[request]].concat()) {
-                        Ok(found) => {
-                            (solution.arguments, solution.extras) = found;
-                            solution.accepted.push(request);
-                        }
-                        Err(refusal) => solution.refused.push((request, refusal)),
-                    }
-                }
-            }
-        }
-        solution
+        let offers = self.index.offers(&wanted).map_err(firm);
+        let check =
+            |request: &Request<'_>| self.check(request, offers.as_ref().map_err(Clone::clone)?);
+        Solution::find(requests, check, |requests| self.attempt(requests))
     }
 
     /// apt-get reads a name that it doesn't know as syntax, so only known ones may reach it.
@@ -170,7 +104,7 @@ impl<'a> Solver<'a> {
         }
     }
 
-    fn attempt(&self, requests: &[Request<'_>]) -> Result<(Vec<String>, Vec<String>), Refusal> {
+    fn attempt(&self, requests: &[Request<'_>]) -> Result<Transaction, Refusal> {
         let mut options = Vec::new();
         if let Some(wanted) = requests.first().and_then(|it| it.desired.recommends) {
             options.push(format!("-oAPT::Install-Recommends={wanted}"));
@@ -212,18 +146,13 @@ impl<'a> Solver<'a> {
         }
         effects.installs.retain(|name| !self.declared.contains_key(self.database.canonical(name)));
         effects.installs.sort();
-        Ok((arguments(&options, &names), effects.installs))
+        Ok(Transaction { arguments: arguments(&options, &names), extras: effects.installs })
     }
 
     /// The argument that holds a package to its declaration, if it is absent or pinned.
     fn guard(&self, name: &str) -> Option<(&'a Resource, String)> {
         let (&name, &resource) = self.declared.get_key_value(self.database.canonical(name))?;
-        let request = Request {
-            index: 0,
-            name,
-            desired: package(resource).ok()?,
-            remove: resource.desired.is_absent(),
-        };
+        let request = Request { name, ..Request::new(0, resource).ok()? };
         (request.remove || request.desired.version.is_some())
             .then(|| (resource, request.argument()))
     }
@@ -234,11 +163,8 @@ impl<'a> Solver<'a> {
                 .get(self.database.canonical(name))
                 .is_some_and(|it| it.desired.is_absent())
         };
-        let casualties: Vec<_> = effects.removals.iter().filter(|name| !is_absent(name)).collect();
-        if !casualties.is_empty() {
-            return Err(Failure::new(format!("apt would also remove {}", listed(casualties)))
-                .help("nothing undeclared is removed; if they should go, declare them `state: absent`"));
-        }
+        let casualties = effects.removals.iter().map(String::as_str).filter(|it| !is_absent(it));
+        request::casualties("apt", &Vec::from_iter(casualties))?;
         let asked = |name: &str| {
             requests
                 .iter()

@@ -1,0 +1,194 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Presence, Spec, declared};
+use crate::resolve::Resolver;
+use crate::values::{Invalid, SigningKey, Target, Value, Want};
+
+/// A source of packages for apt or dnf.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Repository {
+    /// What the host calls it, if that isn't the resource's name.
+    id: Option<String>,
+    /// `present`, the default, or `absent`.
+    #[serde(default)]
+    state: Presence,
+    /// Required. On apt, one that ends in `/` and has no `suite` is a flat repository.
+    pub url: Option<String>,
+    /// A file with the OpenPGP public key that vouches for it, named like a File's `source`.
+    #[serde(skip_serializing)]
+    signing_key: Option<Box<str>>,
+    /// Trust it with no signature. Give either this or `signingKey`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unsigned: bool,
+    /// Whether packages are taken from it. The default is `true`.
+    enabled: Option<bool>,
+    /// dnf only. The lowest number wins, and dnf's default is 99.
+    pub priority: Option<i64>,
+    /// apt only, such as `bookworm`.
+    pub suite: Option<String>,
+    /// apt only, such as `[main]`. A `suite` needs at least one.
+    pub components: Option<Vec<String>>,
+    #[serde(skip_deserializing)]
+    pub key: Option<SigningKey>,
+}
+
+/// Where one package manager has a repository.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RepositoryFiles {
+    pub definition: String,
+    pub armoured_key: String,
+    /// Nothing if the package manager can't read one.
+    pub binary_key: Option<String>,
+}
+
+impl RepositoryFiles {
+    /// apt tells the two forms of a key by their endings.
+    pub fn of_apt(id: &str) -> Self {
+        Self {
+            definition: format!("/etc/apt/sources.list.d/{id}.sources"),
+            armoured_key: format!("/etc/apt/keyrings/datum-{id}.asc"),
+            binary_key: Some(format!("/etc/apt/keyrings/datum-{id}.gpg")),
+        }
+    }
+
+    pub fn of_dnf(id: &str) -> Self {
+        Self {
+            definition: format!("/etc/yum.repos.d/{id}.repo"),
+            armoured_key: format!("/etc/pki/rpm-gpg/RPM-GPG-KEY-datum-{id}"),
+            binary_key: None,
+        }
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        [&self.armoured_key].into_iter().chain(&self.binary_key)
+    }
+}
+
+/// apt silently passes over a file with any other character in its name.
+fn check_id(id: &str) -> Result<(), Invalid> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    if id.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && id.len() <= 200
+        && id.chars().all(allowed)
+    {
+        return Ok(());
+    }
+    let help = "start with an ASCII letter or digit, and use only those and . _ -";
+    Err(Invalid::new(id, "can't be a repository's `id`", help))
+}
+
+/// In either file a space would start another value, and a line break another key.
+fn check_word(word: &str) -> Result<(), Invalid> {
+    if !word.is_empty() && word.chars().all(|c| c.is_ascii_graphic() && !"#\"',\\".contains(c)) {
+        return Ok(());
+    }
+    let help = "write one, without spaces, line breaks, quotes, `,`, `#` or `\\`; \
+                a URL spells such a character with `%`";
+    Err(Invalid::new(word, "can't be written to a repository's definition", help))
+}
+
+fn check_url(url: &str) -> Result<(), Invalid> {
+    let is_scheme = |it: &str| it.chars().all(|c| c.is_ascii_lowercase() || "+3".contains(c));
+    let Some((_, rest)) = url.split_once(":/").filter(|it| !it.0.is_empty() && is_scheme(it.0))
+    else {
+        return Err(Invalid::new(url, "is not a URL", "start it with `https://` or `file:///`"));
+    };
+    let authority = rest.strip_prefix('/').and_then(|it| it.split('/').next());
+    if authority.and_then(|it| it.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':')) {
+        let help = "it would show in every plan; give the package manager its login in a File \
+                    with a secret, under /etc/apt/auth.conf.d or /etc/dnf/vars";
+        // A variable of dnf's is not the password itself.
+        if !authority.is_some_and(|it| it.contains(":$")) {
+            return Err(Invalid::new("url", "holds a password", help));
+        }
+    }
+    check_word(url)
+}
+
+impl Repository {
+    pub fn is_enabled(&self) -> bool {
+        self.enabled != Some(false)
+    }
+
+    fn read_key(&mut self, resolver: &mut Resolver<'_>) {
+        let help = "give `signingKey`, a file with the repository's public key, or else say \
+                    `unsigned: true`";
+        match (self.signing_key.take(), self.unsigned) {
+            (None, true) => {}
+            (None, false) => resolver.refuse("url", "nothing says why to trust this", help),
+            (Some(_), true) => {
+                resolver.refuse("unsigned", "`signingKey` and `unsigned` can't both be given", help)
+            }
+            (Some(path), false) => {
+                let Some(bytes) = resolver.bytes("signingKey", &path, SigningKey::LARGEST) else {
+                    return;
+                };
+                let help = "write the file with `gpg --armor --export KEY`";
+                self.key = SigningKey::new(bytes)
+                    .map_err(|fault| {
+                        resolver.reject("signingKey", Invalid::new(&path, fault, help))
+                    })
+                    .ok();
+            }
+        }
+    }
+}
+
+impl Spec for Repository {
+    const CONTENT_FIELDS: &'static [&'static str] = &["signingKey", "unsigned"];
+    const CONTENT_PATHS: &'static [&'static str] = &["signingKey"];
+
+    fn finish(&mut self, resolver: &mut Resolver<'_>) {
+        if let Err(invalid) = check_id(self.id.as_deref().unwrap_or(resolver.name())) {
+            resolver.reject(if self.id.is_some() { "id" } else { "name" }, invalid);
+        }
+        if self.state == Presence::Absent {
+            return;
+        }
+        match self.url.as_deref().map(check_url) {
+            None => resolver.refuse("url", "`url` is missing", "add the repository's address"),
+            Some(Err(invalid)) => resolver.reject("url", invalid),
+            Some(Ok(())) => {}
+        }
+        let suite = self.suite.iter().map(|it| ("suite", it));
+        let components = self.components.iter().flatten().map(|it| ("components", it));
+        for (field, word) in suite.chain(components) {
+            check_word(word).unwrap_or_else(|invalid| resolver.reject(field, invalid));
+        }
+        if self.priority.is_some_and(|priority| !(1..=i64::from(i32::MAX)).contains(&priority)) {
+            resolver.refuse("priority", "dnf has no such priority", "write a number from 1 up");
+        }
+        self.read_key(resolver);
+    }
+
+    fn target(&self, name: &str) -> Target {
+        Target::Repository(self.id.as_deref().unwrap_or(name).into())
+    }
+
+    fn presence(&self) -> Option<Presence> {
+        Some(self.state)
+    }
+
+    fn wants(&self) -> Vec<Want> {
+        let key =
+            |key: &SigningKey| Want::new("signingKey", Value::Content(key.content().digest()));
+        let components =
+            |all: &Vec<String>| Want::new("components", Value::Set(all.iter().cloned().collect()));
+        declared([
+            Want::text("url", self.url.as_ref()),
+            Want::text("suite", self.suite.as_ref()),
+            self.components.as_ref().map(components),
+            Want::text("priority", self.priority),
+            Want::flag("enabled", Some(self.is_enabled())),
+            Want::flag("unsigned", Some(self.unsigned)),
+            self.key.as_ref().map(key),
+        ])
+    }
+
+    fn own_files(&self, target: &Target) -> Vec<String> {
+        let all = [RepositoryFiles::of_apt(target.name()), RepositoryFiles::of_dnf(target.name())];
+        all.iter().flat_map(|files| files.keys().chain([&files.definition])).cloned().collect()
+    }
+}

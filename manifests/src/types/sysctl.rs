@@ -1,0 +1,92 @@
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Presence, Spec, declared};
+use crate::resolve::Resolver;
+use crate::values::{Invalid, Target, Want, check_name};
+
+/// A kernel parameter, both running and at boot. Its `name` is the key.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Sysctl {
+    /// `absent` removes datum's file for the key, and leaves the running value.
+    #[serde(default)]
+    state: Presence,
+    /// Required. As the kernel prints it; spaces and tabs between words count as one space.
+    pub value: Option<String>,
+}
+
+fn swap_separators(key: &str) -> String {
+    let swap = |c| match c {
+        '.' => '/',
+        '/' => '.',
+        other => other,
+    };
+    key.chars().map(swap).collect()
+}
+
+impl Sysctl {
+    /// The dotted form of a key. By sysctl.d(5), whichever of `.` and `/` comes first separates.
+    pub fn key(name: &str) -> String {
+        match name.matches(['.', '/']).next() {
+            Some("/") => swap_separators(name),
+            _ => name.into(),
+        }
+    }
+
+    /// Where the kernel has a dotted key.
+    pub fn running_path(key: &str) -> PathBuf {
+        format!("/proc/sys/{}", swap_separators(key)).into()
+    }
+
+    /// The file that sets a dotted key at boot.
+    pub fn file(key: &str) -> String {
+        format!("/etc/sysctl.d/70-datum-{}.conf", key.replace('/', "_"))
+    }
+
+    /// A value in the one spelling in which it is compared.
+    pub fn tidy(value: &str) -> String {
+        Vec::from_iter(value.split_ascii_whitespace()).join(" ")
+    }
+}
+
+impl Spec for Sysctl {
+    fn check_name(name: &str) -> Result<(), Invalid> {
+        check_name(name, "/")?;
+        let key = Self::key(name);
+        if !key.contains('.') || key.split('.').any(|part| matches!(part, "" | "/" | "//")) {
+            let help = "write it as `sysctl -a` does, such as `net.ipv4.ip_forward`";
+            return Err(Invalid::new(name, "is not a kernel parameter", help));
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, resolver: &mut Resolver<'_>) {
+        match self.value.take() {
+            _ if self.state == Presence::Absent => {}
+            None => resolver.refuse("value", "`value` is missing", "add the value to set"),
+            Some(value) if value.trim_end().contains(|c: char| c.is_control() && c != '\t') => {
+                let message = "a value can't hold a line break or another control character";
+                resolver.refuse("value", message, "declare one Sysctl for each key");
+            }
+            Some(value) => self.value = Some(Self::tidy(&value)),
+        }
+    }
+
+    fn target(&self, name: &str) -> Target {
+        Target::Sysctl(Self::key(name))
+    }
+
+    fn presence(&self) -> Option<Presence> {
+        Some(self.state)
+    }
+
+    fn wants(&self) -> Vec<Want> {
+        declared([Want::text("value", self.value.as_ref())])
+    }
+
+    fn own_files(&self, target: &Target) -> Vec<String> {
+        vec![Self::file(target.name())]
+    }
+}

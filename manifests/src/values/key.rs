@@ -1,0 +1,43 @@
+use serde::Serialize;
+
+use crate::content::Content;
+
+const ARMOUR: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
+
+/// An OpenPGP public key, armoured or binary.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct SigningKey {
+    content: Content,
+    #[serde(skip)]
+    is_armoured: bool,
+}
+
+impl SigningKey {
+    /// No real keyring for one repository comes near this.
+    pub const LARGEST: u64 = 4 << 20;
+
+    /// Armoured text is tidied, so that how it was saved makes no difference. The error completes
+    /// a sentence about the file.
+    pub fn new(bytes: Vec<u8>) -> Result<Self, &'static str> {
+        // RFC 9580, 4.2: the first byte of a public-key packet, in the legacy and current formats.
+        if matches!(bytes.first(), Some(0x98..=0x9a | 0xc6)) {
+            return Ok(Self { content: Content::bytes(bytes), is_armoured: false });
+        }
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        if text.contains("PRIVATE KEY") || matches!(bytes.first(), Some(0x94..=0x96 | 0xc5)) {
+            return Err("is a private key, which must not leave the signer");
+        }
+        let start = text.find(ARMOUR).ok_or("is not an OpenPGP public key")?;
+        let tidy: String = text[start..].trim_end().lines().flat_map(|it| [it, "\n"]).collect();
+        Ok(Self { content: Content::bytes(tidy.into()), is_armoured: true })
+    }
+
+    pub fn content(&self) -> &Content {
+        &self.content
+    }
+
+    pub fn is_armoured(&self) -> bool {
+        self.is_armoured
+    }
+}

@@ -1,0 +1,179 @@
+//! Packages on Red Hat's family, through rpm and dnf 4 or 5.
+
+mod apply;
+mod marks;
+mod program;
+mod rpm;
+mod solve;
+mod table;
+
+use std::collections::BTreeSet;
+
+use datum_manifests::{Kind, Manifest, Resource, Target, Value, Want};
+
+use self::marks::Reasons;
+use self::program::Dnf;
+use self::rpm::{Builds, split};
+use self::solve::Solver;
+use super::request::{self, Request};
+use super::{Refreshed, package, transaction};
+use crate::failure::{Failure, Until};
+use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::registry::Options;
+use crate::repository;
+
+/// The first is a link to the second on newer systems.
+const DATABASES: [&str; 2] = ["/var/lib/rpm", "/usr/lib/sysimage/rpm"];
+const LOCKS: [&str; 3] =
+    ["/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock", "/run/dnf/rpmtransaction.lock"];
+
+pub(super) struct Rpms<'a> {
+    pub(super) manifest: &'a Manifest,
+    pub(super) options: &'a Options,
+    pub(super) refreshed: Refreshed,
+}
+
+/// dnf has no command that both installs and removes. Installs go first, since one of them may be
+/// what lets another package go.
+fn transactions<'a>(
+    changes: &[Change<'a>],
+    installed: &Builds,
+) -> Result<Vec<Vec<Request<'a>>>, Failure> {
+    let mut groups = request::by_recommends(changes, |request| installed.meet(request))?;
+    let removals =
+        groups.iter_mut().flat_map(|group| Vec::from_iter(group.extract_if(.., |it| it.remove)));
+    let removals = removals.collect();
+    groups.push(removals);
+    groups.retain(|group| !group.is_empty());
+    Ok(groups)
+}
+
+fn wants_a_hold(resource: &Resource) -> bool {
+    package(resource).is_ok_and(|it| it.hold == Some(true)) && !resource.desired.is_absent()
+}
+
+impl Rpms<'_> {
+    fn installed(&self) -> Result<Builds, Failure> {
+        Builds::installed(self.options.action_timeout)
+    }
+
+    fn foresee(&self, changes: &[Change<'_>]) -> Result<Vec<Forecast>, Failure> {
+        let mut forecasts = vec![Forecast::default(); changes.len()];
+        let (installed, dnf) = (self.installed()?, Dnf::read_only(self.options.action_timeout)?);
+        let solver = Solver::new(&dnf, &installed, self.manifest);
+        for group in transactions(changes, &installed)? {
+            solver.solve(&group).foretell("dnf", &mut forecasts);
+        }
+        for (change, forecast) in changes.iter().zip(&mut forecasts) {
+            let mut repositories =
+                repository::required_by(change.resource, self.manifest.resources());
+            if let Some(repository) = repositories.next().filter(|_| !forecast.doubts.is_empty()) {
+                forecast.doubts.clear();
+                forecast.notes.push(request::awaits(repository));
+            }
+            let lacking =
+                marks::require_versionlock().err().filter(|_| wants_a_hold(change.resource));
+            forecast
+                .obstacles
+                .extend(lacking.map(|it| it.until(Until::AnyChanges(Vec::new()), &["hold"])));
+        }
+        Ok(forecasts)
+    }
+
+    fn describe_all(&self, resources: &[&Resource]) -> Result<Vec<Observation>, Failure> {
+        let (installed, held) = (self.installed()?, marks::held());
+        let stays = |it: &&Resource| !it.desired.is_absent() && installed.has(it.target.name());
+        let automatic = match resources.iter().any(stays) {
+            true => Reasons::read(self.options)?.automatic,
+            false => BTreeSet::new(),
+        };
+        Ok(resources.iter().map(|it| describe(it, &installed, &held, &automatic)).collect())
+    }
+}
+
+fn describe(
+    resource: &Resource,
+    installed: &Builds,
+    held: &BTreeSet<String>,
+    automatic: &BTreeSet<String>,
+) -> Observation {
+    let (declared, (name, architecture)) = (resource.target.name(), split(resource.target.name()));
+    let pin = package(resource).ok().and_then(|it| it.version.as_deref());
+    let versions: BTreeSet<_> = installed.of(declared).map(|build| &*build.version).collect();
+    let version = match pin.filter(|pin| installed.of(declared).any(|it| it.has_version(pin))) {
+        Some(pin) => pin.into(),
+        None => Vec::from_iter(versions.iter().copied()).join(", "),
+    };
+    let mut observation = match versions.is_empty() {
+        true => Observation::absent(),
+        false => Observation::present()
+            .with("version", Value::Text(version))
+            .with("hold", Value::Flag(held.contains(name))),
+    };
+    if observation.exists && !resource.desired.is_absent() {
+        // Or autoremove would take it when whatever brought it in goes.
+        observation.fields.push(("manual", Value::Flag(!automatic.contains(name))));
+        observation.implied.push(Want::new("manual", Value::Flag(true)));
+    }
+    let canonical = architecture.map(|it| format!("{name}.{it}")).filter(|it| it != declared);
+    observation.identity = canonical.map(Target::Package);
+    observation
+}
+
+impl Provider for Rpms<'_> {
+    fn name(&self) -> &'static str {
+        "dnf"
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Host
+    }
+
+    fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
+        match self.describe_all(resources) {
+            Ok(all) => all.into_iter().map(Ok).collect(),
+            Err(failure) => vec![Err(failure); resources.len()],
+        }
+    }
+
+    fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
+        self.foresee(changes)
+            .unwrap_or_else(|failure| vec![Forecast::refused(failure); changes.len()])
+    }
+
+    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+        apply::apply(self, changes, pass)
+    }
+
+    /// A transaction of ours outlives us, and what we observed while it ran would be out of date.
+    fn recover(&self, pass: &dyn Pass) -> Result<Option<String>, Failure> {
+        let is_recent = |log: std::fs::Metadata| {
+            log.modified()
+                .is_ok_and(|at| at.elapsed().is_ok_and(|age| age < self.options.action_timeout))
+        };
+        if transaction::log(self.options).metadata().is_ok_and(is_recent) {
+            transaction::wait_for_locks(&LOCKS, self.options.action_timeout, pass)?;
+        }
+        Ok(None)
+    }
+
+    fn remember(&self) -> Result<Option<String>, Failure> {
+        if self.manifest.resources().iter().any(|it| it.reference.kind() == Kind::Package) {
+            Reasons::keep(self.options);
+        }
+        Ok(None)
+    }
+
+    /// Not the database's side files, which even a query touches.
+    fn cues(&self, _: &Resource, _: &Target) -> Vec<Cue> {
+        let folders = DATABASES.iter().filter_map(|folder| std::fs::canonicalize(folder).ok());
+        let databases =
+            folders.flat_map(|it| ["rpmdb.sqlite", "Packages"].map(|name| it.join(name)));
+        let marks = marks::LOCK_LISTS.into_iter().chain(marks::reason_files()).map(Into::into);
+        databases.chain(marks).map(Cue::Path).collect()
+    }
+
+    fn busy(&self) -> Option<String> {
+        transaction::lock_holder(&LOCKS)
+    }
+}

@@ -1,0 +1,216 @@
+//! Turns requests into a dnf transaction that removes nothing undeclared.
+
+use std::collections::{BTreeSet, HashMap};
+
+use datum_manifests::Manifest;
+
+use super::program::{self, Dnf};
+use super::rpm::{Build, Builds, split};
+use super::{marks, table};
+use crate::failure::{Failure, listed};
+use crate::package::request::{self, Refusal, Request, Solution, Transaction, firm, stale};
+use crate::repository;
+
+pub(super) struct Solver<'a> {
+    dnf: &'a Dnf,
+    installed: &'a Builds,
+    held: BTreeSet<String>,
+    manifest: &'a Manifest,
+    /// By name without architecture.
+    declared: HashMap<&'a str, Vec<Request<'a>>>,
+}
+
+impl<'a> Solver<'a> {
+    pub(super) fn new(dnf: &'a Dnf, installed: &'a Builds, manifest: &'a Manifest) -> Self {
+        let mut declared: HashMap<_, Vec<_>> = HashMap::new();
+        for request in manifest.resources().iter().filter_map(|it| Request::new(0, it).ok()) {
+            declared.entry(split(request.name).0).or_default().push(request);
+        }
+        Self { dnf, installed, held: marks::held(), manifest, declared }
+    }
+
+    /// `requests` are all removals, or all installs with the same `recommends`.
+    pub(super) fn solve<'r>(&self, requests: &[Request<'r>]) -> Solution<'r> {
+        let wanted = requests.iter().filter(|it| !it.remove).map(|it| split(it.name).0);
+        let offers = match Vec::from_iter(wanted) {
+            names if names.is_empty() => Ok(Default::default()),
+            names => self.dnf.offers(&names).map_err(stale),
+        };
+        let check = |request: &Request<'_>| {
+            let (offers, complaints) = offers.as_ref().map_err(Clone::clone)?;
+            self.check(request, offers, complaints)
+        };
+        let none = Builds::default();
+        let offers = offers.as_ref().map_or(&none, |(offers, _)| offers);
+        Solution::find(requests, check, |requests| self.attempt(requests, offers))
+    }
+
+    fn is_held(&self, name: &str) -> bool {
+        self.held.contains(split(name).0)
+    }
+
+    /// dnf reads a name that it doesn't know as a version or a capability, so only known ones may
+    /// reach it.
+    fn check(
+        &self,
+        request: &Request<'_>,
+        offers: &Builds,
+        complaints: &str,
+    ) -> Result<(), Refusal> {
+        let name = request.name;
+        if self.is_held(name) && request.desired.hold.is_none() && self.installed.has(name) {
+            let help = format!("if that hold is no longer wanted, `dnf versionlock delete {name}`");
+            let message = format!("{name} is on hold, and its resource doesn't manage the hold");
+            return Err(firm(Failure::new(message).help(help)));
+        }
+        if request.remove {
+            return Ok(());
+        }
+        let mut repositories = repository::required_by(request.resource, self.manifest.resources());
+        if let Some(skipped) = repositories.find(|it| was_skipped(it.target.name(), complaints)) {
+            return Err(request::unfetched(skipped));
+        }
+        let versions: BTreeSet<_> = offers.of(name).map(|build| &build.version).collect();
+        if versions.is_empty() {
+            let (providers, _) = self.dnf.offers(&["--whatprovides", name]).map_err(firm)?;
+            return Err(stale(match providers.names() {
+                real if real.is_empty() => Failure::new(format!("dnf has no package named {name}"))
+                    .help("check the spelling, and that an enabled repository has it"),
+                real => Failure::new(format!("{name} is only provided by other packages"))
+                    .help(format!("name the real one that you want: {}", listed(real))),
+            }));
+        }
+        let Some(pin) = &request.desired.version else { return Ok(()) };
+        if offers.of(name).any(|build| build.has_version(pin)) {
+            return Ok(());
+        }
+        // With its epoch or its release left out, or both.
+        let is_meant = |full: &&&String| {
+            let forms = [full.as_str(), full.rsplit(':').next().unwrap_or_default()];
+            forms.iter().any(|it| it == pin || it.rsplit_once('-').is_some_and(|it| it.0 == pin))
+        };
+        let help = match versions.iter().find(is_meant) {
+            Some(full) => format!("write the version in full: \"{full}\""),
+            None => format!("it has {}", listed(&versions)),
+        };
+        Err(stale(Failure::new(format!("dnf has no version {pin} of {name}")).help(help)))
+    }
+
+    fn arguments(&self, requests: &[Request<'_>], offers: &Builds) -> Vec<String> {
+        let mut arguments = Vec::from_iter(requests.first().map(|it| it.verb().to_owned()));
+        let recommends = requests.first().and_then(|it| it.desired.recommends);
+        arguments
+            .extend(recommends.map(|it| format!("--setopt=install_weak_deps={}", u8::from(it))));
+        if requests.iter().any(|request| self.is_held(request.name)) {
+            let lift = if program::is_dnf5() {
+                "--setopt=disable_excludes=*"
+            } else {
+                "--disableplugin=versionlock"
+            };
+            arguments.push(lift.into());
+        }
+        for request in requests {
+            let (name, architecture) = split(request.name);
+            let pinned = |pin: &String| offers.of(request.name).find(|it| it.has_version(pin));
+            let version = request.desired.version.as_ref().and_then(pinned).map(|build| {
+                let exact = build.exact();
+                exact[name.len()..exact.len() - build.architecture.len() - 1].to_owned()
+            });
+            match request.remove {
+                true => arguments.extend(self.installed.of(request.name).map(Build::exact)),
+                false => arguments.push(format!(
+                    "{name}{}{}",
+                    version.unwrap_or_default(),
+                    architecture.map(|it| format!(".{it}")).unwrap_or_default()
+                )),
+            }
+        }
+        arguments
+    }
+
+    fn simulate(&self, arguments: &[String]) -> Result<table::Effects, Failure> {
+        let words = Vec::from_iter(arguments.iter().map(String::as_str).chain(["--assumeno"]));
+        let output = self.dnf.ask(&words)?;
+        table::parse(&output.stdout).ok_or_else(|| {
+            match output.stdout.contains("Transaction Summary") {
+                true => Failure::new("can't understand what dnf says it would do")
+                    .quote(&crate::command::last_lines(&output.stdout)),
+                false => {
+                    Failure::new("dnf can't do this").quote(&program::complaints(&output.stderr))
+                }
+            }
+        })
+    }
+
+    fn attempt(&self, requests: &[Request<'_>], offers: &Builds) -> Result<Transaction, Refusal> {
+        let is_removal = requests.iter().any(|request| request.remove);
+        let refuse = if is_removal { firm } else { stale };
+        let mut arguments = self.arguments(requests, offers);
+        let mut effects = self.simulate(&arguments);
+        if effects.is_err() && !is_removal {
+            // It may conflict with a package that is declared absent. Any other is then named.
+            arguments.push("--allowerasing".into());
+            effects = self.simulate(&arguments).map_err(|first| effects.err().unwrap_or(first));
+        }
+        let mut effects = effects.map_err(refuse)?;
+        // What comes along must not undo another resource; dnf may well have a way that doesn't.
+        while let Some((build, rival)) =
+            effects.installs.iter().find_map(|it| Some((it, self.forbids(it)?)))
+        {
+            let conflict = format!("this conflicts with {}", rival.resource.reference);
+            let exclusion = format!("--exclude={}", build.exact());
+            if arguments.contains(&exclusion) {
+                return Err(firm(Failure::new(conflict)));
+            }
+            arguments.push(exclusion);
+            effects = self.simulate(&arguments).map_err(|failure| stale(failure.help(conflict)))?;
+        }
+        self.check_effects(&effects, requests).map_err(firm)?;
+        let extras = effects.installs.iter().filter(|it| self.declarations(it).next().is_none());
+        let extras: BTreeSet<_> = extras.map(|build| build.name.clone()).collect();
+        Ok(Transaction { arguments, extras: extras.into_iter().collect() })
+    }
+
+    fn declarations(&self, build: &Build) -> impl Iterator<Item = &Request<'a>> {
+        self.declared.get(&*build.name).into_iter().flatten().filter(|it| build.answers_to(it.name))
+    }
+
+    /// The resource that is absent, or pinned to another version.
+    fn forbids(&self, build: &Build) -> Option<&Request<'a>> {
+        let pins_another = |it: &Request<'_>| {
+            it.desired.version.as_ref().is_some_and(|pin| !build.has_version(pin))
+        };
+        self.declarations(build).find(|it| it.remove || pins_another(it))
+    }
+
+    fn check_effects(
+        &self,
+        effects: &table::Effects,
+        requests: &[Request<'_>],
+    ) -> Result<(), Failure> {
+        let casualties =
+            effects.removals.iter().filter(|it| !self.declarations(it).any(|it| it.remove));
+        request::casualties("dnf", &Vec::from_iter(casualties.map(|build| &*build.name)))?;
+        let is_asked = |build: &Build| requests.iter().any(|it| build.answers_to(it.name));
+        let touched = effects.installs.iter().chain(&effects.removals);
+        let mut held = touched.filter(|it| self.is_held(&it.name) && self.installed.has(&it.name));
+        if let Some(build) = held.find(|it| !is_asked(it)) {
+            return Err(Failure::new(format!("dnf would have to change {}, on hold", build.name))
+                .help("if the hold is no longer wanted, lift it with `dnf versionlock delete`"));
+        }
+        let is_missed = |it: &&Request<'_>| {
+            !it.remove && !effects.installs.iter().any(|build| build.answers_to(it.name))
+        };
+        requests.iter().find(is_missed).map_or(Ok(()), |missed| {
+            let instead = listed(effects.installs.iter().map(|build| &build.name));
+            Err(Failure::new(format!("asked for {}, dnf would install {instead}", missed.name))
+                .help("name the package that you want"))
+        })
+    }
+}
+
+/// dnf 4 ends its complaints with a list of the repositories that it goes on without.
+pub(super) fn was_skipped(id: &str, complaints: &str) -> bool {
+    let lists = complaints.lines().filter_map(|line| line.strip_prefix("Ignoring repositories: "));
+    lists.flat_map(|list| list.split(", ")).any(|skipped| skipped == id)
+}

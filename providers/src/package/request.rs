@@ -1,0 +1,175 @@
+//! What a batch asks of any package manager, and how members that can't go along are left out.
+
+use std::collections::BTreeMap;
+
+use datum_manifests::{Package, Resource};
+
+use super::package;
+use crate::failure::{Failure, listed};
+use crate::provider::{Change, Forecast};
+
+/// One package that has to be installed or removed.
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    /// Its place in the batch.
+    pub(super) index: usize,
+    pub(super) resource: &'a Resource,
+    pub(super) name: &'a str,
+    pub(super) desired: &'a Package,
+    pub(super) remove: bool,
+}
+
+impl<'a> Request<'a> {
+    pub(super) fn new(index: usize, resource: &'a Resource) -> Result<Self, Failure> {
+        let (name, remove) = (resource.target.name(), resource.desired.is_absent());
+        Ok(Self { index, resource, name, desired: package(resource)?, remove })
+    }
+
+    pub(super) fn verb(&self) -> &'static str {
+        if self.remove { "remove" } else { "install" }
+    }
+}
+
+/// What needs a transaction, and not just a mark. One transaction has one setting of `recommends`.
+pub(super) fn by_recommends<'a>(
+    changes: &[Change<'a>],
+    is_met: impl Fn(&Request<'_>) -> bool,
+) -> Result<Vec<Vec<Request<'a>>>, Failure> {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (index, change) in changes.iter().enumerate() {
+        let request = Request::new(index, change.resource)?;
+        if !is_met(&request) {
+            groups.entry(request.desired.recommends).or_default().push(request);
+        }
+    }
+    Ok(groups.into_values().collect())
+}
+
+#[derive(Clone)]
+pub(super) struct Refusal {
+    pub(super) failure: Failure,
+    /// Whether a newer index could lift it.
+    pub(super) stale: bool,
+}
+
+pub(super) fn firm(failure: Failure) -> Refusal {
+    Refusal { failure, stale: false }
+}
+
+pub(super) fn stale(failure: Failure) -> Refusal {
+    Refusal { failure, stale: true }
+}
+
+impl Refusal {
+    /// With what a refresh of the index complained of, where that may be the cause.
+    pub(super) fn after_refresh(self, complaints: Option<&str>) -> Failure {
+        match complaints.filter(|text| self.stale && !text.is_empty()) {
+            Some(text) => {
+                Failure::new(format!("{}\nrefreshing the index gave:", self.failure)).quote(text)
+            }
+            None => self.failure,
+        }
+    }
+}
+
+/// A package must not come from elsewhere just because its own repository can't be read.
+pub(super) fn unfetched(repository: &Resource) -> Refusal {
+    stale(
+        Failure::new(format!("the index of {} has not been fetched", repository.reference))
+            .help("check its `url` and its `signingKey`"),
+    )
+}
+
+pub(super) fn casualties(manager: &str, names: &[&str]) -> Result<(), Failure> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::new(format!("{manager} would also remove {}", listed(names)))
+        .help("nothing undeclared is removed; if they should go, declare them `state: absent`"))
+}
+
+/// A transaction that has been simulated.
+#[derive(Default)]
+pub(super) struct Transaction {
+    pub(super) arguments: Vec<String>,
+    /// What comes along that no resource declares.
+    pub(super) extras: Vec<String>,
+}
+
+impl Transaction {
+    pub(super) fn notes(&self) -> Vec<String> {
+        let note = format!("the transaction also installs or upgrades {}", listed(&self.extras));
+        Vec::from_iter((!self.extras.is_empty()).then_some(note))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Solution<'a> {
+    pub(super) accepted: Vec<Request<'a>>,
+    pub(super) refused: Vec<(Request<'a>, Refusal)>,
+    pub(super) transaction: Transaction,
+}
+
+impl<'a> Solution<'a> {
+    /// All that pass `check` together if they can, and else as many as can.
+    pub(super) fn find(
+        requests: &[Request<'a>],
+        check: impl Fn(&Request<'a>) -> Result<(), Refusal>,
+        attempt: impl Fn(&[Request<'a>]) -> Result<Transaction, Refusal>,
+    ) -> Self {
+        let (mut solution, mut sound) = (Self::default(), Vec::new());
+        for request in requests {
+            match check(request) {
+                Ok(()) => sound.push(*request),
+                Err(refusal) => solution.refused.push((*request, refusal)),
+            }
+        }
+        if sound.is_empty() {
+            return solution;
+        }
+        match attempt(&sound) {
+            Ok(found) => (solution.accepted, solution.transaction) = (sound, found),
+            Err(refusal) if sound.len() == 1 => solution.refused.push((sound[0], refusal)),
+            Err(_) => {
+                // Installs first: one of them may be what lets another package go.
+                sound.sort_by_key(|request| request.remove);
+                for request in sound {
+                    match attempt(&[&solution.accepted[..], &[request]].concat()) {
+                        Ok(found) => {
+                            solution.transaction = found;
+                            solution.accepted.push(request);
+                        }
+                        Err(refusal) => solution.refused.push((request, refusal)),
+                    }
+                }
+            }
+        }
+        solution
+    }
+
+    pub(super) fn wants_refresh(&self) -> bool {
+        self.refused.iter().any(|(_, refusal)| refusal.stale)
+    }
+
+    pub(super) fn foretell(self, manager: &str, forecasts: &mut [Forecast]) {
+        if let Some(first) = self.accepted.first() {
+            forecasts[first.index].notes.extend(self.transaction.notes());
+        }
+        for (request, Refusal { failure, stale }) in self.refused {
+            let forecast = &mut forecasts[request.index];
+            if stale {
+                // A plan fetches nothing, so it can't know.
+                let doubt =
+                    format!("fails unless a refresh of {manager}'s index mends this: {failure}");
+                forecast.doubts.push(doubt);
+            } else {
+                forecast.obstacles.push(failure.always());
+            }
+        }
+    }
+}
+
+/// A plan can't see into a repository that is yet to be fetched, and that is no cause for doubt.
+pub(super) fn awaits(repository: &Resource) -> String {
+    format!("checked once the index of {} has been fetched", repository.reference)
+}

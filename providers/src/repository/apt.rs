@@ -1,0 +1,187 @@
+//! deb822 sources, as in sources.list(5).
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use datum_manifests::{Repository, RepositoryFiles, Value};
+
+use super::{Definition, Dialect, inexpressible};
+use crate::command;
+use crate::failure::{Failure, listed};
+use crate::package::apt::{self, NO_WRITES};
+use crate::provider::Pass;
+
+const SOURCES: &str = "/etc/apt/sources.list.d";
+
+pub(super) struct Deb822 {
+    pub(super) timeout: Duration,
+}
+
+/// The index files that apt would fetch for each definition file, whether it has them or not.
+fn index_targets(sources: &Path, timeout: Duration) -> Result<command::Output, Failure> {
+    let mut apt = command::program("apt-get");
+    apt.args(["indextargets", "--no-release-info", "--format", "$(SOURCESENTRY) $(FILENAME)"]);
+    apt.args(NO_WRITES).arg(format!("-oDir::Etc::sourceparts={}", sources.display()));
+    command::run(&mut apt, timeout)
+}
+
+/// The index files that apt has, by the definition file that they were fetched for.
+pub(crate) fn index_files(timeout: Duration) -> Result<HashMap<String, Vec<PathBuf>>, Failure> {
+    let mut files: HashMap<_, Vec<_>> = HashMap::new();
+    for line in index_targets(Path::new(SOURCES), timeout)?.success()?.lines() {
+        let Some((entry, file)) = line.split_once(' ') else { continue };
+        let definition = entry.rsplit_once(':').map_or(entry, |(path, _)| path);
+        let forms =
+            ["", ".lz4", ".zst", ".gz", ".xz"].map(|it| PathBuf::from(format!("{file}{it}")));
+        files
+            .entry(definition.into())
+            .or_default()
+            .extend(forms.into_iter().filter(|it| it.exists()));
+    }
+    Ok(files)
+}
+
+fn stanzas(text: &str) -> Vec<HashMap<String, String>> {
+    let (mut all, mut key) = (vec![HashMap::<String, String>::new()], String::new());
+    for line in text.lines().filter(|line| !line.starts_with('#')) {
+        let Some(stanza) = all.last_mut().filter(|_| !line.trim().is_empty()) else {
+            all.push(HashMap::new());
+            continue;
+        };
+        if line.starts_with([' ', '\t']) {
+            stanza.entry(key.clone()).and_modify(|value| value.push_str(line));
+        } else if let Some((name, value)) = line.split_once(':') {
+            key = name.to_ascii_lowercase();
+            stanza.insert(key.clone(), value.into());
+        }
+    }
+    all.retain(|stanza| stanza.contains_key("uris"));
+    all
+}
+
+fn definition(stanza: &HashMap<String, String>) -> Definition {
+    let words =
+        |key| Vec::from_iter(stanza.get(key).into_iter().flat_map(|it| it.split_whitespace()));
+    let flag = |key| {
+        let word = words(key).join(" ").to_ascii_lowercase();
+        match &*word {
+            "yes" | "true" | "with" | "on" | "enable" | "1" => Some(true),
+            "no" | "false" | "without" | "off" | "disable" | "0" => Some(false),
+            _ => None,
+        }
+    };
+    let waivers = ["trusted", "allow-insecure", "allow-weak", "allow-downgrade-to-insecure"];
+    let is_enabled = flag("enabled") != Some(false) && words("types").contains(&"deb");
+    let mut fields = vec![
+        ("url", Value::Text(words("uris").join(" "))),
+        ("suite", Value::Text(words("suites").join(" "))),
+        ("components", Value::Set(words("components").into_iter().map(String::from).collect())),
+        ("enabled", Value::Flag(is_enabled)),
+        ("unsigned", Value::Flag(waivers.into_iter().any(|key| flag(key) == Some(true)))),
+    ];
+    fields.retain(|(_, value)| !matches!(value, Value::Set(set) if set.is_empty()));
+    let key_file = match words("signed-by")[..] {
+        [path] if path.starts_with('/') => Some(path.into()),
+        _ => None,
+    };
+    Definition { id: None, fields, key_file }
+}
+
+impl Dialect for Deb822 {
+    fn name(&self) -> &'static str {
+        "apt-sources"
+    }
+
+    fn files(&self, id: &str) -> RepositoryFiles {
+        RepositoryFiles::of_apt(id)
+    }
+
+    fn write(&self, _: &str, desired: &Repository, key: Option<&str>) -> Result<String, Failure> {
+        if desired.priority.is_some() {
+            return Err(inexpressible("priority", "apt"));
+        }
+        let url = desired.url.as_deref().unwrap_or_default();
+        let components = desired.components.as_deref().unwrap_or_default();
+        let refuse = |message: &str, help: &str| Err(Failure::new(message).help(help));
+        let suite = match desired.suite.as_deref().or(url.ends_with('/').then_some("./")) {
+            None => {
+                let help = "add `suite` and `components`, or end the `url` with `/` if it is flat";
+                return refuse("apt needs a `suite`", help);
+            }
+            Some(flat) if flat.ends_with('/') && desired.components.is_some() => {
+                return refuse(
+                    "a flat repository has no `components`",
+                    "remove them, or add a `suite`",
+                );
+            }
+            Some(suite) if !suite.ends_with('/') && components.is_empty() => {
+                return refuse("apt needs `components` with a `suite`", "most have `[main]`");
+            }
+            Some(suite) => suite,
+        };
+        let mut text = format!("Types: deb\nURIs: {url}\nSuites: {suite}\n");
+        if !components.is_empty() {
+            text += &format!("Components: {}\n", components.join(" "));
+        }
+        text += &key.map_or("Trusted: yes\n".into(), |key| format!("Signed-By: {key}\n"));
+        Ok(text + if desired.is_enabled() { "" } else { "Enabled: no\n" })
+    }
+
+    fn read(&self, text: &str) -> Vec<Definition> {
+        stanzas(text).iter().map(definition).collect()
+    }
+
+    /// apt reads a private folder with all the other sources and this one.
+    fn check(&self, id: &str, text: &str) -> Result<(), Failure> {
+        let name = format!("{id}.sources");
+        let failed = |error| Failure::io("try the source out in a temporary folder", error);
+        let trial = tempfile::tempdir().map_err(failed)?;
+        for other in std::fs::read_dir(SOURCES).into_iter().flatten().flatten() {
+            if other.file_name() != *name {
+                std::os::unix::fs::symlink(other.path(), trial.path().join(other.file_name()))
+                    .map_err(failed)?;
+            }
+        }
+        let reads = || index_targets(trial.path(), self.timeout);
+        let worked_without = reads()?.status.success();
+        std::fs::write(trial.path().join(name), text).map_err(failed)?;
+        let output = reads()?;
+        // If apt is broken by another source, that is not this one's fault.
+        if output.status.success() || !worked_without {
+            return Ok(());
+        }
+        let words = output.stderr.replace(&*trial.path().to_string_lossy(), SOURCES);
+        let url = stanzas(text).pop().and_then(|mut it| it.remove("uris")).unwrap_or_default();
+        let rivals = files_that_name(url.trim().trim_end_matches('/'), id);
+        let help = match rivals.is_empty() {
+            true => "nothing was changed; mend what apt complains of".into(),
+            false => format!("nothing was changed; remove the same source from {}", listed(rivals)),
+        };
+        Err(Failure::new("with this source, every apt command would fail")
+            .quote(&command::last_lines(&words))
+            .help(help))
+    }
+
+    /// With its old index apt would go on installing what the new key doesn't vouch for. Without
+    /// one, the next install refreshes.
+    fn forget(&self, id: &str, pass: &dyn Pass) -> Result<(), Failure> {
+        // Sources that apt can't read are about to be mended, and gave it no index.
+        let mut files = index_files(self.timeout).unwrap_or_default();
+        let files = files.remove(&self.files(id).definition).unwrap_or_default();
+        if !files.is_empty() {
+            apt::wait_for_locks(self.timeout, pass)?;
+        }
+        files.iter().try_for_each(|file| crate::record::remove(file))
+    }
+}
+
+fn files_that_name(url: &str, except: &str) -> Vec<String> {
+    let parts = std::fs::read_dir(SOURCES).into_iter().flatten().flatten().map(|it| it.path());
+    let files = parts.chain(["/etc/apt/sources.list".into()]);
+    files
+        .filter(|path| !path.ends_with(format!("{except}.sources")))
+        .filter(|path| std::fs::read_to_string(path).is_ok_and(|text| text.contains(url)))
+        .map(|path| path.display().to_string())
+        .collect()
+}

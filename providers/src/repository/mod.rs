@@ -1,0 +1,225 @@
+//! Package repositories: one definition file and one key each, in the package manager's own form.
+
+mod apt;
+mod dnf;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use datum_manifests::{
+    Content, Desired, Repository, RepositoryFiles, Resource, SigningKey, Target, Value, Want,
+};
+
+pub(crate) use self::apt::index_files;
+use crate::facts::Family;
+use crate::failure::{Failure, Obstacle, clear};
+use crate::fs::{Filesystem, OwnFile};
+use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::registry::Options;
+
+/// A definition that starts with this is ours to the last byte. Any other is compared by meaning.
+const HEADER: &str = "# Managed by datum; an edit here is undone.\n";
+
+/// How one package manager writes a repository down.
+trait Dialect: Sync {
+    fn name(&self) -> &'static str;
+
+    fn files(&self, id: &str) -> RepositoryFiles;
+
+    /// Without the header. It fails for what this package manager can't express.
+    fn write(&self, id: &str, desired: &Repository, key: Option<&str>) -> Result<String, Failure>;
+
+    /// Each repository that a file defines.
+    fn read(&self, text: &str) -> Vec<Definition>;
+
+    /// Fails if the package manager would stop working with `text` in place.
+    fn check(&self, id: &str, text: &str) -> Result<(), Failure>;
+
+    /// Forgets what was fetched under the definition that is about to go.
+    fn forget(&self, id: &str, pass: &dyn Pass) -> Result<(), Failure>;
+}
+
+/// One repository, as a file has it.
+#[derive(Default)]
+struct Definition {
+    /// Where the dialect names it inside the file.
+    id: Option<String>,
+    fields: Vec<(&'static str, Value)>,
+    key_file: Option<PathBuf>,
+}
+
+pub(crate) fn provider<'a>(
+    files: Filesystem<'a>,
+    options: &'a Options,
+) -> Result<Box<dyn Provider + 'a>, String> {
+    let dialect: Box<dyn Dialect> = match Family::of_this_host()? {
+        Family::Debian => Box::new(apt::Deb822 { timeout: options.action_timeout }),
+        Family::RedHat => Box::new(dnf::Ini),
+    };
+    Ok(Box::new(Repositories { dialect, files }))
+}
+
+/// The enabled repositories that a resource requires.
+pub(crate) fn required_by<'a>(
+    resource: &'a Resource,
+    all: &'a [Resource],
+) -> impl Iterator<Item = &'a Resource> {
+    let required = resource.requires.iter().filter_map(|&at| all.get(at));
+    required.filter(|it| is_enabled(it))
+}
+
+pub(crate) fn is_enabled(resource: &Resource) -> bool {
+    present(resource).is_some_and(Repository::is_enabled)
+}
+
+fn present(resource: &Resource) -> Option<&Repository> {
+    match &*resource.desired {
+        Desired::Repository(it) if !resource.desired.is_absent() => Some(it),
+        _ => None,
+    }
+}
+
+fn inexpressible(field: &str, manager: &str) -> Failure {
+    Failure::new(format!("{manager} has no `{field}` for a repository"))
+        .help("remove it, or in a fleet set it in a layer for the hosts that have one")
+}
+
+fn read_key(path: &Path) -> Option<SigningKey> {
+    let mut bytes = Vec::new();
+    let file = path.is_file().then(|| std::fs::File::open(path).ok()).flatten()?;
+    file.take(SigningKey::LARGEST).read_to_end(&mut bytes).ok()?;
+    SigningKey::new(bytes).ok()
+}
+
+struct Repositories<'a> {
+    dialect: Box<dyn Dialect>,
+    files: Filesystem<'a>,
+}
+
+impl Repositories<'_> {
+    /// The key's place, if there is a key.
+    fn key_file(&self, id: &str, desired: &Repository) -> Result<Option<String>, Failure> {
+        let files = self.dialect.files(id);
+        match &desired.key {
+            None => Ok(None),
+            Some(key) if key.is_armoured() => Ok(Some(files.armoured_key)),
+            Some(_) => files.binary_key.map(Some).ok_or_else(|| {
+                Failure::new(format!("{} can't read a binary key", self.dialect.name()))
+                    .help("write the `signingKey` file with `gpg --armor --export KEY`")
+            }),
+        }
+    }
+
+    fn text(&self, id: &str, desired: &Repository) -> Result<String, Failure> {
+        let key = self.key_file(id, desired)?;
+        Ok(HEADER.to_owned() + &self.dialect.write(id, desired, key.as_deref())?)
+    }
+
+    fn describe(&self, resource: &Resource) -> Result<Observation, Failure> {
+        let (id, files) = (resource.target.name(), self.dialect.files(resource.target.name()));
+        let wanted = present(resource).map(|desired| self.text(id, desired)).transpose()?;
+        let Some(bytes) = self.files.read_own(&files.definition)? else {
+            // A key that a kill left behind is still part of the repository.
+            let is_left = wanted.is_none() && files.keys().any(|key| Path::new(key).exists());
+            return Ok(if is_left { Observation::present() } else { Observation::absent() });
+        };
+        let text = String::from_utf8_lossy(&bytes);
+        let definition = self.dialect.read(&text).into_iter().find(|it| it.is_of(id));
+        let Definition { fields, key_file, .. } = definition.unwrap_or_default();
+        let mut observation = Observation::present();
+        observation.fields.extend(fields);
+        let key = key_file.as_deref().and_then(read_key);
+        observation
+            .fields
+            .extend(key.map(|it| ("signingKey", Value::Content(it.content().digest()))));
+        let mut wants = resource.desired.wants().into_iter();
+        let fields_hold =
+            wants.all(|it| observation.get(it.field).is_some_and(|held| it.is_met_by(held)));
+        if fields_hold && text.starts_with(HEADER) && wanted.is_some_and(|wanted| wanted != text) {
+            observation.fields.push(("definition", Value::text("edited")));
+            observation.implied.push(Want::new("definition", Value::text("as declared")));
+        }
+        Ok(observation)
+    }
+
+    /// The files in the order in which they change, and what the user should know.
+    fn job(&self, resource: &Resource) -> Result<(Vec<OwnFile>, Vec<String>), Failure> {
+        let (id, places) = (resource.target.name(), self.dialect.files(resource.target.name()));
+        let old = self.files.read_own(&places.definition)?;
+        let old = old.as_deref().map(String::from_utf8_lossy).filter(|it| !it.starts_with(HEADER));
+        let defined = old.as_ref().map(|text| self.dialect.read(text)).unwrap_or_default();
+        if defined.len() > 1 || defined.iter().any(|it| !it.is_of(id)) {
+            let message = format!("{} defines other repositories too", places.definition);
+            return Err(Failure::new(message)
+                .help("they would be lost; choose another `id`, or manage that file as a File"));
+        }
+        let (mut files, mut notes, mut key_file) = (Vec::new(), Vec::new(), None);
+        if let Some(desired) = present(resource) {
+            let text = self.text(id, desired)?;
+            self.dialect.check(id, &text)?;
+            key_file = self.key_file(id, desired)?;
+            let key = key_file.as_ref().zip(desired.key.as_ref());
+            files.extend(key.map(|(path, key)| OwnFile::holding(path, key.content().clone())));
+            files.push(OwnFile::holding(&places.definition, Content::bytes(text.into())));
+            let note = format!("{} was not datum's, and is replaced whole", places.definition);
+            notes.extend(old.map(|_| note));
+        } else {
+            files.push(OwnFile::gone(&places.definition));
+        }
+        files
+            .extend(places.keys().filter(|key| Some(*key) != key_file.as_ref()).map(OwnFile::gone));
+        Ok((files, notes))
+    }
+
+    fn carry_out(&self, resource: &Resource, pass: &dyn Pass) -> Outcome {
+        let (files, notes) = self.job(resource)?;
+        clear(self.files.check_own(&files))?;
+        crate::require_root("change repositories")?;
+        self.dialect.forget(resource.target.name(), pass)?;
+        self.files.write_own(&files, pass).map(|()| notes)
+    }
+}
+
+impl Definition {
+    fn is_of(&self, id: &str) -> bool {
+        self.id.as_deref().is_none_or(|own| own == id)
+    }
+}
+
+impl Provider for Repositories<'_> {
+    fn name(&self) -> &'static str {
+        self.dialect.name()
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Target
+    }
+
+    fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
+        resources.iter().map(|resource| self.describe(resource)).collect()
+    }
+
+    fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
+        let forecast = |change: &Change<'_>| match self.job(change.resource) {
+            Ok((files, notes)) => {
+                Forecast { obstacles: self.files.check_own(&files), notes, ..Forecast::default() }
+            }
+            Err(failure) => Forecast::refused(Obstacle::from(failure)),
+        };
+        changes.iter().map(forecast).collect()
+    }
+
+    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+        changes.iter().map(|change| self.carry_out(change.resource, pass)).collect()
+    }
+
+    /// What is staged is the filesystem provider's to clear up.
+    fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
+        Ok(None)
+    }
+
+    fn cues(&self, resource: &Resource, _: &Target) -> Vec<Cue> {
+        let files = self.dialect.files(resource.target.name());
+        files.keys().chain([&files.definition]).map(|path| Cue::Path(path.into())).collect()
+    }
+}

@@ -1,0 +1,192 @@
+//! Kernel parameters: the running value in /proc/sys, and a file that sets it at boot.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, OpenOptions};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use datum_manifests::{Content, Desired, Resource, Sysctl, Target, Value, Want};
+use nix::sys::statvfs::{FsFlags, statvfs};
+
+use crate::failure::{Failure, Obstacle, Until, clear};
+use crate::fs::{Filesystem, OwnFile};
+use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
+
+/// By sysctl.d(5), a file in an earlier one of these hides those of its name in the later.
+const FOLDERS: [&str; 5] = [
+    "/etc/sysctl.d",
+    "/run/sysctl.d",
+    "/usr/local/lib/sysctl.d",
+    "/usr/lib/sysctl.d",
+    "/lib/sysctl.d",
+];
+
+pub(crate) fn provider<'a>(files: Filesystem<'a>) -> Result<Box<dyn Provider + 'a>, String> {
+    match Path::new("/proc/sys").is_dir() {
+        true => Ok(Box::new(Kernel { files })),
+        false => Err("/proc is not mounted, as in a chroot or an image build".into()),
+    }
+}
+
+struct Kernel<'a> {
+    files: Filesystem<'a>,
+}
+
+/// Nothing if the resource is absent.
+fn value(resource: &Resource) -> Option<&str> {
+    match &*resource.desired {
+        Desired::Sysctl(sysctl) => sysctl.value.as_deref(),
+        _ => None,
+    }
+}
+
+fn file(resource: &Resource) -> OwnFile {
+    let key = resource.target.name();
+    let text = |value| format!("# Managed by datum; an edit here is undone.\n{key} = {value}\n");
+    let content = value(resource).map(|value| Content::bytes(text(value).into()));
+    OwnFile { path: Sysctl::file(key).into(), content }
+}
+
+fn running(key: &str) -> Result<Option<String>, Failure> {
+    let path = Sysctl::running_path(key);
+    match fs::read(&path) {
+        Ok(bytes) => Ok(Some(Sysctl::tidy(&String::from_utf8_lossy(&bytes)))),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(error) if error.kind() == ErrorKind::IsADirectory => {
+            Err(Failure::new(format!("{key} is a group of parameters"))
+                .help(format!("name one of those that `sysctl {key}` lists")))
+        }
+        Err(error) => Err(Failure::io(format!("read {}", path.display()), error)),
+    }
+}
+
+/// For each key, the file that has the last word on it at boot, and that word.
+fn last_settings() -> HashMap<String, (PathBuf, String)> {
+    let mut files = BTreeMap::new();
+    for entry in FOLDERS.iter().filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten() {
+        if entry.path().extension().is_some_and(|ending| ending == "conf") {
+            files.entry(entry.file_name()).or_insert(entry.path());
+        }
+    }
+    let mut settings = HashMap::new();
+    // `sysctl --system` reads the last one after all the others.
+    for path in files.into_values().chain(["/etc/sysctl.conf".into()]) {
+        let bytes = fs::read(&path).unwrap_or_default();
+        for (key, value) in
+            String::from_utf8_lossy(&bytes).lines().filter_map(|it| it.split_once('='))
+        {
+            // A comment makes a key that no resource has.
+            let key = Sysctl::key(key.trim().trim_start_matches('-'));
+            settings.insert(key, (path.clone(), Sysctl::tidy(value)));
+        }
+    }
+    settings
+}
+
+impl Kernel<'_> {
+    fn describe(
+        &self,
+        resource: &Resource,
+        settings: &HashMap<String, (PathBuf, String)>,
+    ) -> Result<Observation, Failure> {
+        let (key, file) = (resource.target.name(), file(resource));
+        let held = self.files.read_own(&file.path)?.map(|bytes| Content::bytes(bytes).digest());
+        let Some(wanted) = &file.content else {
+            return Ok(if held.is_some() { Observation::present() } else { Observation::absent() });
+        };
+        let mut observation = match running(key)? {
+            Some(value) => Observation::present().with("value", Value::Text(value)),
+            None => Observation::absent(),
+        };
+        observation.fields.push(("persisted", Value::Flag(held == Some(wanted.digest()))));
+        observation.implied.push(Want::new("persisted", Value::Flag(true)));
+        let is_later = |path: &Path| {
+            path.file_name() > file.path.file_name() || path == Path::new("/etc/sysctl.conf")
+        };
+        if let Some((path, value)) = settings.get(key).filter(|(path, _)| is_later(path)) {
+            let path = path.display();
+            observation.warnings.push(format!("{path} sets it too, to {value}, and wins at boot"));
+        }
+        Ok(observation)
+    }
+
+    fn obstacles(&self, change: &Change<'_>) -> Vec<Obstacle> {
+        let key = change.resource.target.name();
+        let mut obstacles = self.files.check_own(&[file(change.resource)]);
+        match statvfs(&Sysctl::running_path(key)) {
+            _ if !change.sets("value") => {}
+            Err(_) => obstacles.push(
+                Failure::new(format!("this kernel has no parameter {key}"))
+                    .help("check the name, and require whatever loads its module or makes its interface")
+                    .until(Until::AnyChanges(Vec::new()), &["value"]),
+            ),
+            Ok(mount) if mount.flags().contains(FsFlags::ST_RDONLY) => obstacles.push(
+                Failure::new(format!("{key} can't be set: this part of /proc/sys is read-only"))
+                    .help("in a container, set it on the machine that runs the container")
+                    .always(),
+            ),
+            Ok(_) => {}
+        }
+        obstacles
+    }
+
+    /// The kernel goes first, so that a value it won't take isn't left for the next boot.
+    fn set(&self, change: &Change<'_>, pass: &dyn Pass) -> Outcome {
+        clear(self.obstacles(change))?;
+        let key = change.resource.target.name();
+        if let Some(value) = value(change.resource).filter(|_| change.sets("value")) {
+            let write = |value: &str| {
+                let mut parameter =
+                    OpenOptions::new().write(true).open(Sysctl::running_path(key))?;
+                parameter.write_all(format!("{value}\n").as_bytes())
+            };
+            let (before, written, after) = (running(key)?, write(value), running(key)?);
+            if after.as_deref() != Some(value) {
+                // It may have taken a part, or rounded it. The failure below is the one to tell.
+                let _ = before.filter(|before| Some(before) != after.as_ref()).map(|it| write(&it));
+                written.map_err(|error| Failure::io(format!("set {key} to {value}"), error))?;
+                let after = after.unwrap_or_default();
+                return Err(Failure::new(format!("the kernel reads {value} for {key} as {after}"))
+                    .help("it was left as it was; declare the value as the kernel prints it"));
+            }
+        }
+        self.files.write_own(&[file(change.resource)], pass).map(|()| Vec::new())
+    }
+}
+
+impl Provider for Kernel<'_> {
+    fn name(&self) -> &'static str {
+        "sysctl"
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Target
+    }
+
+    fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
+        let settings = last_settings();
+        resources.iter().map(|resource| self.describe(resource, &settings)).collect()
+    }
+
+    fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
+        let forecast =
+            |change| Forecast { obstacles: self.obstacles(change), ..Forecast::default() };
+        changes.iter().map(forecast).collect()
+    }
+
+    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+        changes.iter().map(|change| self.set(change, pass)).collect()
+    }
+
+    /// What is staged is the filesystem provider's to clear up.
+    fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
+        Ok(None)
+    }
+
+    /// /proc/sys raises no events, so the running value waits for the interval.
+    fn cues(&self, resource: &Resource, _: &Target) -> Vec<Cue> {
+        vec![Cue::Path(file(resource).path)]
+    }
+}

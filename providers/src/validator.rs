@@ -1,0 +1,149 @@
+//! The named checks of a configuration, each by the program that will read it.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use datum_manifests::Validator;
+
+use crate::command::{self, Output};
+use crate::failure::{Failure, Obstacle, Until};
+
+/// What a validator looks at.
+#[derive(Clone, Copy)]
+pub(crate) enum Subject<'a> {
+    /// A copy that is about to take the place of `path`.
+    Staged { copy: &'a Path, path: &'a Path, is_sensitive: bool },
+    /// All that the unit would read if it started now.
+    Installed { unit: &'a str },
+}
+
+fn program_of(validator: Validator) -> &'static str {
+    match validator {
+        Validator::Sshd => "sshd",
+        Validator::Sudoers => "visudo",
+        Validator::Nginx => "nginx",
+        _ => "systemd-analyze",
+    }
+}
+
+/// A package earlier in the pass may yet bring the program.
+pub(crate) fn require(validator: Validator) -> Result<(), Obstacle> {
+    let program = program_of(validator);
+    command::locate(program).map(drop).ok_or_else(|| {
+        Failure::new(format!("the {validator} validator needs `{program}`, which is not installed"))
+            .help("require the Package that brings it")
+            .until(Until::AnyChanges(Vec::new()), &[])
+    })
+}
+
+pub(crate) fn check(
+    validator: Validator,
+    subject: Subject<'_>,
+    timeout: Duration,
+) -> Result<(), Failure> {
+    require(validator).map_err(|obstacle| obstacle.failure)?;
+    let mut command = command::program(program_of(validator));
+    let mut run = |check: &str, file_option: &str| {
+        command.arg(check);
+        if let Subject::Staged { copy, .. } = subject {
+            command.arg(file_option).arg(copy);
+        }
+        command::run(&mut command, timeout).map(complaints)
+    };
+    let complaints = match validator {
+        Validator::Sshd => {
+            // systemd removes it while sshd is stopped, and `sshd -t` wants it. If it can't be
+            // made, sshd says so.
+            let _ = fs::create_dir("/run/sshd");
+            run("-t", "-f")?.filter(|words| !only_lacks_first_keys(words))
+        }
+        Validator::Sudoers => run("-c", "-f")?,
+        Validator::Nginx => run("-t", "-c")?,
+        _ => verify_unit(command, subject, timeout)?,
+    };
+    complaints.map_or(Ok(()), |words| Err(rejection(validator, subject, &words)))
+}
+
+fn complaints(output: Output) -> Option<String> {
+    (!output.status.success()).then(|| format!("{}\n{}", output.stderr, output.stdout))
+}
+
+/// Some distributions make the host's keys only as sshd first starts. It looks for them after it
+/// has read all of its configuration.
+fn only_lacks_first_keys(words: &str) -> bool {
+    let mut entries = fs::read_dir("/etc/ssh").into_iter().flatten().flatten();
+    words.contains("no hostkeys available")
+        && !entries.any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"ssh_host_"))
+}
+
+/// `systemd-analyze verify` goes by a file's name, exits 0 on an unknown key, and also complains of
+/// other units. So it gets a rightly named copy, and what it says of this unit is the verdict.
+fn verify_unit(
+    mut command: Command,
+    subject: Subject<'_>,
+    timeout: Duration,
+) -> Result<Option<String>, Failure> {
+    let failed = |error| Failure::io("make a copy of the unit to verify", error);
+    let private = tempfile::tempdir().map_err(failed)?;
+    let unit = match subject {
+        Subject::Installed { unit } => unit.to_owned(),
+        Subject::Staged { copy, path, .. } => {
+            // The final colon keeps the usual folders, after ours.
+            command.env("SYSTEMD_UNIT_PATH", format!("{}:", private.path().display()));
+            place_unit(copy, path, private.path()).map_err(failed)?
+        }
+    };
+    let output = command::run(command.args(["verify", "--man=no", "--", &unit]), timeout)?;
+    let template = datum_manifests::Target::unit_definition(&unit);
+    let is_about_it = |line: &&str| {
+        [&unit, template.name()].iter().any(|name| {
+            line.starts_with(&format!("{name}:"))
+                || line.contains(&format!("Unit {name} "))
+                || [":", ".d/"].iter().any(|after| line.contains(&format!("/{name}{after}")))
+        })
+    };
+    let about_it = Vec::from_iter(output.stderr.lines().filter(is_about_it)).join("\n");
+    let about_it = about_it.replace(&format!("{}/", private.path().display()), "");
+    Ok(if about_it.is_empty() { complaints(output) } else { Some(about_it) })
+}
+
+/// Copies a unit file or a drop-in into `folder`, and names a unit that reads it.
+fn place_unit(copy: &Path, path: &Path, folder: &Path) -> io::Result<String> {
+    let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let (name, parent) = (name_of(path), name_of(path.parent().unwrap_or(path)));
+    let (unit, folder) = match parent.strip_suffix(".d").filter(|_| name.ends_with(".conf")) {
+        Some(unit) => (unit, folder.join(&parent)),
+        None => (&*name, folder.to_owned()),
+    };
+    fs::create_dir_all(&folder)?;
+    fs::write(folder.join(&name), fs::read(copy)?)?;
+    Ok(unit.replace("@.", "@instance."))
+}
+
+fn rejection(validator: Validator, subject: Subject<'_>, words: &str) -> Failure {
+    let (copy, path, is_sensitive) = match subject {
+        Subject::Staged { copy, path, is_sensitive } => (copy, path, is_sensitive),
+        Subject::Installed { unit } => {
+            let message = format!("the {validator} validator rejects the configuration of {unit}");
+            return Failure::new(message)
+                .quote(&command::last_lines(words))
+                .help("the service was left as it was; mend its configuration, and run again");
+        }
+    };
+    let shown = path.to_string_lossy();
+    let failure = Failure::new(format!("the {validator} validator rejects the new {shown}"));
+    let words = match is_sensitive {
+        true => "(what it said may quote sensitive content, and is not shown)".into(),
+        false => command::last_lines(&words.replace(&*copy.to_string_lossy(), &shown)),
+    };
+    failure.quote(&words).help(match validator {
+        Validator::Nginx if !path.ends_with("nginx.conf") => {
+            "nothing was changed; only nginx's main file can be checked alone, so for a fragment \
+             put `validate: nginx` on the Service"
+        }
+        _ => "nothing was changed; mend the content",
+    })
+}

@@ -11,6 +11,8 @@ use crate::failure::{Failure, listed};
 use crate::package::request::{self, Refusal, Request, Solution, Transaction, firm, stale};
 use crate::repository;
 
+const ERASING: &str = "--allowerasing";
+
 pub(super) struct Solver<'a> {
     dnf: &'a Dnf,
     installed: &'a Builds,
@@ -146,13 +148,15 @@ impl<'a> Solver<'a> {
         let is_removal = requests.iter().any(|request| request.remove);
         let refuse = if is_removal { firm } else { stale };
         let mut arguments = self.arguments(requests, offers);
-        let mut effects = self.simulate(&arguments);
-        if effects.is_err() && !is_removal {
-            // It may conflict with a package that is declared absent. Any other is then named.
-            arguments.push("--allowerasing".into());
-            effects = self.simulate(&arguments).map_err(|first| effects.err().unwrap_or(first));
-        }
-        let mut effects = effects.map_err(refuse)?;
+        let simulate = |arguments: &mut Vec<String>| match self.simulate(arguments) {
+            Err(first) if !is_removal && !arguments.iter().any(|it| it == ERASING) => {
+                // It may conflict with a package that is declared absent. Any other is then named.
+                arguments.push(ERASING.into());
+                self.simulate(arguments).map_err(|_| first)
+            }
+            other => other,
+        };
+        let mut effects = simulate(&mut arguments).map_err(refuse)?;
         // What comes along must not undo another resource; dnf may well have a way that doesn't.
         while let Some((build, rival)) =
             effects.installs.iter().find_map(|it| Some((it, self.forbids(it)?)))
@@ -163,7 +167,7 @@ impl<'a> Solver<'a> {
                 return Err(firm(Failure::new(conflict)));
             }
             arguments.push(exclusion);
-            effects = self.simulate(&arguments).map_err(|failure| stale(failure.help(conflict)))?;
+            effects = simulate(&mut arguments).map_err(|failure| stale(failure.help(conflict)))?;
         }
         self.check_effects(&effects, requests).map_err(firm)?;
         let extras = effects.installs.iter().filter(|it| self.declarations(it).next().is_none());

@@ -5,8 +5,10 @@
 #host: web1
 
 #source:
-#  # The manifests to enforce: a folder, or else a Git repository.
+#  # The manifests to enforce: a folder, a bundle to keep up to date, or a Git repository.
+#  # With none of them, the installed bundle if there is one.
 #  path: /etc/datum/manifests
+#  package: site
 #  url: git@git.example.com:ops/fleet.git
 #  branch: main
 #  # An ssh identity, or a file that holds an https token.

@@ -2,11 +2,13 @@
 //!
 //! Data runs one way: manifest, observations, plan or report. Text and JSON are views of those.
 
+mod bundle;
 mod cli;
 mod converge;
 mod daemon;
 mod engine;
 mod error;
+mod fleet;
 mod report;
 mod settings;
 mod source;

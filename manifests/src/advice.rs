@@ -78,7 +78,12 @@ fn missing_edges(
     warnings: &mut Vec<Diagnostic>,
 ) {
     order.retain(|&(first, later)| {
-        !host.graph.links[later].iter().take(8).any(|&(to, _)| to == first)
+        let requires =
+            |from: usize, other| host.graph.links[from].iter().take(8).any(|it| it.0 == other);
+        // A folder may wait for its files, so as to be purged only once they are in place.
+        let purges = matches!(&*host.resources[first].desired, Desired::Directory(it) if it.purge);
+        !(requires(later, first)
+            || purges && host.graph.links[first].iter().any(|it| it.0 == later))
     });
     order.sort_unstable();
     for pairs in order.chunk_by(|a, b| a.0 == b.0) {

@@ -52,11 +52,11 @@ impl Catalog {
             .with_help("give the path of a manifest file, or of a folder of them")
         };
         let mut errors = Vec::new();
-        let (folder, shown_folder, names) = match path.metadata().map_err(unreadable)?.is_dir() {
-            true => (path, shown, discover::yaml_files(path, &mut errors)),
-            false => {
-                (parent(path), parent(shown), Vec::from_iter(path.file_name().map(PathBuf::from)))
-            }
+        path.metadata().map_err(unreadable)?;
+        let (folder, file) = discover::folder_and_file(path);
+        let (shown_folder, names) = match file {
+            None => (shown, discover::yaml_files(path, &mut errors)),
+            Some(file) => (parent(shown), vec![file.into()]),
         };
         let mut parsed = files::parse_all(folder, shown_folder, names);
         let (root, fleet) = find_fleet(&mut parsed, &mut errors);
@@ -93,6 +93,18 @@ impl Catalog {
             .chain(self.library.used())
             .map(|path| self.root.join(path))
             .collect()
+    }
+
+    /// The same once every host has been validated. Plain manifests don't say which hosts there
+    /// are, so for them it adds whatever a path with a placeholder could name.
+    pub fn inputs_of_any_host(&self) -> BTreeSet<PathBuf> {
+        let documents = self.resources.iter().flatten().filter(|_| self.fleet.is_none());
+        let written = documents.flat_map(|placed| placed.document.content_paths());
+        let patterns: Vec<_> = written
+            .filter(|it| it.contains("{{"))
+            .filter_map(|it| files::pattern(Path::new(it)))
+            .collect();
+        self.inputs().into_iter().chain(self.library.matching(&patterns)).collect()
     }
 
     fn sort(&mut self, mut parsed: Vec<Parsed>) {

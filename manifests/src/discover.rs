@@ -29,6 +29,19 @@ pub(crate) fn is_yaml(path: &Path) -> bool {
     ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")
 }
 
+/// A PATH as a folder, and the one file in it that is meant, if not all.
+pub fn folder_and_file(path: &Path) -> (&Path, Option<&Path>) {
+    match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) if !path.is_dir() => (folder, Some(Path::new(name))),
+        _ => (path, None),
+    }
+}
+
+/// Whether loading this folder would read any file.
+pub fn holds_manifests(folder: &Path) -> bool {
+    !yaml_files(folder, &mut Vec::new()).is_empty()
+}
+
 /// Every visible `.yaml` and `.yml` below `folder`, relative to it and in a fixed order.
 pub(crate) fn yaml_files(folder: &Path, errors: &mut Vec<Diagnostic>) -> Vec<PathBuf> {
     let hidden = |path: &Path| {

@@ -114,6 +114,12 @@ impl Document {
         }
     }
 
+    /// The content files that it names, as written.
+    pub(crate) fn content_paths(&self) -> impl Iterator<Item = &str> {
+        let fields = self.reference.kind.content_paths().iter();
+        fields.filter_map(|field| self.desired.as_ref()?.get(field)?.text())
+    }
+
     /// Where the target is named.
     pub(crate) fn target_span(&self) -> &Span {
         TARGET_FIELDS

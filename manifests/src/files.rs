@@ -67,10 +67,7 @@ pub(crate) fn drop_content(
 ) {
     let (mut named, mut patterns) = (HashSet::new(), Vec::new());
     for file in parsed.iter() {
-        let written = file.documents.iter().flat_map(|document| {
-            let fields = document.reference.kind.content_paths().iter();
-            fields.filter_map(|field| document.desired.as_ref()?.get(field)?.text())
-        });
+        let written = file.documents.iter().flat_map(Document::content_paths);
         for written in
             written.filter(|path| discover::is_yaml(Path::new(path)) || path.ends_with("}}"))
         {
@@ -95,7 +92,7 @@ pub(crate) fn drop_content(
 }
 
 /// All that a path with placeholders could stand for, on one host or another.
-fn pattern(path: &Path) -> Option<Pattern> {
+pub(crate) fn pattern(path: &Path) -> Option<Pattern> {
     let tidy = discover::tidy(path)?;
     let mut parts = tidy.to_str()?.split("{{");
     let first = Pattern::escape(parts.next()?);

@@ -32,6 +32,7 @@ mod yaml;
 pub use catalog::Catalog;
 pub use content::{Content, Part};
 pub use diagnostic::{Diagnostic, Diagnostics, Position, printable};
+pub use discover::{folder_and_file, holds_manifests};
 pub use explain::{Explanation, LayerMatch, Provenance};
 pub use fleet::Expectation;
 pub use load::{Options, load};

@@ -61,6 +61,25 @@ impl Library {
         self.sources.keys().into_iter().chain(self.templates.keys()).collect()
     }
 
+    /// The content files that match any of the patterns, from the root.
+    pub(crate) fn matching(&self, patterns: &[glob::Pattern]) -> Vec<PathBuf> {
+        let options = glob::MatchOptions {
+            case_sensitive: true,
+            require_literal_separator: true,
+            require_literal_leading_dot: true,
+        };
+        let walk = walkdir::WalkDir::new(&self.root).follow_links(true).into_iter();
+        let entries = walk
+            .take_while(|_| !patterns.is_empty())
+            .flatten()
+            .filter(|it| it.file_type().is_file());
+        entries
+            .filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_owned()))
+            .filter(|path| patterns.iter().any(|it| it.matches_path_with(path, options)))
+            .filter(|path| self.locate(path).is_ok_and(|real| real.starts_with(&self.root)))
+            .collect()
+    }
+
     /// Where a path from the root leads, with every symlink resolved.
     pub(crate) fn locate(&self, path: &Path) -> io::Result<PathBuf> {
         let path = self.root.join(path);

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::document::Edge;
 use crate::fleet::{Expectation, Host};
 use crate::protection::AGENT_PACKAGE;
-use crate::types::Desired;
+use crate::types::{Desired, Kind, Package};
 use crate::values::{Digest, Reference, Target};
 
 /// What a change to one resource does to another. With both owed, the greater wins.
@@ -57,6 +57,14 @@ impl Resource {
         }
     }
 
+    /// A package at an exact version, outside any manifest.
+    pub fn pinned_package(name: &str, version: &str) -> Self {
+        Self::new(
+            Reference { kind: Kind::Package, name: name.into() },
+            Desired::Package(Package::pinned(version)),
+        )
+    }
+
     /// What comes into being along with the target: a user's own group, a unit file's unit.
     pub fn supplies(&self) -> Option<Target> {
         self.desired.supplies(&self.target)
@@ -95,6 +103,13 @@ pub struct Manifest {
     digest: Digest,
     /// The positions, in the order of their targets. Made when first needed.
     by_target: OnceLock<Vec<usize>>,
+}
+
+/// With no resources.
+impl Default for Manifest {
+    fn default() -> Self {
+        Self::arrange(&Host::default(), &[], &[], Vec::new())
+    }
 }
 
 impl Manifest {

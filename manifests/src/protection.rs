@@ -10,6 +10,8 @@ pub const AGENT_PACKAGE: &str = "datum-agent";
 pub struct Protection {
     paths: Vec<(PathBuf, &'static str)>,
     packages: Vec<&'static str>,
+    bundle: Option<String>,
+    sources: Vec<PathBuf>,
 }
 
 impl Protection {
@@ -25,9 +27,27 @@ impl Protection {
         self.packages.push(name);
     }
 
+    /// Protects the folder of the manifests, and those below it, from being purged.
+    pub fn add_source(&mut self, folder: PathBuf) {
+        self.sources.push(folder);
+    }
+
+    /// Protects the bundle that the manifests come in, or that is followed.
+    pub fn add_bundle(&mut self, name: &str) {
+        self.bundle = Some(name.into());
+    }
+
+    pub(crate) fn harm_of_pinning(&self, package: &str) -> Option<String> {
+        let name = self.bundle.as_deref().filter(|name| package.split(':').next() == Some(name))?;
+        Some(format!("keep the bundle {name} from being upgraded"))
+    }
+
     pub(crate) fn harm_of_removing(&self, package: &str) -> Option<String> {
         match package.split(':').next()? {
             AGENT_PACKAGE => Some("remove the agent's own package".into()),
+            name if self.bundle.as_deref() == Some(name) => {
+                Some(format!("remove the bundle {name}"))
+            }
             name => self
                 .packages
                 .contains(&name)
@@ -37,6 +57,9 @@ impl Protection {
 
     /// What purging the entries of `folder` would do to the agent.
     pub fn harm_of_purging(&self, folder: &Path) -> Option<String> {
+        if let Some(source) = self.sources.iter().find(|it| folder.starts_with(it)) {
+            return Some(format!("purge the agent's manifests, {}", source.display()));
+        }
         let (protected, role) = self.paths.iter().find(|(it, _)| it.parent() == Some(folder))?;
         Some(format!("purge the folder that holds the agent's {role}, {}", protected.display()))
     }

@@ -56,6 +56,7 @@ fi
 /usr/bin/datum
 /usr/lib/systemd/system/datum.service
 /usr/share/bash-completion/completions/datum
+/usr/share/datum
 /usr/share/fish/vendor_completions.d/datum.fish
 /usr/share/zsh/site-functions/_datum
 %doc /usr/share/doc/datum-agent

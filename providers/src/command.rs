@@ -22,7 +22,7 @@ const MAX_STDERR: usize = 64 << 10;
 const QUOTED_LINES: usize = 15;
 
 /// Where a program is installed, whatever the caller's `PATH`.
-pub(crate) fn locate(program: &str) -> Option<PathBuf> {
+pub fn locate(program: &str) -> Option<PathBuf> {
     PATH.split(':').map(|folder| Path::new(folder).join(program)).find(|path| path.is_file())
 }
 

@@ -8,6 +8,7 @@ pub mod command;
 mod facts;
 mod failure;
 mod fs;
+pub mod http;
 mod package;
 mod provider;
 pub mod record;
@@ -20,6 +21,7 @@ mod validator;
 
 pub use facts::check_expectation;
 pub use failure::{Failure, Obstacle, Until};
+pub use package::follow;
 pub use provider::{
     Activity, Change, Cue, Displaced, Forecast, Observation, Operation, Outcome, Pass, Provider,
     Reach,

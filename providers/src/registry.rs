@@ -56,7 +56,7 @@ impl<'a> Providers<'a> {
         let files = Filesystem::new(manifest, options);
         providers.add(&[Kind::Directory, Kind::File, Kind::Symlink], Ok(Box::new(files.clone())));
         providers.add(&[Kind::Repository], repository::provider(files.clone(), options));
-        providers.add(&[Kind::Sysctl], sysctl::provider(files));
+        providers.add(&[Kind::Sysctl], sysctl::provider(manifest, files));
         providers.add(&[Kind::Package], package::provider(manifest, options));
         providers.add(&[Kind::Group, Kind::User], account::provider(manifest, options));
         providers.add(&[Kind::Service], service::provider(manifest, options));

@@ -5,7 +5,7 @@ use std::fs::{self, OpenOptions};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use datum_manifests::{Content, Desired, Resource, Sysctl, Target, Value, Want};
+use datum_manifests::{Content, Desired, Manifest, Resource, Sysctl, Target, Value, Want};
 use nix::sys::statvfs::{FsFlags, statvfs};
 
 use crate::failure::{Failure, Obstacle, Until, clear};
@@ -21,14 +21,18 @@ const FOLDERS: [&str; 5] = [
     "/lib/sysctl.d",
 ];
 
-pub(crate) fn provider<'a>(files: Filesystem<'a>) -> Result<Box<dyn Provider + 'a>, String> {
+pub(crate) fn provider<'a>(
+    manifest: &'a Manifest,
+    files: Filesystem<'a>,
+) -> Result<Box<dyn Provider + 'a>, String> {
     match Path::new("/proc/sys").is_dir() {
-        true => Ok(Box::new(Kernel { files })),
+        true => Ok(Box::new(Kernel { manifest, files })),
         false => Err("/proc is not mounted, as in a chroot or an image build".into()),
     }
 }
 
 struct Kernel<'a> {
+    manifest: &'a Manifest,
     files: Filesystem<'a>,
 }
 
@@ -60,6 +64,17 @@ fn running(key: &str) -> Result<Option<String>, Failure> {
         }
         Err(error) => Err(Failure::io(format!("read {}", path.display()), error)),
     }
+}
+
+fn write(key: &str, value: &str) -> std::io::Result<()> {
+    let mut parameter = OpenOptions::new().write(true).open(Sysctl::running_path(key))?;
+    parameter.write_all(format!("{value}\n").as_bytes())
+}
+
+fn holds(resource: &Resource) -> bool {
+    value(resource).is_some_and(|value| {
+        running(resource.target.name()).is_ok_and(|it| it.as_deref() == Some(value))
+    })
 }
 
 /// For each key, the file that has the last word on it at boot, and that word.
@@ -137,22 +152,28 @@ impl Kernel<'_> {
         clear(self.obstacles(change))?;
         let key = change.resource.target.name();
         if let Some(value) = value(change.resource).filter(|_| change.sets("value")) {
-            let write = |value: &str| {
-                let mut parameter =
-                    OpenOptions::new().write(true).open(Sysctl::running_path(key))?;
-                parameter.write_all(format!("{value}\n").as_bytes())
-            };
-            let (before, written, after) = (running(key)?, write(value), running(key)?);
+            let (before, written, after) = (running(key)?, write(key, value), running(key)?);
             if after.as_deref() != Some(value) {
                 // It may have taken a part, or rounded it. The failure below is the one to tell.
-                let _ = before.filter(|before| Some(before) != after.as_ref()).map(|it| write(&it));
-                written.map_err(|error| Failure::io(format!("set {key} to {value}"), error))?;
+                let _ = before
+                    .filter(|before| Some(before) != after.as_ref())
+                    .map(|it| write(key, &it));
+                let help =
+                    "see the kernel's manual for the values that it takes; a switch is 1 or 0";
+                written.map_err(|error| {
+                    Failure::io(format!("set {key} to {value}"), error).help(help)
+                })?;
                 let after = after.unwrap_or_default();
                 return Err(Failure::new(format!("the kernel reads {value} for {key} as {after}"))
-                    .help("it was left as it was; declare the value as the kernel prints it"));
+                    .help(
+                        "the old value was put back; declare the value as the kernel prints it",
+                    ));
             }
         }
-        self.files.write_own(&[file(change.resource)], pass).map(|()| Vec::new())
+        let note = value(change.resource)
+            .is_none()
+            .then(|| "the running value stays until the next boot".into());
+        self.files.write_own(&[file(change.resource)], pass).map(|()| Vec::from_iter(note))
     }
 }
 
@@ -177,7 +198,16 @@ impl Provider for Kernel<'_> {
     }
 
     fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
-        changes.iter().map(|change| self.set(change, pass)).collect()
+        let mut right = Vec::from_iter(self.manifest.resources().iter().filter(|it| holds(it)));
+        let outcomes: Vec<_> = changes.iter().map(|change| self.set(change, pass)).collect();
+        right.extend(
+            changes.iter().zip(&outcomes).filter(|it| it.1.is_ok()).map(|it| it.0.resource),
+        );
+        // Setting one key may reset others, as `ip_forward` does. The engine sees if this fails.
+        for resource in right.into_iter().filter(|it| !holds(it)) {
+            let _ = value(resource).map(|value| write(resource.target.name(), value));
+        }
+        outcomes
     }
 
     /// What is staged is the filesystem provider's to clear up.

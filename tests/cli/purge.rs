@@ -22,7 +22,10 @@ fn only_unmanaged_files_and_links_go_and_each_is_named_and_kept() {
     symlink("../elsewhere", scene.path("t/d/link")).unwrap();
     fs::write(scene.path("t/d").join(std::ffi::OsStr::from_bytes(b"z\xff")), "precious").unwrap();
 
-    scene.datum("plan m").exits(2).says("purge: [.hidden, link, stray, z\u{fffd}] -> []");
+    scene
+        .datum("plan m")
+        .exits(2)
+        .says("purge removes 4:\n    - .hidden\n    - link\n    - stray\n");
     scene.converge().is("changed");
     scene.converge().is("converged");
     let mut left: Vec<_> =
@@ -43,5 +46,9 @@ fn the_agents_own_files_are_never_purged() {
         .fails("Directory[d]", "configuration");
     scene.declare("Directory[d] {path: @/real/etc, purge: true}");
     scene.datum("validate m --config t/real/etc/agent.yaml").exits(1).says("would purge");
+    scene.write("agent.yaml", format!("source: {{path: {}}}", scene.path("t").display()));
+    scene.datum("validate m --config agent.yaml").exits(1).says("the agent's manifests");
+    scene.declare("Directory[d] {path: /etc, purge: true}");
+    scene.datum("validate m").exits(1).says("allowPrivileged");
     assert!(scene.path("t/real/etc/agent.yaml").exists());
 }

@@ -9,7 +9,8 @@ use crate::support::REPOSITORY;
 fn the_packaged_file_shows_the_defaults_with_or_without_its_comment_signs() {
     let scene = Scene::new("");
     let packaged = fs::read_to_string(format!("{REPOSITORY}/packaging/agent.yaml")).unwrap();
-    let not_defaults = ["#host:", "#  textfile:", "#  url:", "#  credential:", "#  tagPattern:"];
+    let not_defaults =
+        ["#host:", "#  textfile:", "#  url:", "#  package:", "#  credential:", "#  tagPattern:"];
     let is_prose = |line: &str| line.starts_with("# ") && !line.starts_with("#  ");
     let is_setting =
         |line: &&str| !is_prose(line) && !not_defaults.iter().any(|it| line.starts_with(it));
@@ -35,7 +36,7 @@ fn a_wrong_setting_is_refused_with_its_line() {
         ("metrics:\n  listen: 10056", "not an address"),
         ("source:\n  path: manifests", "absolute"),
         ("source:\n  maxSourceSize: big", "not a size"),
-        ("source:\n  package: site", "not supported"),
+        ("source:\n  package: Site", "not a package's name"),
         ("host: a\nhost: b", "twice"),
     ] {
         scene.write("agent.yaml", text);

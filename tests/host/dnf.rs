@@ -65,9 +65,9 @@ on_a_host! {
     }
 
     fn on_dnf_a_failing_script_fails_alone_and_hold_says_what_is_lacking(host) {
-        host.sh("be-red-hat; SCRIPTS=$'%pre\\necho no room >&2; exit 1' mkrpm bad 1; mkrpm good 1; mkrpm kept 1
+        host.sh("be-red-hat; SCRIPTS=$'%pre\\necho no room >&2; exit 1' mkrpm bad 1; SCRIPTS=$'%post\\nexit 3' mkrpm good 1
                  rm /etc/dnf/plugins/versionlock.conf /usr/lib/python3/dist-packages/dnf-plugins/versionlock.py");
-        host.declare("Package[bad] {}\nPackage[good] {}").converge().fails("Package[bad]", "no room");
+        host.declare("Package[bad] {}\nPackage[good] {}").converge().fails("Package[bad]", "no room").says("%post(good-1-1.noarch) scriptlet failed");
         assert_eq!(installed(&host), "good=1");
         host.declare("Package[good] {hold: true}").refuses("Package[good]", "versionlock plugin");
     }

@@ -46,6 +46,18 @@ impl Host {
         self.sh("mkdir -p /m; ln -sf /usr/local/bin/datum /usr/bin; systemctl daemon-reload; systemctl start datum");
     }
 
+    /// Gives this host the address 10.0.N.2, on a link of its own to `hub` at 10.0.N.1.
+    pub(crate) fn join(&self, hub: &Self, n: u8) {
+        testhost(&["join", &self.name, &hub.name, &n.to_string()]).exits(0);
+    }
+
+    /// Starts Debian's Prometheus on loopback, scraping every second.
+    pub(crate) fn start_prometheus(&self, settings: &str) {
+        self.write("/etc/prometheus.yaml", &format!("global: {{scrape_interval: 1s}}\n{settings}"));
+        self.sh("dpkg-deb -x /srv/mirror/prometheus_*.deb /opt; cp -s /opt/usr/bin/prom* /usr/local/bin
+                 systemd-run prometheus --config.file=/etc/prometheus.yaml --storage.tsdb.path=/run/tsdb --web.listen-address=127.0.0.1:9090");
+    }
+
     /// Waits for a line of the agent's metrics.
     #[track_caller]
     pub(crate) fn wait_for_metric(&self, line: &str) {
@@ -111,10 +123,11 @@ impl Host {
     #[track_caller]
     pub(crate) fn wait_for(&self, script: &str) {
         let start = Instant::now();
-        while self.run(script).code != 0 {
+        while let last @ Run { code: ..=-1 | 1.., .. } = self.run(script) {
             if start.elapsed() > PATIENCE {
-                let journal = self.run("journalctl -n 40 --no-pager; datum status");
-                panic!("never true: {script}\n{}", journal.stdout);
+                let journal =
+                    self.run("journalctl -u datum -n 20 --no-pager; datum status; cat /run/out");
+                panic!("never true: {script}\n{}{}", last.stderr, journal.stdout);
             }
             std::thread::sleep(Duration::from_millis(50));
         }

@@ -17,6 +17,7 @@ macro_rules! on_a_host {
 
 mod accounts;
 mod agent;
+mod bundles;
 mod contract;
 mod daemon;
 mod dnf;
@@ -24,10 +25,12 @@ mod files;
 mod fleet;
 mod git;
 mod host;
+mod monitoring;
 mod packages;
 mod packaging;
 mod repositories;
 mod restarts;
+mod rollout;
 mod secrets;
 mod services;
 #[path = "../support/mod.rs"]

@@ -81,6 +81,7 @@ on_a_host! {
         host.refuses("Repository[site]", "dnf has no `suite`");
         host.sh("mv /etc/yum.repos.d/{local,vendor}.repo; rpm -e other");
         host.declare("Repository[local] {url: 'file:///x', unsigned: true}").refuses("Repository[local]", "vendor.repo");
+        host.declare("Repository[local] {state: absent}").refuses("Repository[local]", "vendor.repo");
         declare(&host, "url: 'file:///srv/gone', unsigned: true", &["other"]);
         host.converge().fails("Package[other]", "/srv/gone");
     }

@@ -15,6 +15,11 @@ on_a_host! {
         host.shows("cd /etc/sysctl.d; ls *datum*; sysctl -n net.ipv4.tcp_fin_timeout", "70-datum-net.ipv4.ip_local_port_range.conf\n60");
     }
 
+    fn a_key_that_resets_others_still_takes_one_pass(host) {
+        host.sh("sysctl net.ipv4.ip_forward=1");
+        host.declare("Sysctl[net.ipv4.ip_forward] {value: 0}\nSysctl[net.ipv4.conf.all.accept_redirects] {value: 0}").converges();
+    }
+
     fn a_dot_in_an_interface_and_a_later_file_follow_sysctl_d(host) {
         host.sh("python3 -c \"import fcntl, socket; fcntl.ioctl(socket.socket(), 0x8914, b'lo'.ljust(40, b'\\0')); \
                  fcntl.ioctl(socket.socket(), 0x8923, b'lo'.ljust(16, b'\\0') + b'eth0.100'.ljust(24, b'\\0'))\"");

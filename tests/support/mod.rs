@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test program uses a part")]
 
+pub(crate) mod manual;
+
 use std::process::Output;
 
 use serde_json::Value;

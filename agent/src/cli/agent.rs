@@ -65,11 +65,17 @@ pub(super) fn check_config(context: &Context) -> Result<Exit, Error> {
     for (key, value) in &resolved {
         *key.split('.').fold(&mut result, |node, part| &mut node[part]) = value.clone();
     }
-    context.show(&result, &[], || {
+    context.show(&result, settings.bundled.fault.as_slice(), || {
         let mut text = match &file {
             Some(file) => format!("{} is valid\n\n", printable(file)),
             None => "there is no settings file, so these are the defaults\n\n".into(),
         };
+        if settings.bundled.digest.is_some() {
+            text.insert_str(
+                text.len() - 1,
+                "the installed bundle's settings apply where the host has none\n",
+            );
+        }
         for setting @ (key, value) in &resolved {
             let shown = match value {
                 Value::Null => "-".into(),

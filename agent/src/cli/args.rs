@@ -95,6 +95,11 @@ pub(crate) enum Command {
     },
     /// Show which hosts differ between two Git revisions
     Affected(Affected),
+    /// Make a .deb or an .rpm of manifests, for hosts to install
+    Bundle(super::rollout::Bundle),
+    /// Look at many hosts at once
+    #[command(subcommand)]
+    Fleet(super::rollout::Fleet),
     /// Write a minimal fleet
     Init(Init),
     /// Show the revision that this host has accepted
@@ -215,6 +220,11 @@ pub(crate) struct Converge {
     pub(crate) strict: bool,
 }
 
+/// A value whose error has its help on a second line.
+pub(super) fn one_line<T: std::str::FromStr<Err = &'static str>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|why: &str| format!("it {}", why.replace('\n', "; ")))
+}
+
 fn host_name(text: &str) -> Result<String, String> {
-    text.parse().map(|HostName(name)| name).map_err(|why| format!("it {}", why.replace('\n', "; ")))
+    one_line(text).map(|HostName(name)| name)
 }

@@ -9,6 +9,7 @@ mod inspect;
 mod origin;
 mod pass;
 mod revision;
+mod rollout;
 
 use clap::Parser;
 use serde::Serialize;
@@ -79,6 +80,10 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
             fleet::explain(&context()?, &reference, &manifests)
         }
         Command::Affected(args) => fleet::affected(&context()?, &args, common.host.as_deref()),
+        Command::Bundle(args) => rollout::bundle(&context()?, &args),
+        Command::Fleet(rollout::Fleet::Status(args)) => {
+            rollout::status(&Context { settings: Settings::default(), json }, &args)
+        }
         Command::Init(args) => init::init(&context()?, &args),
         Command::Revision { action: None } => revision::show(&context()?),
         Command::Revision { action: Some(RevisionAction::Reset) } => revision::reset(&context()?),

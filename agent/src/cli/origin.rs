@@ -9,15 +9,15 @@ use tempfile::TempDir;
 use super::Context;
 use super::args::Manifests;
 use crate::error::Error;
-use crate::source::Snapshot;
 use crate::source::git::Repository;
+use crate::source::{Local, Snapshot};
 use crate::state::StateFolder;
 use crate::view;
 
 /// Manifests on disk. An exported revision lasts as long as this does.
 pub(super) struct Origin {
-    path: PathBuf,
-    options: Options,
+    pub(super) path: PathBuf,
+    pub(super) options: Options,
     pub(super) revision: Option<String>,
     _export: Option<TempDir>,
 }
@@ -34,7 +34,14 @@ impl Origin {
         match (manifests.path(), &manifests.revision) {
             (path, Some(revision)) => Self::at_revision(context, path, revision),
             (Some(path), None) => Ok(here(path, options)),
-            (None, None) if settings.git.url.is_none() => Ok(here(settings.source_path(), options)),
+            (None, None) if settings.git.url.is_none() => {
+                let local = Local::of(settings)?;
+                let revision = match &local {
+                    Local::Bundle(bundle) => Some(bundle.index.version.clone()),
+                    Local::Folder(_) => None,
+                };
+                Ok(Self { revision, ..here(&local.path(), options) })
+            }
             // Only a pass fetches.
             (None, None) => {
                 let state = StateFolder::at(settings.state()?);
@@ -61,11 +68,7 @@ impl Origin {
         let git = &context.settings.git;
         let path = path.map_or(Path::new("."), PathBuf::as_path);
         path.metadata().map_err(|error| Failure::io(format!("read {}", path.display()), error))?;
-        let (folder, file) = if path.is_file() {
-            (path.parent().unwrap_or(path), path.file_name())
-        } else {
-            (path, None)
-        };
+        let (folder, file) = datum_manifests::folder_and_file(path);
         let repository = Repository::around(folder, git.fetch_timeout);
         let (commit, mut below) = (repository.commit(revision)?, repository.prefix()?);
         below.extend(file);

@@ -13,7 +13,7 @@ use crate::converge::{self, Request};
 use crate::engine::Witness;
 use crate::error::{Error, Exit};
 use crate::report::{self, HostState, Mode, Report, State, Trigger};
-use crate::source::{Source, git};
+use crate::source::{Fetch, Source};
 use crate::state::{Locked, StateFolder};
 use crate::view::{self, Progress};
 
@@ -36,11 +36,11 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     let origin = args.manifests.path().map(|_| Origin::of(context, &args.manifests)).transpose()?;
     let given = origin.as_ref().map(Origin::manifest).transpose()?;
     let (progress, folder) = (Progress::new(), StateFolder::at(settings.state()?));
-    let fetched = settings.git.url.as_ref().filter(|_| given.is_none()).map(|url| {
-        progress.progress(&format!("fetching {url}"));
-        git::fetch(url, &settings.git, &folder, &|| false)
-    });
-    let state = lock(&folder, &progress, args.wait)?;
+    let take_lock = || lock(&folder, &progress, args.wait);
+    let fetch =
+        Fetch { settings, state: &folder, witness: &progress, is_agent: false, lock: &take_lock };
+    let fetched = given.is_none().then(|| fetch.run()).flatten();
+    let state = take_lock()?;
     let mut warnings = Vec::new();
     let mut source = Source::default();
     if given.is_none() {

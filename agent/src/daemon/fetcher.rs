@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::inbox::Inbox;
-use crate::settings::Git;
-use crate::source::git::{self, Offer};
-use crate::state::StateFolder;
+use super::Shared;
+use crate::settings::Settings;
+use crate::source::{Fetch, Offer};
 
 /// A remote that stays away is tried every eighth interval.
 const MOST_DOUBLINGS: u32 = 3;
@@ -13,7 +12,7 @@ const MOST_DOUBLINGS: u32 = 3;
 #[derive(Default)]
 pub(super) struct Fetcher {
     /// The settings of the fetch that is running, and whether another is wanted after it.
-    running: Option<(Git, bool)>,
+    running: Option<(Settings, bool)>,
     failures: u32,
     ticks_to_skip: u32,
     /// Fetched, and waiting for a pass to take it up.
@@ -27,16 +26,21 @@ impl Fetcher {
         skipped.is_none() && self.running.is_none()
     }
 
-    pub(super) fn start(&mut self, settings: &Git, state: &StateFolder, inbox: &Arc<Inbox>) {
+    pub(super) fn start(&mut self, settings: &Settings, shared: &Arc<Shared>) {
         if let Some((_, again)) = &mut self.running {
             *again = true;
             return;
         }
-        let Some(url) = settings.url.clone() else { return };
-        let (git, state, inbox) = (settings.clone(), state.clone(), Arc::clone(inbox));
+        if !settings.has_remote() {
+            return;
+        }
+        let (used, shared) = (settings.clone(), Arc::clone(shared));
         let fetch = move || {
-            let offer = git::fetch(&url, &git, &state, &|| inbox.is_stopping());
-            inbox.post(|mail| mail.fetched = Some(offer));
+            let (state, witness) = (&shared.state, &*shared);
+            let lock = || state.lock(|_| !shared.inbox.is_stopping());
+            let offer =
+                Fetch { settings: &used, state, witness, is_agent: true, lock: &lock }.run();
+            shared.inbox.post(|mail| mail.fetched = offer);
         };
         match std::thread::Builder::new().name("fetch".into()).spawn(fetch) {
             Ok(_) => self.running = Some((settings.clone(), false)),
@@ -45,11 +49,12 @@ impl Fetcher {
     }
 
     /// Says whether another fetch is wanted at once. What was trusted under other settings is dropped.
-    pub(super) fn finished(&mut self, offer: Offer, settings: &Git) -> bool {
+    pub(super) fn finished(&mut self, offer: Offer, settings: &Settings) -> bool {
         self.failures = if offer.is_unreachable() { self.failures.saturating_add(1) } else { 0 };
         self.ticks_to_skip = (1 << self.failures.saturating_sub(1).min(MOST_DOUBLINGS)) - 1;
         let Some((used, again)) = self.running.take() else { return false };
-        self.offer = (used == *settings).then_some(offer);
+        self.offer =
+            (used.git == settings.git && used.package == settings.package).then_some(offer);
         again
     }
 }
@@ -64,7 +69,7 @@ mod tests {
 
     #[test]
     fn a_failing_fetch_backs_off_to_eight_intervals_and_a_good_one_ends_that() {
-        let (mut fetcher, git) = (Fetcher::default(), Settings::default().git);
+        let (mut fetcher, git) = (Fetcher::default(), Settings::default());
         let gaps = [[Reason::Unreachable; 6].as_slice(), &[Reason::Unsigned]]
             .concat()
             .into_iter()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use crate::source::git::Offer;
+use crate::source::Offer;
 
 #[derive(Debug, Default)]
 pub(super) struct Mail {

@@ -134,7 +134,7 @@ impl Story {
                 outcome.word(),
                 view::counts(report),
                 report.duration_ms.unwrap_or(0),
-        report.revision_applied.as_ref().map(|id| format!(" at revision {id:.12}")).unwrap_or_default(),
+        report.revision_applied.as_ref().map(|id| format!(" at revision {}", Revision::short(id))).unwrap_or_default(),
                 report.error.as_ref().map(|error| format!("; {error}")).unwrap_or_default(),
             );
     }
@@ -152,7 +152,7 @@ pub(super) fn contested(entry: &Entry) {
 pub(super) fn refusal(refusal: &Refusal, kept: Option<&Revision>) {
     match kept {
         Some(kept) => {
-            tracing::error!(datum_reason = %refusal.reason.word(), "keeping to revision {:.12}: {refusal}", kept.id)
+            tracing::error!(datum_reason = %refusal.reason.word(), "keeping to revision {}: {refusal}", Revision::short(&kept.id))
         }
         None => {
             tracing::error!(datum_reason = %refusal.reason.word(), "there is nothing to enforce: {refusal}")

@@ -143,6 +143,11 @@ fn passes(page: &mut Page, report: &Report, worker: &Worker) {
         "Failed passes in a row",
         worker.tally.consecutive_failures as f64,
     );
+    page.gauge(
+        "schedule_interval_seconds",
+        "The time between full passes",
+        worker.settings.interval.as_secs_f64(),
+    );
     let offset = worker.settings.offset().unwrap_or_default();
     page.gauge(
         "schedule_offset_seconds",

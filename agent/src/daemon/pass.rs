@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use datum_providers::follow;
+
 use super::brakes::Brakes;
 use super::worker::{WAITING, Worker};
 use super::{log, metrics};
+use crate::bundle;
 use crate::converge::{self, Done, Request};
 use crate::engine::Focus;
 use crate::report::{Mode, Report, State, Trigger};
@@ -53,16 +56,12 @@ impl Worker {
         let fault = |worker: &Self| worker.source.refusal().map(ToString::to_string);
         let (old_digest, old_fault, old_revision) =
             (digest(self), fault(self), self.source.accepted().cloned());
-        let (had_baseline, fetched) = (self.source.has_baseline(), self.fetcher.offer.take());
+        let had_baseline = self.source.has_baseline();
         self.source.resume(&self.settings, state, warnings);
         let is_lost = old_digest.is_some() && self.source.manifest().is_none();
-        if fetched.is_some()
-            || is_lost
-            || (is_whole && self.agenda.source_is_quiet(Instant::now()) != Some(false))
-        {
-            self.agenda.source_read();
-            self.watch_source();
-            self.source.refresh(&self.settings, state, fetched, warnings);
+        let is_quiet = self.agenda.source_is_quiet(Instant::now()) != Some(false);
+        if self.fetcher.offer.is_some() || is_lost || (is_whole && is_quiet) {
+            self.read_source(state, warnings);
         }
         if had_baseline && !self.source.has_baseline() {
             self.fetch();
@@ -83,6 +82,23 @@ impl Worker {
             self.tally.count_refusal(refusal);
         }
         is_other || fault(self) != old_fault || self.source.accepted() != old_revision.as_ref()
+    }
+
+    fn read_source(&mut self, state: &Locked, warnings: &mut Vec<String>) {
+        let fetched = self.fetcher.offer.take();
+        if self.settings.may_use_a_bundle()
+            && !bundle::folders().is_empty()
+            && follow::package_transaction().is_some()
+        {
+            // It may be unpacking the bundle, so look again in a moment.
+            return self.agenda.source_changed(Instant::now());
+        }
+        if self.settings.may_use_a_bundle() {
+            self.follow_bundled_settings();
+        }
+        self.agenda.source_read();
+        self.watch_source();
+        self.source.refresh(&self.settings, state, fetched, warnings);
     }
 
     fn request<'a>(&'a self, trigger: Trigger, held: &'a BTreeSet<usize>) -> Request<'a> {

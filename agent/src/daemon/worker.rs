@@ -16,6 +16,7 @@ use super::interests::{Concern, Interests, through_links};
 use super::metrics::Tally;
 use super::watch::Watches;
 use super::{Program, Shared, log};
+use crate::bundle;
 use crate::error::Exit;
 use crate::report::{Paused, Report, State, Trigger};
 use crate::settings::{Overrides, Settings, real_path};
@@ -109,7 +110,7 @@ impl Worker {
     }
 
     pub(super) fn fetch(&mut self) {
-        self.fetcher.start(&self.settings.git, &self.state, &self.shared.inbox);
+        self.fetcher.start(&self.settings, &self.shared);
     }
 
     fn read_mail(&mut self, mail: Mail) {
@@ -130,8 +131,7 @@ impl Worker {
         if mail.reload {
             self.reload();
         }
-        let again =
-            mail.fetched.is_some_and(|offer| self.fetcher.finished(offer, &self.settings.git));
+        let again = mail.fetched.is_some_and(|offer| self.fetcher.finished(offer, &self.settings));
         if mail.reload || again {
             self.fetch();
         }
@@ -160,6 +160,18 @@ impl Worker {
             self.paused = paused;
             self.publish();
         }
+    }
+
+    /// Takes up the settings that a new bundle has brought.
+    pub(super) fn follow_bundled_settings(&mut self) {
+        if self.overrides.read().is_ok_and(|new| new.bundled != self.settings.bundled) {
+            let was_following = self.settings.package.is_some();
+            self.reload();
+            if !was_following {
+                self.fetch();
+            }
+        }
+        self.trouble("bundle", self.settings.bundled.fault.clone());
     }
 
     fn reload(&mut self) {
@@ -258,10 +270,8 @@ impl Worker {
     }
 
     pub(super) fn watch_source(&mut self) {
-        let path = self.settings.source_path();
-        let tree = if path.is_file() { path.parent() } else { Some(path) };
-        let tree =
-            tree.filter(|_| self.settings.watch && self.settings.git.url.is_none()).map(real_path);
+        let is_watched = self.settings.watch && self.settings.git.url.is_none();
+        let tree = is_watched.then(|| real_path(self.settings.source_folder()));
         let fault = self.watches.renew_source(tree.as_deref(), real_path(self.state.path()));
         self.trouble("source", fault);
     }
@@ -279,6 +289,13 @@ impl Worker {
                 [&source].into_iter().chain(&self.source.links).flat_map(|path| through_links(path))
             {
                 interests.add(Cue::Path(path), Concern::Source);
+            }
+            if self.settings.may_use_a_bundle() {
+                interests.add(Cue::Path(bundle::FOLDER.into()), Concern::Source);
+                interests.add(Cue::Entries(bundle::FOLDER.into()), Concern::Source);
+                for name in bundle::folders() {
+                    interests.add(Cue::Path(bundle::index_path(&name)), Concern::Source);
+                }
             }
             if let (Some(manifest), Ok(options)) =
                 (self.source.manifest(), self.settings.providing())

@@ -119,6 +119,9 @@ impl Diff {
                 (None, _) | (_, Value::Content(_) | Value::Sensitive { .. }) => {
                     format!("{name} differs")
                 }
+                (Some(held), Value::Set(none)) if none.is_empty() => {
+                    format!("{name} has {held} to remove")
+                }
                 (Some(held), wanted) if change.must_recreate => {
                     format!("{name} is {held}, not {wanted}, and is never changed")
                 }
@@ -138,6 +141,9 @@ impl Diff {
         let field = |change: &FieldChange| match (&change.prev_value, &change.new_value) {
             (None, _) | (_, Value::Content(_) | Value::Sensitive { .. }) => {
                 change.field_path.to_owned()
+            }
+            (Some(held), Value::Set(none)) if none.is_empty() => {
+                format!("{} removed {held}", change.field_path)
             }
             (Some(held), wanted) => format!("{} {held} -> {wanted}", change.field_path),
         };

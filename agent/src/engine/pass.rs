@@ -159,9 +159,9 @@ impl<'a> Pass<'a> {
             self.sweep();
         }
         self.last_look();
-        let tidied = [self.save_ledger(), self.workshop.backups.prune()];
-        self.warnings
-            .extend(tidied.into_iter().filter_map(Result::err).map(|failure| failure.to_string()));
+        for said in [self.save_ledger().map(|()| None), self.workshop.backups.prune()] {
+            self.warnings.extend(said.unwrap_or_else(|failure| Some(failure.to_string())));
+        }
         let all = 0..self.resources.len();
         Findings {
             news: all.clone().filter(|&index| self.is_news(index)).collect(),

@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use datum_manifests::{AbsolutePath, Period, printable};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::bundle::Name;
 use crate::report::Mode;
 
 #[derive(Default, Deserialize)]
@@ -26,7 +27,7 @@ pub(super) struct File {
 pub(super) struct Source {
     pub(super) path: Option<AbsolutePath>,
     pub(super) url: Option<String>,
-    pub(super) package: Option<String>,
+    pub(super) package: Option<Parsed<Name>>,
     pub(super) branch: Option<String>,
     pub(super) credential: Option<AbsolutePath>,
     pub(super) fetch_timeout: Option<Period>,

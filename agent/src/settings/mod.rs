@@ -1,5 +1,6 @@
 //! The settings in force, with their defaults.
 
+mod bundled;
 mod file;
 mod read;
 mod shown;
@@ -11,6 +12,8 @@ use std::time::Duration;
 use datum_manifests::{Digest, Protection};
 use datum_providers::Failure;
 
+use self::bundled::Bundled;
+pub(crate) use self::bundled::check_bundled;
 pub(crate) use self::file::{HostName, Require};
 pub(crate) use self::read::Overrides;
 use crate::report::Mode;
@@ -25,11 +28,15 @@ pub(crate) struct Settings {
     pub(crate) host: Option<String>,
     source_path: Option<PathBuf>,
     pub(crate) git: Git,
+    /// The bundle to keep at its repository's candidate version.
+    pub(crate) package: Option<String>,
+    pub(crate) bundled: Bundled,
     max_source_size: u64,
     strict_paths: bool,
     pub(crate) mode: Mode,
     pub(crate) interval: Duration,
-    splay: Duration,
+    /// Unset, it is the interval.
+    splay: Option<Duration>,
     pub(crate) timeout: Duration,
     pub(crate) action_timeout: Duration,
     pub(crate) watch: bool,
@@ -60,6 +67,8 @@ impl Default for Settings {
             config: "/etc/datum/agent.yaml".into(),
             host: None,
             source_path: None,
+            package: None,
+            bundled: Bundled::default(),
             git: Git {
                 url: None,
                 branch: "main".into(),
@@ -75,7 +84,7 @@ impl Default for Settings {
             strict_paths: false,
             mode: Mode::Enforce,
             interval: 30 * MINUTE,
-            splay: 30 * MINUTE,
+            splay: None,
             timeout: 15 * MINUTE,
             action_timeout: 5 * MINUTE,
             watch: true,
@@ -92,9 +101,31 @@ impl Settings {
         self.source_path.as_deref().unwrap_or(Path::new("/etc/datum/manifests"))
     }
 
+    /// The same, or for a file its folder.
+    pub(crate) fn source_folder(&self) -> &Path {
+        let path = self.source_path();
+        path.parent().filter(|_| path.is_file()).unwrap_or(path)
+    }
+
+    pub(crate) fn may_use_a_bundle(&self) -> bool {
+        self.source_path.is_none() && self.git.url.is_none()
+    }
+
+    pub(crate) fn has_remote(&self) -> bool {
+        self.git.url.is_some() || self.package.is_some()
+    }
+
+    fn splay(&self) -> Duration {
+        self.splay.unwrap_or(self.interval)
+    }
+
     /// For messages.
     pub(crate) fn source_name(&self) -> String {
-        self.git.url.clone().unwrap_or_else(|| self.source_path().display().to_string())
+        self.git
+            .url
+            .clone()
+            .or(self.package.clone())
+            .unwrap_or_else(|| self.source_path().display().to_string())
     }
 
     /// Spreads a fleet's passes over the interval, with each host always at the same point.
@@ -102,7 +133,7 @@ impl Settings {
         let digest = Digest::of(self.host()?.as_bytes()).hex();
         let hash = u64::from_str_radix(&digest[..16], 16).unwrap_or(0);
         Ok(Duration::from_secs(
-            hash.checked_rem(self.splay.min(self.interval).as_secs()).unwrap_or(0),
+            hash.checked_rem(self.splay().min(self.interval).as_secs()).unwrap_or(0),
         ))
     }
 
@@ -142,12 +173,15 @@ impl Settings {
             (self.git.credential.clone(), "credential"),
             (self.git.url.as_ref().map(|_| "/etc/gitconfig".into()), "Git settings"),
             (Some(self.secrets.clone()), "secrets"),
+            (Some(crate::bundle::FOLDER.into()), "bundles"),
             (self.state().ok(), "state"),
             (Some(SYSTEM_STATE.into()), "state"),
             (std::env::current_exe().ok(), "program"),
             (Some("/usr/bin/datum".into()), "program"),
         ];
         let mut protection = Protection::default();
+        self.package.iter().for_each(|name| protection.add_bundle(name));
+        protection.add_source(real_path(self.source_folder()));
         let needed = ["git", "git-core", "openssh-client", "openssh-clients"];
         needed
             .into_iter()

@@ -19,20 +19,15 @@ pub(crate) struct Overrides {
 
 impl Overrides {
     pub(crate) fn read(&self) -> Result<Settings, Diagnostics> {
-        let mut settings = Settings::default();
-        if let Some(named) = &self.config {
-            settings.config = std::path::absolute(named).unwrap_or_else(|_| named.clone());
-        }
-        if self.config.is_some() || is_meant_for_us(&settings.config) {
-            let file = SettingsFile::open(&settings.config)?;
-            let written: File = file.read()?;
-            if written.source.package.is_some() {
-                let message = "`source.package` is not supported by this version of datum";
-                return Err(file
-                    .error("source.package", message, "use `source.path` or `source.url`")
-                    .into());
-            }
-            settings.merge(written);
+        let absolute =
+            |named: &PathBuf| std::path::absolute(named).unwrap_or_else(|_| named.clone());
+        let config = self.config.as_ref().map_or(Settings::default().config, absolute);
+        let is_read = self.config.is_some() || is_meant_for_us(&config);
+        let file = is_read.then(|| SettingsFile::open(&config)).transpose()?;
+        let written: File = file.as_ref().map(SettingsFile::read).transpose()?.unwrap_or_default();
+        let mut settings = Settings { config, ..Settings::defaults_under(&written) };
+        settings.merge(written);
+        if let Some(file) = file {
             if settings.git.url.as_deref().is_some_and(holds_a_password) {
                 // Not at its line, which would be quoted.
                 let help =
@@ -79,7 +74,7 @@ fn set<T>(setting: &mut T, written: Option<T>) {
 type Fault = (&'static str, String, &'static str);
 
 impl Settings {
-    fn merge(
+    pub(super) fn merge(
         &mut self,
         File { host, source, trust, reconciliation, secrets, metrics, state }: File,
     ) {
@@ -89,6 +84,7 @@ impl Settings {
 
         self.source_path = path(source.path);
         self.git.url = source.url;
+        self.package = source.package.map(|it| it.0.0).or(self.package.take());
         set(&mut self.git.branch, source.branch);
         self.git.credential = path(source.credential);
         set(&mut self.git.fetch_timeout, source.fetch_timeout.map(|it| it.0));
@@ -103,17 +99,17 @@ impl Settings {
 
         set(&mut self.mode, reconciliation.mode);
         set(&mut self.interval, reconciliation.interval.map(|it| it.0));
-        self.splay = reconciliation.splay.map_or(self.interval, |it| it.0);
+        self.splay = reconciliation.splay.map(|it| it.0).or(self.splay);
         set(&mut self.timeout, reconciliation.timeout.map(|it| it.0));
         set(&mut self.action_timeout, reconciliation.action_timeout.map(|it| it.0));
         set(&mut self.watch, reconciliation.watch);
 
         set(&mut self.secrets, path(secrets.path));
         set(&mut self.listen, metrics.listen.map(|it| it.0.0));
-        self.textfile = path(metrics.textfile);
+        self.textfile = path(metrics.textfile).or(self.textfile.take());
     }
 
-    fn check(&self) -> Result<(), Fault> {
+    pub(super) fn check(&self) -> Result<(), Fault> {
         let periods = [
             ("reconciliation.interval", self.interval),
             ("reconciliation.timeout", self.timeout),
@@ -125,6 +121,13 @@ impl Settings {
             return Err((key, format!("`{key}` is under a second"), "write `1s` or more"));
         }
         let (git, fault) = (&self.git, |key, message: &str, help| Err((key, message.into(), help)));
+        if self.package.is_some() && !self.may_use_a_bundle() {
+            return fault(
+                "source.package",
+                "there is a `source.path` or a `source.url` too",
+                "keep one",
+            );
+        }
         let Some(url) = &git.url else { return Ok(()) };
         let is_odd = |c: char| c.is_control() || " ~^:?*[\\".contains(c);
         if self.source_path.is_some() {

@@ -14,8 +14,9 @@ impl Settings {
         let path = |path: Option<&std::path::Path>| json!(path.map(|it| it.to_string_lossy()));
         Ok(vec![
             ("host", json!(self.host()?)),
-            ("source.path", path(git.url.is_none().then(|| self.source_path()))),
+            ("source.path", path((!self.has_remote()).then(|| self.source_path()))),
             ("source.url", json!(git.url)),
+            ("source.package", json!(self.package)),
             ("source.branch", json!(git.branch)),
             ("source.credential", path(git.credential.as_deref())),
             ("source.fetchTimeout", json!(Period(git.fetch_timeout))),
@@ -28,7 +29,7 @@ impl Settings {
             ("trust.strictPaths", json!(self.strict_paths)),
             ("reconciliation.mode", json!(self.mode)),
             ("reconciliation.interval", json!(Period(self.interval))),
-            ("reconciliation.splay", json!(Period(self.splay))),
+            ("reconciliation.splay", json!(Period(self.splay()))),
             ("reconciliation.timeout", json!(Period(self.timeout))),
             ("reconciliation.actionTimeout", json!(Period(self.action_timeout))),
             ("reconciliation.watch", json!(self.watch)),

@@ -1,37 +1,48 @@
 //! The configured source: the newest manifests if they are trusted and load, and else the last that did.
 
 pub(crate) mod git;
+mod local;
 mod refusal;
+mod remote;
 mod snapshot;
 
 use std::path::{Path, PathBuf};
 
-use datum_manifests::{Catalog, Digest, Manifest, Options};
+use datum_manifests::{Manifest, Options};
 use datum_providers::Failure;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::git::Offer;
+pub(crate) use self::local::Local;
 pub(crate) use self::refusal::{Reason, Refusal};
+pub(crate) use self::remote::{Fetch, Offer};
 pub(crate) use self::snapshot::Snapshot;
 use crate::error::Error;
-use crate::report;
 use crate::settings::{Git, Settings};
 use crate::state::Locked;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Revision {
     pub(crate) id: String,
-    /// When it was committed, or for a folder, first seen.
+    /// When it was committed, or for a folder or a bundle, first seen.
     pub(crate) time: Timestamp,
     /// The fingerprint of the key that vouched for it.
     pub(crate) signer: Option<String>,
 }
 
 impl Revision {
-    /// A folder has no revisions of its own, so it goes by what it holds.
-    fn of_folder(prefix: &str, digest: Digest) -> Self {
-        Self { id: format!("{prefix}{:.12}", digest.hex()), time: report::now(), signer: None }
+    fn is_commit(id: &str) -> bool {
+        id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+    }
+
+    /// As messages give it.
+    pub(crate) fn short(id: &str) -> &str {
+        if Self::is_commit(id) { &id[..12] } else { id }
+    }
+
+    /// A commit may be named by its start, but version 1 is not version 12.
+    pub(crate) fn is_named(id: &str, name: &str) -> bool {
+        id == name || (Self::is_commit(id) && name.len() >= 7 && id.starts_with(name))
     }
 }
 
@@ -106,7 +117,7 @@ impl Source {
         (self.snapshot, self.manifest) = (None, None);
     }
 
-    /// Switches to what the source has now, if that is good. For Git, `fetched` says what that is.
+    /// Switches to what the source has now, if that is good. `fetched` is its remote's answer.
     pub(crate) fn refresh(
         &mut self,
         settings: &Settings,
@@ -117,8 +128,19 @@ impl Source {
         self.resume(settings, state, warnings);
         let options = settings.loading().map_err(|failure| Refusal::invalid(None, failure));
         let outcome = match (&settings.git.url, fetched) {
-            (None, _) => options
-                .and_then(|options| self.take_folder(settings.source_path(), state, &options)),
+            (None, fetched) => {
+                let taken = options.and_then(|options| self.take_local(settings, state, &options));
+                // What the last look at the repository met stands until the next.
+                let standing = |it: &mut Refusal| {
+                    it.reason == Reason::Unreachable && settings.package.is_some()
+                };
+                let remote =
+                    fetched.map_or_else(|| self.refusal.take_if(standing), |it| it.refusal);
+                match (taken, remote) {
+                    (Err(refusal), _) if refusal.revision.is_some() => Err(refusal),
+                    (taken, remote) => remote.map_or(taken, Err),
+                }
+            }
             (Some(_), None) => return,
             (Some(_), Some(Offer { revision, refusal })) => {
                 let take = |revision| self.take_commit(revision, &settings.git, state, &options?);
@@ -134,62 +156,6 @@ impl Source {
             new.revision = old.revision;
         }
         self.refusal = refusal;
-    }
-
-    fn take_folder(
-        &mut self,
-        path: &Path,
-        state: &Locked,
-        options: &Options,
-    ) -> Result<(), Refusal> {
-        let read = Catalog::read(path, options).and_then(|catalog| {
-            let manifest = catalog.manifest()?;
-            Ok((manifest.digest(), manifest.resources().is_empty(), catalog.inputs()))
-        });
-        let (digest, is_empty, inputs) = read.map_err(|errors| {
-            Refusal::invalid(
-                Some(Revision::of_folder("invalid-", Digest::of(errors.to_string().as_bytes()))),
-                errors,
-            )
-        })?;
-        if inputs.is_empty() && self.snapshot.is_some() {
-            // Far more often the first half of `rm` and `cp` than a wish to manage nothing.
-            let failure =
-                Failure::new(format!("there are no manifests in {} any more", path.display()));
-            return Err(Refusal::invalid(
-                None,
-                failure.help("to manage nothing, leave an empty .yaml file there"),
-            ));
-        }
-        self.links = inputs
-            .iter()
-            .map(|input| path.join(input))
-            .filter(|input| input.is_symlink())
-            .collect();
-        let revision = Revision::of_folder("", digest);
-        let is_held = self.accepted().is_some_and(|held| held.id == revision.id);
-        if self.manifest().map_or(is_empty, |held| is_held && held.digest() == digest) {
-            return Ok(());
-        }
-        let (root, file) = match path.is_dir() {
-            true => (path, None),
-            false => (path.parent().unwrap_or(path), path.file_name().map(PathBuf::from)),
-        };
-        // The new ones load, so the old need not be in memory beside them. They are still on disk.
-        self.reset();
-        let snapshot = Snapshot::new(revision, false, file);
-        let taken = snapshot.take(
-            state,
-            options,
-            |to| snapshot::copy(root, &inputs, to),
-            |copy| {
-                let same = copy.ok().filter(|manifest| manifest.digest() == digest);
-                Ok(same.ok_or_else(|| {
-                    Failure::new("the manifests changed while they were being read")
-                })?)
-            },
-        );
-        self.switch(snapshot, taken)
     }
 
     fn take_commit(

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use datum_manifests::{Manifest, Options};
+use datum_manifests::{Digest, Manifest, Options};
 use datum_providers::Failure;
 use datum_providers::record::{self, Format};
 use serde::{Deserialize, Serialize};
@@ -28,12 +28,15 @@ pub(crate) struct Snapshot {
     copy: String,
     /// What to load in it, if not all.
     file: Option<PathBuf>,
+    /// Which build of a bundle it was copied from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) bundle: Option<Digest>,
 }
 
 impl Snapshot {
     pub(super) fn new(revision: Revision, baseline: bool, file: Option<PathBuf>) -> Self {
         let copy = format!("{}-{:.12}", jiff::Timestamp::now().as_microsecond(), revision.id);
-        Self { format: Format, revision, baseline, copy, file }
+        Self { format: Format, revision, baseline, copy, file, bundle: None }
     }
 
     pub(crate) fn record_path(state: &StateFolder) -> PathBuf {
@@ -56,7 +59,7 @@ impl Snapshot {
     pub(crate) fn location(&self, state: &Path, options: &Options) -> (PathBuf, Options) {
         let (mut path, mut shown) = (
             state.join(COPIES).join(&self.copy),
-            PathBuf::from(format!("{:.12}", self.revision.id)),
+            PathBuf::from(Revision::short(&self.revision.id)),
         );
         path.extend(&self.file);
         shown.extend(&self.file);

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
+use bytesize::ByteSize;
 use datum_manifests::{Digest, Mode};
 use datum_providers::record::{self, Format};
 use datum_providers::{Displaced, Failure};
@@ -140,16 +141,17 @@ impl Backups {
         Ok(lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).transpose()))
     }
 
-    /// Drops the oldest versions once the budget is spent; never those of this pass.
-    pub(crate) fn prune(&self) -> Result<(), Failure> {
+    /// Drops the oldest versions once the budget is spent; never those of this pass. It says so
+    /// when that leaves a path with none.
+    pub(crate) fn prune(&self) -> Result<Option<String>, Failure> {
         let ours = self.listed.load(Ordering::Relaxed);
         if ours == 0 {
-            return Ok(());
+            return Ok(None);
         }
         let failed = |error| Failure::io(format!("tidy {}", self.folder.display()), error);
         let costs = self.versions().map_err(failed)?.map(|version| Ok(version?.cost()));
         if costs.sum::<io::Result<u64>>().map_err(failed)? <= self.budget {
-            return Ok(());
+            return Ok(None);
         }
         let versions: Vec<_> = self.versions().and_then(Iterator::collect).map_err(failed)?;
         let kept = survivors(&versions, ours, self.budget);
@@ -161,7 +163,12 @@ impl Backups {
                 fs::remove_file(object.path()).map_err(failed)?;
             }
         }
-        Ok(())
+        let paths = |all: &mut dyn Iterator<Item = &Version>| {
+            all.map(|it| &it.path).collect::<HashSet<_>>().len()
+        };
+        let (lost, budget) =
+            (paths(&mut versions.iter()) - paths(&mut kept.iter().copied()), ByteSize(self.budget));
+        Ok((lost > 0).then(|| format!("to stay near {budget}, the backups dropped their last copy of {lost} of the paths replaced earlier")))
     }
 }
 

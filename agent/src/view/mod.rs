@@ -3,6 +3,7 @@
 //! Text is built with its colours, and `anstream` drops them where they aren't wanted. Whatever
 //! comes from a manifest or a host goes through `printable` first.
 
+mod census;
 mod content;
 mod errors;
 mod fleet;
@@ -19,6 +20,7 @@ use anstyle::{AnsiColor, Style};
 use datum_providers::Failure;
 use serde::Serialize;
 
+pub(crate) use census::census;
 pub(crate) use errors::{diagnostics, diagnostics_json, error_line, failure, warn};
 pub(crate) use fleet::{Difference, affected, explanation, rendering};
 pub(crate) use holdings::Holdings;

@@ -86,6 +86,15 @@ fn row(step: &Step, purpose: Purpose) -> Row {
     } else if step.action != Action::Remove {
         for change in step.modified_fields.iter().chain(&step.new_fields).filter(plain) {
             let unknown = step.known_on_apply_fields.contains(&change.field_path);
+            if let (Some(Value::Set(held)), Value::Set(wanted)) =
+                (&change.prev_value, &change.new_value)
+                && wanted.is_empty()
+                && !unknown
+            {
+                row.line(PLAIN, &format!("{} removes {}:", change.field_path, held.len()));
+                held.iter().for_each(|name| row.line(RED, &format!("- {name}")));
+                continue;
+            }
             let held = change
                 .prev_value
                 .as_ref()

@@ -175,7 +175,7 @@ fn length(ms: u64) -> String {
     }
 }
 
-fn when(time: Timestamp) -> String {
+pub(super) fn when(time: Timestamp) -> String {
     let ago = match Timestamp::now().as_second() - time.as_second() {
         ..0 => return format!("{time:.0}"),
         seconds @ 0..120 => format!("{seconds} s"),

@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,11 +25,28 @@ pub struct Directory {
     pub purge: bool,
 }
 
+impl Directory {
+    /// Whether the system itself keeps files directly in this folder.
+    pub fn is_vital(folder: &Path) -> bool {
+        let vital = ["bin", "boot", "dev", "etc", "lib", "lib64", "run", "sbin"];
+        let name = folder.strip_prefix("/usr").or_else(|_| folder.strip_prefix("/"));
+        name.is_ok_and(|name| vital.iter().any(|it| name == Path::new(it)))
+    }
+}
+
 impl Spec for Directory {
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         inode::check_path(&self.path, resolver);
         if self.state == Presence::Present {
             inode::check_mode(self.mode, &self.path, self.allow_privileged, resolver);
+            if self.purge && !self.allow_privileged && Self::is_vital(self.path.as_path()) {
+                let message = format!("purging {} would take files that the host needs", self.path);
+                resolver.refuse(
+                    "purge",
+                    message,
+                    "if that is intended, add `allowPrivileged: true`",
+                );
+            }
         }
     }
 

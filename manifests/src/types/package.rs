@@ -21,6 +21,13 @@ pub struct Package {
     pub recommends: Option<bool>,
 }
 
+impl Package {
+    pub(crate) fn pinned(version: &str) -> Self {
+        let version = Some(version.into());
+        Self { state: Presence::Present, version, package: None, hold: None, recommends: None }
+    }
+}
+
 impl Spec for Package {
     const UNSUPPORTED: &'static [&'static str] = &["names"];
 
@@ -74,6 +81,12 @@ impl Spec for Package {
     }
 
     fn harm(&self, target: &Target, protection: &Protection) -> Option<String> {
-        protection.harm_of_removing(target.name()).filter(|_| self.state == Presence::Absent)
+        match self.state {
+            Presence::Absent => protection.harm_of_removing(target.name()),
+            _ if self.version.is_some() || self.hold == Some(true) => {
+                protection.harm_of_pinning(target.name())
+            }
+            _ => None,
+        }
     }
 }

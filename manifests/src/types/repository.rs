@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared};
+use crate::diagnostic::nearest;
 use crate::resolve::Resolver;
 use crate::values::{Invalid, SigningKey, Target, Value, Want};
 
@@ -85,16 +86,20 @@ fn check_word(word: &str) -> Result<(), Invalid> {
         return Ok(());
     }
     let help = "write one, without spaces, line breaks, quotes, `,`, `#` or `\\`; \
-                a URL spells such a character with `%`";
+                several go in a list, and a URL spells such a character with `%`";
     Err(Invalid::new(word, "can't be written to a repository's definition", help))
 }
 
 fn check_url(url: &str) -> Result<(), Invalid> {
     let is_scheme = |it: &str| it.chars().all(|c| c.is_ascii_lowercase() || "+3".contains(c));
-    let Some((_, rest)) = url.split_once(":/").filter(|it| !it.0.is_empty() && is_scheme(it.0))
+    let Some((scheme, rest)) =
+        url.split_once(":/").filter(|it| !it.0.is_empty() && is_scheme(it.0))
     else {
         return Err(Invalid::new(url, "is not a URL", "start it with `https://` or `file:///`"));
     };
+    if let Some(meant) = nearest(scheme, ["http", "https", "file"]).filter(|it| *it != scheme) {
+        return Err(Invalid::new(url, "is not a URL", format!("did you mean `{meant}`?")));
+    }
     let authority = rest.strip_prefix('/').and_then(|it| it.split('/').next());
     if authority.and_then(|it| it.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':')) {
         let help = "it would show in every plan; give the package manager its login in a File \
@@ -120,6 +125,10 @@ impl Repository {
             (None, false) => resolver.refuse("url", "nothing says why to trust this", help),
             (Some(_), true) => {
                 resolver.refuse("unsigned", "`signingKey` and `unsigned` can't both be given", help)
+            }
+            (Some(url), false) if url.contains("://") => {
+                let help = "download it, check its fingerprint, and keep it beside the manifests";
+                resolver.refuse("signingKey", "`signingKey` is a file, not a URL", help);
             }
             (Some(path), false) => {
                 let Some(bytes) = resolver.bytes("signingKey", &path, SigningKey::LARGEST) else {

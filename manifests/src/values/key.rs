@@ -29,6 +29,9 @@ impl SigningKey {
             return Err("is a private key, which must not leave the signer");
         }
         let start = text.find(ARMOUR).ok_or("is not an OpenPGP public key")?;
+        if !text.contains("-----END PGP PUBLIC KEY BLOCK-----") {
+            return Err("is cut short");
+        }
         let tidy: String = text[start..].trim_end().lines().flat_map(|it| [it, "\n"]).collect();
         Ok(Self { content: Content::bytes(tidy.into()), is_armoured: true })
     }

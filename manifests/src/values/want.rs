@@ -9,6 +9,8 @@ use super::Digest;
 
 pub(crate) const SENSITIVE: &str = "(sensitive)";
 
+const MOST_LISTED: usize = 30;
+
 /// A declared or observed value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
@@ -50,6 +52,10 @@ impl fmt::Display for Value {
             Self::Sensitive { .. } => f.write_str(SENSITIVE),
             Self::Flag(flag) => flag.fmt(f),
             Self::Number(number) => number.fmt(f),
+            Self::Set(set) if set.len() > MOST_LISTED => {
+                let first = Vec::from_iter(set.iter().take(MOST_LISTED).cloned()).join(", ");
+                write!(f, "[{first} and {} more]", set.len() - MOST_LISTED)
+            }
             Self::Set(set) => write!(f, "[{}]", Vec::from_iter(set.iter().cloned()).join(", ")),
             Self::Content(digest) => write!(f, "sha256:{:.12}", digest.hex()),
         }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use datum_manifests::{
-    Account, Content, Desired, Digest, Mode, Resource, Target, Validator, Value,
+    Account, Content, Desired, Digest, Directory, Mode, Resource, Target, Validator, Value,
 };
 use nix::sys::stat::FileStat;
 
@@ -132,6 +132,12 @@ impl<'a> Inode<'a> {
             return Err(Failure::new(format!("{leads}, so this would {harm}"))
                 .help("a manifest may not disable the agent or change what it trusts")
                 .because_of("trust-anchor"));
+        }
+        if self.purge && !self.allow_privileged && Directory::is_vital(real_path) {
+            return Err(Failure::new(format!(
+                "{leads}, so purging it would take files that the host needs"
+            ))
+            .help("if that is intended, add `allowPrivileged: true`"));
         }
         match self.mode.and_then(|mode| mode.privilege(real_path)) {
             Some(why) if !self.absent && !self.allow_privileged => {

@@ -2,6 +2,7 @@
 
 pub(crate) mod apt;
 mod dnf;
+pub mod follow;
 mod request;
 mod transaction;
 
@@ -21,7 +22,14 @@ pub(crate) fn provider<'a>(
     manifest: &'a Manifest,
     options: &'a Options,
 ) -> Result<Box<dyn Provider + 'a>, String> {
-    let refreshed = Refreshed::new();
+    provider_with(manifest, options, Refreshed::new())
+}
+
+fn provider_with<'a>(
+    manifest: &'a Manifest,
+    options: &'a Options,
+    refreshed: Refreshed,
+) -> Result<Box<dyn Provider + 'a>, String> {
     Ok(match Family::of_this_host()? {
         Family::Debian => Box::new(apt::Apt { manifest, options, refreshed }),
         Family::RedHat => Box::new(dnf::Rpms { manifest, options, refreshed }),

@@ -76,7 +76,7 @@ impl Refusal {
 pub(super) fn unfetched(repository: &Resource) -> Refusal {
     stale(
         Failure::new(format!("the index of {} has not been fetched", repository.reference))
-            .help("check its `url` and its `signingKey`"),
+            .help("check its `url`, `suite`, `components` and `signingKey`"),
     )
 }
 

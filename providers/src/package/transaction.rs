@@ -116,7 +116,7 @@ pub(super) fn failure(
 }
 
 /// The end of the log, or nothing: it is only shown.
-fn tail(log: &Path) -> String {
+pub(super) fn tail(log: &Path) -> String {
     let mut bytes = Vec::new();
     let _ = File::open(log).and_then(|mut file| {
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL)))?;

@@ -132,6 +132,10 @@ impl Dialect for Deb822 {
         stanzas(text).iter().map(definition).collect()
     }
 
+    fn namesake(&self, id: &str) -> Option<PathBuf> {
+        Some(Path::new(SOURCES).join(format!("{id}.list"))).filter(|path| path.exists())
+    }
+
     /// apt reads a private folder with all the other sources and this one.
     fn check(&self, id: &str, text: &str) -> Result<(), Failure> {
         let name = format!("{id}.sources");

@@ -1,6 +1,7 @@
 //! `.repo` files, as in dnf.conf(5).
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use datum_manifests::{Repository, RepositoryFiles, Value};
 
@@ -76,17 +77,21 @@ impl Dialect for Ini {
         sections(text).into_iter().map(definition).collect()
     }
 
-    /// dnf 4 then takes whichever it reads first, and dnf 5 stops.
-    fn check(&self, id: &str, _: &str) -> Result<(), Failure> {
+    fn namesake(&self, id: &str) -> Option<PathBuf> {
         let own = self.files(id).definition;
         let files = std::fs::read_dir(FOLDER).into_iter().flatten().flatten().map(|it| it.path());
-        let defines_it = |path: &std::path::PathBuf| {
+        let defines_it = |path: &PathBuf| {
             let text = std::fs::read_to_string(path).unwrap_or_default();
             sections(&text).iter().any(|(name, _)| name == id)
         };
         let mut others =
             files.filter(|it| *it != *own && it.extension().is_some_and(|it| it == "repo"));
-        others.find(defines_it).map_or(Ok(()), |other| {
+        others.find(defines_it)
+    }
+
+    /// With one name twice, dnf 4 takes whichever it reads first, and dnf 5 stops.
+    fn check(&self, id: &str, _: &str) -> Result<(), Failure> {
+        self.namesake(id).map_or(Ok(()), |other| {
             Err(Failure::new(format!("{} already defines the repository {id}", other.display()))
                 .help("choose another `id`, or manage that file as a File"))
         })

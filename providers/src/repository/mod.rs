@@ -32,6 +32,9 @@ trait Dialect: Sync {
     /// Each repository that a file defines.
     fn read(&self, text: &str) -> Vec<Definition>;
 
+    /// Another file that defines a repository of this name.
+    fn namesake(&self, id: &str) -> Option<PathBuf>;
+
     /// Fails if the package manager would stop working with `text` in place.
     fn check(&self, id: &str, text: &str) -> Result<(), Failure>;
 
@@ -104,7 +107,7 @@ impl Repositories<'_> {
             None => Ok(None),
             Some(key) if key.is_armoured() => Ok(Some(files.armoured_key)),
             Some(_) => files.binary_key.map(Some).ok_or_else(|| {
-                Failure::new(format!("{} can't read a binary key", self.dialect.name()))
+                Failure::new("this host's package manager can't read a binary key")
                     .help("write the `signingKey` file with `gpg --armor --export KEY`")
             }),
         }
@@ -118,6 +121,13 @@ impl Repositories<'_> {
     fn describe(&self, resource: &Resource) -> Result<Observation, Failure> {
         let (id, files) = (resource.target.name(), self.dialect.files(resource.target.name()));
         let wanted = present(resource).map(|desired| self.text(id, desired)).transpose()?;
+        if let Some(other) = wanted.is_none().then(|| self.dialect.namesake(id)).flatten() {
+            return Err(Failure::new(format!(
+                "{id} is defined in {}, which is not this type's file",
+                other.display()
+            ))
+            .help("manage that one as a File"));
+        }
         let Some(bytes) = self.files.read_own(&files.definition)? else {
             // A key that a kill left behind is still part of the repository.
             let is_left = wanted.is_none() && files.keys().any(|key| Path::new(key).exists());

@@ -8,30 +8,11 @@ mod trust;
 use datum_providers::Failure;
 
 pub(crate) use self::repository::Repository;
-use super::{Reason, Refusal, Revision};
+use super::{Offer, Reason, Refusal, Revision};
 use crate::settings::Git;
 use crate::state::StateFolder;
 
 const BRANCH: &str = "refs/datum/branch";
-
-/// What the remote has. With tags there may be both: a trusted one, and a later one that isn't.
-#[derive(Debug)]
-pub(crate) struct Offer {
-    pub(super) revision: Option<Revision>,
-    pub(super) refusal: Option<Refusal>,
-}
-
-impl From<Refusal> for Offer {
-    fn from(refusal: Refusal) -> Self {
-        Self { revision: None, refusal: Some(refusal) }
-    }
-}
-
-impl Offer {
-    pub(crate) fn is_unreachable(&self) -> bool {
-        self.refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::Unreachable)
-    }
-}
 
 pub(super) fn clone(git: &Git, state: &StateFolder) -> Repository {
     Repository::ours(state.path().join("git"), git.fetch_timeout)

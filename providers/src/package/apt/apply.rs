@@ -179,18 +179,11 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// A dead source must not fail the packages of the others, so complaints are only kept.
     fn refresh(&mut self) -> Result<(), Failure> {
         self.wait()?;
         self.pass.progress("refreshing the package index");
-        let mut update = command::program("apt-get");
-        let complaints =
-            match command::run(update.args(["update", "--quiet"]), self.apt.options.action_timeout)
-            {
-                Ok(output) => command::last_lines(&output.stderr),
-                Err(failure) => failure.to_string(),
-            };
-        self.apt.refreshed.get_or_init(|| complaints);
+        let index = Index { timeout: self.apt.options.action_timeout, read_only: false };
+        self.apt.refreshed.get_or_init(|| index.refresh());
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! Questions to apt that change nothing: what its index has, and what a transaction would do.
+//! apt's index: refreshing it, what it has, and what a transaction would do.
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -30,7 +30,9 @@ pub(super) struct Index {
 #[derive(Debug, Default)]
 pub(super) struct Offer {
     pub(super) versions: Vec<String>,
-    pub(super) has_candidate: bool,
+    pub(super) candidate: Option<String>,
+    /// The URLs of the repositories that have any version.
+    pub(super) sources: Vec<String>,
 }
 
 /// What a transaction would do.
@@ -61,6 +63,17 @@ impl Index {
             Ok(HashMap::new())
         } else {
             Ok(parse_policy(&self.cache("policy", names)?))
+        }
+    }
+
+    /// A dead source must not fail the packages of the others, so this only gives its complaints.
+    pub(super) fn refresh(self) -> String {
+        match command::run(self.program("apt-get", "update").arg("--quiet"), self.timeout) {
+            Ok(output) => {
+                let lines = output.stderr.lines().filter(|line| !line.starts_with("N: "));
+                command::last_lines(&Vec::from_iter(lines).join("\n"))
+            }
+            Err(failure) => failure.to_string(),
         }
     }
 
@@ -113,8 +126,11 @@ fn parse_policy(text: &str) -> HashMap<String, Offer> {
                     .filter(|it| !it.is_empty())
                     .map(String::from),
             );
-            offer.has_candidate |=
-                line.strip_prefix("  Candidate: ").is_some_and(|it| it != "(none)");
+            if let Some(version) = line.strip_prefix("  Candidate: ").filter(|it| *it != "(none)") {
+                offer.candidate = Some(version.into());
+            }
+            let source = line.strip_prefix("      ").and_then(|it| it.split_whitespace().nth(1));
+            offer.sources.extend(source.filter(|it| !it.starts_with('/')).map(String::from));
         }
     }
     offers.into_iter().collect()

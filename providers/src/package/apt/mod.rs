@@ -23,7 +23,7 @@ use crate::registry::Options;
 use crate::repository;
 
 /// `DPkg::Lock::Timeout` covers only the first two.
-const LOCKS: [&str; 4] = [
+pub(super) const LOCKS: [&str; 4] = [
     "/var/lib/dpkg/lock-frontend",
     "/var/lib/dpkg/lock",
     "/var/lib/apt/lists/lock",
@@ -103,6 +103,27 @@ fn interrupted() -> Failure {
 
 pub(crate) fn wait_for_locks(timeout: Duration, pass: &dyn Pass) -> Result<(), Failure> {
     transaction::wait_for_locks(&LOCKS, timeout, pass)
+}
+
+/// See [`super::follow::candidate`].
+pub(super) fn candidate(
+    name: &str,
+    options: &Options,
+    pass: &dyn Pass,
+) -> Result<Option<String>, Failure> {
+    let index = Index { timeout: options.action_timeout, read_only: false };
+    wait_for_locks(index.timeout, pass)?;
+    let complaints = index.refresh();
+    let offer = index.offers(&[name])?.remove(name).unwrap_or_default();
+    // apt goes on with its old index of a source that it can't read.
+    if offer.sources.iter().all(|source| complaints.contains(source)) {
+        return Err(super::follow::unavailable(name, &complaints));
+    }
+    let database = Database::read(index.timeout)?;
+    let is_there = |version: &String| {
+        database.get(name).is_some_and(|it| it.version == *version && it.unfinished.is_none())
+    };
+    Ok(offer.candidate.filter(|version| !database.is_held(name) && !is_there(version)))
 }
 
 fn describe(resource: &Resource, database: &Database) -> Observation {

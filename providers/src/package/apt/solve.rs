@@ -59,7 +59,9 @@ impl<'a> Solver<'a> {
     fn check(&self, request: &Request<'_>, offers: &HashMap<String, Offer>) -> Result<(), Refusal> {
         let name = request.name;
         if self.database.is_held(name) && request.desired.hold.is_none() {
-            let help = format!("if that hold is no longer wanted, `apt-mark unhold {name}`");
+            let help = format!(
+                "add `hold: true` or `hold: false` to it, or lift the hold with `apt-mark unhold {name}`"
+            );
             return Err(firm(
                 Failure::new(format!(
                     "{name} is on hold, and its resource doesn't manage the hold"
@@ -73,7 +75,7 @@ impl<'a> Solver<'a> {
         let unknown = || {
             stale(
                 Failure::new(format!("apt has no package named {name}"))
-                    .help("check the spelling, and that a source in /etc/apt has it"),
+                    .help("check the spelling, and that an enabled source has it"),
             )
         };
         let offer = offers.get(self.database.canonical(name)).ok_or_else(unknown)?;
@@ -96,7 +98,7 @@ impl<'a> Solver<'a> {
                     Failure::new(format!("apt has no version {version} of {name}")).help(help),
                 ))
             }
-            None if !offer.has_candidate => Err(stale(
+            None if offer.candidate.is_none() => Err(stale(
                 Failure::new(format!("apt has no version of {name} that it may install"))
                     .help(format!("see `apt-cache policy {name}`")),
             )),

@@ -78,10 +78,26 @@ impl Session<'_> {
         dnf.args(&solution.transaction.arguments).args(EXACT).args([NO_REFRESH, "--assumeyes"]);
         match transaction::run(&mut dnf, self.rpms.options, self.pass)? {
             End::Left(failure) => Err(failure),
-            End::Failed(output) => self.retry(&solution.accepted, &output),
+            End::Failed(output) => {
+                self.note_failed_scripts(&solution.accepted);
+                self.retry(&solution.accepted, &output)
+            }
             End::Succeeded => {
                 self.outcomes[first.index] = Ok(solution.transaction.notes());
+                self.note_failed_scripts(&solution.accepted);
                 Ok(())
+            }
+        }
+    }
+
+    /// rpm counts a package as installed whatever its later scripts do, and dnf then exits 0.
+    fn note_failed_scripts(&mut self, accepted: &[Request<'_>]) {
+        let output = transaction::tail(&transaction::log(self.rpms.options));
+        for line in output.lines().filter(|line| line.contains("scriptlet failed")) {
+            let is_named = |it: &&Request<'_>| line.contains(&format!("({}-", split(it.name).0));
+            let member = accepted.iter().find(is_named).or(accepted.first());
+            if let Some(Ok(notes)) = member.map(|it| &mut self.outcomes[it.index]) {
+                notes.push(line.trim().into());
             }
         }
     }

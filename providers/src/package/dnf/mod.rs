@@ -24,7 +24,7 @@ use crate::repository;
 
 /// The first is a link to the second on newer systems.
 const DATABASES: [&str; 2] = ["/var/lib/rpm", "/usr/lib/sysimage/rpm"];
-const LOCKS: [&str; 3] =
+pub(super) const LOCKS: [&str; 3] =
     ["/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock", "/run/dnf/rpmtransaction.lock"];
 
 pub(super) struct Rpms<'a> {
@@ -46,6 +46,29 @@ fn transactions<'a>(
     groups.push(removals);
     groups.retain(|group| !group.is_empty());
     Ok(groups)
+}
+
+/// See [`super::follow::candidate`]. A simulation heeds priorities and holds, as a query would not.
+pub(super) fn candidate(name: &str, options: &Options) -> Result<Option<String>, Failure> {
+    let dnf = Dnf::applying(options.action_timeout);
+    let complaints = dnf.refresh();
+    let sources = dnf.ask(&["repoquery", "--queryformat", "\t%{repoid}\n", name])?.success()?;
+    if sources
+        .lines()
+        .filter_map(|it| it.strip_prefix('\t'))
+        .all(|id| solve::was_skipped(id, &complaints))
+    {
+        return Err(super::follow::unavailable(name, &complaints));
+    }
+    let verb =
+        if Builds::installed(options.action_timeout)?.has(name) { "upgrade" } else { "install" };
+    let output = dnf.ask(&[verb, "--assumeno", name])?;
+    match table::parse(&output.stdout) {
+        Some(effects) => {
+            Ok(effects.installs.into_iter().find(|it| it.name == name).map(|it| it.version))
+        }
+        None => output.success().map(|_| None),
+    }
 }
 
 fn wants_a_hold(resource: &Resource) -> bool {

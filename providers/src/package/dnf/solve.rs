@@ -61,7 +61,9 @@ impl<'a> Solver<'a> {
     ) -> Result<(), Refusal> {
         let name = request.name;
         if self.is_held(name) && request.desired.hold.is_none() && self.installed.has(name) {
-            let help = format!("if that hold is no longer wanted, `dnf versionlock delete {name}`");
+            let help = format!(
+                "add `hold: true` or `hold: false` to it, or lift the hold with `dnf versionlock delete {name}`"
+            );
             let message = format!("{name} is on hold, and its resource doesn't manage the hold");
             return Err(firm(Failure::new(message).help(help)));
         }

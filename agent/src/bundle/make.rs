@@ -1,0 +1,89 @@
+//! From manifests that validate to a package.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use datum_manifests::{Catalog, Digest, Options, Validation};
+use datum_providers::Failure;
+use datum_providers::record::Format;
+
+use super::package::{self, PackageFormat};
+use super::{FOLDER, INDEX, Index, Name, SETTINGS, Version, copy};
+use crate::error::Error;
+use crate::settings;
+
+pub(crate) struct Order<'a> {
+    pub(crate) name: &'a Name,
+    pub(crate) version: &'a Version,
+    pub(crate) format: PackageFormat,
+    pub(crate) settings: Option<&'a Path>,
+    pub(crate) out: &'a Path,
+}
+
+/// Gives the package's path, and what validating found.
+pub(crate) fn make(
+    path: &Path,
+    mut options: Options,
+    order: &Order<'_>,
+) -> Result<(PathBuf, Validation), Error> {
+    options.protection.add_bundle(&order.name.0);
+    let catalog = Catalog::read(path, &options)?;
+    let validation = catalog.validate(true)?;
+    if validation.resources == 0 || validation.hosts == Some(0) {
+        let message = format!("{} declares no resources for any host", path.display());
+        return Err(Failure::new(message).help("give the folder that holds the manifests").into());
+    }
+    let followed =
+        order.settings.map(|file| settings::check_bundled(file, order.name)).transpose()?;
+
+    let work = package::work_folder()?;
+    let tree = work.path().join("tree");
+    let home = tree.join(FOLDER.trim_start_matches('/')).join(&order.name.0);
+    let (folder, file) = datum_manifests::folder_and_file(path);
+    let root = home.join(&order.version.0);
+    let stage = |from: &Path, to: &Path| -> Result<Digest, Failure> {
+        let copied = File::open(from).and_then(|from| copy(from, to));
+        copied.map_err(|error| Failure::io(format!("copy {}", from.display()), error))
+    };
+    let mut files = BTreeMap::new();
+    for input in catalog.inputs_of_any_host() {
+        if input.to_str().is_none_or(|name| name.contains(char::is_control)) {
+            let message = format!("a package can't hold a file named {input:?}");
+            return Err(Failure::new(message)
+                .help("rename it, in UTF-8 and without control characters")
+                .into());
+        }
+        files.insert(input.clone(), stage(&folder.join(&input), &root.join(&input))?);
+    }
+    // What is shipped is the copy, and an edit may have come in between.
+    Catalog::read(&root.join(file.unwrap_or(Path::new(""))), &options)?.validate(true)?;
+
+    let index = Index {
+        format: Format,
+        version: order.version.0.clone(),
+        file: file.map(Into::into),
+        followed: followed == Some(true),
+        settings: order.settings.map(|from| stage(from, &home.join(SETTINGS))).transpose()?,
+        files,
+    };
+    let text = serde_json::to_vec_pretty(&index).map_err(std::io::Error::from);
+    text.and_then(|text| fs::write(home.join(INDEX), text))
+        .map_err(|error| Failure::io(format!("write to {}", work.path().display()), error))?;
+
+    let built = package::build(order, work.path(), &tree, &home)?;
+    Ok((deliver(&built, order.out)?, validation))
+}
+
+/// Whole or not at all, since the folder may be one that a repository is indexed from.
+fn deliver(built: &Path, out: &Path) -> Result<PathBuf, Failure> {
+    let path = out.join(built.file_name().unwrap_or_default());
+    let attempt = || -> std::io::Result<()> {
+        fs::create_dir_all(out)?;
+        let staged = tempfile::NamedTempFile::new_in(out)?;
+        fs::copy(built, &staged)?;
+        Ok(staged.persist(&path).map(drop)?)
+    };
+    attempt().map_err(|error| Failure::io(format!("write {}", path.display()), error))?;
+    Ok(path)
+}

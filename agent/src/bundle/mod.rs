@@ -1,0 +1,128 @@
+//! Bundles: manifests and their content as a .deb or an .rpm.
+//!
+//! One is installed as `/usr/share/datum/bundles/NAME/`, which holds `bundle.json`, perhaps an
+//! `agent.yaml`, and the manifests in a folder named for the version. A package manager replaces
+//! one file at a time, so `bundle.json` lists the digest of each, and only a whole set is taken.
+
+mod make;
+mod names;
+mod package;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use datum_manifests::Digest;
+use datum_providers::Failure;
+use datum_providers::record::{self, Format, Found};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::make::{Order, make};
+pub(crate) use self::names::{Name, Version};
+pub(crate) use self::package::PackageFormat;
+
+pub(crate) const FOLDER: &str = "/usr/share/datum/bundles";
+const INDEX: &str = "bundle.json";
+const SETTINGS: &str = "agent.yaml";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Index {
+    format: Format,
+    pub(crate) version: String,
+    /// What to load, if the bundle was made from one file.
+    pub(crate) file: Option<PathBuf>,
+    /// Whether its settings name it as `source.package`. Kept here too, so that a host whose agent
+    /// can't read those settings still gets the version that mends them.
+    pub(crate) followed: bool,
+    pub(crate) settings: Option<Digest>,
+    files: BTreeMap<PathBuf, Digest>,
+}
+
+/// A bundle on this host, whole or not.
+pub(crate) struct Installed {
+    pub(crate) name: String,
+    pub(crate) index: Index,
+}
+
+pub(crate) fn index_path(name: &str) -> PathBuf {
+    Path::new(FOLDER).join(name).join(INDEX)
+}
+
+/// The names of the folders that have, or may be about to have, a bundle.
+pub(crate) fn folders() -> Vec<String> {
+    let entries = fs::read_dir(FOLDER).into_iter().flatten().flatten();
+    let mut names: Vec<_> = entries.filter_map(|it| it.file_name().into_string().ok()).collect();
+    names.sort();
+    names
+}
+
+impl Installed {
+    /// The bundle of this name, or with none given, the only one.
+    pub(crate) fn find(name: Option<&str>) -> Result<Option<Self>, Failure> {
+        let mut names = name.map_or_else(folders, |name| vec![name.into()]);
+        names.retain(|name| index_path(name).exists());
+        let name = match &names[..] {
+            [] => return Ok(None),
+            [name] => name.clone(),
+            _ => {
+                return Err(Failure::new(format!(
+                    "several bundles are installed: {}",
+                    names.join(", ")
+                ))
+                .help("remove all but one, or name one as `source.package` in agent.yaml"));
+            }
+        };
+        match record::read(&index_path(&name))? {
+            Found::Record(index) => Ok(Some(Self { name, index })),
+            Found::Nothing => Ok(None),
+            Found::Corrupt(why) => Err(damaged(&name, &format!("its {INDEX} is corrupt ({why})"))),
+        }
+    }
+
+    pub(crate) fn settings_path(&self) -> PathBuf {
+        index_path(&self.name).with_file_name(SETTINGS)
+    }
+
+    fn root(&self) -> PathBuf {
+        index_path(&self.name).with_file_name(&self.index.version)
+    }
+
+    /// The PATH of its manifests.
+    pub(crate) fn path(&self) -> PathBuf {
+        let mut path = self.root();
+        path.extend(&self.index.file);
+        path
+    }
+
+    /// Tells one build from another of the same version.
+    pub(crate) fn digest(&self) -> Digest {
+        Digest::of(&serde_json::to_vec(&(&self.name, &self.index)).unwrap_or_default())
+    }
+
+    /// Copies the manifests, and fails unless they are all as the index has them.
+    pub(crate) fn copy_to(&self, to: &Path) -> Result<(), Failure> {
+        for (path, expected) in &self.index.files {
+            let is_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
+            let source = File::open(self.root().join(path)).ok().filter(|_| is_inside);
+            let copied = source.map(|source| copy(source, &to.join(path))).transpose();
+            let copied = copied
+                .map_err(|it| Failure::io(format!("copy the bundle to {}", to.display()), it))?;
+            if copied != Some(*expected) {
+                let what = format!("its file {} is missing or altered", path.display());
+                return Err(damaged(&self.name, &what));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn copy(from: File, to: &Path) -> io::Result<Digest> {
+    fs::create_dir_all(to.parent().unwrap_or(to))?;
+    Ok(Digest::copy(from, File::create(to)?)?.0)
+}
+
+fn damaged(name: &str, what: &str) -> Failure {
+    Failure::new(format!("the bundle {name} is not whole: {what}"))
+        .help("let the package manager finish, or reinstall the package")
+}

@@ -1,0 +1,160 @@
+//! `bundle` and `fleet status`.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use clap::{Args, Subcommand};
+use datum_manifests::{Period, printable};
+use serde_json::{Map, json};
+
+use super::Context;
+use super::args::{Manifests, one_line};
+use super::origin::Origin;
+use crate::bundle::{self, Name, Order, PackageFormat, Version};
+use crate::engine::Witness;
+use crate::error::{Error, Exit};
+use crate::fleet::{Census, Prometheus, Selector, Standing, Verdict};
+use crate::report;
+use crate::view::{self, Progress};
+
+const ASK_EVERY: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Args)]
+#[command(mut_arg("path", |path| path.required_unless_present("repo").help("A manifest file, a folder of them, or a fleet")))]
+pub(crate) struct Bundle {
+    #[command(flatten)]
+    manifests: Manifests,
+    /// The package's name
+    #[arg(long, value_parser = one_line::<Name>)]
+    name: Name,
+    /// The package's version, which hosts report as their revision
+    #[arg(long, value_parser = one_line::<Version>)]
+    version: Version,
+    #[arg(long)]
+    format: PackageFormat,
+    /// The folder to leave the package in
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    out: PathBuf,
+    /// Defaults for the hosts' agent.yaml, to carry along
+    #[arg(long, value_name = "FILE")]
+    settings: Option<PathBuf>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Fleet {
+    /// Show the hosts by state and revision, as Prometheus has seen them
+    Status(Status),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Status {
+    /// Where Prometheus is, such as http://prometheus:9090
+    #[arg(long, value_name = "URL")]
+    prometheus: String,
+    /// Only the targets with these labels, such as ring=canary
+    #[arg(long, value_name = "LABELS")]
+    selector: Vec<Selector>,
+    /// Succeed only if every host is converged on this revision
+    #[arg(long, value_name = "REV", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    revision: Option<String>,
+    /// Wait this long for that, unless a host fails on it
+    #[arg(long, value_name = "TIME", requires = "revision")]
+    wait: Option<Period>,
+    /// A host with no pass for this long is stale [default: two of its intervals, and 5m]
+    #[arg(long, value_name = "TIME")]
+    stale_after: Option<Period>,
+}
+
+pub(super) fn bundle(context: &Context, args: &Bundle) -> Result<Exit, Error> {
+    let Bundle { name, version, format, out, settings, .. } = args;
+    let order = Order { name, version, format: *format, settings: settings.as_deref(), out };
+    let origin = Origin::of(context, &args.manifests)?;
+    let (package, found) = bundle::make(&origin.path, origin.options.clone(), &order)?;
+    let result = json!({
+        "format": 1,
+        "error": null,
+        "file": package.to_string_lossy(),
+        "name": name.0,
+        "version": version.0,
+        "hosts": found.hosts,
+        "resources": found.resources,
+        "diagnostics": view::diagnostics_json(&found.warnings, "warning"),
+    });
+    context.show(&result, &[], || {
+        view::err(&view::diagnostics(&found.warnings));
+        view::err(&view::valid(found.hosts, found.resources, found.warnings.total()));
+        format!("{}\n", printable(&package.to_string_lossy()))
+    })?;
+    Ok(Exit::Done)
+}
+
+/// The census at which the wait ended.
+fn watch(args: &Status) -> Result<Census, Error> {
+    let (prometheus, selector) =
+        (Prometheus::at(&args.prometheus), Selector::all_of(&args.selector));
+    let take = || Census::take(&prometheus, &selector, args.stale_after.map(|it| it.0));
+    let (deadline, progress) =
+        (Instant::now() + args.wait.map_or(Duration::ZERO, |it| it.0), Progress::new());
+    let mut latest = Ok(take()?);
+    while let Some(revision) = args.revision.as_ref().filter(|_| Instant::now() < deadline) {
+        match &latest {
+            Ok(census) if census.verdict(revision) != Verdict::Pending => break,
+            Ok(census) => {
+                let done = census.0.iter().filter(|it| it.verdict(revision) == Verdict::Converged);
+                progress.progress(&format!(
+                    "{} of {} converged on {revision}",
+                    done.count(),
+                    census.0.len()
+                ));
+            }
+            // It answered before, and a restart of Prometheus is no verdict on the rollout.
+            Err(failure) => progress.progress(&format!("{failure}")),
+        }
+        std::thread::sleep(ASK_EVERY.min(deadline.saturating_duration_since(Instant::now())));
+        latest = take();
+    }
+    latest.map_err(|failure: datum_providers::Failure| failure.into())
+}
+
+fn complaint(census: &Census, revision: &str, waited: Option<Period>) -> Option<String> {
+    let verdict = census.verdict(revision);
+    let names = census.0.iter().filter(|it| it.verdict(revision) == verdict).map(|it| &*it.host);
+    let names = report::few(&Vec::from_iter(names));
+    let after = waited.map(|time| format!(" after {time}")).unwrap_or_default();
+    match verdict {
+        Verdict::Converged => None,
+        Verdict::Failed => Some(format!("revision {revision} failed on {names}")),
+        Verdict::Pending => Some(format!("not converged on revision {revision}{after}: {names}")),
+    }
+}
+
+pub(super) fn status(context: &Context, args: &Status) -> Result<Exit, Error> {
+    let (census, revision) = (watch(args)?, args.revision.as_deref());
+    let error = revision.and_then(|revision| complaint(&census, revision, args.wait));
+    let mut counts =
+        Map::from_iter(census.by_state().map(|(state, n)| (state.to_string(), n.into())));
+    counts.insert("total".into(), census.0.len().into());
+    let revisions = census
+        .by_revision()
+        .into_iter()
+        .map(|(id, all)| json!({"revision": id, "hosts": all.len()}));
+    let result = json!({
+        "format": 1,
+        "error": error,
+        "revision": revision,
+        "verdict": revision.map(|revision| census.verdict(revision)),
+        "counts": counts,
+        "revisions": Vec::from_iter(revisions),
+        "hosts": census.0,
+    });
+    context.show(&result, &[], || view::census(&census, revision))?;
+    if let Some(error) = error.as_ref().filter(|_| !context.json) {
+        view::err(&view::error_line(error));
+    }
+    Ok(match census.0.first().map(|worst| worst.state) {
+        _ if error.is_some() => Exit::Failed,
+        Some(Standing::Failed | Standing::Unreachable | Standing::Stale) => Exit::Failed,
+        Some(Standing::Drifted) => Exit::Differs,
+        _ => Exit::Done,
+    })
+}

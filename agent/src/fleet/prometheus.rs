@@ -1,0 +1,92 @@
+//! Instant queries, through Prometheus's HTTP API.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use datum_providers::{Failure, http};
+use serde::Deserialize;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const LARGEST_ANSWER: u64 = 512 << 20;
+
+pub(crate) struct Prometheus {
+    url: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Sample {
+    #[serde(rename = "metric")]
+    labels: BTreeMap<String, String>,
+    /// When the query was evaluated, by the server's clock, and the value.
+    value: (f64, String),
+}
+
+impl Sample {
+    pub(super) fn label(&self, name: &str) -> &str {
+        self.labels.get(name).map_or("", String::as_str)
+    }
+
+    pub(super) fn time(&self) -> f64 {
+        self.value.0
+    }
+
+    pub(super) fn number(&self) -> f64 {
+        self.value.1.parse().unwrap_or(0.0)
+    }
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    data: Option<Data>,
+    error: Option<String>,
+    #[serde(default)]
+    warnings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Data {
+    result: Vec<Sample>,
+}
+
+impl Prometheus {
+    pub(crate) fn at(url: &str) -> Self {
+        let scheme = if url.contains("://") { "" } else { "http://" };
+        Self { url: format!("{scheme}{}", url.trim_end_matches('/')) }
+    }
+
+    /// Without any login that it holds.
+    pub(crate) fn shown(&self) -> String {
+        let (scheme, rest) = self.url.split_once("://").unwrap_or_default();
+        format!("{scheme}://{}", rest.rsplit('@').next().unwrap_or_default())
+    }
+
+    pub(super) fn query(&self, query: &str, time: Option<f64>) -> Result<Vec<Sample>, Failure> {
+        let help = "give the address at which Prometheus serves its own pages, such as http://prometheus:9090";
+        let unreachable = |error: ureq::Error| {
+            let cause = error.to_string().replace(&self.url, &self.shown());
+            Failure::new(format!("can't ask Prometheus at {}: {cause}", self.shown())).help(help)
+        };
+        let request = http::client(PATIENCE).get(format!("{}/api/v1/query", self.url));
+        let request =
+            request.query("query", query).query_pairs(time.map(|it| ("time", it.to_string())));
+        let mut response = request.call().map_err(unreachable)?;
+        let body = response.body_mut().with_config().limit(LARGEST_ANSWER).read_to_vec();
+        let complaint = match serde_json::from_slice(&body.map_err(unreachable)?) {
+            // A warning means that part of the fleet may be missing from the answer.
+            Ok(Answer { data: Some(data), warnings, .. }) if warnings.is_empty() => {
+                return Ok(data.result);
+            }
+            Ok(Answer { error: Some(error), .. }) => error,
+            Ok(Answer { warnings, .. }) if !warnings.is_empty() => warnings.join("; "),
+            _ => {
+                let message = format!(
+                    "{} answered {}, and not as Prometheus does",
+                    self.shown(),
+                    response.status()
+                );
+                return Err(Failure::new(message).help(help));
+            }
+        };
+        Err(Failure::new(format!("Prometheus at {} says: {complaint}", self.shown())))
+    }
+}

@@ -1,0 +1,72 @@
+//! The defaults that a bundle carries for `agent.yaml`.
+
+use std::path::Path;
+
+use datum_manifests::{Diagnostics, Digest, SettingsFile};
+
+use super::Settings;
+use super::file::File;
+use crate::bundle::{Installed, Name};
+
+/// What the settings owe to an installed bundle.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Bundled {
+    /// Of its settings file, to tell when it has brought another.
+    pub(crate) digest: Option<Digest>,
+    /// Whether `source.package` is the bundle's word, and not the host's.
+    pub(crate) names_the_package: bool,
+    /// Why its settings aren't in force.
+    pub(crate) fault: Option<String>,
+}
+
+/// A bundle may not say which host this is, or send it to another source.
+fn read(path: &Path, name: &str) -> Result<Settings, Diagnostics> {
+    let file = SettingsFile::open(path)?;
+    let written: File = file.read()?;
+    let hosts_own = [
+        ("host", written.host.is_some()),
+        ("state", written.state.is_some()),
+        ("source.path", written.source.path.is_some()),
+        ("source.url", written.source.url.is_some()),
+    ];
+    if let Some((key, _)) = hosts_own.iter().find(|(_, is_set)| *is_set) {
+        let help = "set it in each host's own /etc/datum/agent.yaml";
+        return Err(file.error(key, &format!("a bundle can't set `{key}`"), help).into());
+    }
+    let mut settings = Settings::default();
+    settings.merge(written);
+    if settings.package.as_ref().is_some_and(|package| package != name) {
+        let message = format!("the bundle {name} can have its hosts follow only itself");
+        let help = "write its own name; a ring is the repository that a host takes it from";
+        return Err(file.error("source.package", &message, help).into());
+    }
+    settings.check().map_err(|(key, message, help)| file.error(key, &message, help))?;
+    Ok(settings)
+}
+
+/// Checks a file that is to go into a bundle, and says whether it has hosts follow that bundle.
+pub(crate) fn check_bundled(path: &Path, name: &Name) -> Result<bool, Diagnostics> {
+    read(path, &name.0).map(|settings| settings.package.is_some())
+}
+
+impl Settings {
+    /// The defaults below a host's own file. Faults of the bundle as a whole are the source's to tell.
+    pub(super) fn defaults_under(own: &File) -> Self {
+        let named = own.source.package.as_ref().map(|name| &*name.0.0);
+        let has_another_source = own.source.path.is_some() || own.source.url.is_some();
+        let found = (!has_another_source).then(|| Installed::find(named).ok().flatten()).flatten();
+        let Some(bundle) = found.filter(|it| it.index.settings.is_some()) else {
+            return Self::default();
+        };
+        let (mut settings, fault) = match read(&bundle.settings_path(), &bundle.name) {
+            Ok(settings) => (settings, None),
+            Err(errors) => {
+                (Self::default(), Some(format!("the bundle's settings are left out: {errors}")))
+            }
+        };
+        settings.package = bundle.index.followed.then_some(bundle.name);
+        let names_the_package = settings.package.is_some() && named.is_none();
+        settings.bundled = Bundled { digest: bundle.index.settings, names_the_package, fault };
+        settings
+    }
+}

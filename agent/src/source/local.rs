@@ -1,0 +1,145 @@
+//! Sources that are read where they lie on this host: a folder, or an installed bundle.
+
+use std::path::{Path, PathBuf};
+
+use datum_manifests::{Catalog, Digest, Options};
+use datum_providers::Failure;
+
+use super::{Refusal, Revision, Snapshot, Source, snapshot};
+use crate::bundle::Installed;
+use crate::report;
+use crate::settings::Settings;
+use crate::state::Locked;
+
+pub(crate) enum Local {
+    Folder(PathBuf),
+    Bundle(Installed),
+}
+
+impl Local {
+    pub(crate) fn of(settings: &Settings) -> Result<Self, Failure> {
+        let folder = settings.source_path();
+        if !settings.may_use_a_bundle() {
+            return Ok(Self::Folder(folder.into()));
+        }
+        let is_named = settings.package.is_some() && !settings.bundled.names_the_package;
+        let named = settings.package.as_deref().filter(|_| is_named);
+        match (Installed::find(named)?, named) {
+            (None, None) => Ok(Self::Folder(folder.into())),
+            (None, Some(name)) => Err(Failure::new(format!("no bundle named {name} is installed"))
+                .help("check `source.package`; the agent installs it once a repository has it")),
+            (Some(bundle), None) if datum_manifests::holds_manifests(folder) => {
+                let (name, folder) = (bundle.name, folder.display());
+                Err(Failure::new(format!(
+                    "there is both the bundle {name} and manifests in {folder}"
+                ))
+                .help("remove one, or choose with `source.package` or `source.path` in agent.yaml"))
+            }
+            (Some(bundle), _) => Ok(Self::Bundle(bundle)),
+        }
+    }
+
+    pub(crate) fn path(&self) -> PathBuf {
+        match self {
+            Self::Folder(path) => path.clone(),
+            Self::Bundle(bundle) => bundle.path(),
+        }
+    }
+}
+
+impl Revision {
+    /// A folder has no revisions of its own, so it goes by what it holds.
+    fn of_folder(prefix: &str, digest: Digest) -> Self {
+        Self::seen_now(format!("{prefix}{:.12}", digest.hex()))
+    }
+
+    fn seen_now(id: String) -> Self {
+        Self { id, time: report::now(), signer: None }
+    }
+}
+
+impl Source {
+    pub(super) fn take_local(
+        &mut self,
+        settings: &Settings,
+        state: &Locked,
+        options: &Options,
+    ) -> Result<(), Refusal> {
+        match Local::of(settings).map_err(|failure| Refusal::invalid(None, failure))? {
+            Local::Folder(path) => self.take_folder(&path, state, options),
+            Local::Bundle(bundle) => self.take_bundle(&bundle, state, options),
+        }
+    }
+
+    fn take_bundle(
+        &mut self,
+        bundle: &Installed,
+        state: &Locked,
+        options: &Options,
+    ) -> Result<(), Refusal> {
+        let digest = Some(bundle.digest());
+        if self.manifest.is_some()
+            && self.snapshot.as_ref().is_some_and(|held| held.bundle == digest)
+        {
+            return Ok(());
+        }
+        let revision = Revision::seen_now(bundle.index.version.clone());
+        let mut snapshot = Snapshot::new(revision, false, bundle.index.file.clone());
+        snapshot.bundle = digest;
+        let taken = snapshot.take(state, options, |to| bundle.copy_to(to), |loaded| loaded);
+        self.switch(snapshot, taken)
+    }
+
+    fn take_folder(
+        &mut self,
+        path: &Path,
+        state: &Locked,
+        options: &Options,
+    ) -> Result<(), Refusal> {
+        let read = Catalog::read(path, options).and_then(|catalog| {
+            let manifest = catalog.manifest()?;
+            Ok((manifest.digest(), manifest.resources().is_empty(), catalog.inputs()))
+        });
+        let (digest, is_empty, inputs) = read.map_err(|errors| {
+            Refusal::invalid(
+                Some(Revision::of_folder("invalid-", Digest::of(errors.to_string().as_bytes()))),
+                errors,
+            )
+        })?;
+        if inputs.is_empty() && self.snapshot.is_some() {
+            // Far more often the first half of `rm` and `cp` than a wish to manage nothing.
+            let failure =
+                Failure::new(format!("there are no manifests in {} any more", path.display()));
+            return Err(Refusal::invalid(
+                None,
+                failure.help("to manage nothing, leave an empty .yaml file there"),
+            ));
+        }
+        self.links = inputs
+            .iter()
+            .map(|input| path.join(input))
+            .filter(|input| input.is_symlink())
+            .collect();
+        let revision = Revision::of_folder("", digest);
+        let is_held = self.accepted().is_some_and(|held| held.id == revision.id);
+        if self.manifest().map_or(is_empty, |held| is_held && held.digest() == digest) {
+            return Ok(());
+        }
+        let (root, file) = datum_manifests::folder_and_file(path);
+        // The new ones load, so the old need not be in memory beside them. They are still on disk.
+        self.reset();
+        let snapshot = Snapshot::new(revision, false, file.map(Into::into));
+        let taken = snapshot.take(
+            state,
+            options,
+            |to| snapshot::copy(root, &inputs, to),
+            |copy| {
+                let same = copy.ok().filter(|manifest| manifest.digest() == digest);
+                Ok(same.ok_or_else(|| {
+                    Failure::new("the manifests changed while they were being read")
+                })?)
+            },
+        );
+        self.switch(snapshot, taken)
+    }
+}

@@ -6,7 +6,7 @@ use std::time::Instant;
 use datum_manifests::{Manifest, Target};
 use datum_providers::{Failure, Providers, check_expectation};
 
-use crate::engine::{Focus, Pass, Terms, Witness};
+use crate::engine::{Focus, Pass, Selection, Terms, Witness};
 use crate::report::{self, Mode, Report, State, Trigger};
 use crate::settings::Settings;
 use crate::source::Source;
@@ -24,6 +24,7 @@ pub(crate) struct Request<'a> {
     pub(crate) previous: Option<&'a Report>,
     pub(crate) focus: Option<Focus<'a>>,
     pub(crate) held: &'a BTreeSet<usize>,
+    pub(crate) selection: Selection,
 }
 
 /// A pass that has been made, and not yet saved.
@@ -32,6 +33,8 @@ pub(crate) struct Done {
     /// The resources of which there is something new to tell.
     pub(crate) news: Vec<usize>,
     pub(crate) identities: Vec<(usize, Target)>,
+    /// With what its changes came to restart.
+    pub(crate) selection: Selection,
 }
 
 impl Request<'_> {
@@ -42,6 +45,7 @@ impl Request<'_> {
                 report: self.failed(failure.to_string()),
                 news: Vec::new(),
                 identities: Vec::new(),
+                selection: Selection::default(),
             });
         }
         let mut options = self.settings.providing()?;
@@ -54,12 +58,15 @@ impl Request<'_> {
             witness: self.witness,
             focus: self.focus,
             held: self.held,
+            selection: self.selection.clone(),
+            is_agent: options.is_agent,
         };
         let findings = Pass::run(manifest, &providers, state, terms)?;
 
-        let skipped =
-            findings.entries.iter().filter(|entry| self.strict && entry.state == State::Skipped);
-        let skipped: Vec<_> = skipped.map(|entry| entry.reference.as_str()).collect();
+        let skipped = findings.entries.iter().enumerate().filter(|(at, it)| {
+            self.strict && it.state == State::Skipped && findings.selection.has(*at)
+        });
+        let skipped: Vec<_> = skipped.map(|(_, entry)| entry.reference.as_str()).collect();
         let strictness = || {
             (!skipped.is_empty())
                 .then(|| format!("--strict allows no skips: {}", report::few(&skipped)))
@@ -73,6 +80,7 @@ impl Request<'_> {
             report: self.finish(report, started),
             news: findings.news,
             identities: findings.identities,
+            selection: findings.selection,
         })
     }
 
@@ -105,6 +113,9 @@ impl Request<'_> {
 
 /// A pass that can't be saved has still been made, so that is only a warning.
 pub(crate) fn save(state: &Locked, report: &mut Report) {
+    if let Err(failure) = state.add_to_history(report) {
+        report.warnings.push(format!("`datum history` won't show this pass: {failure}"));
+    }
     if let Err(failure) = state.save_report(report) {
         report.warnings.push(format!("`datum status` won't show this pass: {failure}"));
     }

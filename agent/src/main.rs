@@ -2,6 +2,7 @@
 //!
 //! Data runs one way: manifest, observations, plan or report. Text and JSON are views of those.
 
+mod approval;
 mod bundle;
 mod cli;
 mod converge;

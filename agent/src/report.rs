@@ -111,6 +111,9 @@ pub(crate) fn now() -> Timestamp {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Report {
     pub(crate) format: Format,
+    /// Its number in the history, if it is there.
+    #[serde(default)]
+    pub(crate) id: Option<u64>,
     pub(crate) host: String,
     /// This and the other details of a pass are null before there has been one.
     pub(crate) outcome: Option<Outcome>,
@@ -131,6 +134,8 @@ pub(crate) struct Report {
     pub(crate) duration_ms: Option<u64>,
     #[serde(default)]
     pub(crate) reboot_required: bool,
+    #[serde(default)]
+    pub(crate) rolled_back: bool,
     pub(crate) owed: Vec<Owed>,
     pub(crate) paused: Option<Paused>,
     pub(crate) counts: Counts,
@@ -216,6 +221,7 @@ impl Report {
     pub(crate) fn before_any_pass(host: String) -> Self {
         Self {
             format: Format,
+            id: None,
             host,
             outcome: None,
             host_state: HostState::Unknown,
@@ -233,6 +239,7 @@ impl Report {
             last_success: None,
             duration_ms: None,
             reboot_required: false,
+            rolled_back: false,
             owed: Vec::new(),
             paused: None,
             counts: Counts::default(),
@@ -240,9 +247,19 @@ impl Report {
         }
     }
 
+    /// As it would be if the manifest had only some of its resources.
+    pub(crate) fn narrow(&mut self, keeps: impl Fn(usize) -> bool) {
+        let (mut positions, last_success) = (0.., self.last_success);
+        self.resources.retain(|_| positions.next().is_some_and(&keeps));
+        self.error.take_if(|error| Some(&*error) == self.source_error.as_ref());
+        self.conclude(None);
+        self.last_success = last_success;
+    }
+
     /// Works out the counts and the verdicts from the resources and `error`.
     pub(crate) fn conclude(&mut self, previous: Option<&Self>) {
         self.reboot_required = Path::new("/run/reboot-required").exists();
+        self.rolled_back = self.resources.iter().any(|entry| entry.rolled_back);
         let count = |state| self.resources.iter().filter(|entry| entry.state == state).count();
         let counts = Counts {
             total: self.resources.len(),

@@ -42,6 +42,12 @@ impl Content {
         Self(Arc::new(Stored { digest, size, origin: Origin::File(path) }))
     }
 
+    /// What a file holds now. Writing it out fails if that has changed.
+    pub fn of_file(path: PathBuf) -> io::Result<Self> {
+        let (digest, size) = Digest::copy(library::open(&path)?, io::sink())?;
+        Ok(Self::file(path, digest, size))
+    }
+
     pub fn bytes(bytes: Vec<u8>) -> Self {
         let (digest, size) = (Digest::of(&bytes), bytes.len() as u64);
         Self(Arc::new(Stored { digest, size, origin: Origin::Bytes(bytes) }))

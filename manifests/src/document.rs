@@ -12,14 +12,20 @@ use crate::yaml::{self, Entry, Node, Shape};
 const VERSION: &str = "v1alpha1";
 pub(crate) const UNKNOWN_VERSION: &str = "unknown format version";
 pub(crate) const TARGET_FIELDS: [&str; 3] = ["path", "package", "id"];
-const KEYS: [&str; 5] = ["datum", "type", "name", "desired", "requires"];
-/// Keys of the format that this version doesn't have.
-const UNSUPPORTED: [&str; 2] = ["policy", "onFailure"];
+const KEYS: [&str; 6] = ["datum", "type", "name", "desired", "requires", "policy"];
 const EDGES: [(&str, Option<Refresh>); 3] = [
     ("requires", None),
     ("reloadOn", Some(Refresh::Reload)),
     ("restartOn", Some(Refresh::Restart)),
 ];
+
+/// Whose business a resource is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Policy {
+    Enforce,
+    Observe,
+}
 
 /// A resource as written: its envelope is read, its fields are not.
 #[derive(Clone, Debug)]
@@ -29,7 +35,7 @@ pub(crate) struct Document {
     pub(crate) span: Span,
     pub(crate) edges: Vec<Edge>,
     pub(crate) desired: Option<Node>,
-    /// The keys beside `desired` that belong to the type.
+    /// `policy`, and the keys beside `desired` that belong to the type.
     pub(crate) extras: Vec<Entry>,
     /// The folder, below the root, that its content paths start from.
     pub(crate) base: Arc<Path>,
@@ -101,9 +107,15 @@ impl Document {
             }
         } else if key == "desired" {
             self.desired = Some(entry.value);
-        } else if !KEYS.contains(&key) {
+        } else if key == "policy" || !KEYS.contains(&key) {
             self.extras.push(entry);
         }
+    }
+
+    pub(crate) fn is_only_observed(&self) -> Result<bool, Diagnostic> {
+        let written = self.extras.iter().find(|entry| &*entry.key == "policy");
+        written
+            .map_or(Ok(false), |entry| Ok(yaml::read::<Policy>(&entry.value)? == Policy::Observe))
     }
 
     /// Where a field's value stands, or else the nearest thing to it.
@@ -162,9 +174,7 @@ pub(crate) fn required(
 
 fn misplaced(entry: &Entry, kind: Kind) -> Diagnostic {
     let key = &*entry.key;
-    if UNSUPPORTED.contains(&key) {
-        return unsupported(entry);
-    }
+
     if key == "validate" && kind == Kind::File {
         let message = "on a File, `validate` goes under `desired`";
         return entry.key_span.error(message).with_help("indent it like `path`");
@@ -183,5 +193,5 @@ fn misplaced(entry: &Entry, kind: Kind) -> Diagnostic {
 
 /// Whether `key` belongs beside `desired`, not in it.
 pub(crate) fn is_envelope_key(key: &str, kind: Kind) -> bool {
-    key == "requires" || kind.envelope().contains(&key)
+    key == "requires" || key == "policy" || kind.envelope().contains(&key)
 }

@@ -130,17 +130,23 @@ impl Catalog {
         let mut document = merge::merge(documents);
         if documents.len() > 1 {
             errors = self.conflicts(documents, &document, |variant| {
+                let policy = variant.is_only_observed().ok();
                 let desired = resolve::resolve(
                     &mut Cow::Owned(variant),
                     &scope,
                     &self.library,
                     &mut Vec::new(),
                 )?;
-                serde_json::to_vec(&desired).ok()
+                serde_json::to_vec(&(desired, policy)).ok()
             });
         }
         let desired = resolve::resolve(&mut document, &scope, &self.library, &mut errors);
-        let resource = desired.map(|desired| Resource::new(document.reference.clone(), desired));
+        let is_only_observed =
+            document.is_only_observed().map_err(|error| errors.push(error)) == Ok(true);
+        let resource = desired.map(|it| Resource {
+            is_only_observed,
+            ..Resource::new(document.reference.clone(), it)
+        });
         errors.extend(
             resource.iter().flat_map(|it| conflicts::harm(&document, it, &self.options.protection)),
         );

@@ -43,6 +43,8 @@ pub struct Resource {
     pub requires: Vec<usize>,
     /// The positions of the resources that a change to this one restarts or reloads.
     pub triggers: Vec<(usize, Refresh)>,
+    /// `policy: observe`: it is someone else's, so it is compared and never changed.
+    pub is_only_observed: bool,
 }
 
 impl Resource {
@@ -54,6 +56,7 @@ impl Resource {
             desired: Arc::new(desired),
             requires: Vec::new(),
             triggers: Vec::new(),
+            is_only_observed: false,
         }
     }
 
@@ -85,7 +88,8 @@ impl Resource {
 
     /// Of the values alone.
     fn digest(&self, all: &[Self]) -> Digest {
-        let desired = self.desired.fields();
+        let mut desired = self.desired.fields();
+        desired.extend(self.is_only_observed.then(|| ("policy".into(), "observe".into())));
         let requires: Vec<_> = self.requires.iter().map(|&at| &all[at].reference).collect();
         let triggers: Vec<_> =
             self.triggers.iter().map(|&(at, how)| (&all[at].reference, how)).collect();
@@ -165,6 +169,11 @@ impl Manifest {
 
     pub fn resources(&self) -> &[Resource] {
         &self.resources
+    }
+
+    /// The resources that a pass may change.
+    pub fn enforced(&self) -> impl Iterator<Item = &Resource> {
+        self.resources.iter().filter(|resource| !resource.is_only_observed)
     }
 
     /// The resource that manages a target, under the name by which it is declared.

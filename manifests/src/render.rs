@@ -18,6 +18,8 @@ pub struct Rendered<'a> {
     pub reload_on: Vec<&'a Reference>,
     pub settle: Option<Value>,
     pub validate: Option<Value>,
+    pub on_failure: Option<Value>,
+    pub policy: Option<Value>,
     /// A `source` is its digest, and a secret its placeholder.
     pub desired: Map<String, Value>,
     /// Not for showing: it may be all that stands between a reader and sensitive content.
@@ -31,7 +33,9 @@ impl Rendered<'_> {
         fn edges<'a>(it: &Rendered<'a>) -> [Vec<&'a Reference>; 3] {
             [it.requires.clone(), it.restart_on.clone(), it.reload_on.clone()]
         }
-        self.own_digest != other.own_digest || edges(self) != edges(other)
+        self.own_digest != other.own_digest
+            || self.policy != other.policy
+            || edges(self) != edges(other)
     }
 }
 
@@ -61,7 +65,8 @@ impl Manifest {
             }
             let envelope = resource.reference.kind.envelope();
             let mut beside = |key| envelope.contains(&key).then(|| desired.remove(key)).flatten();
-            let (settle, validate) = (beside("settle"), beside("validate"));
+            let [settle, validate, on_failure] =
+                ["settle", "validate", "onFailure"].map(&mut beside);
             if let Some((field, value)) =
                 resource.desired.content().map(|content| content.rendered())
             {
@@ -77,6 +82,8 @@ impl Manifest {
                 reload_on: edges(Some(Refresh::Reload)),
                 settle,
                 validate,
+                on_failure,
+                policy: resource.is_only_observed.then(|| "observe".into()),
                 desired,
                 own_digest,
             }

@@ -12,11 +12,21 @@ use nix::errno::Errno;
 pub struct Failure {
     text: String,
     hazard: Option<&'static str>,
+    blame: Option<Blame>,
+}
+
+/// How a service's configuration failed it. No other failure is a reason to roll that back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Blame {
+    /// Before the service had been touched.
+    Rejected,
+    Broke,
 }
 
 impl Failure {
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { text: message.to_string(), hazard: None }
+        Self { text: message.to_string(), hazard: None, blame: None }
     }
 
     /// A failed system call. `step` completes "can't ...".
@@ -56,6 +66,14 @@ impl Failure {
     /// Marks a refusal that protects the host, with a word that the metrics count it under.
     pub(crate) fn because_of(self, hazard: &'static str) -> Self {
         Self { hazard: Some(hazard), ..self }
+    }
+
+    pub fn blaming(self, blame: Blame) -> Self {
+        Self { blame: Some(blame), ..self }
+    }
+
+    pub fn blame(&self) -> Option<Blame> {
+        self.blame
     }
 
     pub fn hazard(&self) -> Option<&'static str> {

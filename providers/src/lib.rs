@@ -8,6 +8,8 @@ pub mod command;
 mod facts;
 mod failure;
 mod fs;
+#[cfg(test)]
+mod fuzz;
 pub mod http;
 mod package;
 mod provider;
@@ -20,7 +22,8 @@ mod sysctl;
 mod validator;
 
 pub use facts::check_expectation;
-pub use failure::{Failure, Obstacle, Until};
+pub use failure::{Blame, Failure, Obstacle, Until};
+pub use fs::Checkpoint;
 pub use package::follow;
 pub use provider::{
     Activity, Change, Cue, Displaced, Forecast, Observation, Operation, Outcome, Pass, Provider,

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use datum_manifests::{Refresh, Resource, Target, Value, Want};
 
 use crate::failure::{Failure, Obstacle};
+use crate::fs::Checkpoint;
 
 /// Reads and changes resources of some types. Each list that it returns answers the list that it
 /// was given, item for item.
@@ -42,6 +43,27 @@ pub trait Provider: Sync {
     /// What the target holds, for a diff, unless it is sensitive or longer than `limit`.
     fn content(&self, _resource: &Resource, _limit: u64) -> Option<Vec<u8>> {
         None
+    }
+
+    /// Records how the files that a change touches stand, with any copies in the folder `copies`.
+    /// What gives no checkpoint is never rolled back.
+    fn checkpoint(&self, _change: &Change<'_>, _copies: &Path) -> Result<Vec<Checkpoint>, Failure> {
+        Ok(Vec::new())
+    }
+
+    /// Puts back what [`Provider::checkpoint`] recorded. It may be asked to again.
+    fn restore(
+        &self,
+        checkpoint: &Checkpoint,
+        _copies: &Path,
+        _pass: &dyn Pass,
+    ) -> Result<(), Failure> {
+        Err(Failure::new(format!("{} can't put back {}", self.name(), checkpoint.path())))
+    }
+
+    /// Changes whenever something that the resource takes from outside its manifest does.
+    fn stamp(&self, _resource: &Resource) -> String {
+        String::new()
     }
 
     /// What this provider has to do after a change to someone else's resource at `target`.

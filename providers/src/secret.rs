@@ -94,3 +94,11 @@ pub(crate) fn cues(folder: &Path, name: &SecretName) -> impl Iterator<Item = Cue
     let real = path.canonicalize().ok().filter(|real| *real != path);
     [path].into_iter().chain(real).map(Cue::Path)
 }
+
+/// Differs after a rotation, and tells nothing of the value.
+pub(crate) fn stamp(folder: &Path, name: &SecretName) -> String {
+    let metadata = folder.join(name.to_string()).metadata();
+    metadata
+        .map(|it| format!("{}@{}.{};", it.ino(), it.ctime(), it.ctime_nsec()))
+        .unwrap_or_default()
+}

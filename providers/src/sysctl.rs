@@ -198,7 +198,7 @@ impl Provider for Kernel<'_> {
     }
 
     fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
-        let mut right = Vec::from_iter(self.manifest.resources().iter().filter(|it| holds(it)));
+        let mut right = Vec::from_iter(self.manifest.enforced().filter(|it| holds(it)));
         let outcomes: Vec<_> = changes.iter().map(|change| self.set(change, pass)).collect();
         right.extend(
             changes.iter().zip(&outcomes).filter(|it| it.1.is_ok()).map(|it| it.0.resource),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use datum_manifests::Validator;
 
 use crate::command::{self, Output};
-use crate::failure::{Failure, Obstacle, Until};
+use crate::failure::{Blame, Failure, Obstacle, Until};
 
 /// What a validator looks at.
 #[derive(Clone, Copy)]
@@ -64,7 +64,8 @@ pub(crate) fn check(
         Validator::Nginx => run("-t", "-c")?,
         _ => verify_unit(command, subject, timeout)?,
     };
-    complaints.map_or(Ok(()), |words| Err(rejection(validator, subject, &words)))
+    complaints
+        .map_or(Ok(()), |words| Err(rejection(validator, subject, &words).blaming(Blame::Rejected)))
 }
 
 fn complaints(output: Output) -> Option<String> {

@@ -12,6 +12,7 @@ mod settings;
 mod state;
 #[path = "../support/mod.rs"]
 mod support;
+mod trust;
 
 use std::fs;
 use std::path::PathBuf;

@@ -86,6 +86,8 @@ fn a_fleet_needs_only_its_host_and_a_version_that_does_not_load_there_is_refused
     host.run("datum status").says("degraded").says("no Host named `web7`").says("revision      1");
     host.sh("rm /etc/motd");
     host.wait_for("grep web7 /etc/motd");
+    host.sh("dpkg -r site");
+    host.wait_for("datum status | grep 'no longer installed'");
 }
 
 on_a_host! {

@@ -73,6 +73,7 @@ on_a_host! {
         assert_eq!(status(&host, "--selector ring=stable").exits(0).json()["counts"]["total"], 40);
         status(&host, "--selector instance=127.0.0.1:11002").exits(2);
         status(&host, "--selector ring=stabel").exits(1).says("knows no datum agent");
+        status(&host, "--selector host=h20").exits(1).says("such as `instance`");
         status(&host, "--selector ring=stabel --revision 1 --wait 10m").exits(1);
         let revision = |of: &Value, key: &str| of[key].as_str().unwrap().to_owned();
         let own = revision(&one["hosts"][0], "revision");

@@ -88,6 +88,13 @@ fn a_version_goes_to_the_canary_then_to_the_fleet_and_a_bad_one_stops_at_the_gat
     hosts[0].wait_for_log("the program has been replaced");
     hosts[0].shows("dpkg --audit; dpkg-query -Wf '${Version}' datum-agent", "2");
 
+    // A version that cuts its hosts off from the next doesn't pass, though its pass succeeds.
+    let cuts_off = "File[source] {path: /etc/apt/sources.list.d/site.sources, state: absent}";
+    ops.roll_out(6, cuts_off, 0..2).exits(0);
+    ops.gate("--selector ring=canary --revision 6 --wait 10s").exits(1);
+    hosts[0].wait_for_metric("datum_source_error{reason=\"unreachable\"} 1");
+    ops.roll_out(6, &motd("forgot the version"), 0..1).exits(1).says("with other content");
+
     ops.0.sh("mv /srv/www /srv/away");
     for host in &hosts[2..] {
         host.wait_for_metric("datum_source_error{reason=\"unreachable\"} 1");

@@ -78,6 +78,13 @@ pub(crate) fn make(
 /// Whole or not at all, since the folder may be one that a repository is indexed from.
 fn deliver(built: &Path, out: &Path) -> Result<PathBuf, Failure> {
     let path = out.join(built.file_name().unwrap_or_default());
+    let digest =
+        |path: &Path| File::open(path).and_then(|it| Digest::copy(it, std::io::sink())).ok();
+    // Hosts that have that version would never get the new content, and yet report the version.
+    if digest(&path).is_some_and(|old| Some(old) != digest(built)) {
+        return Err(Failure::new(format!("{} exists, with other content", path.display()))
+            .help("give this a new version; or if that one was never published, remove it"));
+    }
     let attempt = || -> std::io::Result<()> {
         fs::create_dir_all(out)?;
         let staged = tempfile::NamedTempFile::new_in(out)?;

@@ -57,6 +57,6 @@ impl FromStr for Version {
             return Ok(version);
         }
         Err("is not a package's version\n\
-             start with a digit, and use letters, digits, . + ~ and at most one -")
+             start with a digit, and use letters, digits, single dots, + ~ and at most one -")
     }
 }

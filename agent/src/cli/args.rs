@@ -70,7 +70,7 @@ pub(crate) enum Command {
     #[command(visible_alias = "reconcile")]
     Converge(Converge),
     /// Show what a pass would do, in order
-    Plan(Manifests),
+    Plan(Plan),
     /// Show how this host differs from the manifests
     Diff(Manifests),
     /// Show what this host holds for each resource
@@ -113,6 +113,11 @@ pub(crate) enum Command {
         #[arg(long)]
         resources: bool,
     },
+    /// List the past passes that changed, failed or found drift, or show one
+    History(super::past::History),
+    /// Get back content that a pass overwrote or removed
+    #[command(subcommand)]
+    Backup(super::past::Backup),
     /// Keep this host converged, in the foreground
     Agent,
     /// Stop the agent from making changes for a while; it still reports drift
@@ -206,12 +211,35 @@ impl Manifests {
 }
 
 #[derive(Debug, Args)]
+pub(crate) struct Only {
+    /// Only this resource, what it requires and what it restarts; may be repeated
+    #[arg(long = "only", value_name = "REF")]
+    pub(crate) references: Vec<Reference>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Plan {
+    #[command(flatten)]
+    pub(crate) manifests: Manifests,
+    #[command(flatten)]
+    pub(crate) only: Only,
+    /// Also save the plan, for `converge --expect`
+    #[arg(long, value_name = "FILE")]
+    pub(crate) out: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
 pub(crate) struct Converge {
     #[command(flatten)]
     pub(crate) manifests: Manifests,
     /// Whether to repair what differs [default: enforce with a PATH, else the configured mode]
     #[arg(long)]
     pub(crate) mode: Option<Mode>,
+    #[command(flatten)]
+    pub(crate) only: Only,
+    /// Go on only if the plan is still the one that `plan --out` saved here
+    #[arg(long, value_name = "FILE")]
+    pub(crate) expect: Option<PathBuf>,
     /// Wait for another pass to end, however long that takes
     #[arg(long)]
     pub(crate) wait: bool,

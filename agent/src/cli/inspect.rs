@@ -4,17 +4,18 @@ use datum_providers::{Providers, check_expectation};
 use serde_json::json;
 
 use super::Context;
-use super::args::Manifests;
+use super::args::{self, Manifests};
 use super::origin::Origin;
-use crate::engine::{self, Survey};
+use crate::engine::{self, Selection, Survey};
 use crate::error::{Error, Exit};
 use crate::state::StateFolder;
 use crate::view::{self, Purpose};
 
+/// Without `planning`, only the differences.
 pub(super) fn plan(
     context: &Context,
     manifests: &Manifests,
-    purpose: Purpose,
+    planning: Option<&args::Plan>,
 ) -> Result<Exit, Error> {
     let origin = Origin::of(context, manifests)?;
     let manifest = origin.manifest()?;
@@ -23,12 +24,23 @@ pub(super) fn plan(
     let providers = Providers::of_this_host(&manifest, &options);
     let mut warnings = Vec::new();
     let ledger = StateFolder::at(options.state.clone()).ledger(&mut warnings)?;
-    let mut plan = match purpose {
-        Purpose::Plan => engine::plan(&manifest, &providers, ledger),
-        Purpose::Diff => engine::differences(&manifest, &providers, ledger),
+    let (mut plan, purpose) = match planning {
+        Some(args) => (
+            engine::plan(
+                &manifest,
+                &providers,
+                ledger,
+                Selection::of(&manifest, &args.only.references)?,
+            ),
+            Purpose::Plan,
+        ),
+        None => (engine::differences(&manifest, &providers, ledger), Purpose::Diff),
     };
     plan.warnings.extend(warnings);
     plan.revision.clone_from(&origin.revision);
+    if let Some(path) = planning.and_then(|args| args.out.as_ref()) {
+        crate::approval::save(&plan, path)?;
+    }
     context.show(&plan, &plan.warnings, || view::plan(&plan, purpose, &manifest, &providers))?;
     Ok(match (&plan.error, plan.differs()) {
         (Some(_), _) => Exit::Failed,

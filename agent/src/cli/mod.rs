@@ -8,6 +8,7 @@ mod init;
 mod inspect;
 mod origin;
 mod pass;
+mod past;
 mod revision;
 mod rollout;
 
@@ -69,8 +70,10 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
     match command {
         Command::Converge(args) => pass::converge(&context()?, &args),
         Command::Status { resources } => pass::status(&at_any_rate()?, resources),
-        Command::Plan(manifests) => inspect::plan(&context()?, &manifests, view::Purpose::Plan),
-        Command::Diff(manifests) => inspect::plan(&context()?, &manifests, view::Purpose::Diff),
+        Command::History(args) => past::history(&at_any_rate()?, &args),
+        Command::Backup(command) => past::backup(&at_any_rate()?, &command),
+        Command::Plan(args) => inspect::plan(&context()?, &args.manifests, Some(&args)),
+        Command::Diff(manifests) => inspect::plan(&context()?, &manifests, None),
         Command::Observe(manifests) => inspect::observe(&context()?, &manifests),
         Command::Validate { manifests, strict } => {
             inspect::validate(&context()?, &manifests, strict, common.host.is_none())

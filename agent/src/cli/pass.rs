@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
-use datum_providers::Failure;
+use datum_providers::{Failure, Providers};
 
 use super::Context;
 use super::args::Converge;
 use super::origin::Origin;
-use crate::converge::{self, Request};
-use crate::engine::Witness;
+use crate::approval::Approved;
+use crate::converge::{self, Done, Request};
+use crate::engine::{self, Selection, Witness};
 use crate::error::{Error, Exit};
 use crate::report::{self, HostState, Mode, Report, State, Trigger};
 use crate::source::{Fetch, Source};
@@ -35,11 +36,13 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     }
     let origin = args.manifests.path().map(|_| Origin::of(context, &args.manifests)).transpose()?;
     let given = origin.as_ref().map(Origin::manifest).transpose()?;
+    let approved = args.expect.as_deref().map(Approved::read).transpose()?;
     let (progress, folder) = (Progress::new(), StateFolder::at(settings.state()?));
     let take_lock = || lock(&folder, &progress, args.wait);
     let fetch =
         Fetch { settings, state: &folder, witness: &progress, is_agent: false, lock: &take_lock };
-    let fetched = given.is_none().then(|| fetch.run()).flatten();
+    // `plan` fetches nothing, so what was approved is what is here already.
+    let fetched = (given.is_none() && approved.is_none()).then(|| fetch.run()).flatten();
     let state = take_lock()?;
     let mut warnings = Vec::new();
     let mut source = Source::default();
@@ -47,7 +50,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
         source.refresh(settings, &state, fetched, &mut warnings);
     }
     let previous = state.report(&mut warnings)?;
-    let request = Request {
+    let mut request = Request {
         settings,
         trigger: Trigger::Manual,
         mode: args.mode.unwrap_or(if given.is_some() { Mode::Enforce } else { settings.mode }),
@@ -57,6 +60,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
         previous: previous.as_ref(),
         focus: None,
         held: &BTreeSet::new(),
+        selection: Selection::default(),
     };
     let Some(manifest) = given.as_ref().or(source.manifest()) else {
         if let Some(refusal) = source.refusal() {
@@ -64,7 +68,14 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
         }
         return Err(source.into_error(settings));
     };
-    let mut report = request.run(manifest, &state)?.report;
+    request.selection = Selection::of(manifest, &args.only.references)?;
+    if let Some(approved) = approved {
+        // Under the lock, so that no other pass comes between the check and the changes.
+        let (options, ledger) = (settings.providing()?, state.folder().ledger(&mut Vec::new())?);
+        let providers = Providers::of_this_host(manifest, &options);
+        approved.check(&engine::plan(manifest, &providers, ledger, request.selection.clone()))?;
+    }
+    let Done { mut report, selection, .. } = request.run(manifest, &state)?;
     if let Some(origin) = &origin {
         report.revision_applied.clone_from(&origin.revision);
     }
@@ -73,6 +84,9 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     converge::save(&state, &mut report);
     // A slow reader of our output must not hold up the next pass.
     drop((state, progress));
+    if !args.only.references.is_empty() {
+        report.narrow(|index| selection.has(index));
+    }
 
     // The report has only the first of these, and without its source line.
     if let Some(Error::Invalid(errors)) =

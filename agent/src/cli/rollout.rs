@@ -20,6 +20,9 @@ use crate::view::{self, Progress};
 const ASK_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Args)]
+#[command(
+    override_usage = "datum bundle [OPTIONS] <PATH> --name <NAME> --version <VERSION> --format <FORMAT>"
+)]
 #[command(mut_arg("path", |path| path.required_unless_present("repo").help("A manifest file, a folder of them, or a fleet")))]
 pub(crate) struct Bundle {
     #[command(flatten)]

@@ -17,9 +17,15 @@ pub(super) struct Fetcher {
     ticks_to_skip: u32,
     /// Fetched, and waiting for a pass to take it up.
     pub(super) offer: Option<Offer>,
+    /// A new bundle may have changed the host's own way to the next one, and that is yet to be seen.
+    pub(super) unconfirmed: bool,
 }
 
 impl Fetcher {
+    pub(super) fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
     /// Whether this tick is one for fetching.
     pub(super) fn tick(&mut self) -> bool {
         let skipped = self.ticks_to_skip.checked_sub(1).inspect(|&left| self.ticks_to_skip = left);

@@ -260,6 +260,8 @@ fn trust(page: &mut Page, worker: &Worker) {
         &Reason::WORDS,
         reason,
     );
+    let help = "Whether a new bundle's repository has yet to be reached since it was applied";
+    page.gauge("source_unconfirmed", help, worker.fetcher.unconfirmed.into());
     if git.url.is_none() {
         return;
     }

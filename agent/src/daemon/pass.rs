@@ -10,7 +10,7 @@ use super::worker::{WAITING, Worker};
 use super::{log, metrics};
 use crate::bundle;
 use crate::converge::{self, Done, Request};
-use crate::engine::Focus;
+use crate::engine::{Focus, Selection};
 use crate::report::{Mode, Report, State, Trigger};
 use crate::state::Locked;
 
@@ -34,11 +34,23 @@ impl Worker {
         };
         *self.shared.story() = log::Story::new();
         let mut warnings = Vec::new();
+        let (old_revision, was_offered) =
+            (self.source.accepted().cloned(), self.fetcher.offer.is_some());
         let source_moved = self.follow_source(&state, is_whole, &mut warnings);
+        let is_new_bundle =
+            self.settings.package.is_some() && self.source.accepted() != old_revision.as_ref();
+        self.fetcher.unconfirmed |= is_new_bundle;
         let full = self.agenda.full.take().or(source_moved.then_some(Trigger::Source));
         self.agenda.seen_to(full.is_none().then_some(&concerned));
         if full.is_some() || !concerned.is_empty() {
             self.enforce(&state, full, &concerned, warnings);
+        }
+        let is_answered =
+            (was_offered || self.settings.package.is_none()) && !self.fetcher.is_running();
+        if is_new_bundle {
+            self.fetch();
+        } else if is_answered && std::mem::take(&mut self.fetcher.unconfirmed) {
+            self.publish();
         }
         if full.is_some() {
             self.agenda.pass_ticks(Instant::now());
@@ -116,6 +128,7 @@ impl Worker {
             previous: self.report.as_ref(),
             focus: None,
             held,
+            selection: Selection::default(),
         }
     }
 
@@ -149,7 +162,7 @@ impl Worker {
             focus: baseline.map(|report| Focus { concerned, baseline: &report.resources }),
             ..self.request(trigger, &held)
         };
-        let Done { mut report, news, identities } = match request.run(manifest, state) {
+        let Done { mut report, news, identities, .. } = match request.run(manifest, state) {
             Ok(done) => done,
             Err(failure) => return self.could_not_begin(Some(state), failure.to_string()),
         };
@@ -183,7 +196,8 @@ impl Worker {
             // A restart that a trigger caused is not the service's own drift.
             let repaired =
                 entry.was_changed() && !entry.fields.is_empty() && trigger != Trigger::Source;
-            if entry.state == State::Failed {
+            // A service that runs on rolled-back files is failed, but nothing was tried.
+            if entry.state == State::Failed && (entry.action.is_change() || !entry.rolled_back) {
                 self.brakes.failed(index, now, longest);
             } else if repaired && self.brakes.repaired(index, now, longest) {
                 log::contested(entry);

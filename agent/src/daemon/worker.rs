@@ -167,8 +167,12 @@ impl Worker {
         if self.overrides.read().is_ok_and(|new| new.bundled != self.settings.bundled) {
             let was_following = self.settings.package.is_some();
             self.reload();
-            if !was_following {
-                self.fetch();
+            match self.settings.package {
+                Some(_) if !was_following => self.fetch(),
+                None if was_following => tracing::warn!(
+                    "no bundle's settings name a `source.package` now, so no upgrade is fetched"
+                ),
+                _ => {}
             }
         }
         self.trouble("bundle", self.settings.bundled.fault.clone());

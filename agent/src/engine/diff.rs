@@ -157,3 +157,8 @@ impl Diff {
 pub(super) fn reasons(all: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     all.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"))
 }
+
+/// Why a resource is blocked by one that is only observed.
+pub(super) fn lacks(required: &Resource) -> String {
+    format!("it requires {}, which is missing, and whose policy is observe", required.reference)
+}

@@ -5,6 +5,8 @@ mod diff;
 mod focus;
 mod pass;
 mod plan;
+mod rollback;
+mod selection;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -13,4 +15,5 @@ pub(crate) use diff::FieldChange;
 pub(crate) use focus::Focus;
 pub(crate) use pass::{Pass, Terms, Witness};
 pub(crate) use plan::{Plan, Step, differences, plan};
+pub(crate) use selection::Selection;
 pub(crate) use survey::{Sight, Survey};

@@ -1,18 +1,20 @@
 //! One pass: every batch in order, and then a last look at all that it may have disturbed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
 use datum_manifests::{Manifest, Resource, Target};
 use datum_providers::{Displaced, Failure, Providers};
 
-use super::diff::{Diff, reasons};
+use super::diff::{Diff, lacks, reasons};
 use super::focus::Focus;
+use super::rollback::why_held;
+use super::selection::Selection;
 use super::survey::{Sight, Survey};
 use crate::report::{self, Action, Entry, Mode, Owed, State};
 use crate::state::Locked;
 use crate::state::backups::{self, Backups};
-use crate::state::ledger::Ledger;
+use crate::state::ledger::{Debt, Ledger};
 
 /// Whoever is waiting for the pass.
 pub(crate) trait Witness: Sync {
@@ -44,6 +46,9 @@ pub(crate) struct Terms<'a> {
     pub(crate) focus: Option<Focus<'a>>,
     /// Resources that are only compared this time, because something keeps changing them back.
     pub(crate) held: &'a BTreeSet<usize>,
+    pub(crate) selection: Selection,
+    /// The agent doesn't try again what was rolled back.
+    pub(crate) is_agent: bool,
 }
 
 /// What a pass came to.
@@ -53,6 +58,7 @@ pub(crate) struct Findings {
     pub(crate) news: Vec<usize>,
     /// The real names of the targets that were looked at and have another.
     pub(crate) identities: Vec<(usize, Target)>,
+    pub(crate) selection: Selection,
     pub(crate) owed: Vec<Owed>,
     pub(crate) warnings: Vec<String>,
     pub(crate) error: Option<String>,
@@ -83,7 +89,7 @@ impl datum_providers::Pass for Workshop<'_> {
 }
 
 pub(crate) struct Pass<'a> {
-    manifest: &'a Manifest,
+    pub(super) manifest: &'a Manifest,
     pub(super) resources: &'a [Resource],
     pub(super) providers: &'a Providers<'a>,
     pub(super) terms: Terms<'a>,
@@ -97,7 +103,11 @@ pub(crate) struct Pass<'a> {
     /// Which resources the pass has taken up. The entries of the rest are those of the last pass.
     pub(super) covered: Vec<bool>,
     pub(super) warnings: Vec<String>,
-    error: Option<String>,
+    pub(super) error: Option<String>,
+    /// The resources that are held at what they were rolled back to, and for which service.
+    pub(super) rolled_back: HashMap<usize, String>,
+    /// Those services, each with how it failed and with those resources.
+    pub(super) rejected_by: HashMap<usize, (String, Vec<usize>)>,
     /// Whether something was applied that may have undone earlier work.
     pub(super) disturbed: bool,
 }
@@ -131,6 +141,8 @@ impl<'a> Pass<'a> {
             saved,
             warnings,
             error: None,
+            rolled_back: HashMap::new(),
+            rejected_by: HashMap::new(),
             disturbed: false,
         };
         pass.begin();
@@ -138,6 +150,14 @@ impl<'a> Pass<'a> {
     }
 
     fn complete(mut self) -> Findings {
+        if self.state.folder().has_unfinished_pass() {
+            self.warnings.push(
+                "an earlier pass was cut off while it made changes, and left no report".into(),
+            );
+        }
+        if self.terms.focus.is_none() {
+            self.state.drop_half_written();
+        }
         for provider in self.providers.iter() {
             self.warnings
                 .extend(provider.remember().unwrap_or_else(|failure| Some(failure.to_string())));
@@ -149,8 +169,13 @@ impl<'a> Pass<'a> {
                     .unwrap_or_else(|failure| Some(failure.to_string()));
                 self.warnings.extend(said);
             }
-            self.do_chores();
+            if let Err(failure) = self.finish_rollbacks() {
+                self.error = Some(format!(
+                    "can't finish the rollback that an earlier pass began: {failure}"
+                ));
+            }
         }
+        self.review_rejections();
         self.survey.update((0..self.resources.len()).filter(|&index| self.covered[index]));
         self.ledger.follow(self.resources, |index| self.survey.real_target(index));
         self.sweep();
@@ -159,7 +184,8 @@ impl<'a> Pass<'a> {
             self.sweep();
         }
         self.last_look();
-        for said in [self.save_ledger().map(|()| None), self.workshop.backups.prune()] {
+        let saved = self.save_ledger().and_then(|()| self.state.drop_unneeded_copies(&self.saved));
+        for said in [saved.map(|()| None), self.workshop.backups.prune()] {
             self.warnings.extend(said.unwrap_or_else(|failure| Some(failure.to_string())));
         }
         let all = 0..self.resources.len();
@@ -169,6 +195,7 @@ impl<'a> Pass<'a> {
                 .filter_map(|index| Some((index, self.survey.identity(index)?.clone())))
                 .collect(),
             entries: self.entries,
+            selection: self.terms.selection,
             owed: self.ledger.owed(),
             warnings: self.warnings,
             error: self.error,
@@ -176,7 +203,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Whether nothing has yet put an end to this resource's part in the pass.
-    fn is_open(&self, index: usize) -> bool {
+    pub(super) fn is_open(&self, index: usize) -> bool {
         self.covered[index]
             && matches!(self.entries[index].state, State::Converged | State::Drifted)
     }
@@ -190,13 +217,30 @@ impl<'a> Pass<'a> {
             let work: Vec<_> =
                 members.into_iter().filter_map(|index| Some((index, self.judge(index)?))).collect();
             if !work.is_empty() {
-                self.apply(work);
+                let broken = self.apply(work);
+                self.roll_back(broken, batch.end);
             }
+            batch.clone().for_each(|index| self.recall_rejection(index));
         }
     }
 
     /// What requires a failure is blocked, and what requires a skip is skipped.
     fn admit(&mut self, index: usize) -> bool {
+        let is_lacking = |&&at: &&usize| {
+            let resource = &self.resources[at];
+            let is_missing = || {
+                self.entries[at].state == State::Drifted
+                    && self.entries[at].fields.iter().any(|it| it == "state")
+            };
+            resource.is_only_observed
+                && !resource.desired.is_absent()
+                && resource.desired.runs().is_none()
+                && is_missing()
+        };
+        if let Some(&at) = self.resources[index].requires.iter().find(is_lacking) {
+            self.leave(index, State::Blocked, lacks(&self.resources[at]));
+            return false;
+        }
         let required = || self.resources[index].requires.iter().map(|&at| &self.entries[at]);
         let (state, because) =
             match required().find(|it| matches!(it.state, State::Failed | State::Blocked)) {
@@ -246,10 +290,13 @@ impl<'a> Pass<'a> {
         let activity = &self.survey.observation(index)?.activity;
         let debt = self.ledger.debt(resource);
         let diff = diff.with_refresh(debt.and_then(|debt| debt.due(resource, activity)));
-        let owed = debt.filter(|_| diff.refresh.is_some());
-        let owed =
-            owed.map(|debt| format!("a {} is owed since {} changed", debt.operation, debt.cause));
-        let held = self.terms.held.contains(&index).then(|| "repairs are backing off".to_owned());
+        let owed = debt.filter(|_| diff.refresh.is_some()).map(Debt::reason);
+        let rolled_back = self.rolled_back.get(&index).map(|service| why_held(service));
+        self.entries[index].rolled_back = rolled_back.is_some() && diff.differs();
+        let held =
+            (self.terms.selection.restraint(index, resource).or(rolled_back)).or_else(|| {
+                self.terms.held.contains(&index).then(|| "repairs are backing off".to_owned())
+            });
         let acts = diff.operation.is_some()
             && self.terms.mode == Mode::Enforce
             && held.is_none()

@@ -8,7 +8,8 @@ use datum_providers::record::Format;
 use datum_providers::{Forecast, Obstacle, Operation, Providers, Reach, Until};
 use serde::Serialize;
 
-use super::diff::{Diff, FieldChange, reasons};
+use super::diff::{Diff, FieldChange, lacks, reasons};
+use super::selection::Selection;
 use super::survey::{Sight, Survey};
 use crate::report::{self, Action, Control, Owed};
 use crate::state::ledger::Ledger;
@@ -62,7 +63,7 @@ pub(crate) struct Step {
 
 impl Step {
     pub(crate) fn differs(&self) -> bool {
-        self.action.is_change() || !self.modified_fields.is_empty()
+        self.action.is_change() || !self.modified_fields.is_empty() || !self.new_fields.is_empty()
     }
 
     fn skip(&mut self, reason: String) {
@@ -77,9 +78,16 @@ impl Plan {
 }
 
 /// The actions in order, with the restarts that they cause and what would be refused.
-pub(crate) fn plan(manifest: &Manifest, providers: &Providers<'_>, ledger: Ledger) -> Plan {
+pub(crate) fn plan(
+    manifest: &Manifest,
+    providers: &Providers<'_>,
+    ledger: Ledger,
+    selection: Selection,
+) -> Plan {
     let mut planner = Planner::new(manifest, providers, ledger);
+    planner.selection = selection;
     manifest.batches().iter().for_each(|batch| planner.foresee(batch.clone()));
+    planner.plan.resources.retain(|step| planner.selection.has(step.index));
     planner.finish()
 }
 
@@ -103,6 +111,7 @@ struct Planner<'a> {
     ledger: Ledger,
     on_disk: Ledger,
     plan: Plan,
+    selection: Selection,
     /// The targets of the changes planned so far, and whether each is a removal.
     changing: HashMap<Target, bool>,
     /// An earlier change that may bring about anything, such as a package.
@@ -126,10 +135,11 @@ impl<'a> Planner<'a> {
             warnings: Vec::new(),
             owed: ledger.owed(),
             resources: Vec::with_capacity(resources.len()),
-            has_chores: ledger
-                .chores()
-                .iter()
-                .any(|chore| providers.iter().any(|it| it.name() == chore.provider)),
+            has_chores: !ledger.begun_rollbacks().is_empty()
+                || ledger
+                    .chores()
+                    .iter()
+                    .any(|chore| providers.iter().any(|it| it.name() == chore.provider)),
         };
         let (on_disk, behind) = (ledger.clone(), vec![None; resources.len()]);
         Self {
@@ -138,6 +148,7 @@ impl<'a> Planner<'a> {
             ledger,
             on_disk,
             plan,
+            selection: Selection::default(),
             changing: HashMap::new(),
             unforeseeable: None,
             behind,
@@ -222,9 +233,7 @@ impl<'a> Planner<'a> {
     fn cause_of_debt(&self, resource: &Resource) -> Option<String> {
         let debt = self.ledger.debt(resource)?;
         Some(match self.on_disk.debt(resource) {
-            Some(old) if old.operation == debt.operation => {
-                format!("a {} is owed since {} changed", old.operation, old.cause)
-            }
+            Some(old) if old.operation == debt.operation => old.reason(),
             _ => format!("{} changes, which calls for a {}", debt.cause, debt.operation),
         })
     }
@@ -251,7 +260,13 @@ impl<'a> Planner<'a> {
                     &[diff.fields().collect(), diff.unchanged.clone()].concat(),
                 );
             }
-            if let Some(change) = diff.change(resource) {
+            if let Some(why) = self.selection.restraint(index, resource).filter(|_| diff.differs())
+            {
+                let step = &mut self.plan.resources[index];
+                (step.action, step.operation) = (Action::None, None);
+                step.reason = reasons([diff.describe(), Some(why.clone())]);
+                step.cause = Some(why);
+            } else if let Some(change) = diff.change(resource) {
                 changes.push(change);
                 planned.push((index, diff));
             }
@@ -273,6 +288,17 @@ impl<'a> Planner<'a> {
     }
 
     fn held_back(&self, resource: &Resource) -> Option<String> {
+        // Unless an earlier package brings it.
+        let is_lacking = |&&at: &&usize| {
+            let is_missing = self.survey.observation(at).is_some_and(|it| !it.exists)
+                && self.behind[at].is_none();
+            self.resources[at].is_only_observed
+                && !self.resources[at].desired.is_absent()
+                && is_missing
+        };
+        if let Some(&at) = resource.requires.iter().find(is_lacking) {
+            return Some(lacks(&self.resources[at]));
+        }
         let mut required = resource.requires.iter().map(|&at| &self.plan.resources[at]);
         let step = required.find(|step| step.error.is_some() || step.action == Action::Skip)?;
         let fate = if step.error.is_some() { "would fail" } else { "is skipped" };
@@ -359,7 +385,10 @@ impl<'a> Planner<'a> {
         ];
         self.changing.extend(targets.into_iter().flatten().map(|target| (target, removal)));
         if diff.triggers {
-            for &(debtor, operation) in &resource.triggers {
+            self.selection.follow(resource);
+            for &(debtor, operation) in
+                resource.triggers.iter().filter(|it| !self.resources[it.0].is_only_observed)
+            {
                 self.ledger.owe(
                     &self.resources[debtor],
                     self.survey.real_target(debtor),

@@ -104,6 +104,8 @@ fn pass(manifest: &Manifest, fake: &Fake, timeout: Duration) -> Findings {
         witness: &Nobody,
         focus: None,
         held: &BTreeSet::new(),
+        selection: super::Selection::default(),
+        is_agent: false,
     };
     Pass::run(manifest, &providers, &state, terms).unwrap()
 }

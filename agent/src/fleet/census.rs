@@ -17,7 +17,7 @@ const MEMORY: &str = "1d";
 const GRACE: f64 = 5.0 * 60.0;
 /// For an agent that doesn't tell its own.
 const DEFAULT_INTERVAL: f64 = 30.0 * 60.0;
-const SERIES: &str = "datum_(agent_info|host_state|revision_attempted_info|source_error|paused|\
+const SERIES: &str = "datum_(agent_info|host_state|revision_attempted_info|source_error|source_unconfirmed|paused|\
                       pass_last_attempt_timestamp_seconds|schedule_interval_seconds)";
 
 /// A host's own state, unless that can't be relied on.
@@ -75,6 +75,8 @@ pub(crate) struct Member {
     pub(crate) last_pass: Option<Timestamp>,
     #[serde(skip)]
     interval: Option<f64>,
+    #[serde(skip)]
+    is_unconfirmed: bool,
 }
 
 /// How a host, or all of them, stand towards a revision. The worst is the least.
@@ -98,6 +100,7 @@ impl Member {
             }
             "revision_attempted_info" => self.revision_attempted = label("revision"),
             "source_error" => self.source_error = label("reason"),
+            "source_unconfirmed" => self.is_unconfirmed = true,
             "paused" => self.paused = true,
             "schedule_interval_seconds" => self.interval = Some(sample.number()),
             _ => self.last_pass = Timestamp::from_second(sample.number() as i64).ok(),
@@ -113,6 +116,7 @@ impl Member {
         match self.state {
             Standing::Failed if is_it(&self.revision) => Verdict::Failed,
             _ if refused_it => Verdict::Failed,
+            _ if self.is_unconfirmed => Verdict::Pending,
             state if state.is_converged() && is_it(&self.revision) => Verdict::Converged,
             _ => Verdict::Pending,
         }
@@ -146,13 +150,15 @@ impl Census {
             .query(&format!("last_over_time(datum_agent_info{{{selector}}}[{MEMORY}])"), now)?;
         let series = prometheus.query(&format!("{{{selector}__name__=~\"{SERIES}\"}} > 0"), now)?;
         let census = Self::of(&targets, &known, &series, stale_after);
-        if census.0.is_empty() {
+        // A label of one series, such as `host`, selects that series and not the target's others.
+        let has_states = series.iter().any(|it| it.label("__name__") == "datum_host_state");
+        if census.0.is_empty() || (targets.is_empty() && !has_states) {
             let which = match selector.to_string().trim_end_matches(',') {
                 "" => String::new(),
                 conditions => format!(" with {conditions}"),
             };
             return Err(Failure::new(format!("Prometheus at {} knows no datum agent{which}", prometheus.shown()))
-                .help("check that it scrapes the agents, and that a selector names labels of their targets"));
+                .help("check that it scrapes the agents, and that a selector names labels of their targets, such as `instance`"));
         }
         Ok(census)
     }

@@ -40,6 +40,14 @@ fn read(path: &Path, name: &str) -> Result<Settings, Diagnostics> {
         let help = "write its own name; a ring is the repository that a host takes it from";
         return Err(file.error("source.package", &message, help).into());
     }
+    if settings.textfile.as_ref().is_some_and(|path| path.extension().is_none_or(|it| it != "prom"))
+    {
+        let help =
+            "it is overwritten with no copy kept, so name a file that only a collector reads";
+        return Err(file
+            .error("metrics.textfile", "a bundle's textfile has to end in `.prom`", help)
+            .into());
+    }
     settings.check().map_err(|(key, message, help)| file.error(key, &message, help))?;
     Ok(settings)
 }

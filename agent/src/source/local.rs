@@ -66,6 +66,19 @@ impl Source {
         options: &Options,
     ) -> Result<(), Refusal> {
         match Local::of(settings).map_err(|failure| Refusal::invalid(None, failure))? {
+            Local::Folder(path)
+                if self.snapshot.as_ref().is_some_and(|it| it.bundle.is_some())
+                    && !datum_manifests::holds_manifests(&path) =>
+            {
+                let help = format!(
+                    "install it again; or to manage nothing, leave an empty .yaml file in {}",
+                    path.display()
+                );
+                Err(Refusal::invalid(
+                    None,
+                    Failure::new("the bundle that is in force is no longer installed").help(help),
+                ))
+            }
             Local::Folder(path) => self.take_folder(&path, state, options),
             Local::Bundle(bundle) => self.take_bundle(&bundle, state, options),
         }

@@ -59,7 +59,10 @@ impl Snapshot {
     pub(crate) fn location(&self, state: &Path, options: &Options) -> (PathBuf, Options) {
         let (mut path, mut shown) = (
             state.join(COPIES).join(&self.copy),
-            PathBuf::from(Revision::short(&self.revision.id)),
+            PathBuf::from(
+                self.bundle.map_or("", |_| "bundle-").to_owned()
+                    + Revision::short(&self.revision.id),
+            ),
         );
         path.extend(&self.file);
         shown.extend(&self.file);

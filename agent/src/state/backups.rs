@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::create_private;
 use crate::report;
+use crate::settings::real_path;
 
 pub(crate) const BUDGET: u64 = 256 << 20;
 /// What a version costs at the least, so that the budget bounds their number too.
@@ -24,19 +25,23 @@ const LEAST_COST: u64 = 16 << 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Version {
+pub(crate) struct Version {
     format: Format,
-    path: PathBuf,
-    at: Timestamp,
-    digest: Digest,
-    size: u64,
-    uid: u32,
-    gid: u32,
-    mode: Mode,
-    symlink: bool,
+    pub(crate) path: PathBuf,
+    pub(crate) at: Timestamp,
+    pub(crate) digest: Digest,
+    pub(crate) size: u64,
+    pub(crate) uid: u32,
+    pub(crate) gid: u32,
+    pub(crate) mode: Mode,
+    pub(crate) symlink: bool,
 }
 
 impl Version {
+    pub(crate) fn id(&self) -> String {
+        format!("{:.12}", self.digest.hex())
+    }
+
     fn cost(&self) -> u64 {
         self.size.max(LEAST_COST)
     }
@@ -53,9 +58,47 @@ pub(crate) struct Backups {
 }
 
 impl Backups {
-    pub(crate) fn open(state: &Path, budget: u64) -> Self {
+    /// Only for reading.
+    pub(crate) fn at(state: &Path) -> Self {
         let (unlisted, begun, listed) = Default::default();
-        let backups = Self { folder: state.join("backups"), budget, unlisted, begun, listed };
+        Self { folder: state.join("backups"), budget: BUDGET, unlisted, begun, listed }
+    }
+
+    /// The versions of one path, under any of its names, or of all. Newest first.
+    pub(crate) fn of(&self, path: Option<&Path>) -> Result<Vec<Version>, Failure> {
+        let mut versions: Vec<_> = match self.versions().and_then(Iterator::collect) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            other => other
+                .map_err(|error| Failure::io(format!("read {}", self.index().display()), error))?,
+        };
+        // The last part may be a link itself, or gone.
+        let real = |path: &Path| {
+            Some(real_path(&Path::new(".").join(path.parent()?)).join(path.file_name()?))
+        };
+        versions.retain(|it| {
+            path.is_none_or(|path| {
+                it.path.file_name() == path.file_name() && real(&it.path) == real(path)
+            })
+        });
+        versions.reverse();
+        Ok(versions)
+    }
+
+    /// It is checked against its digest first, so that no damaged copy is passed off as whole.
+    pub(crate) fn content(&self, version: &Version) -> Result<File, Failure> {
+        let object = self.objects().join(version.digest.hex());
+        let open = || -> io::Result<_> {
+            let mut file = File::open(&object)?;
+            let is_whole = Digest::copy(&file, io::sink())?.0 == version.digest;
+            file.rewind()?;
+            is_whole.then_some(file).ok_or_else(|| io::Error::other("it no longer has its digest"))
+        };
+        open().map_err(|error| Failure::io(format!("read the backup {}", object.display()), error))
+    }
+
+    /// The caller holds the pass's lock.
+    pub(crate) fn open(state: &Path, budget: u64) -> Self {
+        let backups = Self { budget, ..Self::at(state) };
         // Copies that a kill cut short, of content that was therefore never replaced.
         let _ = fs::remove_dir_all(backups.incoming());
         backups

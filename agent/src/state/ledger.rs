@@ -1,6 +1,6 @@
 //! What changes have made due and what hasn't verifiably happened yet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use datum_manifests::{Refresh, Resource, Target};
 use datum_providers::Activity;
@@ -8,6 +8,7 @@ use datum_providers::record::Format;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::fallback::{Fallback, Rejection, Saved};
 use crate::report::Owed;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +17,8 @@ pub(crate) struct Ledger {
     /// By target, so that renaming a document loses nothing.
     debts: BTreeMap<String, Debt>,
     chores: Vec<Chore>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) rejections: Vec<Rejection>,
 }
 
 /// A restart or a reload.
@@ -30,10 +33,12 @@ pub(crate) struct Debt {
     /// The first resource that made this operation due.
     pub(crate) cause: String,
     since: Timestamp,
-    attempted: bool,
+    pub(crate) attempted: bool,
     /// The invocation that ran, or "" for none, when it was attempted. That was after every change
     /// behind the debt, so any other invocation has started on the new state.
     attempted_on: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    fallback: Option<Fallback>,
 }
 
 /// Work that a provider owes for someone else's change, such as `daemon-reload`.
@@ -63,9 +68,11 @@ impl Ledger {
             since: now,
             attempted: false,
             attempted_on: None,
+            fallback: None,
         };
         if let Some(earlier) = self.debts.remove(debtor.target.name()) {
-            (debt.since, debt.attempted) = (earlier.since, earlier.attempted);
+            (debt.since, debt.attempted, debt.fallback) =
+                (earlier.since, earlier.attempted, earlier.fallback);
             if earlier.operation >= operation {
                 (debt.operation, debt.cause) = (earlier.operation, earlier.cause);
             }
@@ -91,8 +98,78 @@ impl Ledger {
         }
     }
 
+    /// Gives a debt that has just arisen something to fall back on. For an older one it is too late.
+    pub(crate) fn open_fallback(&mut self, debtor: &Resource, activity: Option<&Activity>) {
+        let ran_as = match activity {
+            Some(Activity::Running(invocation)) => Some(invocation.clone()),
+            _ => None,
+        };
+        if let Some(debt) = self.debts.get_mut(debtor.target.name()) {
+            debt.fallback = Some(Fallback { ran_as, ..Fallback::default() });
+        }
+    }
+
+    /// The first checkpoint of a path stays: that is what the service ran on.
+    pub(crate) fn add_to_fallback(&mut self, debtor: &Resource, saved: &[Saved]) {
+        let Some(fallback) = self.fallback_mut(debtor) else { return };
+        for each in saved {
+            fallback.saved.entry(each.checkpoint.path().into()).or_insert_with(|| each.clone());
+        }
+    }
+
+    pub(crate) fn fallback(&self, debtor: &Resource) -> Option<&Fallback> {
+        self.debt(debtor)?.fallback.as_ref()
+    }
+
+    fn fallback_mut(&mut self, debtor: &Resource) -> Option<&mut Fallback> {
+        self.debts.get_mut(debtor.target.name())?.fallback.as_mut()
+    }
+
+    pub(crate) fn begin_rollback(
+        &mut self,
+        debtor: &Resource,
+        untouched: bool,
+        rejection: Rejection,
+    ) {
+        if let Some(fallback) = self.fallback_mut(debtor) {
+            fallback.begun = true;
+            fallback.ran_as.take_if(|_| !untouched);
+        }
+        self.rejections
+            .retain(|it| it.service != rejection.service || it.by_agent != rejection.by_agent);
+        self.rejections.push(rejection);
+    }
+
+    /// Each with the name of its debtor's target.
+    pub(crate) fn begun_rollbacks(&self) -> Vec<(String, Fallback)> {
+        let all = self.debts.iter().filter_map(|(key, debt)| Some((key, debt.fallback.as_ref()?)));
+        all.filter(|(_, it)| it.begun).map(|(key, it)| (key.clone(), it.clone())).collect()
+    }
+
+    /// The files are back. A service that never left them owes nothing, and one that is down needs
+    /// a start, which no reload gives.
+    pub(crate) fn end_rollback(&mut self, key: &str, activity: &Activity) {
+        let Some(debt) = self.debts.get_mut(key) else { return };
+        let ran_as = debt.fallback.as_mut().map(std::mem::take).and_then(|it| it.ran_as);
+        debt.attempted_on = None;
+        match activity {
+            Activity::Running(now) if Some(now) == ran_as.as_ref() => drop(self.debts.remove(key)),
+            Activity::Running(_) => {}
+            _ => debt.operation = Refresh::Restart,
+        }
+    }
+
+    /// The names of the copies that some rollback may yet need.
+    pub(crate) fn copies(&self) -> HashSet<&str> {
+        let saved =
+            self.debts.values().flat_map(|debt| &debt.fallback).flat_map(|it| it.saved.values());
+        saved.filter_map(|it| it.checkpoint.copy()).collect()
+    }
+
     pub(crate) fn clear(&mut self, debtor: &Resource) {
-        if self.debt(debtor).is_some() {
+        // A rollback that couldn't be finished is still owed, whatever runs.
+        if self.debt(debtor).is_some_and(|debt| !debt.fallback.as_ref().is_some_and(|it| it.begun))
+        {
             self.debts.remove(debtor.target.name());
         }
     }
@@ -169,11 +246,7 @@ impl Ledger {
         };
         let chores = self.chores.iter().map(|it| owed(&it.cause, it.operation.clone(), it.since));
         chores
-            .chain(
-                self.debts
-                    .values()
-                    .map(|it| owed(&it.reference, it.operation.to_string(), it.since)),
-            )
+            .chain(self.debts.values().map(|it| owed(&it.reference, it.owed_operation(), it.since)))
             .collect()
     }
 }
@@ -182,6 +255,15 @@ impl Debt {
     /// A package and a unit may have the same name.
     fn is_of(&self, resource: &Resource) -> bool {
         self.reference.split('[').next() == Some(&resource.reference.kind().to_string())
+    }
+
+    fn owed_operation(&self) -> String {
+        let is_rolling_back = self.fallback.as_ref().is_some_and(|it| it.begun);
+        if is_rolling_back { "rollback".into() } else { self.operation.to_string() }
+    }
+
+    pub(crate) fn reason(&self) -> String {
+        format!("a {} is owed since {} changed", self.operation, self.cause)
     }
 
     /// What has to be done about it. Nothing, if a start will do, or if nothing runs.

@@ -1,6 +1,8 @@
 //! The state folder: the lock, owed restarts, the latest report, and kept content.
 
 pub(crate) mod backups;
+pub(crate) mod fallback;
+mod history;
 pub(crate) mod ledger;
 mod lock;
 mod pause;
@@ -154,6 +156,35 @@ impl Locked {
     pub(crate) fn note_changes_begun(&self) {
         // It only informs `status`, so it holds nothing back.
         let _ = fs::File::create(self.path().join(UNFINISHED));
+    }
+
+    pub(crate) fn rollback_copies(&self) -> PathBuf {
+        self.path().join("rollback")
+    }
+
+    /// `saved` is the ledger on disk. Copies may be sensitive, so none outlasts its use.
+    pub(crate) fn drop_unneeded_copies(&self, saved: &Ledger) -> Result<(), Failure> {
+        let needed = saved.copies();
+        let copies = fs::read_dir(self.rollback_copies()).into_iter().flatten().flatten();
+        copies.filter(|copy| !needed.contains(&*copy.file_name().to_string_lossy())).try_for_each(
+            |copy| {
+                fs::remove_file(copy.path())
+                    .map_err(|it| Failure::io(format!("remove {}", copy.path().display()), it))
+            },
+        )
+    }
+
+    /// Removes the records that a kill left half written. Those of `pause` aren't under this lock.
+    pub(crate) fn drop_half_written(&self) {
+        let folders = ["", "history", "backups"].map(|name| self.path().join(name));
+        let entries =
+            folders.iter().filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+        for path in entries.map(|entry| entry.path()) {
+            if path.extension().is_some_and(|it| it == "new") && !path.ends_with("pause.new") {
+                // It does no harm if it stays.
+                let _ = fs::remove_file(path);
+            }
+        }
     }
 
     pub(crate) fn save_ledger(&self, ledger: &Ledger) -> Result<(), Failure> {

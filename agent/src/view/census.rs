@@ -42,7 +42,7 @@ fn states(members: &[&Member]) -> String {
 pub(crate) fn census(census: &Census, wanted: Option<&str>) -> String {
     let needs_attention = |member: &&Member| match wanted {
         Some(revision) => member.verdict(revision) != Verdict::Converged,
-        None => member.state != Standing::Converged,
+        None => member.state != Standing::Converged || member.paused,
     };
     let notable: Vec<_> = census.0.iter().filter(needs_attention).collect();
     let mut rows: Vec<_> = notable.iter().take(MOST_LISTED).map(|it| row(it)).collect();

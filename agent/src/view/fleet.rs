@@ -56,7 +56,12 @@ pub(crate) fn rendering(manifest: &Manifest, resources: &[Rendered<'_>]) -> Stri
                     .fold(format!("{key}:\n"), |all, edge| format!("{all}  - {edge}\n"));
             }
         }
-        for (key, value) in [("settle", &resource.settle), ("validate", &resource.validate)] {
+        for (key, value) in [
+            ("policy", &resource.policy),
+            ("settle", &resource.settle),
+            ("validate", &resource.validate),
+            ("onFailure", &resource.on_failure),
+        ] {
             text.extend(value.as_ref().map(|value| format!("{key}: {}\n", yaml(value))));
         }
         text += "desired:\n";

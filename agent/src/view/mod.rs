@@ -8,6 +8,7 @@ mod content;
 mod errors;
 mod fleet;
 mod holdings;
+mod past;
 mod plan;
 mod progress;
 mod report;
@@ -24,9 +25,10 @@ pub(crate) use census::census;
 pub(crate) use errors::{diagnostics, diagnostics_json, error_line, failure, warn};
 pub(crate) use fleet::{Difference, affected, explanation, rendering};
 pub(crate) use holdings::Holdings;
+pub(crate) use past::{backups, history};
 pub(crate) use plan::{Purpose, plan};
 pub(crate) use progress::Progress;
-pub(crate) use report::{counts, pass, paused, status, verb};
+pub(crate) use report::{counts, pass, past_pass, paused, status, verb};
 
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
@@ -59,7 +61,7 @@ pub(crate) fn valid(hosts: Option<usize>, resources: usize, warnings: usize) -> 
 }
 
 /// A reader that has gone, like `head`, has had what it wanted.
-fn delivered(result: io::Result<()>) -> Result<(), Failure> {
+pub(crate) fn delivered(result: io::Result<()>) -> Result<(), Failure> {
     match result {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::io("print the result", error))

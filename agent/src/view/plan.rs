@@ -54,7 +54,16 @@ pub(crate) fn plan(
     }
     table::render(&rows)
         + &report::owed(&plan.owed)
-        + &summary(plan, purpose, &shown, manifest.resources().len())
+        + &summary(
+            plan,
+            purpose,
+            &shown,
+            if purpose == Purpose::Plan {
+                plan.resources.len()
+            } else {
+                manifest.resources().len()
+            },
+        )
 }
 
 fn row(step: &Step, purpose: Purpose) -> Row {

@@ -14,6 +14,10 @@ use crate::report::{
 };
 
 pub(crate) fn pass(report: &Report) -> String {
+    account(report, false)
+}
+
+fn account(report: &Report, timed: bool) -> String {
     let (style, verdict) = match report.outcome {
         Some(Outcome::Failed) | None => (RED, Outcome::Failed),
         Some(outcome @ Outcome::Drifted) => (YELLOW, outcome),
@@ -30,7 +34,7 @@ pub(crate) fn pass(report: &Report) -> String {
     };
     format!(
         "{}{}{}{}{}: {}{reboot}{took}\n",
-        resources(report, false),
+        resources(report, false, timed),
         owed(&report.owed),
         report
             .paused
@@ -41,6 +45,17 @@ pub(crate) fn pass(report: &Report) -> String {
         paint(style.bold(), verdict.word()),
         counts(report),
     )
+}
+
+pub(crate) fn past_pass(report: &Report) -> String {
+    let facts = [
+        report.started_at.map(when),
+        report.trigger.map(|it| it.word().into()),
+        report.revision_applied.as_ref().map(|it| format!("revision {}", printable(it))),
+        report.manifest.as_ref().map(|it| format!("manifest {:.19}", printable(it))),
+    ];
+    let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
+    format!("pass {}: {facts}\n\n{}", report.id.unwrap_or(0), account(report, true))
 }
 
 pub(crate) fn status(report: &Report, all: bool, state: &Path, agent: Option<bool>) -> String {
@@ -89,7 +104,7 @@ pub(crate) fn status(report: &Report, all: bool, state: &Path, agent: Option<boo
         fact("source", report.source_error.as_deref().unwrap_or_default());
     }
     fact("error", report.error.as_deref().unwrap_or_default());
-    let details = resources(report, all) + &owed(&report.owed);
+    let details = resources(report, all, false) + &owed(&report.owed);
     if details.is_empty() { text } else { format!("{text}\n{}\n", details.trim_end()) }
 }
 
@@ -126,7 +141,7 @@ pub(crate) fn counts(report: &Report) -> String {
     ])
 }
 
-fn resources(report: &Report, all: bool) -> String {
+fn resources(report: &Report, all: bool, timed: bool) -> String {
     let notable = |entry: &&Entry| {
         all || entry.state != State::Converged || entry.action.is_change() || entry.contested
     };
@@ -137,7 +152,10 @@ fn resources(report: &Report, all: bool) -> String {
             verb(entry)
         };
         let mut row = Row::new(style, verb, &entry.reference, &entry.target);
-        row.remark(entry.reason.as_deref().filter(|_| entry.error.is_none()).unwrap_or_default());
+        let reason = entry.reason.clone().filter(|_| entry.error.is_none());
+        let took =
+            (timed && entry.action.is_change()).then(|| format!("({})", length(entry.duration_ms)));
+        row.remark(&Vec::from_iter(reason.into_iter().chain(took)).join(" "));
         row.detail(RED, entry.error.as_deref().unwrap_or_default());
         entry.notes.iter().for_each(|note| row.note(note));
         row
@@ -148,6 +166,7 @@ fn resources(report: &Report, all: bool) -> String {
 pub(crate) fn verb(entry: &Entry) -> (Style, &'static str) {
     match (entry.state, entry.operation, entry.action) {
         (State::Failed, ..) => (RED, entry.state.word()),
+        (State::Drifted, ..) if entry.rolled_back => (YELLOW, "rolled back"),
         (State::Drifted | State::Blocked, ..) => (YELLOW, entry.state.word()),
         (State::Skipped, ..) | (_, _, Action::None | Action::Skip) => (DIM, entry.state.word()),
         (_, Some(Control::Start), _) => (GREEN, "started"),

@@ -86,6 +86,11 @@ pub(crate) trait Spec: DeserializeOwned + Serialize {
         None
     }
 
+    /// Whether a failure to take up its triggers undoes them.
+    fn rolls_back(&self) -> bool {
+        false
+    }
+
     /// How this would harm the agent itself.
     fn harm(&self, _target: &Target, _protection: &Protection) -> Option<String> {
         None
@@ -207,6 +212,11 @@ impl Desired {
     /// Whether it is declared to be running, or declared not to be.
     pub fn runs(&self) -> Option<bool> {
         for_any!(self, spec => spec.runs())
+    }
+
+    /// Whether a failure to take up its triggers undoes them.
+    pub fn rolls_back(&self) -> bool {
+        for_any!(self, spec => spec.rolls_back())
     }
 
     /// Those that are unset are left out, so that a new field changes no digest.

@@ -33,6 +33,8 @@ pub struct Service {
     settle: Option<Period>,
     #[serde(skip_deserializing)]
     pub validate: Option<Validator>,
+    #[serde(skip_deserializing)]
+    on_failure: Option<OnFailure>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -40,6 +42,13 @@ pub struct Service {
 enum Activity {
     Running,
     Stopped,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum OnFailure {
+    Leave,
+    Rollback,
 }
 
 impl Service {
@@ -57,7 +66,8 @@ fn unit_name(name: &str) -> String {
 }
 
 impl Spec for Service {
-    const ENVELOPE: &'static [&'static str] = &["restartOn", "reloadOn", "settle", "validate"];
+    const ENVELOPE: &'static [&'static str] =
+        &["restartOn", "reloadOn", "settle", "validate", "onFailure"];
 
     fn check_name(name: &str) -> Result<(), Invalid> {
         check_name(name, "@:\\")?;
@@ -77,6 +87,7 @@ impl Spec for Service {
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         self.settle = resolver.envelope("settle");
         self.validate = Validator::given(resolver.envelope("validate"));
+        self.on_failure = resolver.envelope("onFailure").filter(|it| *it != OnFailure::Leave);
         if self.state.is_none() && self.enabled.is_none() {
             let help =
                 "add `state: running` or `state: stopped`, `enabled: true` or `enabled: false`";
@@ -103,6 +114,10 @@ impl Spec for Service {
 
     fn runs(&self) -> Option<bool> {
         self.state.map(|state| state == Activity::Running)
+    }
+
+    fn rolls_back(&self) -> bool {
+        self.on_failure == Some(OnFailure::Rollback)
     }
 
     fn harm(&self, target: &Target, _: &Protection) -> Option<String> {

@@ -5,6 +5,7 @@
 mod as_typed;
 mod finding;
 mod fleets;
+mod fuzz;
 mod host_files;
 mod limits;
 mod order;

@@ -107,10 +107,8 @@ fn what_is_not_supported_is_refused_and_never_ignored() {
     for (kind, desired) in [
         ("File", "{path: /a, fetch: {url: x}}"),
         ("File", "{path: /a, template: a.j2}"),
-        ("File", "{path: /a}\npolicy: observe"),
         ("File", "{path: /a, content: '{{ vars.a }}'}"),
         ("Package", "{names: [a]}"),
-        ("Service", "{enabled: true}\nonFailure: rollback"),
     ] {
         refused(load(&doc(kind, "a", desired)), &["not supported"]);
     }

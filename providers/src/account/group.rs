@@ -1,7 +1,7 @@
-use datum_manifests::{Desired, Group, Manifest, Target, Value};
+use datum_manifests::{Group, Manifest, Target, Value};
 
 use super::local::Local;
-use super::{Job, Table, declared, names};
+use super::{Job, Table, names};
 use crate::failure::{Failure, Until, listed};
 use crate::provider::{Change, Observation, Operation};
 
@@ -39,7 +39,9 @@ fn remove(job: &mut Job, name: &str, gid: u32, manifest: &Manifest) -> Result<()
     job.require_local(&local, Table::Groups, name)?;
     let users = local.users_with_primary_group(gid)?;
     let staying: Vec<_> = (users.iter().map(|user| Target::User((*user).into())))
-        .filter(|user| !declared(manifest, user).is_some_and(Desired::is_absent))
+        .filter(|user| {
+            !manifest.find(user).is_some_and(|it| it.desired.is_absent() && !it.is_only_observed)
+        })
         .collect();
     if !staying.is_empty() {
         job.refuse(

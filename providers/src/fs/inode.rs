@@ -5,7 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use datum_manifests::{
-    Account, Content, Desired, Digest, Directory, Mode, Resource, Target, Validator, Value,
+    Account, Content, Desired, Digest, Directory, Mode, Part, Resource, SecretName, Target,
+    Validator, Value,
 };
 use nix::sys::stat::FileStat;
 
@@ -33,7 +34,7 @@ pub(super) struct Inode<'a> {
     pub(super) validate: Option<Validator>,
     pub(super) purge: bool,
     allow_privileged: bool,
-    replace: bool,
+    pub(super) replace: bool,
 }
 
 /// Where a declared path leads on this host.
@@ -165,6 +166,15 @@ impl<'a> Inode<'a> {
         };
         Err(Failure::new(format!("{} is a {found}, not a {}", self.path.display(), self.sort))
             .help(help))
+    }
+
+    pub(super) fn secret_names(&self) -> impl Iterator<Item = &'a SecretName> + use<'a> {
+        self.content.and_then(Content::secret_parts).unwrap_or_default().iter().filter_map(|part| {
+            match part {
+                Part::Secret(name) | Part::SecretFile(name) => Some(name),
+                Part::Text(_) => None,
+            }
+        })
     }
 
     /// The whole content, if it holds a secret.

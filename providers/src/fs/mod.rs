@@ -1,6 +1,7 @@
 //! Files, folders and symlinks.
 
 mod apply;
+mod checkpoint;
 mod found;
 mod inode;
 mod job;
@@ -15,9 +16,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use datum_manifests::{Account, Content, Desired, Manifest, Part, Resource, Target, Value};
+use datum_manifests::{Account, Desired, Manifest, Resource, Target, Value};
 use rayon::prelude::*;
 
+pub use self::checkpoint::Checkpoint;
 use self::found::{Found, Sort};
 use self::inode::Inode;
 use self::job::{Planner, Task};
@@ -167,15 +169,7 @@ impl Provider for Filesystem<'_> {
             may_move(inode.owner.cloned()).then_some("/etc/passwd"),
             may_move(inode.group.cloned()).then_some("/etc/group"),
         ];
-        let secrets =
-            inode.content.and_then(Content::secret_parts).unwrap_or_default().iter().filter_map(
-                |part| match part {
-                    Part::Secret(name) | Part::SecretFile(name) => {
-                        Some(secret::cues(&self.options.secrets, name))
-                    }
-                    Part::Text(_) => None,
-                },
-            );
+        let secrets = inode.secret_names().map(|name| secret::cues(&self.options.secrets, name));
         paths
             .into_iter()
             .flatten()
@@ -183,6 +177,24 @@ impl Provider for Filesystem<'_> {
             .chain(secrets.flatten())
             .chain(inode.purge.then(|| Cue::Entries(real.name().into())))
             .collect()
+    }
+
+    fn checkpoint(&self, change: &Change<'_>, copies: &Path) -> Result<Vec<Checkpoint>, Failure> {
+        self.checkpoints(change, copies)
+    }
+
+    fn restore(
+        &self,
+        checkpoint: &Checkpoint,
+        copies: &Path,
+        pass: &dyn Pass,
+    ) -> Result<(), Failure> {
+        self.put_back(checkpoint, copies, pass)
+    }
+
+    fn stamp(&self, resource: &Resource) -> String {
+        let names = Inode::of(resource).into_iter().flat_map(|inode| inode.secret_names());
+        names.map(|name| secret::stamp(&self.options.secrets, name)).collect()
     }
 
     /// A file may hold its sensitive content already, and then no write would record it.

@@ -189,3 +189,14 @@ fn files_that_name(url: &str, except: &str) -> Vec<String> {
         .map(|path| path.display().to_string())
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damaged_output_is_survived() {
+        let sample = "# x\nTypes: deb\nURIs: a\n b\nSigned-By: /k\n\nURIs: c\n";
+        crate::fuzz::survives(sample, |text| stanzas(text).iter().map(definition).for_each(drop));
+    }
+}

@@ -102,3 +102,14 @@ impl Dialect for Ini {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damaged_output_is_survived() {
+        let sample = "[a]\nbaseurl = x\n y\ngpgkey=file:///k\n[b]\n";
+        crate::fuzz::survives(sample, |text| drop(Ini.read(text)));
+    }
+}

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use super::job::{Job, Verb};
 use super::settle::{self, Fate};
 use super::systemctl::{Systemctl, Unit};
-use crate::failure::Failure;
+use crate::failure::{Blame, Failure};
 use crate::provider::Pass;
 
 pub(super) struct Batch<'a> {
@@ -51,7 +51,9 @@ impl Batch<'_> {
         for (index, id) in reloading.into_iter().zip(ids) {
             self.pass.progress(&format!("reload {id}"));
             if let Err(failure) = self.systemctl.run("reload", &[&id]) {
-                self.jobs[index] = Err(failure.quote(&self.systemctl.journal(&id, self.began)));
+                self.jobs[index] = Err(failure
+                    .quote(&self.systemctl.journal(&id, self.began))
+                    .blaming(Blame::Broke));
             }
         }
         self.settle(&complaints);
@@ -90,7 +92,9 @@ impl Batch<'_> {
         let mut watched = Vec::new();
         for (index, now) in members.into_iter().zip(self.systemctl.show(&borrowed(&ids))) {
             let Ok(job) = &self.jobs[index] else { continue };
-            match now.and_then(|now| self.took_effect(job, now, complaints)) {
+            match now.and_then(|now| {
+                self.took_effect(job, now, complaints).map_err(|it| it.blaming(Blame::Broke))
+            }) {
                 // A reload leaves the unit as old as it was, so its time counts from now.
                 Ok(now) if job.verb == Some(Verb::Reload) => watched.push((index, job.settle, now)),
                 Ok(now) => watched.push((index, job.settle.saturating_sub(now.age()), now)),
@@ -107,7 +111,8 @@ impl Batch<'_> {
                 Ok(Fate::Lasted(_)) => {}
                 Ok(Fate::Ended(unit)) => {
                     self.jobs[*index] =
-                        Err(settle::explain(self.systemctl, self.began, &unit, "did not stay up"));
+                        Err(settle::explain(self.systemctl, self.began, &unit, "did not stay up")
+                            .blaming(Blame::Broke));
                 }
                 Err(failure) => self.jobs[*index] = Err(failure),
             }

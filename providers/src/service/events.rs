@@ -112,4 +112,12 @@ mod tests {
             assert_eq!(read_message(&mut &message[..]).unwrap(), Default::default());
         }
     }
+
+    #[test]
+    fn damaged_output_is_survived() {
+        let sample = "l\x04\x01\x01\0\0\0\0\x01\0\0\0\x18\0\0\0\x01\x01o\0\x07\0\0\0/a_2eb_\0\x08\x01g\0\x01s\0\0";
+        crate::fuzz::survives(sample, |text| {
+            drop((read_message(&mut text.as_bytes()), unescape(text)))
+        });
+    }
 }

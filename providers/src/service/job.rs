@@ -7,7 +7,7 @@ use datum_manifests::{Manifest, Refresh, Target, Validator};
 
 use super::systemctl::{Systemctl, Unit};
 use super::{declared, service};
-use crate::failure::{Failure, Obstacle, Until, listed};
+use crate::failure::{Blame, Failure, Obstacle, Until, listed};
 use crate::provider::Change;
 use crate::validator::{self, Subject};
 
@@ -94,7 +94,8 @@ impl Job {
         let failure = match unit.get("LoadState") {
             _ if !starts && self.enable != Some(true) => return Ok(()),
             "not-found" => Failure::new(format!("there is no unit {id}"))
-                .help("check the name, and require the Package or the File that brings the unit"),
+                .help("check the name, and require the Package or the File that brings the unit")
+                .blaming(Blame::Rejected),
             "masked" => Failure::new(format!("{id} is masked")).help(format!(
                 "datum never unmasks a unit; if it should run, `systemctl unmask {id}`"
             )),
@@ -115,7 +116,8 @@ impl Job {
             "loaded" => return Ok(()),
             state => Failure::new(format!("systemd can't load {id} ({state})"))
                 .quote(unit.get("LoadError"))
-                .help(format!("`systemd-analyze verify {id}` says what is wrong with its file")),
+                .help(format!("`systemd-analyze verify {id}` says what is wrong with its file"))
+                .blaming(Blame::Rejected),
         };
         Err(failure
             .until(Until::AnyChanges(vec![Target::unit_definition(id)]), &["state", "enabled"]))

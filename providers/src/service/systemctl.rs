@@ -152,3 +152,18 @@ impl Systemctl {
 }
 
 type Question<'a, T> = dyn Fn(&[&str]) -> Result<Result<Vec<T>, Failure>, Failure> + 'a;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damaged_output_is_survived() {
+        let sample = "Id=a.service\nActiveState=active\nActiveEnterTimestampMonotonic=5\n\nId=b.service\nActiveState=failed\nTriggeredBy=\"a\\\\b.socket\"\n";
+        crate::fuzz::survives(sample, |text| {
+            for unit in parse_units(text).unwrap_or_default() {
+                let _ = (unit.age(), unit.invocation(), unit.names("TriggeredBy").count());
+            }
+        });
+    }
+}

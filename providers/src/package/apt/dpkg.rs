@@ -169,4 +169,14 @@ mod tests {
     fn output_that_is_not_understood_is_an_error() {
         assert!(Database::parse("dpkg amd64 1.21\n", "").is_err());
     }
+
+    #[test]
+    fn damaged_output_is_survived() {
+        let sample = "dpkg\tamd64\t1.21\tinstall ok installed\t\nmawk\ti386\t1:1\thold reinstreq half-installed\tawk (= 1)\n\nPackage: mawk\nAuto-Installed: 1\n";
+        crate::fuzz::survives(sample, |text| {
+            let (listing, marks) = text.split_once("\n\n").unwrap_or((text, text));
+            let _ = Database::parse(listing, marks)
+                .map(|it| (it.providers("awk").len(), it.half_installed()));
+        });
+    }
 }

@@ -135,3 +135,14 @@ fn parse_policy(text: &str) -> HashMap<String, Offer> {
     }
     offers.into_iter().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damaged_output_is_survived() {
+        let sample = "hello:\n  Candidate: 2.10-3\n  Version table:\n *** 2.10-3 500\n        500 file:/srv ./ Packages\n     1:1 100\n";
+        crate::fuzz::survives(sample, |text| drop(parse_policy(text)));
+    }
+}

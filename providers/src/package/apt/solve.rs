@@ -155,15 +155,15 @@ impl<'a> Solver<'a> {
     fn guard(&self, name: &str) -> Option<(&'a Resource, String)> {
         let (&name, &resource) = self.declared.get_key_value(self.database.canonical(name))?;
         let request = Request { name, ..Request::new(0, resource).ok()? };
-        (request.remove || request.desired.version.is_some())
-            .then(|| (resource, request.argument()))
+        let is_bound = request.remove || request.desired.version.is_some();
+        (is_bound && !resource.is_only_observed).then(|| (resource, request.argument()))
     }
 
     fn check_effects(&self, effects: &Effects, requests: &[Request<'_>]) -> Result<(), Failure> {
         let is_absent = |name: &str| {
             self.declared
                 .get(self.database.canonical(name))
-                .is_some_and(|it| it.desired.is_absent())
+                .is_some_and(|it| it.desired.is_absent() && !it.is_only_observed)
         };
         let casualties = effects.removals.iter().map(String::as_str).filter(|it| !is_absent(it));
         request::casualties("apt", &Vec::from_iter(casualties))?;

@@ -115,4 +115,10 @@ mod tests {
         let five = format!("version = \"1.0\"\n{}{}", entry("held", "="), entry("barred", "!="));
         assert_eq!(Vec::from_iter(locks_of_dnf5(&five)), ["held"]);
     }
+
+    #[test]
+    fn damaged_output_is_survived() {
+        let sample = "lib-0:1-1.*\n[[packages]]\nname = \"a\"\ncomparator = \"=\"\n";
+        crate::fuzz::survives(sample, |text| drop((locks_of_dnf4(text), locks_of_dnf5(text))));
+    }
 }

@@ -113,4 +113,15 @@ mod tests {
         assert_eq!(exact("containerd"), "");
         assert!(Builds::parse("zlib 1.2\n", "rpm").is_err());
     }
+
+    #[test]
+    fn damaged_output_is_survived() {
+        let sample = "zlib\ti686\t0:1.2-3\nzlib\tx86_64\t2:1.3-1\n";
+        crate::fuzz::survives(sample, |text| {
+            drop(
+                Builds::parse(text, "rpm")
+                    .map(|it| Vec::from_iter(it.of("zlib").map(Build::exact))),
+            )
+        });
+    }
 }

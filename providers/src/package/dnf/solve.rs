@@ -25,7 +25,7 @@ pub(super) struct Solver<'a> {
 impl<'a> Solver<'a> {
     pub(super) fn new(dnf: &'a Dnf, installed: &'a Builds, manifest: &'a Manifest) -> Self {
         let mut declared: HashMap<_, Vec<_>> = HashMap::new();
-        for request in manifest.resources().iter().filter_map(|it| Request::new(0, it).ok()) {
+        for request in manifest.enforced().filter_map(|it| Request::new(0, it).ok()) {
             declared.entry(split(request.name).0).or_default().push(request);
         }
         Self { dnf, installed, held: marks::held(), manifest, declared }

@@ -104,4 +104,10 @@ mod tests {
         assert_eq!(names(&table("Removing:\n b")), None);
         assert_eq!(names("Installing:\n a noarch 1-1 r 1\n"), None);
     }
+
+    #[test]
+    fn damaged_output_is_survived() {
+        let sample = "Installing:\n a\n     noarch 1-1 r 1\n     replacing  b.noarch 1-1\nRemoving:\n c noarch 1-1 r 1\n\nTransaction Summary\n";
+        crate::fuzz::survives(sample, |text| drop(parse(text)));
+    }
 }

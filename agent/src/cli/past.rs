@@ -1,0 +1,104 @@
+//! `history` and `backup`: what earlier passes did, and what they displaced.
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use clap::{Args, Subcommand};
+use datum_manifests::printable;
+use datum_providers::Failure;
+use serde_json::{Value, json};
+
+use super::Context;
+use crate::error::{Error, Exit};
+use crate::state::StateFolder;
+use crate::state::backups::{Backups, Version};
+use crate::view;
+
+#[derive(Debug, Args)]
+pub(crate) struct History {
+    /// The pass to show in full
+    id: Option<u64>,
+    /// How many to list, from the newest
+    #[arg(long, value_name = "N", default_value = "50", conflicts_with = "id")]
+    limit: usize,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Backup {
+    /// List what passes overwrote or removed, newest first
+    List {
+        /// Only the versions of this path
+        file: Option<PathBuf>,
+    },
+    /// Print what a path held
+    Cat {
+        file: PathBuf,
+        /// Which version, from `backup list` [default: the newest]
+        #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        id: Option<String>,
+    },
+}
+
+pub(super) fn history(context: &Context, args: &History) -> Result<Exit, Error> {
+    let (state, mut warnings) = (StateFolder::at(context.settings.state()?), Vec::new());
+    if let Some(id) = args.id {
+        let pass = state.past_pass(id, &mut warnings)?.ok_or_else(|| {
+            Failure::new(warnings.pop().unwrap_or(format!("the history has no pass {id}")))
+                .help("`datum history` lists those that it has")
+        })?;
+        context.show(&pass, &pass.warnings, || view::past_pass(&pass))?;
+        return Ok(Exit::Done);
+    }
+    let (ids, mut passes) = (state.history_ids()?, Vec::new());
+    for &id in ids.iter().take(args.limit) {
+        passes.extend(state.past_pass(id, &mut warnings)?);
+    }
+    let result = json!({"format": 1, "error": null, "warnings": warnings, "total": ids.len(), "passes": passes});
+    context.show(&result, &warnings, || view::history(&passes, ids.len()))?;
+    Ok(Exit::Done)
+}
+
+fn describe(version: &Version) -> Value {
+    let mut json = json!(version);
+    json["id"] = version.id().into();
+    json
+}
+
+pub(super) fn backup(context: &Context, command: &Backup) -> Result<Exit, Error> {
+    let backups = Backups::at(&context.settings.state()?);
+    match command {
+        Backup::List { file } => {
+            let versions = backups.of(file.as_deref())?;
+            let result = json!({"format": 1, "error": null, "backups": Vec::from_iter(versions.iter().map(describe))});
+            context.show(&result, &[], || view::backups(&versions))?;
+        }
+        Backup::Cat { file, id } => cat(context, &backups, file, id.as_deref())?,
+    }
+    Ok(Exit::Done)
+}
+
+fn cat(context: &Context, backups: &Backups, file: &Path, id: Option<&str>) -> Result<(), Error> {
+    let is_meant = |it: &Version| {
+        id.is_none_or(|id| it.digest.hex().starts_with(id.trim_start_matches("sha256:")))
+    };
+    let version = backups.of(Some(file))?.into_iter().find(is_meant).ok_or_else(|| {
+        let which = id.map(|id| format!(" with the id {id}")).unwrap_or_default();
+        Failure::new(format!("no version of {}{which} is kept", file.display()))
+            .help("`datum backup list` shows what is; sensitive content never is")
+    })?;
+    let mut content = backups.content(&version)?;
+    if !context.json && !io::stdout().is_terminal() {
+        return Ok(view::delivered(io::copy(&mut content, &mut io::stdout().lock()).map(drop))?);
+    }
+    let mut bytes = Vec::new();
+    io::copy(&mut content, &mut bytes).map_err(|error| Failure::io("read the backup", error))?;
+    let mut result = describe(&version);
+    if context.json {
+        (result["error"], result["base64"]) =
+            (Value::Null, base64::engine::general_purpose::STANDARD.encode(&bytes).into());
+    }
+    context.show(&result, &[], || {
+        Vec::from_iter(String::from_utf8_lossy(&bytes).split('\n').map(printable)).join("\n")
+    })
+}

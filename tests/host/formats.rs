@@ -1,0 +1,63 @@
+//! What earlier versions stored. The fixtures are never made again: every version has to open them.
+//!
+//! Each state folder is of a pass that replaced `good` in /srv/conf with `bad`, and was blocked from
+//! restarting `app`. In `state-with-rollback` that service has `onFailure: rollback`.
+
+use crate::host::Host;
+
+fn as_it_was_left(host: &Host, state: &str) {
+    host.copy_in("tests/fixtures/format-1", "/fixtures");
+    host.service("app", "ExecStartPre=/bin/grep -qv bad /srv/conf\nExecStart=/bin/sleep infinity");
+    host.sh(&format!(
+        "printf good >/srv/conf; systemctl start app; printf bad >/srv/conf; printf hunter2 >/srv/secret
+         cp -r /fixtures/{state} /var/lib/datum; chmod 700 /var/lib/datum"
+    ));
+    let status = host.status();
+    assert_eq!(status.json()["warnings"], serde_json::json!([]), "{}", status.stdout);
+    status.has("Service[app]", "state", "blocked").owes(&["restart Service[app]"]);
+    assert_eq!(status.json()["paused"]["reason"], "a fixture");
+    host.shows("datum backup cat /srv/conf", "good");
+    // The path is remembered as sensitive.
+    assert!(
+        !host
+            .declare("File[s] {path: /srv/secret, content: x}")
+            .run("datum plan /m")
+            .stdout
+            .contains("hunter2")
+    );
+}
+
+/// With no source left, it is the stored copy of the manifests that is enforced.
+fn enforce_the_snapshot(host: &Host) -> crate::support::Run {
+    let accepted = host.status().json();
+    let pass = host.run("mkdir /srv/missing; datum converge --json");
+    assert_eq!(
+        (&pass.json()["revisionApplied"], &pass.json()["manifest"]),
+        (&accepted["lastKnownGood"], &accepted["manifest"])
+    );
+    pass
+}
+
+on_a_host! {
+    fn the_first_state_folder_opens(host) {
+        as_it_was_left(&host, "state");
+        enforce_the_snapshot(&host).fails("Service[app]", "did not start").has("Service[app]", "operation", "restart");
+    }
+
+    fn a_state_folder_with_history_and_a_fallback_opens(host) {
+        as_it_was_left(&host, "state-with-rollback");
+        host.run("datum history 1").exits(0).says("File[conf]");
+        enforce_the_snapshot(&host).has("File[conf]", "rolledBack", true);
+        host.shows("cat /srv/conf; systemctl is-active app", "goodactive");
+    }
+
+    fn a_saved_plan_and_the_bundles_open(host) {
+        host.copy_in("tests/fixtures/format-1", "/fixtures");
+        host.sh("printf old >/srv/motd; datum converge /fixtures/motd.yaml --expect /fixtures/plan.json");
+        for install in ["dpkg -i --force-depends /fixtures/site_1_all.deb", "dpkg -P site; be-red-hat; rpm -i --nodeps /fixtures/site-1-1.noarch.rpm"] {
+            host.sh(&format!("rm -r /srv/motd /var/lib/datum; {install}"));
+            assert_eq!(host.run("datum converge --json").is("changed").json()["revisionApplied"], "1");
+            host.shows("cat /srv/motd; datum config check | grep -c 'interval *7m'", "new1");
+        }
+    }
+}

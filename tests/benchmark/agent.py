@@ -1,0 +1,86 @@
+"""The agent: how soon it repairs, and what it holds while idle."""
+
+import shutil
+import statistics
+import time
+from pathlib import Path
+
+from .host import REPOSITORY, TESTS, Host, output, require
+
+
+class Agent:
+    """The packaged service, enforcing the workload, as seen from outside its host."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        shutil.copy(REPOSITORY / "systemd/datum.service", host.root / "etc/systemd/system")
+        host.sh("ln -s /usr/local/bin/datum /usr/bin; mkdir /etc/datum")
+        host.sh("echo 'source: {path: /bench/datum}' >/etc/datum/agent.yaml; systemctl start datum")
+        self.proc = "/proc/" + host.sh("systemctl show datum -P MainPID")
+        self.wait_for_sleep()
+
+    def cpu_ns(self) -> int:
+        lines = self.host.sh(f"cat {self.proc}/task/*/schedstat").splitlines()
+        return sum(int(line.split()[0]) for line in lines)
+
+    def wait_for_sleep(self) -> None:
+        before = -1
+        while before != (before := self.cpu_ns()):
+            time.sleep(2)
+
+    def passes(self) -> int:
+        lines = self.host.sh("curl -fsS localhost:10056/metrics | grep ^datum_passes").splitlines()
+        return sum(int(line.split()[1]) for line in lines)
+
+    def footprint(self) -> str:
+        self.wait_for_sleep()
+        mib = int(self.host.sh(f"grep VmRSS {self.proc}/status").split()[1]) / 1024
+        descriptors = self.host.sh(f"ls {self.proc}/fd | wc -l")
+        watches = self.host.sh(f"cat {self.proc}/fdinfo/* | grep -c ^inotify")
+        return f"{mib:5.1f} MiB, {descriptors} descriptors, {watches} watches"
+
+    def repair(self, file: Path) -> float:
+        """Edits the file, and gives the time until it is right again."""
+        right, start = file.read_bytes(), time.monotonic()
+        file.write_text("edited")
+        while file.read_bytes() != right:
+            require(time.monotonic() < start + 60, f"the agent repairs {file}")
+            time.sleep(0.0005)
+        return time.monotonic() - start
+
+    def reload(self, number: int) -> None:
+        """Changes the manifests, so that the reload has to switch to them."""
+        before = self.passes()
+        self.host.sh(f"echo {number} >/bench/datum/files/f-0001.conf; systemctl reload datum")
+        while self.passes() == before:
+            time.sleep(0.05)
+
+
+def the_agent(host: Host, cf_agent_seconds: float | None) -> None:
+    output(TESTS / "workload", "datum", host.root / "bench/datum")
+    host.sh("datum converge /bench/datum")
+    agent = Agent(host)
+    print("The agent, on the same resources")
+    print(f"  idle                 {agent.footprint()}")
+    before = agent.cpu_ns()
+    time.sleep(20)
+    print(f"  processor time       {(agent.cpu_ns() - before) / 1e6:5.1f} ms in 20 s of idling")
+
+    files = sorted((host.root / "srv/bench").glob("*/*.conf"))
+    times = []
+    for file in files[::10]:
+        times.append(agent.repair(file))
+        time.sleep(0.1)
+    median = statistics.median(times)
+    share = f", 1/{cf_agent_seconds / median:.0f} of a cf-agent run" if cf_agent_seconds else ""
+    print(f"  edit to repair       {median * 1000:5.1f} ms{share}")
+
+    # One at a time, and too seldom for any file to count as contested.
+    for done, file in enumerate(files * 5, 1):
+        agent.repair(file)
+        if done in (1000, 5000):
+            print(f"  after {done:,} repairs  {agent.footprint()}")
+    for done in range(1, 201):
+        agent.reload(done)
+        if done in (20, 200):
+            print(f"  after {done:3} reloads    {agent.footprint()}")

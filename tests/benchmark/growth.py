@@ -1,0 +1,59 @@
+"""How datum's time grows with the size and shape of its input."""
+
+from collections.abc import Callable
+
+from .host import TESTS, Host, output, require
+
+
+def file(number: int, edges: str = "") -> str:
+    desired = f"{{path: /srv/shape/{number}, content: x}}"
+    return f"---\n{{datum: v1alpha1, type: File, name: f{number}, desired: {desired}{edges}}}\n"
+
+
+def chain(size: int) -> str:
+    return file(0) + "".join(file(n, f", requires: 'File[f{n - 1}]'") for n in range(1, size))
+
+
+def fan_out(size: int) -> str:
+    return file(0) + "".join(file(n, ", requires: 'File[f0]'") for n in range(1, size))
+
+
+def restart_edges(size: int) -> str:
+    edges = "".join(f"  - File[f{n}]\n" for n in range(size))
+    service = "---\ndatum: v1alpha1\ntype: Service\nname: shape\ndesired: {state: running}\n"
+    return "".join(map(file, range(size))) + f"{service}settle: 0s\nrestartOn:\n{edges}"
+
+
+SHAPES: dict[str, Callable[[int], str]] = {
+    "a chain": chain,
+    "a fan-out": fan_out,
+    "restartOn": restart_edges,
+}
+
+
+def shapes(host: Host) -> None:
+    unit = "[Unit]\nStartLimitIntervalSec=0\n[Service]\nExecStart=/bin/sleep infinity\n"
+    (host.root / "etc/systemd/system/shape.service").write_text(unit)
+    bare = "systemctl restart shape; rm -rf /srv/shape /var/lib/datum; mkdir /srv/shape; sync"
+    print("Shapes, in ms       validate     plan  converge  again")
+    for title, shape in SHAPES.items():
+        for size in (1_000, 10_000):
+            (host.root / "shape.yaml").write_text(shape(size))
+            made = f"test $(ls /srv/shape | wc -l) = {size}"
+            costs = [
+                host.measure("datum validate /shape.yaml", 3),
+                host.measure("datum plan /shape.yaml", 3, bare),
+                host.measure("datum converge /shape.yaml", 1, bare, made),
+                host.measure("datum converge /shape.yaml", 3),
+            ]
+            print(f"  {title:10}{size:6}" + "".join(f"{it.seconds * 1000:9.0f}" for it in costs))
+
+
+def the_fleet(host: Host) -> None:
+    print("A fleet of 200 layers, with about 300 resources a host")
+    for hosts in (500, 5000):
+        path = f"/bench/fleet{hosts}"
+        output(TESTS / "fleet-workload", host.root / path.lstrip("/"), "--hosts", str(hosts))
+        require(f"{hosts} hosts" in host.sh(f"datum validate --strict {path}"), "it is valid")
+        for title, command in (("validate", "validate"), ("render one", "render --host host7")):
+            print(f"  {hosts:4} hosts, {title:10}{host.measure(f'datum {command} {path}', 5)}")

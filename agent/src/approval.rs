@@ -41,6 +41,11 @@ struct Field {
 
 /// Whole or not at all, and for its owner's eyes: it tells what the host holds.
 pub(crate) fn save(plan: &Plan, path: &Path) -> Result<(), Failure> {
+    let holds_something = path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
+    if holds_something && Approved::read(path).is_err() {
+        return Err(Failure::new(format!("{} exists, and is not a saved plan", path.display()))
+            .help("give `--out` another name"));
+    }
     let attempt = || -> std::io::Result<()> {
         let text = serde_json::to_string_pretty(plan)? + "\n";
         // Renaming would put a file in the place of /dev/stdout.

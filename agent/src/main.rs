@@ -10,6 +10,7 @@ mod daemon;
 mod engine;
 mod error;
 mod fleet;
+mod import;
 mod report;
 mod settings;
 mod source;

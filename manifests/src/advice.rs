@@ -17,7 +17,10 @@ pub(crate) fn warnings(host: &Checked<'_>) -> Vec<Diagnostic> {
 }
 
 /// Pairs of resources, the first of which should come before the second.
-fn expected_order(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) -> Vec<(usize, usize)> {
+pub(crate) fn expected_order(
+    host: &Checked<'_>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Vec<(usize, usize)> {
     let resources = &host.resources;
     let owners: HashMap<TargetRef<'_>, usize> =
         resources.iter().enumerate().map(|(at, it)| (it.target.borrowed(), at)).collect();
@@ -111,11 +114,28 @@ fn missing_edges(
 
 fn missing_restarts(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) {
     for (resource, document) in host.resources.iter().zip(&host.documents) {
+        let has_triggers = document.edges.iter().any(|edge| edge.refresh.is_some());
+        if resource.is_only_observed && has_triggers {
+            let message =
+                format!("{} will never be restarted: its policy is observe", resource.reference);
+            warnings
+                .push(document.span.error(message).with_help("for order alone, use `requires`"));
+        } else if resource.desired.rolls_back() && !has_triggers {
+            let message = format!("{} has nothing to roll back", resource.reference);
+            warnings.push(
+                document
+                    .span
+                    .error(message)
+                    .with_help("name its files in `restartOn` or `reloadOn`"),
+            );
+        }
         let restartable = resource.reference.kind.envelope().contains(&"restartOn");
         if !restartable || resource.desired.runs() == Some(false) {
             continue;
         }
-        let edges = || document.edges.iter().filter(|edge| edge.to.kind == Kind::File);
+        let edges = || {
+            document.edges.iter().filter(|edge| matches!(edge.to.kind, Kind::File | Kind::Block))
+        };
         let triggers: HashSet<_> =
             edges().filter(|edge| edge.refresh.is_some()).map(|edge| &edge.to).collect();
         for edge in edges().filter(|edge| !triggers.contains(&edge.to)) {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::diagnostic::{Diagnostic, Diagnostics, nearest, quoted};
 use crate::discover;
@@ -21,7 +22,7 @@ pub(crate) struct Placed {
 /// The manifests at a path, from which any host's [`crate::Manifest`] can be had.
 pub struct Catalog {
     pub(crate) options: Options,
-    pub(crate) library: Library,
+    pub(crate) library: Arc<Library>,
     /// As messages call the path.
     pub(crate) shown: String,
     /// Where the root is, below the path.
@@ -64,7 +65,7 @@ impl Catalog {
             Library::new(&folder.join(&root), &shown_folder.join(&root), options.max_source_size);
         let mut catalog = Self {
             options: options.clone(),
-            library: library.map_err(unreadable)?,
+            library: library.map_err(unreadable)?.into(),
             shown: shown.display().to_string(),
             root,
             files: Vec::new(),
@@ -242,7 +243,10 @@ impl Catalog {
             );
             return Err(Vec::from_iter(self.complete.then(|| error.with_help(help))));
         };
-        Host::read(outline, fleet)
+        let mut host = Host::read(outline, fleet)?;
+        let layers = self.layers.iter().filter(|it| it.vars.is_some() && it.matches(&host.labels));
+        host.vars = crate::fleet::vars::merged(layers.collect(), host.vars.as_ref())?;
+        Ok(host)
     }
 }
 

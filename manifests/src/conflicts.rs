@@ -6,6 +6,7 @@ use crate::diagnostic::Diagnostic;
 use crate::document::Document;
 use crate::manifest::Resource;
 use crate::protection::Protection;
+use crate::types::Desired;
 use crate::values::Target;
 
 pub(crate) fn shared_targets<'a>(
@@ -17,7 +18,7 @@ pub(crate) fn shared_targets<'a>(
     for (document, resource) in resources {
         let first = *owners.entry(&resource.target).or_insert(document);
         errors.extend(rivalry(first, document, &resource.target));
-        if first.reference == document.reference {
+        if std::ptr::eq(first, document) {
             let own = resource.desired.own_files(&resource.target);
             files.extend(own.into_iter().map(|path| (Target::Path(path), document)));
         }
@@ -28,8 +29,28 @@ pub(crate) fn shared_targets<'a>(
     }
 }
 
+/// A block shares its file only with other blocks, and with a File that leaves the content alone.
+pub(crate) fn shared_files<'a>(
+    resources: impl Iterator<Item = (&'a Document, &'a Resource)> + Clone,
+    errors: &mut Vec<Diagnostic>,
+) {
+    let blocks = resources.clone().filter(|(_, it)| !it.desired.is_absent());
+    let blocks: HashMap<_, _> = blocks
+        .filter_map(|(document, it)| Some((it.desired.shared_file()?.as_str(), document)))
+        .collect();
+    let is_rival = |it: &Resource| match &*it.desired {
+        Desired::File(_) => it.desired.content().is_some() || it.desired.is_absent(),
+        other => other.shared_file().is_none(),
+    };
+    for (document, resource) in resources.filter(|(_, it)| !blocks.is_empty() && is_rival(it)) {
+        for (path, block) in resource.paths().filter_map(|path| blocks.get_key_value(&*path)) {
+            errors.extend(rivalry(document, block, &Target::Path(path.to_string())));
+        }
+    }
+}
+
 fn rivalry(first: &Document, second: &Document, target: &Target) -> Option<Diagnostic> {
-    (first.reference != second.reference).then(|| {
+    (!std::ptr::eq(first, second)).then(|| {
         let message = format!("{} and {} both manage {target}", first.reference, second.reference);
         (second.target_span().error(message))
             .mark(first.target_span(), "also managed here")

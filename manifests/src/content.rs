@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use crate::jinja::{SecretReader, Template};
 use crate::library;
-use crate::values::{Digest, SecretName};
+use crate::values::{Digest, Fetch, SecretName};
 
 /// Bytes to be written. A `source` is known by its digest and not held in memory.
 #[derive(Clone, Debug)]
@@ -25,6 +26,9 @@ enum Origin {
     Bytes(Vec<u8>),
     File(PathBuf),
     Secret(Vec<Part>),
+    /// Jinja that asks for these secrets.
+    Template(Box<Template>, Vec<Part>),
+    Download(Fetch),
 }
 
 /// A piece of content that holds a secret.
@@ -53,6 +57,32 @@ impl Content {
         Self(Arc::new(Stored { digest, size, origin: Origin::Bytes(bytes) }))
     }
 
+    pub(crate) fn deferred(digest: Digest, secrets: Vec<SecretName>, template: Template) -> Self {
+        let origin =
+            Origin::Template(template.into(), secrets.into_iter().map(Part::Secret).collect());
+        Self(Arc::new(Stored { digest, size: 0, origin }))
+    }
+
+    pub(crate) fn download(fetch: Fetch) -> Self {
+        Self(Arc::new(Stored { digest: fetch.sha256, size: 0, origin: Origin::Download(fetch) }))
+    }
+
+    /// Where the host has to get it, if it isn't here.
+    pub fn fetch(&self) -> Option<&Fetch> {
+        match &self.0.origin {
+            Origin::Download(fetch) => Some(fetch),
+            _ => None,
+        }
+    }
+
+    /// The bytes, if it is a Jinja template that holds secrets.
+    pub fn render_with(&self, secrets: SecretReader) -> Option<Result<Vec<u8>, String>> {
+        match &self.0.origin {
+            Origin::Template(template, _) => Some(template.render(secrets)),
+            _ => None,
+        }
+    }
+
     pub(crate) fn of(mut parts: Vec<Part>) -> Self {
         if let [Part::Text(text)] = &mut parts[..] {
             return Self::bytes(std::mem::take(text).into());
@@ -71,35 +101,42 @@ impl Content {
         self.0.size
     }
 
-    /// Its pieces, if it holds a secret. Only the host can put those together.
+    /// Its pieces, if it holds a secret. Only the host can put those together. Of a Jinja
+    /// template they are just the secrets; see [`Self::render_with`].
     pub fn secret_parts(&self) -> Option<&[Part]> {
         match &self.0.origin {
-            Origin::Secret(parts) => Some(parts),
+            Origin::Secret(parts) | Origin::Template(_, parts) => Some(parts),
             _ => None,
         }
     }
 
     /// The field and the value that show it best.
-    pub(crate) fn rendered(&self) -> (&'static str, String) {
+    pub(crate) fn rendered(&self) -> (&'static str, serde_json::Value) {
         let part = |part: &Part| match part {
             Part::Text(text) => text.clone(),
             Part::Secret(name) | Part::SecretFile(name) => format!("{{{{ secrets.{name} }}}}"),
         };
-        match &self.0.origin {
+        let (field, text) = match &self.0.origin {
+            Origin::Download(fetch) => return ("fetch", serde_json::json!(fetch)),
+            Origin::Template(template, _) => ("template", template.text().into()),
             Origin::Bytes(bytes) => ("content", String::from_utf8_lossy(bytes).into()),
             Origin::File(_) => ("source", self.0.digest.to_string()),
             Origin::Secret(parts) => match &parts[..] {
                 [Part::SecretFile(name)] => ("secretRef", name.to_string()),
                 _ => ("content", parts.iter().map(part).collect()),
             },
-        }
+        };
+        (field, text.into())
     }
 
     /// Writes the content out. It fails if a source has changed since it was loaded.
     pub fn write_to(&self, mut to: impl io::Write) -> io::Result<()> {
         let path = match &self.0.origin {
             Origin::Bytes(bytes) => return to.write_all(bytes),
-            Origin::Secret(_) => return Err(io::Error::other("its secrets have not been read")),
+            Origin::Download(_) => return Err(io::Error::other("it has not been downloaded")),
+            Origin::Secret(_) | Origin::Template(..) => {
+                return Err(io::Error::other("its secrets have not been read"));
+            }
             Origin::File(path) => path,
         };
         let changed =

@@ -55,6 +55,10 @@ impl Span {
         self.source.text[..self.start as usize].rsplit('\n').nth(1).unwrap_or_default()
     }
 
+    pub(crate) fn covers(&self, text: &str) -> bool {
+        self.len as usize == text.len() && self.line().1.starts_with(text)
+    }
+
     pub(crate) fn is_in_file_of(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.source, &other.source)
     }

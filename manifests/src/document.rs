@@ -9,10 +9,10 @@ use crate::types::Kind;
 use crate::values::Reference;
 use crate::yaml::{self, Entry, Node, Shape};
 
-const VERSION: &str = "v1alpha1";
+pub(crate) const VERSION: &str = "v1alpha1";
 pub(crate) const UNKNOWN_VERSION: &str = "unknown format version";
 pub(crate) const TARGET_FIELDS: [&str; 3] = ["path", "package", "id"];
-const KEYS: [&str; 6] = ["datum", "type", "name", "desired", "requires", "policy"];
+pub(crate) const KEYS: [&str; 6] = ["datum", "type", "name", "desired", "requires", "policy"];
 const EDGES: [(&str, Option<Refresh>); 3] = [
     ("requires", None),
     ("reloadOn", Some(Refresh::Reload)),
@@ -20,7 +20,7 @@ const EDGES: [(&str, Option<Refresh>); 3] = [
 ];
 
 /// Whose business a resource is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Policy {
     Enforce,
@@ -55,12 +55,6 @@ impl Edge {
             .find(|(_, refresh)| *refresh == self.refresh)
             .map_or("requires", |(key, _)| key)
     }
-}
-
-/// The refusal of something that the format has and this version doesn't.
-pub(crate) fn unsupported(entry: &Entry) -> Diagnostic {
-    (entry.key_span.error(format!("`{}` is not supported by this version of datum", entry.key)))
-        .with_help("remove it; it is refused so that you don't rely on it having an effect")
 }
 
 impl Document {
@@ -126,6 +120,14 @@ impl Document {
         }
     }
 
+    /// The document of one of its `names`.
+    pub(crate) fn member(&self, name: &Node) -> Self {
+        let reference =
+            Reference { kind: self.reference.kind, name: name.text().unwrap_or_default().into() };
+        let (span, edges, base) = (name.span.clone(), self.edges.clone(), self.base.clone());
+        Self { reference, span, edges, desired: None, extras: Vec::new(), base }
+    }
+
     /// The content files that it names, as written.
     pub(crate) fn content_paths(&self) -> impl Iterator<Item = &str> {
         let fields = self.reference.kind.content_paths().iter();
@@ -175,9 +177,9 @@ pub(crate) fn required(
 fn misplaced(entry: &Entry, kind: Kind) -> Diagnostic {
     let key = &*entry.key;
 
-    if key == "validate" && kind == Kind::File {
-        let message = "on a File, `validate` goes under `desired`";
-        return entry.key_span.error(message).with_help("indent it like `path`");
+    if kind.field_names().contains(&key) {
+        let message = format!("on a {kind}, `{key}` goes under `desired`");
+        return entry.key_span.error(message).with_help("indent it, with the other fields");
     }
     if let Some(owner) = Kind::ALL.iter().find(|other| other.envelope().contains(&key)) {
         return (entry.key_span.error(format!("`{key}` belongs on a {owner}, not on a {kind}")))

@@ -4,7 +4,9 @@ use serde::Serialize;
 
 use crate::catalog::{Catalog, Placed};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span, nearest};
+use crate::fleet::Host;
 use crate::merge::{self, Setting};
+use crate::substitute::Lookup;
 use crate::values::{Reference, SENSITIVE};
 
 #[derive(Debug, Serialize)]
@@ -15,7 +17,7 @@ pub struct Explanation {
     pub reference: Reference,
     /// Every layer that declares it, from the highest precedence down.
     pub layers: Vec<LayerMatch>,
-    /// The edges come last, one for each reference.
+    /// Then the vars that it uses. The edges come last, one for each reference.
     pub fields: Vec<Provenance>,
 }
 
@@ -88,6 +90,11 @@ impl Catalog {
                 winner.overrode = settings.collect();
                 fields.push(winner);
             }
+            for lookup in &resolved.lookups {
+                if let Lookup::Var(path, _) = lookup {
+                    self.explain_var(&host, path, is_sensitive, &mut fields);
+                }
+            }
         }
         for (placed, edge) in
             documents.iter().flat_map(|it| it.document.edges.iter().map(move |edge| (it, edge)))
@@ -100,6 +107,45 @@ impl Catalog {
             layers: layers.collect(),
             fields,
         })
+    }
+
+    /// Each value at or below `path`, from the Host and then the layers from the highest down.
+    fn explain_var(
+        &self,
+        host: &Host,
+        path: &str,
+        is_sensitive: bool,
+        fields: &mut Vec<Provenance>,
+    ) {
+        let Some(merged) = host.vars.as_ref().and_then(|vars| vars.at(path)) else { return };
+        for entry in merged.entries() {
+            self.explain_var(host, &format!("{path}.{}", entry.key), is_sensitive, fields);
+        }
+        let mut layers =
+            Vec::from_iter(self.layers.iter().filter(|layer| layer.matches(&host.labels)));
+        layers.sort_by_key(|layer| std::cmp::Reverse(layer.precedence));
+        let own = self.hosts.get(&host.name).map(|it| (format!("Host {}", it.name), it.own_vars()));
+        let all =
+            own.into_iter().chain(layers.into_iter().map(|it| (it.name.clone(), it.vars.as_ref())));
+        let mut settings = all.filter_map(|(layer, vars)| {
+            let node = vars?.at(path)?;
+            let (position, value) =
+                (node.span.position(), if is_sensitive { SENSITIVE.into() } else { node.flat() });
+            let (field, file) = (format!("vars.{path}"), position.file.into());
+            Some(Provenance {
+                field,
+                value,
+                resolved: None,
+                layer: Some(layer),
+                file,
+                line: position.line,
+                overrode: Vec::new(),
+            })
+        });
+        let winner = settings.next().filter(|it| {
+            merged.entries().is_empty() && !fields.iter().any(|told| told.field == it.field)
+        });
+        fields.extend(winner.map(|winner| Provenance { overrode: settings.collect(), ..winner }));
     }
 
     fn setting(&self, setting: &Setting<'_>, is_sensitive: bool) -> Provenance {

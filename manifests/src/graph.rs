@@ -1,12 +1,14 @@
 //! Links references, refuses cycles, and puts resources in the order of a pass.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use foldhash::HashMap;
 
 use crate::diagnostic::{Diagnostic, MOST_SHOWN, nearest};
 use crate::document::{Document, Edge};
 use crate::types::Kind;
+use crate::values::Reference;
 
 /// A cycle is always listed whole, but only this many of its edges are quoted.
 const QUOTED_EDGES: usize = 6;
@@ -19,21 +21,38 @@ pub(crate) struct Graph<'a> {
 
 impl<'a> Graph<'a> {
     /// Unless `complete`, some documents couldn't be read, and a reference may well lead to those.
+    /// A reference to one of `lists` leads to all its members.
     pub(crate) fn link(
         documents: &[&'a Document],
+        lists: Vec<(&'a Reference, Range<usize>)>,
         complete: bool,
         errors: &mut Vec<Diagnostic>,
     ) -> Self {
-        let index: HashMap<_, _> =
-            documents.iter().enumerate().map(|(at, it)| (&it.reference, at)).collect();
+        let mut index = HashMap::default();
+        index.reserve(documents.len());
+        for (at, document) in documents.iter().enumerate() {
+            // Only one of `names` can get here. On one target too, it has been refused already.
+            if let Some(first) =
+                index.insert(&document.reference, at..at + 1).filter(|_| errors.is_empty())
+            {
+                let error =
+                    document.span.error(format!("{} is declared twice", document.reference));
+                errors.push(
+                    error
+                        .mark(&documents[first.start].span, "first declared here")
+                        .with_help("give the document another name"),
+                );
+            }
+        }
+        index.extend(lists);
         let mut dangling = Vec::new();
         let mut follow = |edge: &'a Edge| {
-            let found = index.get(&edge.to).map(|&position| (position, edge));
+            let found = index.get(&edge.to).cloned();
             dangling.extend(found.is_none().then_some(edge));
-            found
+            found.unwrap_or_default().map(move |position| (position, edge))
         };
         let links: Vec<Vec<_>> = (documents.iter())
-            .map(|document| document.edges.iter().filter_map(&mut follow).collect())
+            .map(|document| document.edges.iter().flat_map(&mut follow).collect())
             .collect();
         if complete {
             // A suggestion costs a look at every name, so only errors that can be shown get one.

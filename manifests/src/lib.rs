@@ -4,6 +4,7 @@
 //! select it, gives each resource its type, links the references and returns a [`Manifest`] in the
 //! order in which it is applied, or every error that was met.
 
+mod adoption;
 mod advice;
 mod catalog;
 mod conflicts;
@@ -15,6 +16,7 @@ mod explain;
 mod files;
 mod fleet;
 mod graph;
+mod jinja;
 mod library;
 mod load;
 mod manifest;
@@ -22,6 +24,7 @@ mod merge;
 mod protection;
 mod render;
 mod resolve;
+mod schema;
 mod settings;
 mod substitute;
 mod types;
@@ -29,23 +32,27 @@ mod validate;
 mod values;
 mod yaml;
 
+pub use adoption::MissingEdge;
 pub use catalog::Catalog;
 pub use content::{Content, Part};
 pub use diagnostic::{Diagnostic, Diagnostics, Position, printable};
 pub use discover::{folder_and_file, holds_manifests};
 pub use explain::{Explanation, LayerMatch, Provenance};
 pub use fleet::Expectation;
+pub use jinja::SecretReader;
 pub use load::{Options, load};
 pub use manifest::{Manifest, Refresh, Resource};
 pub use protection::{AGENT_PACKAGE, AGENT_UNIT, Protection};
 pub use render::Rendered;
+pub use schema::{Field, json_schema};
 pub use settings::SettingsFile;
 pub use types::{
-    Desired, Directory, File, Group, Kind, Package, Repository, RepositoryFiles, Service, Symlink,
-    Sysctl, User,
+    Block, Desired, Directory, File, Group, Kind, Marker, Package, Repository, RepositoryFiles,
+    Service, Symlink, Sysctl, User,
 };
 pub use validate::Validation;
 pub use values::{
-    AbsolutePath, Account, Digest, Mode, Period, Reference, Rule, SecretName, SigningKey, Target,
-    Validator, Value, Want,
+    AbsolutePath, Account, Digest, Fetch, Mode, Period, Reference, Rule, SecretName, SigningKey,
+    Target, Validator, Value, Want,
 };
+pub use yaml::write as to_yaml;

@@ -56,9 +56,18 @@ pub(crate) struct Resolved<'a> {
     pub(crate) document: Cow<'a, Document>,
     /// Without its edges.
     pub(crate) resource: Option<Resource>,
+    /// What it comes to instead, if it has `names`.
+    members: Option<Vec<(Document, Resource)>>,
     pub(crate) errors: Vec<Diagnostic>,
     /// All that it took from the host. Another host that agrees on these has the same result.
     pub(crate) lookups: Vec<Lookup>,
+}
+
+impl Resolved<'_> {
+    fn parts(&self) -> impl Iterator<Item = (&Document, Option<&Resource>)> {
+        let members = self.members.iter().flatten().map(|(document, it)| (document, Some(it)));
+        members.chain(self.members.is_none().then(|| (&*self.document, self.resource.as_ref())))
+    }
 }
 
 /// A host's resources, once they are known to make a sound graph.
@@ -147,10 +156,34 @@ impl Catalog {
             is_only_observed,
             ..Resource::new(document.reference.clone(), it)
         });
-        errors.extend(
-            resource.iter().flat_map(|it| conflicts::harm(&document, it, &self.options.protection)),
-        );
-        Resolved { document, resource, errors, lookups: scope.into_lookups() }
+        let members = resource.as_ref().and_then(|whole| {
+            let each = Arc::new(whole.desired.for_each_name()?);
+            let member = |name| {
+                let document = document.member(name);
+                let (reference, target) =
+                    (document.reference.clone(), each.target(document.reference.name()));
+                let listed_in = Some(whole.reference.clone());
+                (
+                    document,
+                    Resource {
+                        reference,
+                        target,
+                        desired: Arc::clone(&each),
+                        listed_in,
+                        ..whole.clone()
+                    },
+                )
+            };
+            Some(document.desired.as_ref()?.get("names")?.items().iter().map(member).collect())
+        });
+        let mut resolved =
+            Resolved { document, resource, members, errors, lookups: scope.into_lookups() };
+        let harms = resolved
+            .parts()
+            .filter_map(|(document, it)| conflicts::harm(document, it?, &self.options.protection));
+        let harms = Vec::from_iter(harms);
+        resolved.errors.extend(harms);
+        resolved
     }
 
     pub(crate) fn check<'a>(
@@ -158,15 +191,25 @@ impl Catalog {
         resolved: &'a [Arc<Resolved<'_>>],
     ) -> Result<Checked<'a>, Vec<Diagnostic>> {
         let mut errors: Vec<_> = resolved.iter().flat_map(|it| it.errors.iter().cloned()).collect();
-        let typed = resolved.iter().filter_map(|it| Some((&*it.document, it.resource.as_ref()?)));
-        conflicts::shared_targets(typed, &mut errors);
-        let documents: Vec<_> = resolved.iter().map(|it| &*it.document).collect();
-        let graph = Graph::link(&documents, self.complete, &mut errors);
-        let last = resolved
-            .iter()
-            .position(|it| it.resource.as_ref().is_some_and(Resource::replaces_the_agent));
+        let (mut documents, mut resources, mut lists) = (Vec::new(), Vec::new(), Vec::new());
+        for each in resolved {
+            let start = documents.len();
+            each.parts().for_each(|(document, resource)| {
+                documents.push(document);
+                resources.push(resource);
+            });
+            lists.extend(
+                each.members.as_ref().map(|_| (&each.document.reference, start..documents.len())),
+            );
+        }
+        let typed =
+            documents.iter().zip(&resources).filter_map(|(document, it)| Some((*document, (*it)?)));
+        conflicts::shared_targets(typed.clone(), &mut errors);
+        conflicts::shared_files(typed, &mut errors);
+        let graph = Graph::link(&documents, lists, self.complete, &mut errors);
+        let last = resources.iter().position(|it| it.is_some_and(Resource::replaces_the_agent));
         let batches = graph.batches(&documents, last, &mut errors);
-        match resolved.iter().map(|it| it.resource.as_ref()).collect() {
+        match resources.into_iter().collect() {
             Some(resources) if errors.is_empty() => {
                 Ok(Checked { documents, resources, graph, batches })
             }

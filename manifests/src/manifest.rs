@@ -45,6 +45,8 @@ pub struct Resource {
     pub triggers: Vec<(usize, Refresh)>,
     /// `policy: observe`: it is someone else's, so it is compared and never changed.
     pub is_only_observed: bool,
+    /// The document whose `names` it is one of.
+    pub listed_in: Option<Reference>,
 }
 
 impl Resource {
@@ -57,6 +59,7 @@ impl Resource {
             requires: Vec::new(),
             triggers: Vec::new(),
             is_only_observed: false,
+            listed_in: None,
         }
     }
 
@@ -68,6 +71,11 @@ impl Resource {
         )
     }
 
+    /// What a change to this one does to the resource at a position.
+    pub fn refresh_of(&self, position: usize) -> Option<Refresh> {
+        self.triggers.binary_search_by_key(&position, |it| it.0).ok().map(|at| self.triggers[at].1)
+    }
+
     /// What comes into being along with the target: a user's own group, a unit file's unit.
     pub fn supplies(&self) -> Option<Target> {
         self.desired.supplies(&self.target)
@@ -76,7 +84,8 @@ impl Resource {
     /// Every path that it manages: its target, or the files in which the host keeps that.
     pub fn paths(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let own = self.desired.own_files(&self.target).into_iter().map(Cow::Owned);
-        own.chain(self.target.borrowed().is_path().then(|| self.target.name().into()))
+        own.chain(self.desired.shared_file().map(|path| path.as_str().into()))
+            .chain(self.target.borrowed().is_path().then(|| self.target.name().into()))
     }
 
     /// A pinned version of the agent's own package. The rest of the pass must not depend on it.
@@ -151,7 +160,14 @@ impl Manifest {
         let expected = (host.expect != Expectation::default())
             .then(|| Digest::of(format!("{}", serde_json::json!(host.expect)).as_bytes()));
         let digest = Digest::of_all(digests.into_iter().chain(expected));
-        Self { host: host.clone(), resources, batches: ranges, digest, by_target: OnceLock::new() }
+        // Its vars would keep the text of their files in memory.
+        let host = Host {
+            vars: None,
+            name: host.name.clone(),
+            labels: host.labels.clone(),
+            expect: host.expect.clone(),
+        };
+        Self { host, resources, batches: ranges, digest, by_target: OnceLock::new() }
     }
 
     /// With the defaults of the Fleet's `inputs`. Plain manifests have none.

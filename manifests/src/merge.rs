@@ -67,8 +67,15 @@ pub(crate) fn merge<'a>(documents: &[&'a Placed]) -> Cow<'a, Document> {
     for field in settings(documents) {
         let Some(winner) = field.last() else { continue };
         // Two content fields in one document both stay, for the type to refuse.
-        let entries =
-            field.iter().filter(|it| it.is_same_document(winner)).map(|it| it.entry.clone());
+        let entries = field.iter().filter(|it| it.is_same_document(winner)).map(|it| {
+            // A map, such as `fetch`, merges by key.
+            let mut values = field
+                .iter()
+                .filter(|other| other.entry.key == it.entry.key)
+                .map(|it| &it.entry.value);
+            let lowest = values.next().unwrap_or(&it.entry.value).clone();
+            Entry { value: values.fold(lowest, Node::overlaid), ..it.entry.clone() }
+        });
         if winner.in_desired { &mut desired } else { &mut merged.extras }.extend(entries);
         if winner.is_content() {
             merged.base = winner.from.document.base.clone();

@@ -45,9 +45,7 @@ impl Manifest {
         let resources = self.resources();
         let render = |(position, resource): (usize, &'_ crate::Resource)| {
             let edges = |refresh: Option<Refresh>| {
-                let how = |at: usize| {
-                    resources[at].triggers.iter().find(|it| it.0 == position).map(|it| it.1)
-                };
+                let how = |at: usize| resources[at].refresh_of(position);
                 let mut edges: Vec<_> = resource
                     .requires
                     .iter()
@@ -71,8 +69,7 @@ impl Manifest {
                 resource.desired.content().map(|content| content.rendered())
             {
                 let is_hidden = desired.contains_key("sensitive") && field != "secretRef";
-                desired
-                    .insert(field.into(), if is_hidden { SENSITIVE.into() } else { value.into() });
+                desired.insert(field.into(), if is_hidden { SENSITIVE.into() } else { value });
             }
             Rendered {
                 reference: &resources[position].reference,

@@ -1,6 +1,7 @@
 //! From a document to its typed fields, for one host.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 use serde::de::DeserializeOwned;
@@ -18,7 +19,7 @@ use crate::yaml::{self, Entry, Node, Shape};
 pub(crate) struct Resolver<'a> {
     document: &'a Document,
     scope: &'a Scope<'a>,
-    library: &'a Library,
+    library: &'a Arc<Library>,
     errors: &'a mut Vec<Diagnostic>,
 }
 
@@ -26,7 +27,7 @@ pub(crate) struct Resolver<'a> {
 pub(crate) fn resolve(
     document: &mut Cow<'_, Document>,
     scope: &Scope<'_>,
-    library: &Library,
+    library: &Arc<Library>,
     errors: &mut Vec<Diagnostic>,
 ) -> Option<Desired> {
     let Some(desired) = &document.desired else {
@@ -45,6 +46,7 @@ pub(crate) fn resolve(
                 !is_absent
                     || !needs_filling(entry)
                     || document::TARGET_FIELDS.contains(&&*entry.key)
+                    || ["names", "comment"].contains(&&*entry.key)
             });
             let unfilled = entries.iter_mut().filter(|entry| needs_filling(entry));
             unfilled.for_each(|entry| scope.fill_field(&mut entry.value, &mut faults));
@@ -64,17 +66,11 @@ impl<'a> Resolver<'a> {
         let mut skip = Vec::new();
         for entry in desired.entries() {
             let key = &*entry.key;
-            if T::UNSUPPORTED.contains(&key) {
-                self.errors.push(document::unsupported(entry));
-            } else if document::is_envelope_key(key, self.document.reference.kind) {
-                self.errors.push(
-                    (entry.key_span.error(format!("`{key}` goes beside `desired`, not inside it")))
-                        .with_help("indent it like `name`"),
-                );
-            } else {
-                continue;
+            if document::is_envelope_key(key, self.document.reference.kind) {
+                let message = format!("`{key}` goes beside `desired`, not inside it");
+                self.errors.push(entry.key_span.error(message).with_help("indent it like `name`"));
+                skip.push(key);
             }
-            skip.push(key);
         }
         let mut spec: T = yaml::read_fields(desired, &skip, self.errors)?;
         spec.finish(self);
@@ -137,21 +133,19 @@ impl<'a> Resolver<'a> {
     }
 
     pub(crate) fn template(&mut self, written: &str) -> Option<Content> {
-        if written.ends_with(".j2") {
-            let message = "Jinja templates (*.j2) are not supported by this version of datum";
-            self.refuse(
-                "template",
-                message,
-                "if it only uses placeholders, give it another ending",
-            );
-            return None;
-        }
         let named = Named { base: &self.document.base, written };
         let source = self
             .library
             .template(named)
             .map_err(|invalid| self.reject("template", invalid))
             .ok()?;
+        if written.ends_with(".j2") {
+            let rendered =
+                crate::jinja::resolve(self.library, named, source, self.scope.whole_host());
+            let (content, vars) = rendered.map_err(|error| self.errors.push(error)).ok()?;
+            self.scope.note_vars(vars);
+            return Some(content);
+        }
         Some(Content::of(self.scope.fill(&source.text, &Span::new(&source, 0, 0), self.errors)))
     }
 }

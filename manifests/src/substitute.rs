@@ -11,17 +11,32 @@ use crate::yaml::{Node, Shape};
 const ESCAPE_HELP: &str = "write {{ \"{{\" }} for the braces themselves, \
                            or use `source`, which copies a file as it is";
 
-/// A label that was asked for and what it was, or no label for the host's name.
+/// Something that was taken from the host, and what it was.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Lookup(Option<(String, Option<String>)>);
+pub(crate) enum Lookup {
+    /// Its name, or so much else that no other host is worth comparing.
+    Itself,
+    Label(String, Option<String>),
+    Var(String, Option<String>),
+}
 
 impl Lookup {
+    fn var(host: &Host, path: &str) -> Self {
+        let value = host.vars.as_ref().and_then(|vars| vars.at(path));
+        Self::Var(path.into(), value.map(|it| format!("{} {}", it.describe(), it.flat())))
+    }
+
     pub(crate) fn holds_for(&self, host: &Host) -> bool {
-        self.0.as_ref().is_some_and(|(label, value)| host.labels.get(label) == value.as_ref())
+        match self {
+            Self::Itself => false,
+            Self::Label(label, value) => host.labels.get(label) == value.as_ref(),
+            Self::Var(path, _) => *self == Self::var(host, path),
+        }
     }
 
     pub(crate) fn is_unique(&self) -> bool {
-        self.0.as_ref().is_none_or(|(label, _)| label == "datum/host")
+        matches!(self, Self::Itself)
+            || matches!(self, Self::Label(label, _) if label == "datum/host")
     }
 }
 
@@ -37,7 +52,11 @@ enum Meaning<'a> {
 }
 
 pub(crate) fn has_placeholder(node: &Node) -> bool {
-    node.items().iter().filter_map(Node::text).any(|text| text.contains("{{"))
+    match &node.shape {
+        Shape::Scalar(text, _) => text.contains("{{"),
+        Shape::List(items) => items.iter().any(has_placeholder),
+        Shape::Map(entries) => entries.iter().any(|entry| has_placeholder(&entry.value)),
+    }
 }
 
 impl<'a> Scope<'a> {
@@ -51,6 +70,13 @@ impl<'a> Scope<'a> {
 
     /// Fills a field that isn't content: one value, or a list of them.
     pub(crate) fn fill_field(&self, node: &mut Node, errors: &mut Vec<Diagnostic>) {
+        // A placeholder that is the whole value may stand for a list.
+        let whole = node
+            .text()
+            .and_then(|it| it.strip_prefix("{{")?.strip_suffix("}}")?.trim().strip_prefix("vars."));
+        if let Some(list) = whole.and_then(|path| self.var(path)).filter(|it| it.text().is_none()) {
+            return *node = list.clone();
+        }
         match &mut node.shape {
             Shape::List(items) => items.iter_mut().for_each(|item| self.fill_field(item, errors)),
             Shape::Scalar(text, _) => match &self.fill(text, &node.span, errors)[..] {
@@ -60,7 +86,9 @@ impl<'a> Scope<'a> {
                         .with_help("other fields show in plans and logs"),
                 ),
             },
-            Shape::Map(_) => {}
+            Shape::Map(entries) => {
+                entries.iter_mut().for_each(|entry| self.fill_field(&mut entry.value, errors))
+            }
         }
     }
 
@@ -104,13 +132,13 @@ impl<'a> Scope<'a> {
     fn look_up(&self, name: &str) -> Result<Meaning<'a>, (String, String)> {
         match (name, name.split_once('.')) {
             ("host", _) => {
-                self.note(Lookup(None));
+                self.note(Lookup::Itself);
                 Ok(Meaning::Text(&self.host.name))
             }
             ("\"{{\"" | "'{{'", _) => Ok(Meaning::Text("{{")),
             (_, Some(("labels", label))) => {
                 let value = self.host.labels.get(label);
-                self.note(Lookup(Some((label.into(), value.cloned()))));
+                self.note(Lookup::Label(label.into(), value.cloned()));
                 value.map(|it| Meaning::Text(it)).ok_or_else(|| {
                     (format!("{} is not defined", quoted(name)), self.label_help(label))
                 })
@@ -118,14 +146,52 @@ impl<'a> Scope<'a> {
             (_, Some(("secrets", secret))) => {
                 secret.parse().map(Meaning::Secret).map_err(crate::values::Invalid::into_parts)
             }
-            (_, Some(("vars", _))) => Err((
-                "`vars` are not supported by this version of datum".into(),
-                "use labels".into(),
-            )),
+            (_, Some(("vars", path))) => match self.var(path) {
+                Some(node) => {
+                    node.text().filter(|_| !node.is_null()).map(Meaning::Text).ok_or_else(|| {
+                        let what = if node.is_null() { "empty" } else { node.describe() };
+                        (
+                            format!("{} is {what}, not text", quoted(name)),
+                            "give it one value, or use a Jinja template, named *.j2".into(),
+                        )
+                    })
+                }
+                None => Err((format!("{} is not defined", quoted(name)), self.var_help(path))),
+            },
             _ => Err((
                 format!("{} is not a placeholder", quoted(name)),
-                format!("there are `host`, `labels.NAME` and `secrets.NAME`; {ESCAPE_HELP}"),
+                format!(
+                    "there are `host`, `labels.NAME`, `vars.NAME` and `secrets.NAME`, and a template named *.j2 is Jinja; {ESCAPE_HELP}"
+                ),
             )),
+        }
+    }
+
+    fn var(&self, path: &str) -> Option<&'a Node> {
+        self.note(Lookup::var(self.host, path));
+        self.host.vars.as_ref()?.at(path)
+    }
+
+    /// For a Jinja template, which may use anything of it.
+    pub(crate) fn whole_host(&self) -> &'a Host {
+        self.note(Lookup::Itself);
+        self.host
+    }
+
+    pub(crate) fn note_vars(&self, names: impl IntoIterator<Item = String>) {
+        names.into_iter().for_each(|name| self.note(Lookup::Var(name, None)));
+    }
+
+    fn var_help(&self, path: &str) -> String {
+        let (parent, name) = path.rsplit_once('.').unwrap_or(("", path));
+        let vars = self
+            .host
+            .vars
+            .as_ref()
+            .and_then(|vars| if parent.is_empty() { Some(vars) } else { vars.at(parent) });
+        match nearest(name, vars.iter().flat_map(|it| it.entries()).map(|entry| &*entry.key)) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => "set it under `vars` in a fleet's Layer or Host".into(),
         }
     }
 

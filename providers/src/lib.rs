@@ -11,6 +11,7 @@ mod fs;
 #[cfg(test)]
 mod fuzz;
 pub mod http;
+pub mod import;
 mod package;
 mod provider;
 pub mod record;

@@ -3,10 +3,11 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use datum_manifests::{Refresh, Resource, Target, Value, Want};
+use datum_manifests::{Kind, Refresh, Resource, Target, Value, Want};
 
 use crate::failure::{Failure, Obstacle};
 use crate::fs::Checkpoint;
+use crate::import::{self, Draft};
 
 /// Reads and changes resources of some types. Each list that it returns answers the list that it
 /// was given, item for item.
@@ -64,6 +65,16 @@ pub trait Provider: Sync {
     /// Changes whenever something that the resource takes from outside its manifest does.
     fn stamp(&self, _resource: &Resource) -> String {
         String::new()
+    }
+
+    /// The targets of a type that are worth importing, if [`crate::import::can_list`] says so.
+    fn list(&self, _kind: Kind) -> Result<Vec<String>, Failure> {
+        Err(import::unlisted())
+    }
+
+    /// Makes what it observed into what is worth declaring, or says why that can't be done.
+    fn adopt(&self, _probe: &Resource, _draft: &mut Draft, _is_named: bool) -> Result<(), Failure> {
+        Ok(())
     }
 
     /// What this provider has to do after a change to someone else's resource at `target`.

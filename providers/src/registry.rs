@@ -22,6 +22,8 @@ pub struct Options {
     pub strict_paths: bool,
     /// The largest content that is kept before it is overwritten or removed.
     pub largest_kept: u64,
+    /// The largest file that a `fetch` may bring.
+    pub largest_download: u64,
     pub protection: Protection,
     /// The folder of secrets.
     pub secrets: PathBuf,
@@ -36,6 +38,7 @@ impl Options {
             action_timeout: Duration::from_secs(5 * 60),
             strict_paths: false,
             largest_kept: 256 << 20,
+            largest_download: 1 << 30,
             protection: Protection::default(),
             secrets: "/etc/datum/secrets".into(),
             is_agent: false,
@@ -54,7 +57,10 @@ impl<'a> Providers<'a> {
     pub fn of_this_host(manifest: &'a Manifest, options: &'a Options) -> Self {
         let mut providers = Self::default();
         let files = Filesystem::new(manifest, options);
-        providers.add(&[Kind::Directory, Kind::File, Kind::Symlink], Ok(Box::new(files.clone())));
+        providers.add(
+            &[Kind::Directory, Kind::File, Kind::Block, Kind::Symlink],
+            Ok(Box::new(files.clone())),
+        );
         providers.add(&[Kind::Repository], repository::provider(files.clone(), options));
         providers.add(&[Kind::Sysctl], sysctl::provider(manifest, files));
         providers.add(&[Kind::Package], package::provider(manifest, options));

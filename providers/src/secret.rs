@@ -4,8 +4,9 @@ use std::fs::OpenOptions;
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::Arc;
 
-use datum_manifests::{Digest, Part, SecretName};
+use datum_manifests::{Content, Digest, Part, SecretName};
 use nix::fcntl::OFlag;
 use secrecy::{ExposeSecret, SecretSlice};
 
@@ -61,9 +62,18 @@ impl Secret {
     }
 
     /// Content with its gaps filled.
-    pub(crate) fn assemble(folder: &Path, parts: &[Part]) -> Result<Self, Failure> {
+    pub(crate) fn assemble(folder: &Path, content: &Content) -> Result<Self, Failure> {
+        let own = folder.to_owned();
+        let read = move |name: &SecretName| {
+            let secret = Self::named(&own, name).map_err(|failure| failure.to_string())?;
+            String::from_utf8(secret.line().into())
+                .map_err(|_| format!("the secret {name} is not text, which Jinja needs"))
+        };
+        if let Some(rendered) = content.render_with(Arc::new(read)) {
+            return rendered.map(|bytes| Self(bytes.into())).map_err(Failure::new);
+        }
         let mut bytes = Vec::new();
-        for part in parts {
+        for part in content.secret_parts().unwrap_or_default() {
             match part {
                 Part::Text(text) => bytes.extend(text.as_bytes()),
                 Part::Secret(name) => bytes.extend(Self::named(folder, name)?.line()),

@@ -52,7 +52,10 @@ def booted() -> Iterator[Host]:
     output(TESTS / "testhost", "up", name)
     try:
         host = Host(name, Path(output(TESTS / "testhost", "root", name)))
-        shutil.copy(os.environ.get("PROGRAM", REPOSITORY / "target/release/datum"), host.root / "usr/local/bin/datum")
+        shutil.copy(
+            os.environ.get("PROGRAM", REPOSITORY / "target/release/datum"),
+            host.root / "usr/local/bin/datum",
+        )
         shutil.copy(TESTS / "benchmark/stopwatch.py", host.root)
         yield host
     finally:

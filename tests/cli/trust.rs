@@ -30,6 +30,7 @@ fn an_approved_plan_is_carried_out_only_while_it_is_still_the_plan() {
     refused("File[b]\n    approved: nothing");
     scene.declare(&lines.replace("same", "same, replace: true"));
     refused("the manifest was");
+    scene.datum("plan m --out m/site.yaml").exits(1).says("not a saved plan");
     scene.datum("converge m --expect m/site.yaml").exits(1).says("not a saved plan");
     scene.datum("converge m --expect plan.json --json").is("changed");
     scene.datum("converge m --expect plan.json").exits(1).says("now:      nothing");
@@ -95,11 +96,10 @@ fn an_observed_resource_is_never_changed_and_blocks_only_while_it_is_missing() {
         "File[theirs] {path: @/theirs, content: x} ; policy: observe
          File[ours] {path: @/ours} ; requires: File[theirs]",
     );
-    scene.datum("plan m --json").exits(2).has("File[theirs]", "action", "none").has(
-        "File[ours]",
-        "action",
-        "skip",
-    );
+    scene
+        .datum("plan m --json")
+        .has("File[theirs]", "action", "none")
+        .fails("File[ours]", "which is missing");
     scene.converge().has("File[theirs]", "state", "drifted").has("File[ours]", "state", "blocked");
     scene.write("t/theirs", "their own");
     scene.converge().is("drifted").has("File[ours]", "state", "converged");

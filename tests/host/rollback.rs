@@ -93,6 +93,7 @@ on_a_host! {
     fn the_agent_does_not_flap_and_tries_again_only_for_a_reason(host) {
         app(&host, "app");
         let declare = |content: &str| host.declare(&format!("
+            File[unrelated] {{path: /srv/unrelated}}
             File[a] {{path: /srv/conf/a, content: '{content}{{{{ secrets.s }}}}'}}
             Service[app] {{state: running}} ; onFailure: rollback ; settle: 300ms ; restartOn: File[a]"));
         let secret = |value: &str| host.sh(&format!("mkdir -p /etc/datum/secrets; umask 077; echo {value} >/etc/datum/secrets/s"));
@@ -105,7 +106,9 @@ on_a_host! {
         host.wait_for_metric("datum_passes_total{outcome=\"failed\"} 4");
         host.status().fails("Service[app]", "did not stay up").has("File[a]", "rolledBack", true);
         assert_eq!(host.starts("app"), 3);
-        // It is still looked after, on the old files.
+        host.sh("datum converge --wait --only 'File[unrelated]'; datum plan | grep 'rolled back before' || test $? = 2");
+host.status().has("File[a]", "rolledBack", true);
+// It is still looked after, on the old files.
         host.sh("systemctl stop app");
         host.wait_for("systemctl is-active app; test $(cat /run/app.ran) = one1");
 
@@ -145,14 +148,15 @@ on_a_host! {
         host.declare("
             Directory[d] {path: /srv/d}
             File[a] {path: /srv/d/a} ; requires: Directory[d]
-            File[b] {path: /srv/b}
+            File[b] {path: /srv/b, content: new}
             Package[hello] {} ; policy: observe
             Service[app] {state: running} ; settle: 0s ; restartOn: [\"File[a]\", \"File[b]\"]
             Service[theirs] {state: running} ; policy: observe ; settle: 0s ; restartOn: File[a]");
-        host.sh("datum plan /m --only 'File[a]' --out /run/plan || test $? = 2");
+        host.run("datum plan /m --json --only 'File[a]'").fails("Service[app]", "File[b], which is missing");
+        host.sh("touch /srv/b; datum plan /m --only 'File[a]' --out /run/plan || test $? = 2");
         let pass = host.run("datum converge /m --json --only 'File[a]' --expect /run/plan");
         assert_eq!(pass.is("changed").owes(&[]).json()["counts"]["total"], 4);
-        host.sh("test -e /srv/d/a -a ! -e /srv/b");
+        host.sh("test -e /srv/d/a -a ! -s /srv/b");
         host.status().is("drifted").has("File[b]", "state", "drifted");
         host.converge().is("drifted").has("Package[hello]", "state", "drifted");
         assert_eq!((host.starts("app"), host.starts("theirs")), (3, 1));

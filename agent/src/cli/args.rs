@@ -95,6 +95,17 @@ pub(crate) enum Command {
     },
     /// Show which hosts differ between two Git revisions
     Affected(Affected),
+    /// Draw a host's resources and their edges, for Graphviz or Mermaid
+    Graph(super::adopt::Graph),
+    /// Write manifests for what this host has now
+    Import(super::adopt::Import),
+    /// Show the resource types, their fields, and this host's providers
+    Types {
+        #[arg(value_name = "TYPE", value_parser = super::adopt::kind)]
+        kind: Option<datum_manifests::Kind>,
+    },
+    /// Print the JSON Schema of a manifest, for editors
+    Schema,
     /// Make a .deb or an .rpm of manifests, for hosts to install
     Bundle(super::rollout::Bundle),
     /// Look at many hosts at once
@@ -213,7 +224,7 @@ impl Manifests {
 #[derive(Debug, Args)]
 pub(crate) struct Only {
     /// Only this resource, what it requires and what it restarts; may be repeated
-    #[arg(long = "only", value_name = "REF")]
+    #[arg(long = "only", value_name = "REF", value_parser = one_reference)]
     pub(crate) references: Vec<Reference>,
 }
 
@@ -251,6 +262,12 @@ pub(crate) struct Converge {
 /// A value whose error has its help on a second line.
 pub(super) fn one_line<T: std::str::FromStr<Err = &'static str>>(text: &str) -> Result<T, String> {
     text.parse().map_err(|why: &str| format!("it {}", why.replace('\n', "; ")))
+}
+
+fn one_reference(text: &str) -> Result<Reference, String> {
+    let help = "write `Type[name]` in quotes, and repeat the option for several";
+    text.parse::<Reference>()
+        .map_err(|why| format!("{}; {help}", why.to_string().lines().next().unwrap_or_default()))
 }
 
 fn host_name(text: &str) -> Result<String, String> {

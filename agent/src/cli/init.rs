@@ -11,13 +11,15 @@ use super::Context;
 use super::args::Init;
 use crate::error::{Error, Exit};
 
+const SCHEMA: &str = "datum.schema.json";
+
 fn document(comment: &str, kind: &str, name: &str, rest: &str) -> String {
     format!("# {comment}\ndatum: v1alpha1\ntype: {kind}\nname: {name}\n{rest}")
 }
 
 fn files(args: &Init, host: &str) -> Vec<(String, String)> {
     let labels = if args.with_examples { "labels:\n  role: web\n" } else { "labels: {}\n" };
-    let mut files = vec![
+    let mut files: Vec<(String, String)> = vec![
         (
             "fleet.yaml".into(),
             document(
@@ -70,6 +72,12 @@ fn files(args: &Init, host: &str) -> Vec<(String, String)> {
             ),
         ]);
     }
+    // yaml-language-server reads this line, in any editor.
+    for (name, text) in &mut files {
+        let up = "../".repeat(name.matches('/').count());
+        text.insert_str(0, &format!("# yaml-language-server: $schema={up}{SCHEMA}\n"));
+    }
+    files.push((SCHEMA.into(), format!("{:#}\n", datum_manifests::json_schema())));
     files
 }
 

@@ -1,5 +1,6 @@
 //! From the command line to a result on the screen and an exit code.
 
+mod adopt;
 mod agent;
 mod args;
 mod fleet;
@@ -83,6 +84,10 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
             fleet::explain(&context()?, &reference, &manifests)
         }
         Command::Affected(args) => fleet::affected(&context()?, &args, common.host.as_deref()),
+        Command::Graph(args) => adopt::graph(&context()?, &args),
+        Command::Import(args) => adopt::import(&context()?, &args),
+        Command::Types { kind } => adopt::types(&at_any_rate()?, kind),
+        Command::Schema => adopt::schema(),
         Command::Bundle(args) => rollout::bundle(&context()?, &args),
         Command::Fleet(rollout::Fleet::Status(args)) => {
             rollout::status(&Context { settings: Settings::default(), json }, &args)

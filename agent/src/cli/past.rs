@@ -28,7 +28,7 @@ pub(crate) struct History {
 pub(crate) enum Backup {
     /// List what passes overwrote or removed, newest first
     List {
-        /// Only the versions of this path
+        /// Only the versions of this path, or of those below it
         file: Option<PathBuf>,
     },
     /// Print what a path held
@@ -55,7 +55,7 @@ pub(super) fn history(context: &Context, args: &History) -> Result<Exit, Error> 
         passes.extend(state.past_pass(id, &mut warnings)?);
     }
     let result = json!({"format": 1, "error": null, "warnings": warnings, "total": ids.len(), "passes": passes});
-    context.show(&result, &warnings, || view::history(&passes, ids.len()))?;
+    context.show(&result, &warnings, || view::history(&passes, ids.len(), state.path()))?;
     Ok(Exit::Done)
 }
 
@@ -66,12 +66,13 @@ fn describe(version: &Version) -> Value {
 }
 
 pub(super) fn backup(context: &Context, command: &Backup) -> Result<Exit, Error> {
-    let backups = Backups::at(&context.settings.state()?);
+    let state = context.settings.state()?;
+    let backups = Backups::at(&state);
     match command {
         Backup::List { file } => {
             let versions = backups.of(file.as_deref())?;
             let result = json!({"format": 1, "error": null, "backups": Vec::from_iter(versions.iter().map(describe))});
-            context.show(&result, &[], || view::backups(&versions))?;
+            context.show(&result, &[], || view::backups(&versions, &state))?;
         }
         Backup::Cat { file, id } => cat(context, &backups, file, id.as_deref())?,
     }
@@ -82,11 +83,16 @@ fn cat(context: &Context, backups: &Backups, file: &Path, id: Option<&str>) -> R
     let is_meant = |it: &Version| {
         id.is_none_or(|id| it.digest.hex().starts_with(id.trim_start_matches("sha256:")))
     };
-    let version = backups.of(Some(file))?.into_iter().find(is_meant).ok_or_else(|| {
-        let which = id.map(|id| format!(" with the id {id}")).unwrap_or_default();
-        Failure::new(format!("no version of {}{which} is kept", file.display()))
-            .help("`datum backup list` shows what is; sensitive content never is")
-    })?;
+    let version = backups
+        .of(Some(file))?
+        .into_iter()
+        .filter(|it| it.path.file_name() == file.file_name())
+        .find(is_meant)
+        .ok_or_else(|| {
+            let which = id.map(|id| format!(" with the id {id}")).unwrap_or_default();
+            Failure::new(format!("no version of {}{which} is kept", file.display()))
+                .help("`datum backup list` shows what is; sensitive content never is")
+        })?;
     let mut content = backups.content(&version)?;
     if !context.json && !io::stdout().is_terminal() {
         return Ok(view::delivered(io::copy(&mut content, &mut io::stdout().lock()).map(drop))?);

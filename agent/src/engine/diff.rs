@@ -155,10 +155,7 @@ impl Diff {
 
 /// Joins the reasons that there are.
 pub(super) fn reasons(all: impl IntoIterator<Item = Option<String>>) -> Option<String> {
-    all.into_iter().flatten().reduce(|first, second| format!("{first}; {second}"))
-}
-
-/// Why a resource is blocked by one that is only observed.
-pub(super) fn lacks(required: &Resource) -> String {
-    format!("it requires {}, which is missing, and whose policy is observe", required.reference)
+    all.into_iter().flatten().reduce(|first, second| {
+        if first.contains(&second) { first } else { format!("{first}; {second}") }
+    })
 }

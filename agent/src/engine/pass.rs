@@ -6,7 +6,7 @@ use std::time::Instant;
 use datum_manifests::{Manifest, Resource, Target};
 use datum_providers::{Displaced, Failure, Providers};
 
-use super::diff::{Diff, lacks, reasons};
+use super::diff::{Diff, reasons};
 use super::focus::Focus;
 use super::rollback::why_held;
 use super::selection::Selection;
@@ -226,19 +226,15 @@ impl<'a> Pass<'a> {
 
     /// What requires a failure is blocked, and what requires a skip is skipped.
     fn admit(&mut self, index: usize) -> bool {
-        let is_lacking = |&&at: &&usize| {
-            let resource = &self.resources[at];
-            let is_missing = || {
-                self.entries[at].state == State::Drifted
-                    && self.entries[at].fields.iter().any(|it| it == "state")
-            };
-            resource.is_only_observed
-                && !resource.desired.is_absent()
-                && resource.desired.runs().is_none()
-                && is_missing()
+        // In a focused pass it may not have been looked at, so its entry is asked.
+        let is_missing = |at: usize| {
+            let entry = &self.entries[at];
+            entry.state == State::Drifted
+                && entry.fields.iter().any(|it| it == "state")
+                && self.resources[at].desired.runs().is_none()
         };
-        if let Some(&at) = self.resources[index].requires.iter().find(is_lacking) {
-            self.leave(index, State::Blocked, lacks(&self.resources[at]));
+        if let Some(reason) = self.terms.selection.lack(self.resources, index, is_missing) {
+            self.leave(index, State::Blocked, reason);
             return false;
         }
         let required = || self.resources[index].requires.iter().map(|&at| &self.entries[at]);

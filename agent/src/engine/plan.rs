@@ -8,7 +8,7 @@ use datum_providers::record::Format;
 use datum_providers::{Forecast, Obstacle, Operation, Providers, Reach, Until};
 use serde::Serialize;
 
-use super::diff::{Diff, FieldChange, lacks, reasons};
+use super::diff::{Diff, FieldChange, reasons};
 use super::selection::Selection;
 use super::survey::{Sight, Survey};
 use crate::report::{self, Action, Control, Owed};
@@ -87,6 +87,20 @@ pub(crate) fn plan(
     let mut planner = Planner::new(manifest, providers, ledger);
     planner.selection = selection;
     manifest.batches().iter().for_each(|batch| planner.foresee(batch.clone()));
+    for rejection in planner.on_disk.rejections.iter().filter(|it| it.manifest == manifest.digest())
+    {
+        for step in planner
+            .plan
+            .resources
+            .iter_mut()
+            .filter(|it| rejection.causes.contains_key(&it.reference))
+        {
+            step.doubts.push(format!(
+                "this was rolled back before, since {} failed on it",
+                rejection.service
+            ));
+        }
+    }
     planner.plan.resources.retain(|step| planner.selection.has(step.index));
     planner.finish()
 }
@@ -243,9 +257,17 @@ impl<'a> Planner<'a> {
         let mut planned = Vec::new();
         for index in batch.clone() {
             let resource = &self.resources[index];
-            if let Some(reason) = self.held_back(resource) {
+            // Unless an earlier package brings it.
+            let is_missing = |at| {
+                self.survey.observation(at).is_some_and(|it| !it.exists)
+                    && self.behind[at].is_none()
+            };
+            let lack = self.selection.lack(self.resources, index, is_missing);
+            if let Some(reason) = lack.clone().or_else(|| self.held_back(resource)) {
                 let mut step = self.new_step(index);
                 step.skip(reason);
+                step.cause.take_if(|_| lack.is_some());
+                step.error = lack;
                 self.plan.resources.push(step);
                 continue;
             }
@@ -288,17 +310,6 @@ impl<'a> Planner<'a> {
     }
 
     fn held_back(&self, resource: &Resource) -> Option<String> {
-        // Unless an earlier package brings it.
-        let is_lacking = |&&at: &&usize| {
-            let is_missing = self.survey.observation(at).is_some_and(|it| !it.exists)
-                && self.behind[at].is_none();
-            self.resources[at].is_only_observed
-                && !self.resources[at].desired.is_absent()
-                && is_missing
-        };
-        if let Some(&at) = resource.requires.iter().find(is_lacking) {
-            return Some(lacks(&self.resources[at]));
-        }
         let mut required = resource.requires.iter().map(|&at| &self.plan.resources[at]);
         let step = required.find(|step| step.error.is_some() || step.action == Action::Skip)?;
         let fate = if step.error.is_some() { "would fail" } else { "is skipped" };

@@ -63,7 +63,12 @@ impl Pass<'_> {
         };
         all.retain(|it| match self.terms.is_agent {
             true => it.manifest == digest && it.causes.iter().all(is_same),
-            false => it.manifest != digest || self.terms.mode == Mode::Observe,
+            false => {
+                let is_tried = it.causes.keys().any(|cause| {
+                    positions.get(cause).is_none_or(|&at| self.terms.selection.has(at))
+                });
+                it.manifest != digest || self.terms.mode == Mode::Observe || !is_tried
+            }
         });
         for rejection in all.iter().filter(|it| it.manifest == digest) {
             self.hold(rejection, &positions);
@@ -91,6 +96,9 @@ impl Pass<'_> {
         if causes.iter().any(|&cause| self.entries[cause].state != State::Converged) {
             self.fail(index, &Failure::new(error));
             self.entries[index].rolled_back = true;
+            self.entries[index]
+                .notes
+                .push("that was when its new files were tried; it is kept on the old ones".into());
         }
     }
 
@@ -120,7 +128,7 @@ impl Pass<'_> {
         }
         let causes: BTreeSet<_> =
             broken.iter().flat_map(|it| &self.rejected_by[&it.index].1).copied().collect();
-        for &cause in &causes {
+        for &cause in causes.iter().filter(|&&at| !self.resources[at].is_only_observed) {
             let entry = &mut self.entries[cause];
             (entry.state, entry.rolled_back) = (State::Drifted, true);
             (entry.reason, self.covered[cause]) =
@@ -171,7 +179,16 @@ impl Pass<'_> {
         for (key, fallback) in self.ledger.begun_rollbacks() {
             self.state.note_changes_begun();
             self.survey.invalidate();
-            for Saved { provider, checkpoint, .. } in fallback.saved.values() {
+            // A file may have become someone else's since it was changed.
+            let theirs = self
+                .resources
+                .iter()
+                .filter(|it| it.is_only_observed)
+                .map(|it| it.reference.to_string());
+            let theirs = BTreeSet::from_iter(theirs);
+            for Saved { provider, checkpoint, .. } in
+                fallback.saved.values().filter(|it| !theirs.contains(&it.cause))
+            {
                 self.terms.witness.progress(&format!("putting back {}", checkpoint.path()));
                 let provider = self.providers.iter().find(|it| it.name() == provider);
                 let missing =
@@ -215,7 +232,7 @@ impl Pass<'_> {
             return;
         }
         entry.notes.push(match std::mem::replace(&mut entry.error, failure) {
-            None => "its files were rolled back, and it is as it was before them".into(),
+            None => "its files were rolled back, and nothing fails on the old ones".into(),
             Some(again) => {
                 format!("its files were rolled back, but it fails on those too: {again}")
             }

@@ -15,13 +15,22 @@ impl Selection {
             return Ok(Self::default());
         }
         let resources = manifest.resources();
-        let find = |reference: &Reference| {
-            resources.iter().position(|it| it.reference == *reference).ok_or_else(|| {
-                Failure::new(format!("{reference} is not declared for {}", manifest.host()))
-                    .help("`datum render` lists a host's resources")
-            })
-        };
-        let named = references.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+        let mut named = Vec::new();
+        for reference in references {
+            let is_it = |&at: &usize| {
+                resources[at].reference == *reference
+                    || resources[at].listed_in.as_ref() == Some(reference)
+            };
+            let before = named.len();
+            named.extend((0..resources.len()).filter(is_it));
+            if named.len() == before {
+                return Err(Failure::new(format!(
+                    "{reference} is not declared for {}",
+                    manifest.host()
+                ))
+                .help("`datum render` lists a host's resources"));
+            }
+        }
         let mut selected = vec![false; resources.len()];
         named.iter().for_each(|&at| selected[at] = true);
         // A resource comes after all that it requires.
@@ -44,6 +53,24 @@ impl Selection {
         if let Some(selected) = &mut self.0 {
             changed.triggers.iter().for_each(|&(debtor, _)| selected[debtor] = true);
         }
+    }
+
+    /// Why a resource is blocked by one that it requires, if that one is missing and will stay so.
+    pub(super) fn lack(
+        &self,
+        resources: &[Resource],
+        index: usize,
+        is_missing: impl Fn(usize) -> bool,
+    ) -> Option<String> {
+        resources[index].requires.iter().find_map(|&at| {
+            let required = &resources[at];
+            // What is left out itself doesn't wait for anything.
+            let counts = required.is_only_observed || self.has(index);
+            let why = self
+                .restraint(at, required)
+                .filter(|_| counts && !required.desired.is_absent() && is_missing(at))?;
+            Some(format!("it requires {}, which is missing, and {why}", required.reference))
+        })
     }
 
     /// Why a resource is only compared, whatever the pass.

@@ -207,6 +207,7 @@ impl Settings {
         options.action_timeout = self.action_timeout;
         options.strict_paths = self.strict_paths;
         options.secrets.clone_from(&self.secrets);
+        options.largest_download = self.max_source_size;
         options.largest_kept = backups::BUDGET;
         options.protection = self.protection();
         Ok(options)

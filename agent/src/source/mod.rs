@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::local::Local;
 pub(crate) use self::refusal::{Reason, Refusal};
 pub(crate) use self::remote::{Fetch, Offer};
-pub(crate) use self::snapshot::Snapshot;
+pub(crate) use self::snapshot::{Snapshot, copy};
 use crate::error::Error;
 use crate::settings::{Git, Settings};
 use crate::state::Locked;

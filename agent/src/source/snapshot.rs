@@ -100,7 +100,7 @@ impl Snapshot {
     }
 }
 
-pub(super) fn copy(root: &Path, inputs: &BTreeSet<PathBuf>, to: &Path) -> Result<(), Failure> {
+pub(crate) fn copy(root: &Path, inputs: &BTreeSet<PathBuf>, to: &Path) -> Result<(), Failure> {
     let copy = |input: &PathBuf| -> io::Result<()> {
         fs::create_dir_all(to.join(input.parent().unwrap_or(input)))?;
         io::copy(&mut File::open(root.join(input))?, &mut File::create(to.join(input))?).map(drop)

@@ -64,7 +64,7 @@ impl Backups {
         Self { folder: state.join("backups"), budget: BUDGET, unlisted, begun, listed }
     }
 
-    /// The versions of one path, under any of its names, or of all. Newest first.
+    /// The versions of one path, under any of its names, or of what is below it, or of all. Newest first.
     pub(crate) fn of(&self, path: Option<&Path>) -> Result<Vec<Version>, Failure> {
         let mut versions: Vec<_> = match self.versions().and_then(Iterator::collect) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -75,10 +75,11 @@ impl Backups {
         let real = |path: &Path| {
             Some(real_path(&Path::new(".").join(path.parent()?)).join(path.file_name()?))
         };
+        let is_same = |one: &Path, other: &Path| {
+            one.file_name() == other.file_name() && real(one) == real(other)
+        };
         versions.retain(|it| {
-            path.is_none_or(|path| {
-                it.path.file_name() == path.file_name() && real(&it.path) == real(path)
-            })
+            path.is_none_or(|path| it.path.starts_with(path) || is_same(&it.path, path))
         });
         versions.reverse();
         Ok(versions)

@@ -15,6 +15,9 @@ const EFFORT: Duration = Duration::from_millis(500);
 
 /// `old` is nothing if it is over the limit.
 pub(super) fn show(row: &mut Row, old: Option<Vec<u8>>, new: &Content) {
+    if new.fetch().is_some() {
+        return row.line(DIM, &format!("the content becomes {}", new.digest()));
+    }
     let mut bytes = Vec::new();
     let old = old.filter(|_| new.size() <= LIMIT && new.write_to(&mut bytes).is_ok());
     let Some(old) = old else {

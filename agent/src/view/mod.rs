@@ -3,10 +3,12 @@
 //! Text is built with its colours, and `anstream` drops them where they aren't wanted. Whatever
 //! comes from a manifest or a host goes through `printable` first.
 
+mod adopt;
 mod census;
 mod content;
 mod errors;
 mod fleet;
+mod graph;
 mod holdings;
 mod past;
 mod plan;
@@ -21,9 +23,11 @@ use anstyle::{AnsiColor, Style};
 use datum_providers::Failure;
 use serde::Serialize;
 
+pub(crate) use adopt::{Served, imported, one_type, types};
 pub(crate) use census::census;
 pub(crate) use errors::{diagnostics, diagnostics_json, error_line, failure, warn};
 pub(crate) use fleet::{Difference, affected, explanation, rendering};
+pub(crate) use graph::{GraphFormat, edges, graph};
 pub(crate) use holdings::Holdings;
 pub(crate) use past::{backups, history};
 pub(crate) use plan::{Purpose, plan};

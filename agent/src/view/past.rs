@@ -1,6 +1,9 @@
 //! `history` and `backup list` as text.
 
+use std::path::Path;
+
 use bytesize::ByteSize;
+use datum_manifests::printable;
 
 use super::table::{self, Row};
 use super::{GREEN, PLAIN, RED, YELLOW, count, report};
@@ -31,10 +34,13 @@ fn row(pass: &Report) -> Row {
     row
 }
 
-pub(crate) fn history(passes: &[Report], total: usize) -> String {
+pub(crate) fn history(passes: &[Report], total: usize, state: &Path) -> String {
     let rows = table::render(&Vec::from_iter(passes.iter().map(row)));
     match total {
-        0 => "no pass has changed anything, failed or found drift yet\n".into(),
+        0 => format!(
+            "no pass in {} has changed anything, failed or found drift\n",
+            printable(&state.to_string_lossy())
+        ),
         _ => format!(
             "{rows}{} of {total}, newest first; `datum history ID` shows one\n",
             passes.len()
@@ -42,7 +48,7 @@ pub(crate) fn history(passes: &[Report], total: usize) -> String {
     }
 }
 
-pub(crate) fn backups(versions: &[Version]) -> String {
+pub(crate) fn backups(versions: &[Version], state: &Path) -> String {
     let row = |version: &Version| {
         let mut row = Row::new(
             PLAIN,
@@ -59,8 +65,9 @@ pub(crate) fn backups(versions: &[Version]) -> String {
         row
     };
     format!(
-        "{}{} kept\n",
+        "{}{} kept in {}\n",
         table::render(&Vec::from_iter(versions.iter().map(row))),
-        count(versions.len(), "version")
+        count(versions.len(), "version"),
+        printable(&state.to_string_lossy())
     )
 }

@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use super::{Fleet, Outline};
 use crate::diagnostic::Diagnostic;
 use crate::values::{Invalid, check_name};
+use crate::yaml::Node;
 
 pub(crate) type Labels = BTreeMap<String, String>;
 
 /// What a host has to be before a pass may change it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Expectation {
@@ -23,12 +24,16 @@ pub struct Expectation {
     pub arch: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+/// One machine of a fleet.
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Host {
     #[serde(skip)]
     pub(crate) name: String,
+    /// What layers select it by.
     pub(crate) labels: Labels,
+    #[serde(skip)]
+    pub(crate) vars: Option<Node>,
     pub(crate) expect: Expectation,
 }
 
@@ -69,6 +74,7 @@ impl Host {
                 None => {}
             }
         }
+        host.vars = super::vars::of(&outline.node, &mut errors);
         host.name.clone_from(&outline.name);
         host.labels.insert("datum/host".into(), outline.name.clone());
         if errors.is_empty() { Ok(host) } else { Err(errors) }

@@ -9,15 +9,25 @@ use serde::Deserialize;
 use crate::diagnostic::suggest;
 use crate::values::{Invalid, as_text};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Input {
+    /// What the label means.
     pub(super) description: Option<String>,
+    /// Whether every Host must have it.
     pub(super) required: bool,
+    /// For a Host that lacks it.
     pub(super) default: Option<String>,
+    /// The values that it may have.
     one_of: Option<Vec<String>>,
+    /// A regular expression that all of it must match.
+    #[schemars(with = "Option<String>")]
     pattern: Option<Pattern>,
+    /// The least number that it may be.
+    #[schemars(with = "Option<f64>")]
     min: Option<Bound>,
+    /// The greatest.
+    #[schemars(with = "Option<f64>")]
     max: Option<Bound>,
 }
 

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::{Labels, Outline};
 use crate::diagnostic::{Diagnostic, Span};
+use crate::yaml::Node;
 
 /// A folder of resources, and the hosts that get them.
 #[derive(Debug)]
@@ -16,6 +17,7 @@ pub(crate) struct Layer {
     /// Relative to the root.
     pub(crate) folder: Arc<Path>,
     pub(crate) precedence: i64,
+    pub(crate) vars: Option<Node>,
     conditions: Vec<(String, Test)>,
 }
 
@@ -27,20 +29,28 @@ enum Test {
     Unset,
 }
 
-#[derive(Default, Deserialize)]
+/// The resources in this folder, and the hosts that get them.
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Fields {
+pub(super) struct Fields {
+    /// Where layers set the same field, the highest wins. The default is 0.
     precedence: i64,
+    /// Conditions on a host's labels, all of which must hold. Without it, every host is selected.
     r#match: Matcher,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Matcher {
+    /// Each label has this value.
     labels: Labels,
+    /// Each has one of these values.
     one_of: BTreeMap<String, Vec<String>>,
+    /// Each is unset, or has none of these values.
     none_of: BTreeMap<String, Vec<String>>,
+    /// Each is set.
     has: Vec<String>,
+    /// None is set.
     missing: Vec<String>,
 }
 
@@ -51,6 +61,7 @@ impl Layer {
             span: None,
             folder: Path::new("").into(),
             precedence: 0,
+            vars: None,
             conditions: Vec::new(),
         }
     }
@@ -87,7 +98,14 @@ impl Layer {
         .chain(matcher.missing.into_iter().map(|label| (label, Test::Unset)))
         .collect();
         let (name, span) = (outline.name.clone(), Some(outline.span.clone()));
-        Self { name, span, folder: folder.into(), precedence, conditions }
+        Self {
+            name,
+            span,
+            folder: folder.into(),
+            precedence,
+            vars: super::vars::of(&outline.node, errors),
+            conditions,
+        }
     }
 
     pub(crate) fn matches(&self, labels: &Labels) -> bool {

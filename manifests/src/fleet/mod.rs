@@ -3,6 +3,7 @@
 mod host;
 mod inputs;
 mod layer;
+pub(crate) mod vars;
 
 use std::collections::BTreeMap;
 
@@ -14,9 +15,9 @@ pub(crate) use self::host::{Host, Labels};
 use self::inputs::Input;
 pub(crate) use self::layer::Layer;
 use crate::diagnostic::{Diagnostic, Span, quoted};
-use crate::document;
 use crate::values::{Invalid, check_name};
 use crate::yaml::{self, Node};
+use crate::{document, schema};
 
 pub(crate) const TYPES: [&str; 3] = ["Fleet", "Host", "Layer"];
 
@@ -49,8 +50,16 @@ impl Outline {
     }
 
     fn fields<T: serde::de::DeserializeOwned>(&self, errors: &mut Vec<Diagnostic>) -> Option<T> {
-        errors.extend(self.node.entry("vars").map(document::unsupported));
-        yaml::read_fields(&self.node, &["datum", "type", "name", "vars"], errors)
+        let read_elsewhere = ["datum", "type", "name", "vars"];
+        yaml::read_fields(
+            &self.node,
+            &read_elsewhere[..if self.kind == "Fleet" { 3 } else { 4 }],
+            errors,
+        )
+    }
+
+    pub(crate) fn own_vars(&self) -> Option<&Node> {
+        self.node.get("vars")
     }
 
     /// Where a nested key's value stands, or as near to it as the document goes.
@@ -61,10 +70,25 @@ impl Outline {
     }
 }
 
-#[derive(Default, Deserialize)]
+/// In the order of [`TYPES`].
+pub(crate) fn schemas() -> [serde_json::Value; 3] {
+    let mut all =
+        [schema::of::<FleetFields>(), schema::of::<Host>(), schema::of::<layer::Fields>()];
+    let description = "Any YAML, for placeholders and templates. Layers merge by precedence, and the Host's go last.";
+    for schema in &mut all[1..] {
+        schema["properties"]["vars"] =
+            serde_json::json!({"type": "object", "description": description});
+    }
+    all
+}
+
+/// Marks the root of a fleet.
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct FleetFields {
+    /// Patterns of files that aren't manifests.
     exclude: Vec<String>,
+    /// The labels that hosts have, and what each may be.
     inputs: BTreeMap<String, Input>,
 }
 

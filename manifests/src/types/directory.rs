@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared, inode};
@@ -9,15 +10,21 @@ use crate::resolve::Resolver;
 use crate::values::{AbsolutePath, Account, Mode, Target, TargetRef, Value, Want};
 
 /// A folder, without what is in it.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Directory {
+    /// Required. Its parent must exist.
     pub path: AbsolutePath,
+    /// `present`, the default, or `absent`.
     #[serde(default)]
     state: Presence,
+    /// A name or a number. Of the folder alone, not of what is in it.
     pub owner: Option<Account>,
+    /// A name or a number.
     pub group: Option<Account>,
+    /// Octal. A new folder gets `0755`, with the setgid bit if its parent has it.
     pub mode: Option<Mode>,
+    /// As for a File, and needed to purge a folder of the system.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_privileged: bool,
     /// Remove the files and symlinks directly inside it that no resource manages.
@@ -35,6 +42,8 @@ impl Directory {
 }
 
 impl Spec for Directory {
+    const TARGET: &'static str = "`path`";
+
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         inode::check_path(&self.path, resolver);
         if self.state == Presence::Present {

@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared, inode};
@@ -5,39 +6,60 @@ use crate::content::{Content, Part};
 use crate::protection::Protection;
 use crate::resolve::Resolver;
 use crate::values::{
-    AbsolutePath, Account, Mode, SecretName, Target, TargetRef, Validator, Value, Want,
+    AbsolutePath, Account, Fetch, Mode, SecretName, Target, TargetRef, Validator, Value, Want,
 };
 
 /// A regular file.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct File {
+    /// Required. Its folder must exist.
     pub path: AbsolutePath,
+    /// `present`, the default, or `absent`.
     #[serde(default)]
     state: Presence,
+    /// A name or a number.
     pub owner: Option<Account>,
+    /// A name or a number.
     pub group: Option<Account>,
+    /// Octal. A new file gets `0644`, or `0600` if it is sensitive or holds a secret.
     pub mode: Option<Mode>,
+    /// Needed for a setuid or setgid mode, and for a world-writable one under `/etc`, `/usr`,
+    /// `/bin`, `/sbin`, `/lib` or `/boot`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_privileged: bool,
-    /// Whether it may take the place of a symlink.
+    /// Lets the file take the place of a symlink.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replace: bool,
+    /// The text itself, with placeholders.
     #[serde(skip_serializing)]
     content: Option<Box<str>>,
+    /// A file to copy byte for byte.
     #[serde(skip_serializing)]
     source: Option<Box<str>>,
+    /// A UTF-8 file with placeholders, or Jinja if it is named `*.j2`.
     #[serde(skip_serializing)]
     template: Option<Box<str>>,
+    /// A secret to copy byte for byte.
     #[serde(skip_serializing)]
     secret_ref: Option<SecretName>,
+    /// Content to download: `url`, the `sha256` of the installed file, and for a .tar.gz the
+    /// `member` to take from it.
+    #[serde(skip_serializing)]
+    fetch: Option<Box<Fetch>>,
+    /// Never show the content, or keep a copy of it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     sensitive: bool,
     /// The validator that new content has to pass before it goes live.
     pub validate: Option<Validator>,
-    /// Whichever of the four was given, read and substituted.
+    /// Whichever content field was given, read and substituted.
+    #[schemars(skip)]
     #[serde(skip_deserializing)]
     body: Option<Content>,
+    /// Where a download comes from is part of the manifest, though the same bytes come of it.
+    #[schemars(skip)]
+    #[serde(skip_deserializing, rename(serialize = "fetch"))]
+    download: Option<Box<Fetch>>,
 }
 
 impl File {
@@ -50,8 +72,9 @@ impl File {
 }
 
 impl Spec for File {
-    const UNSUPPORTED: &'static [&'static str] = &["fetch"];
-    const CONTENT_FIELDS: &'static [&'static str] = &["content", "source", "template", "secretRef"];
+    const TARGET: &'static str = "`path`";
+    const CONTENT_FIELDS: &'static [&'static str] =
+        &["content", "source", "template", "secretRef", "fetch"];
     const CONTENT_PATHS: &'static [&'static str] = &["source", "template"];
 
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
@@ -70,6 +93,10 @@ impl Spec for File {
             (.., Some(path)) => resolver.template(&path),
             _ => self.secret_ref.take().map(|name| Content::of(vec![Part::SecretFile(name)])),
         };
+        if let Some(fetch) = self.fetch.take() {
+            fetch.check().unwrap_or_else(|invalid| resolver.reject("fetch", invalid));
+            (self.body, self.download) = (Some(Content::download((*fetch).clone())), Some(fetch));
+        }
     }
 
     fn target(&self, _: &str) -> Target {

@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared};
@@ -5,11 +6,13 @@ use crate::resolve::Resolver;
 use crate::values::{Id, Target, Want};
 
 /// A local group. Its members are declared on each User.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Group {
+    /// `present`, the default, or `absent`.
     #[serde(default)]
     state: Presence,
+    /// Used at creation. A differing one is reported as drift and never changed.
     gid: Option<Id>,
     /// Whether a new group takes its id from the system range.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -1,5 +1,6 @@
 //! The resource types. A new one is a file here and its name in the list below.
 
+mod block;
 mod directory;
 mod file;
 mod group;
@@ -14,14 +15,17 @@ mod user;
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use block::{Block, Marker};
 pub use directory::Directory;
 pub use file::File;
 pub use group::Group;
 pub use package::Package;
 pub use repository::{Repository, RepositoryFiles};
+pub(crate) use service::OnFailure;
 pub use service::Service;
 pub use symlink::Symlink;
 pub use sysctl::Sysctl;
@@ -31,12 +35,14 @@ use crate::content::Content;
 use crate::diagnostic::suggest;
 use crate::protection::Protection;
 use crate::resolve::Resolver;
-use crate::values::{Invalid, Target, TargetRef, Value, Want, check_name};
+use crate::values::{AbsolutePath, Invalid, Target, TargetRef, Value, Want, check_name};
 
 /// What the loader and the engine need to know of a type.
-pub(crate) trait Spec: DeserializeOwned + Serialize {
-    /// Fields of the format that this version doesn't have. They are refused, never ignored.
-    const UNSUPPORTED: &'static [&'static str] = &[];
+pub(crate) trait Spec: DeserializeOwned + Serialize + JsonSchema {
+    /// What identifies its target, for people.
+    const TARGET: &'static str = "`name`";
+    /// The least that it has to declare, beside its target, for a provider to observe all of it.
+    const PROBE: &'static str = "{}";
     /// Fields that name a content file.
     const CONTENT_PATHS: &'static [&'static str] = &[];
     /// Fields that give content. Layers merge them as one.
@@ -77,6 +83,16 @@ pub(crate) trait Spec: DeserializeOwned + Serialize {
         Vec::new()
     }
 
+    /// A file of which it manages only a part.
+    fn shared_file(&self) -> Option<&AbsolutePath> {
+        None
+    }
+
+    /// What each member is, if it has `names`.
+    fn for_each_name(&self) -> Option<Desired> {
+        None
+    }
+
     fn content(&self) -> Option<&Content> {
         None
     }
@@ -97,7 +113,7 @@ pub(crate) trait Spec: DeserializeOwned + Serialize {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Presence {
     #[default]
@@ -118,10 +134,32 @@ macro_rules! resource_types {
         pub enum Desired { $($type($type)),* }
 
         impl Kind {
-            pub(crate) const ALL: &'static [Self] = &[$(Self::$type),*];
+            pub const ALL: &'static [Self] = &[$(Self::$type),*];
 
             pub(crate) fn name(self) -> &'static str {
                 match self { $(Self::$type => stringify!($type)),* }
+            }
+
+            /// What identifies the target, for people.
+            pub fn target(self) -> &'static str {
+                match self { $(Self::$type => $type::TARGET),* }
+            }
+
+            pub(crate) fn schema(self) -> serde_json::Value {
+                match self { $(Self::$type => crate::schema::of::<$type>()),* }
+            }
+
+            /// Those of `desired`.
+            pub fn field_names(self) -> &'static [&'static str] {
+                match self { $(Self::$type => crate::yaml::field_names::<$type>()),* }
+            }
+
+            pub(crate) fn probe(self) -> &'static str {
+                match self { $(Self::$type => $type::PROBE),* }
+            }
+
+            pub(crate) fn read_json(self, fields: serde_json::Value) -> serde_json::Result<Desired> {
+                match self { $(Self::$type => serde_json::from_value(fields).map(Desired::$type)),* }
             }
 
             pub(crate) fn check_name(self, name: &str) -> Result<(), Invalid> {
@@ -153,10 +191,7 @@ macro_rules! resource_types {
     };
 }
 
-resource_types!(Repository, Package, Group, User, Directory, File, Symlink, Sysctl, Service);
-
-/// Types of the format that this version doesn't have.
-const UNSUPPORTED: [&str; 1] = ["Block"];
+resource_types!(Repository, Package, Group, User, Directory, File, Block, Symlink, Sysctl, Service);
 
 impl FromStr for Kind {
     type Err = Invalid;
@@ -167,12 +202,7 @@ impl FromStr for Kind {
         }
         let names: Vec<_> =
             Self::ALL.iter().map(|kind| kind.name()).chain(crate::fleet::TYPES).collect();
-        Err(if UNSUPPORTED.contains(&text) {
-            let help = format!("the types are: {}", names.join(", "));
-            Invalid::new(text, "is not supported by this version of datum", help)
-        } else {
-            Invalid::new(text, "is not a type", suggest(text, &names))
-        })
+        Err(Invalid::new(text, "is not a type", suggest(text, &names)))
     }
 }
 
@@ -243,6 +273,14 @@ impl Desired {
 
     pub(crate) fn supplies(&self, target: &Target) -> Option<Target> {
         for_any!(self, spec => spec.supplies(target))
+    }
+
+    pub(crate) fn shared_file(&self) -> Option<&AbsolutePath> {
+        for_any!(self, spec => spec.shared_file())
+    }
+
+    pub(crate) fn for_each_name(&self) -> Option<Self> {
+        for_any!(self, spec => spec.for_each_name())
     }
 
     pub(crate) fn own_files(&self, target: &Target) -> Vec<String> {

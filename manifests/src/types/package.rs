@@ -1,35 +1,48 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Presence, Spec, declared};
+use super::{Desired, Presence, Spec, declared};
 use crate::diagnostic::quoted;
 use crate::protection::Protection;
 use crate::resolve::Resolver;
 use crate::values::{Invalid, Target, Want, check_name};
 
 /// A package of the host's package manager.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Package {
+    /// `present`, the default, or `absent`.
     #[serde(default)]
     state: Presence,
-    /// An exact version, in the package manager's own spelling.
+    /// Exact, with its epoch and on dnf its release, and reached by upgrade or downgrade. There is
+    /// no `latest`; without this, any will do.
     pub version: Option<String>,
-    /// The real name, where it isn't the resource's.
+    /// The real name, if it isn't the resource's.
     package: Option<String>,
+    /// Whether it is held at its version. On dnf 4 that needs the versionlock plugin.
     pub hold: Option<bool>,
-    /// Whether recommended packages come along at install.
+    /// Whether recommended packages come along at install. The default is the host's.
     pub recommends: Option<bool>,
+    /// Makes this one Package for each of these names. A reference to the document means all.
+    names: Option<Vec<String>>,
 }
 
 impl Package {
     pub(crate) fn pinned(version: &str) -> Self {
         let version = Some(version.into());
-        Self { state: Presence::Present, version, package: None, hold: None, recommends: None }
+        Self {
+            state: Presence::Present,
+            version,
+            package: None,
+            hold: None,
+            recommends: None,
+            names: None,
+        }
     }
 }
 
 impl Spec for Package {
-    const UNSUPPORTED: &'static [&'static str] = &["names"];
+    const TARGET: &'static str = "`package`, else `name`";
 
     fn check_name(name: &str) -> Result<(), Invalid> {
         check_name(name, ":")
@@ -39,6 +52,10 @@ impl Spec for Package {
         if let Some(Err(invalid)) = self.package.as_deref().map(Self::check_name) {
             resolver.reject("package", invalid);
         }
+        for invalid in self.names.iter().flatten().filter_map(|name| Self::check_name(name).err()) {
+            resolver.reject("names", invalid);
+        }
+        resolver.at_most_one(&["names", "package"]);
         if self.state == Presence::Absent {
             // `hold` stays, if only to say that the hold is ours to lift.
             (self.version, self.recommends) = (None, None);
@@ -70,6 +87,10 @@ impl Spec for Package {
 
     fn wants(&self) -> Vec<Want> {
         declared([Want::text("version", self.version.as_ref()), Want::flag("hold", self.hold)])
+    }
+
+    fn for_each_name(&self) -> Option<Desired> {
+        self.names.as_ref().map(|_| Desired::Package(Self { names: None, ..self.clone() }))
     }
 
     fn computed(&self) -> Vec<&'static str> {

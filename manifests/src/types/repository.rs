@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared};
@@ -6,7 +7,7 @@ use crate::resolve::Resolver;
 use crate::values::{Invalid, SigningKey, Target, Value, Want};
 
 /// A source of packages for apt or dnf.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Repository {
     /// What the host calls it, if that isn't the resource's name.
@@ -30,6 +31,7 @@ pub struct Repository {
     pub suite: Option<String>,
     /// apt only, such as `[main]`. A `suite` needs at least one.
     pub components: Option<Vec<String>>,
+    #[schemars(skip)]
     #[serde(skip_deserializing)]
     pub key: Option<SigningKey>,
 }
@@ -39,6 +41,8 @@ pub struct Repository {
 #[non_exhaustive]
 pub struct RepositoryFiles {
     pub definition: String,
+    /// A definition in an older form, which is taken for this one until it has to change.
+    pub legacy: Option<String>,
     pub armoured_key: String,
     /// Nothing if the package manager can't read one.
     pub binary_key: Option<String>,
@@ -49,6 +53,7 @@ impl RepositoryFiles {
     pub fn of_apt(id: &str) -> Self {
         Self {
             definition: format!("/etc/apt/sources.list.d/{id}.sources"),
+            legacy: Some(format!("/etc/apt/sources.list.d/{id}.list")),
             armoured_key: format!("/etc/apt/keyrings/datum-{id}.asc"),
             binary_key: Some(format!("/etc/apt/keyrings/datum-{id}.gpg")),
         }
@@ -57,9 +62,14 @@ impl RepositoryFiles {
     pub fn of_dnf(id: &str) -> Self {
         Self {
             definition: format!("/etc/yum.repos.d/{id}.repo"),
+            legacy: None,
             armoured_key: format!("/etc/pki/rpm-gpg/RPM-GPG-KEY-datum-{id}"),
             binary_key: None,
         }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &String> {
+        self.keys().chain([&self.definition]).chain(&self.legacy)
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &String> {
@@ -146,6 +156,8 @@ impl Repository {
 }
 
 impl Spec for Repository {
+    const TARGET: &'static str = "`id`, else `name`";
+    const PROBE: &'static str = r#"{"url": "file:///", "unsigned": true}"#;
     const CONTENT_FIELDS: &'static [&'static str] = &["signingKey", "unsigned"];
     const CONTENT_PATHS: &'static [&'static str] = &["signingKey"];
 
@@ -198,6 +210,6 @@ impl Spec for Repository {
 
     fn own_files(&self, target: &Target) -> Vec<String> {
         let all = [RepositoryFiles::of_apt(target.name()), RepositoryFiles::of_dnf(target.name())];
-        all.iter().flat_map(|files| files.keys().chain([&files.definition])).cloned().collect()
+        all.iter().flat_map(RepositoryFiles::all).cloned().collect()
     }
 }

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared};
@@ -23,30 +24,34 @@ const UNIT_TYPES: [&str; 11] = [
 ];
 
 /// A systemd unit that is already on the host.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Service {
+    /// `running` or `stopped`.
     state: Option<Activity>,
-    /// Whether it starts at boot.
+    /// Whether it starts at boot. Enabled only at runtime counts as `false`.
     pub enabled: Option<bool>,
+    #[schemars(skip)]
     #[serde(skip_deserializing)]
     settle: Option<Period>,
+    #[schemars(skip)]
     #[serde(skip_deserializing)]
     pub validate: Option<Validator>,
+    #[schemars(skip)]
     #[serde(skip_deserializing)]
     on_failure: Option<OnFailure>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Activity {
     Running,
     Stopped,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum OnFailure {
+pub(crate) enum OnFailure {
     Leave,
     Rollback,
 }

@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared, inode};
@@ -6,22 +7,28 @@ use crate::resolve::Resolver;
 use crate::values::{AbsolutePath, Account, Target, TargetRef, Want};
 
 /// A symbolic link.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Symlink {
+    /// Required. Its folder must exist.
     pub path: AbsolutePath,
+    /// `present`, the default, or `absent`.
     #[serde(default)]
     state: Presence,
-    /// What the link says, as written: it may be relative, or lead nowhere.
+    /// Required. Kept as written: it may be relative, or lead nowhere.
     pub target: Option<String>,
+    /// A name or a number. Of the link itself.
     pub owner: Option<Account>,
+    /// A name or a number.
     pub group: Option<Account>,
-    /// Whether it may take the place of a regular file.
+    /// Lets the link take the place of a regular file.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replace: bool,
 }
 
 impl Spec for Symlink {
+    const TARGET: &'static str = "`path`";
+
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         inode::check_path(&self.path, resolver);
         match &self.target {

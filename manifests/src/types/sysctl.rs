@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared};
@@ -7,7 +8,7 @@ use crate::resolve::Resolver;
 use crate::values::{Invalid, Target, Want, check_name};
 
 /// A kernel parameter, both running and at boot. Its `name` is the key.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Sysctl {
     /// `absent` removes datum's file for the key, and leaves the running value.
@@ -52,6 +53,8 @@ impl Sysctl {
 }
 
 impl Spec for Sysctl {
+    const PROBE: &'static str = r#"{"value": ""}"#;
+
     fn check_name(name: &str) -> Result<(), Invalid> {
         check_name(name, "/")?;
         let key = Self::key(name);

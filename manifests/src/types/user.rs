@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared};
@@ -10,26 +11,32 @@ use crate::values::{
 };
 
 /// A local user account.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct User {
+    /// `present`, the default, or `absent`.
     #[serde(default)]
     state: Presence,
+    /// Used at creation. A differing one is reported as drift and never changed.
     uid: Option<Id>,
+    /// Without it, a new user gets the group of its own name, existing or made.
     pub primary_group: Option<Account>,
     /// Exactly these supplementary groups.
     pub groups: Option<BTreeSet<Account>>,
-    /// At least these supplementary groups.
+    /// At least these supplementary groups. Not with `groups`.
     pub member_of: Option<BTreeSet<Account>>,
+    /// The entry in `/etc/passwd`. No folder is made or moved.
     pub home: Option<AbsolutePath>,
+    /// The login shell.
     pub shell: Option<AbsolutePath>,
+    /// The full name, or any text without a colon.
     pub comment: Option<String>,
     /// A secret that holds the hash of the password.
     password_ref: Option<SecretName>,
     /// Whether a new user takes its id from the system range.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub system: bool,
-    /// Whether the account has expired, which stops logins by key too.
+    /// Expires the account, which stops logins by key too. The password is left alone.
     pub locked: Option<bool>,
 }
 

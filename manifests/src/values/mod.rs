@@ -2,6 +2,7 @@
 
 mod account;
 mod digest;
+mod fetch;
 mod key;
 mod mode;
 mod path;
@@ -14,6 +15,7 @@ mod want;
 pub use account::Account;
 pub(crate) use account::Id;
 pub use digest::Digest;
+pub use fetch::Fetch;
 pub use key::SigningKey;
 pub use mode::Mode;
 pub use path::AbsolutePath;
@@ -48,6 +50,9 @@ impl Invalid {
         span.error(self.message).with_help(self.help)
     }
 }
+
+/// Every name of every type, for an editor. Each type allows less.
+pub(crate) const NAME_PATTERN: &str = r"^[^-\s\[\]][^\s\[\]]*$";
 
 /// Checks a name: letters, digits, `. _ + -` and `extra`. A leading `-` would read as an option.
 pub(crate) fn check_name(name: &str, extra: &str) -> Result<(), Invalid> {

@@ -56,6 +56,8 @@ pub enum Target {
     Group(String),
     Repository(String),
     Sysctl(String),
+    /// As `PATH#NAME`.
+    Block(String),
 }
 
 /// A [`Target`] that borrows its name.
@@ -68,6 +70,7 @@ pub(crate) enum TargetRef<'a> {
     Group(&'a str),
     Repository(&'a str),
     Sysctl(&'a str),
+    Block(&'a str),
 }
 
 impl TargetRef<'_> {
@@ -94,7 +97,8 @@ impl Target {
             | Self::User(name)
             | Self::Group(name)
             | Self::Repository(name)
-            | Self::Sysctl(name) => name,
+            | Self::Sysctl(name)
+            | Self::Block(name) => name,
         }
     }
 
@@ -107,6 +111,7 @@ impl Target {
             Self::Group(name) => TargetRef::Group(name),
             Self::Repository(name) => TargetRef::Repository(name),
             Self::Sysctl(name) => TargetRef::Sysctl(name),
+            Self::Block(name) => TargetRef::Block(name),
         }
     }
 

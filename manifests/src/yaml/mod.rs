@@ -15,7 +15,7 @@ use std::sync::Arc;
 use crate::diagnostic::{Diagnostic, Source, Span};
 
 pub(crate) use parse::parse;
-pub(crate) use typed::{read, read_fields};
+pub(crate) use typed::{field_names, read, read_fields};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -86,6 +86,34 @@ impl Node {
         }
     }
 
+    /// What a dotted path leads to.
+    pub(crate) fn at(&self, path: &str) -> Option<&Node> {
+        let nested = || path.split_once('.').and_then(|(key, rest)| self.get(key)?.at(rest));
+        self.get(path).or_else(nested)
+    }
+
+    /// With `over` laid on it: maps merge by key, and anything else is replaced.
+    pub(crate) fn overlaid(self, over: &Node) -> Node {
+        let (Shape::Map(mut entries), Shape::Map(more)) = (self.shape, &over.shape) else {
+            return over.clone();
+        };
+        for entry in more {
+            match entries.iter_mut().find(|own| own.key == entry.key) {
+                Some(own) => own.value = own.value.clone().overlaid(&entry.value),
+                None => entries.push(entry.clone()),
+            }
+        }
+        Node { span: over.span.clone(), shape: Shape::Map(entries) }
+    }
+
+    /// A word for true or false that is not in quotes.
+    pub(crate) fn as_bare_flag(&self) -> Option<bool> {
+        let (before, _) = self.span.line();
+        read(self).ok().filter(|_| {
+            self.span.covers(self.text().unwrap_or_default()) && !before.ends_with(['"', '\''])
+        })
+    }
+
     /// On one line, as in YAML's flow style.
     pub(crate) fn flat(&self) -> String {
         let join = |parts: Vec<String>| parts.join(", ");
@@ -106,6 +134,11 @@ impl Node {
             Shape::Map(_) => "a map",
         }
     }
+}
+
+/// One document, without a leading `---`.
+pub fn write(value: &impl serde::Serialize) -> Result<String, String> {
+    serde_yaml::to_string(value).map_err(|error| error.to_string())
 }
 
 /// Reads a YAML file as text: UTF-8, or what its byte order mark says.

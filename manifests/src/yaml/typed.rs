@@ -38,6 +38,12 @@ pub(crate) fn read_fields<T: DeserializeOwned>(
     None
 }
 
+/// The keys of a struct, in the order in which it has them. serde names them as it refuses another.
+pub(crate) fn field_names<T: DeserializeOwned>() -> &'static [&'static str] {
+    let unknown = de::value::MapDeserializer::<_, Error>::new([("", "")].into_iter());
+    T::deserialize(unknown).err().map_or(&[], |error| error.valid)
+}
+
 #[derive(Debug, Default)]
 struct Error {
     message: String,
@@ -45,6 +51,8 @@ struct Error {
     span: Option<Span>,
     /// The outermost key under which it was met.
     key: Option<Box<str>>,
+    /// The keys that would have done, if it is about an unknown one.
+    valid: &'static [&'static str],
 }
 
 impl Error {
@@ -90,7 +98,7 @@ impl de::Error for Error {
     }
 
     fn unknown_field(field: &str, valid: &'static [&'static str]) -> Self {
-        Self::new(format!("unknown key {}", quoted(field)), suggest(field, valid))
+        Self { valid, ..Self::new(format!("unknown key {}", quoted(field)), suggest(field, valid)) }
     }
 
     fn unknown_variant(variant: &str, valid: &'static [&'static str]) -> Self {

@@ -133,7 +133,7 @@ fn the_layout_of_a_fleet_is_checked() {
     refused(web1(&[layer("a", "", &outline("Layer", "b", ""))]), &["two Layers in one folder"]);
     refused(web1(&[file("sub/f.yaml", &outline("Fleet", "b", ""))]), &["more than one Fleet"]);
     refused(web1(&[file("h.yaml", &outline("Host", "db1", ""))]), &["declared twice"]);
-    refused(web1(&[layer("a", "vars: {a: b}", "")]), &["not supported"]);
+    refused(web1(&[layer("a", "vars: [a]", "")]), &["keys and values"]);
     refused(crate::load(&outline("Host", "a", "")), &["no Fleet"]);
 
     let others = [

@@ -103,18 +103,6 @@ fn a_bad_value_is_refused_where_it_stands() {
 }
 
 #[test]
-fn what_is_not_supported_is_refused_and_never_ignored() {
-    for (kind, desired) in [
-        ("File", "{path: /a, fetch: {url: x}}"),
-        ("File", "{path: /a, template: a.j2}"),
-        ("File", "{path: /a, content: '{{ vars.a }}'}"),
-        ("Package", "{names: [a]}"),
-    ] {
-        refused(load(&doc(kind, "a", desired)), &["not supported"]);
-    }
-}
-
-#[test]
 fn an_absent_resource_ignores_its_other_fields() {
     let loaded = load(&doc("File", "a", "{path: /a, state: absent, mode: 4755, source: gone}"));
     assert_eq!(wants(&loaded.unwrap()), "state=absent");

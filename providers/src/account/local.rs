@@ -44,6 +44,19 @@ impl Local {
         Ok(rows.any(|row| row.field(0) == name))
     }
 
+    /// The accounts of people, and their groups: those in the range that login.defs gives them.
+    pub(super) fn ordinary(&self, table: Table) -> Result<Vec<String>, Failure> {
+        let rows = match table {
+            Table::Users => rows(&self.passwd, "/etc/passwd")?,
+            Table::Groups => rows(&self.group, "/etc/group")?,
+        };
+        let range = ordinary_ids(table);
+        Ok(rows
+            .filter(|row| row.field(2).parse().is_ok_and(|id| range.contains(&id)))
+            .map(|row| row.field(0).into())
+            .collect())
+    }
+
     /// The names and ids of the groups that list `user` as a member.
     pub(super) fn groups_of(&self, user: &str) -> Result<Vec<(String, u32)>, Failure> {
         Ok(rows(&self.group, "/etc/group")?
@@ -72,6 +85,17 @@ impl Local {
             .and_then(|row| row.field(7).parse().ok())
             .is_some_and(|day: u64| day > 0 && day <= today))
     }
+}
+
+pub(super) fn ordinary_ids(table: Table) -> std::ops::RangeInclusive<u32> {
+    let (text, id) = (
+        read("/etc/login.defs").unwrap_or_default(),
+        if table == Table::Users { "UID" } else { "GID" },
+    );
+    let setting = |end| {
+        text.lines().find_map(|line| line.strip_prefix(id)?.strip_prefix(end)?.trim().parse().ok())
+    };
+    setting("_MIN").unwrap_or(1000)..=setting("_MAX").unwrap_or(60_000)
 }
 
 /// Whether userdel removes a user's own group.

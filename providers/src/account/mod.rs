@@ -6,14 +6,16 @@ mod names;
 mod password;
 mod user;
 
+use std::path::Path;
 use std::process::Command;
 
-use datum_manifests::{Desired, Kind, Manifest, Resource, Target};
+use datum_manifests::{Desired, Kind, Manifest, Resource, Target, Value};
 
 use self::local::Local;
 pub(crate) use self::names::{Names, Table};
 use crate::command;
 use crate::failure::{Failure, Obstacle, Until, clear};
+use crate::import::Draft;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 use crate::secret;
@@ -184,6 +186,40 @@ impl Provider for Shadow<'_> {
             );
         }
         cues
+    }
+
+    fn list(&self, kind: Kind) -> Result<Vec<String>, Failure> {
+        Local::default().ordinary(Table::of(kind))
+    }
+
+    fn adopt(&self, probe: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
+        let (table, name, local) =
+            (Table::of(probe.reference.kind()), probe.target.name(), Local::default());
+        if !local.has(table, name)? {
+            return Err(Failure::new("it comes from LDAP or another NSS source"));
+        }
+        // A system account gets whichever id is free on each host.
+        let id = if table == Table::Users { "uid" } else { "gid" };
+        if matches!(draft.get(id), Some(Value::Number(id @ 1..)) if id < local::ordinary_ids(table).start())
+        {
+            draft.leave_out(id);
+            draft.fields.push(("system", Value::Flag(true)));
+        }
+        draft.leave_out_if("primaryGroup", Value::text(name));
+        draft.leave_out_if("comment", Value::text(""));
+        draft.leave_out_if("shell", Value::text(""));
+        draft.leave_out_if("locked", Value::Flag(false));
+        if table == Table::Users && local.password(name).is_ok_and(|hash| hash.contains('$')) {
+            draft
+                .notes
+                .push("its password is left out; `passwordRef` names a secret for it".into());
+        }
+        if let Some(home) =
+            draft.get("home").map(ToString::to_string).filter(|it| Path::new(it).is_dir())
+        {
+            draft.notes.push(format!("a User makes no folder, so import the Directory {home} too"));
+        }
+        Ok(())
     }
 
     /// The shadow tools outlive us and replace their files whole, so nothing is left half done.

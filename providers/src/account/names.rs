@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-use datum_manifests::{Account, Target, Value};
+use datum_manifests::{Account, Kind, Target, Value};
 use nix::errno::Errno;
 use nix::unistd::{Group, User};
 
@@ -16,6 +16,10 @@ pub(crate) enum Table {
 }
 
 impl Table {
+    pub(super) fn of(kind: Kind) -> Self {
+        if kind == Kind::User { Self::Users } else { Self::Groups }
+    }
+
     pub(crate) fn noun(self) -> &'static str {
         match self {
             Self::Users => "user",

@@ -75,8 +75,7 @@ fn run(
             let mut staged = None;
             if job.step == Step::Write {
                 let name = staging.map_err(Clone::clone)?.name(index);
-                let new =
-                    Staged::create(&job, name).map_err(|error| job.inode.failed("write", error))?;
+                let new = Staged::create(&job, name, options)?;
                 if let Some(validator) = job.validator() {
                     let (copy, path) = (&job.folder.path.join(&new.name), job.inode.path);
                     let subject = Subject::Staged { copy, path, is_sensitive: job.inode.sensitive };
@@ -152,13 +151,13 @@ fn commit(Ready { job, staged }: &mut Ready<'_>) -> Result<(), Failure> {
         // What was kept must be what is lost.
         let now = found::look(folder, name).map_err(|errno| job.inode.failed("look at", errno))?;
         if old.sort() != Sort::Folder && !now.is_some_and(|now| old.is_still(&now)) {
-            return Err(busy(job));
+            return Err(job.inode.busy());
         }
     }
     match (staged, &job.old) {
         (Some(staged), old) => match rename(job, staged) {
             Ok(()) => staged.live = true,
-            Err(Errno::EEXIST) => return Err(busy(job)),
+            Err(Errno::EEXIST) => return Err(job.inode.busy()),
             Err(Errno::EBUSY) if job.inode.sort == Sort::File && old.is_some() => {
                 write_in_place(job, staged).map_err(|error| job.inode.failed("write", error))?;
                 job.notes.push("written in place, since it is a mount point".into());
@@ -182,11 +181,6 @@ fn commit(Ready { job, staged }: &mut Ready<'_>) -> Result<(), Failure> {
         (None, None) => {}
     }
     Ok(())
-}
-
-fn busy(job: &Job<'_>) -> Failure {
-    Failure::new(format!("something else wrote to {} at the same moment", job.inode.path.display()))
-        .help("it was left as it is; run again")
 }
 
 fn rename(job: &Job<'_>, staged: &Staged) -> nix::Result<()> {

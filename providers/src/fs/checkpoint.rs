@@ -71,19 +71,17 @@ impl Filesystem<'_> {
         let (own, strays) = (Inode::of(change.resource)?, self.strays(change, &OnceLock::new())?);
         let inodes = strays.iter().map(|(path, sort)| Inode::bare(path, *sort));
         let inodes = inodes.chain((own.sort != Sort::Folder).then_some(own));
-        inodes.filter_map(|inode| self.checkpoint_of(&inode, copies).transpose()).collect()
+        inodes.map(|inode| self.checkpoint_of(&inode, copies)).collect()
     }
 
-    /// Nothing for a name that a record can't hold; that one is in the backups alone.
-    fn checkpoint_of(
-        &self,
-        inode: &Inode<'_>,
-        copies: &Path,
-    ) -> Result<Option<Checkpoint>, Failure> {
+    fn checkpoint_of(&self, inode: &Inode<'_>, copies: &Path) -> Result<Checkpoint, Failure> {
         let site = inode.locate(&mut self.walker(), self.options)?;
-        let Some(path) = site.real_path.to_str().map(String::from) else { return Ok(None) };
+        let path = site.real_path.to_str().map(String::from).ok_or_else(|| {
+            Failure::new(format!("the name of {} is not UTF-8", site.real_path.display()))
+                .help("rename or remove it")
+        })?;
         let (Parent::Open(folder), Some(stat)) = (&site.parent, site.stat) else {
-            return Ok(Some(Checkpoint { path, held: None }));
+            return Ok(Checkpoint { path, held: None });
         };
         let hold = || -> io::Result<_> {
             let found = Found::open(folder, inode.name(), Sort::of(&stat))?;
@@ -103,7 +101,7 @@ impl Filesystem<'_> {
         let held = hold().map_err(|it| {
             Failure::io(format!("keep a copy of {path} in {}", copies.display()), it)
         })?;
-        Ok(Some(Checkpoint { path, held: Some(held) }))
+        Ok(Checkpoint { path, held: Some(held) })
     }
 
     pub(super) fn put_back(
@@ -131,7 +129,7 @@ impl Filesystem<'_> {
                     (Some(owner), Some(group), content.as_ref().map(|_| held.mode));
                 (inode.content, inode.link_to) = (content.as_ref(), held.link_to.as_deref());
                 (inode.sensitive, inode.replace) = (held.sensitive, true);
-                Task { inode, rewrite: true }
+                Task { inode, rewrite: true, based_on: None }
             }
         };
         apply::apply(&[task], self.planner(), pass).into_iter().try_for_each(|it| it.map(drop))

@@ -33,6 +33,8 @@ pub(super) struct Inode<'a> {
     pub(super) sensitive: bool,
     pub(super) validate: Option<Validator>,
     pub(super) purge: bool,
+    /// Whether only a block of it is managed.
+    is_shared: bool,
     allow_privileged: bool,
     pub(super) replace: bool,
 }
@@ -59,6 +61,7 @@ impl<'a> Inode<'a> {
             sensitive: false,
             validate: None,
             purge: false,
+            is_shared: false,
             allow_privileged: false,
             replace: false,
         }
@@ -87,12 +90,19 @@ impl<'a> Inode<'a> {
                 allow_privileged: it.allow_privileged,
                 ..new(Sort::Folder, &it.owner, &it.group)
             },
+            Desired::Block(it) => Self {
+                path: it.path.as_path(),
+                sensitive: resource.desired.content().is_some_and(|it| it.secret_parts().is_some()),
+                validate: it.validate,
+                is_shared: true,
+                ..new(Sort::File, &None, &None)
+            },
             Desired::Symlink(it) => Self {
                 link_to: it.target.as_deref(),
                 replace: it.replace,
                 ..new(Sort::Symlink, &it.owner, &it.group)
             },
-            _ => return Err(Failure::new(format!("{} is not a path", resource.reference))),
+            _ => return Err(Failure::new("this is not a path")),
         })
     }
 
@@ -106,6 +116,11 @@ impl<'a> Inode<'a> {
 
     pub(super) fn failed(&self, verb: &str, error: impl Into<io::Error>) -> Failure {
         Failure::io(format!("{verb} {}", self.path.display()), error)
+    }
+
+    pub(super) fn busy(&self) -> Failure {
+        Failure::new(format!("something else wrote to {} at the same moment", self.path.display()))
+            .help("it was left as it is; run again")
     }
 
     /// Finds the place, and refuses one that this declaration may not touch.
@@ -160,6 +175,7 @@ impl<'a> Inode<'a> {
             return Ok(());
         }
         let help = match found {
+            _ if self.is_shared => "name the regular file that holds the lines",
             _ if replaceable => "add `replace: true` to take its place, or move it away",
             Sort::Other(_) => "move it away, or correct the path",
             _ => "declare it with the type that it has, or move it away",
@@ -180,8 +196,8 @@ impl<'a> Inode<'a> {
     /// The whole content, if it holds a secret.
     pub(super) fn secret(&self, options: &Options) -> Result<Option<Secret>, Failure> {
         self.content
-            .and_then(Content::secret_parts)
-            .map(|parts| Secret::assemble(&options.secrets, parts))
+            .filter(|content| content.secret_parts().is_some())
+            .map(|content| Secret::assemble(&options.secrets, content))
             .transpose()
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use datum_manifests::{Account, Kind, Manifest, Target, Validator};
 use nix::errno::Errno;
+use nix::sys::stat::FileStat;
 use nix::sys::statvfs::{FsFlags, fstatvfs};
 
 use super::found::{self, Found, Sort};
@@ -35,18 +36,20 @@ pub(super) struct Task<'a> {
     pub(super) inode: Inode<'a>,
     /// Whether its content or target changes, and not just its owner or mode.
     pub(super) rewrite: bool,
+    /// The file from which the new content was made, which has to be there still.
+    pub(super) based_on: Option<FileStat>,
 }
 
 impl<'a> Task<'a> {
     pub(super) fn of(change: &Change<'a>) -> Result<Self, Failure> {
         let rewrite = change.sets("content") || change.sets("target");
-        Ok(Self { inode: Inode::of(change.resource)?, rewrite })
+        Ok(Self { inode: Inode::of(change.resource)?, rewrite, based_on: None })
     }
 
     pub(super) fn removal(path: &'a Path, sort: Sort) -> Self {
         let mut inode = Inode::bare(path, sort);
         inode.absent = true;
-        Self { inode, rewrite: false }
+        Self { inode, rewrite: false, based_on: None }
     }
 }
 
@@ -75,7 +78,7 @@ impl Planner<'_> {
     /// Every obstacle is given, since some may be lifted by the time the change has its turn.
     pub(super) fn job<'c>(
         &mut self,
-        Task { inode, rewrite }: Task<'c>,
+        Task { inode, rewrite, based_on }: Task<'c>,
     ) -> Result<Job<'c>, Vec<Obstacle>> {
         let only = |failure: Failure| vec![failure.always()];
 
@@ -105,6 +108,9 @@ impl Planner<'_> {
         let old = (site.stat.map(|stat| Found::open(&folder, inode.name(), Sort::of(&stat))))
             .transpose()
             .map_err(|error| only(inode.failed("open", error)))?;
+        if based_on.is_some_and(|then| !old.as_ref().is_some_and(|old| old.is_still(&then))) {
+            return Err(only(inode.busy()));
+        }
         let step = match &old {
             _ if inode.absent => Step::Remove,
             Some(old) if old.sort() == inode.sort && !rewrite => Step::Adjust,
@@ -189,6 +195,16 @@ fn folder_help(folder: &Path) -> String {
 }
 
 impl Job<'_> {
+    /// Its notes, as a plan gives them.
+    pub(super) fn foreseen(self) -> Vec<String> {
+        let fetch =
+            self.inode.content.and_then(|it| it.fetch()).filter(|_| self.step == Step::Write);
+        let fetched = fetch.map(|it| format!("downloaded from {}", it.url));
+        let checked =
+            self.validator().map(|it| format!("goes live only if the {it} validator accepts it"));
+        self.notes.into_iter().chain(fetched).chain(checked).collect()
+    }
+
     /// A change of owner or mode alone has no new content to check.
     pub(super) fn validator(&self) -> Option<Validator> {
         self.inode.validate.filter(|_| self.step == Step::Write)
@@ -277,7 +293,8 @@ impl Job<'_> {
         let is_sensitive = is_sensitive && old.sort() == Sort::File;
         self.keep = old.size() <= largest && !is_sensitive;
         if is_sensitive {
-            self.notes.push("the old content is sensitive, so no copy of it is kept".into());
+            self.notes
+                .push("the old content is sensitive, so it is not kept in the backups".into());
         } else if !self.keep {
             let (size, largest) = (ByteSize(old.size()), ByteSize(largest));
             self.notes.push(format!(

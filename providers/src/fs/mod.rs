@@ -1,7 +1,10 @@
-//! Files, folders and symlinks.
+//! Files, folders, symlinks and blocks.
 
+mod adopt;
 mod apply;
+mod block;
 mod checkpoint;
+mod download;
 mod found;
 mod inode;
 mod job;
@@ -16,9 +19,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use datum_manifests::{Account, Desired, Manifest, Resource, Target, Value};
+use datum_manifests::{Account, Kind, Manifest, Resource, Target, Value};
 use rayon::prelude::*;
 
+use self::block::Part;
 pub use self::checkpoint::Checkpoint;
 use self::found::{Found, Sort};
 use self::inode::Inode;
@@ -30,6 +34,7 @@ use self::staging::Staging;
 use self::walk::{Parent, Walker};
 use crate::account::Names;
 use crate::failure::{Failure, Obstacle};
+use crate::import::{self, Draft};
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 use crate::secret;
@@ -102,6 +107,9 @@ impl Provider for Filesystem<'_> {
     fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
         let (names, owned) = (Names::default(), OnceLock::new());
         let observe = |walker: &mut Walker, resource: &&Resource| {
+            if let Some(block) = Part::of(self, resource) {
+                return block.observe();
+            }
             let inode = Inode::of(resource)?;
             let mut observation = inode.observe(walker, &names, self.options, &self.sensitive)?;
             if inode.purge && observation.exists {
@@ -124,24 +132,32 @@ impl Provider for Filesystem<'_> {
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
         let (mut planner, owned) = (self.planner(), OnceLock::new());
         let mut notes = |change| -> Result<_, Vec<Obstacle>> {
-            let job = planner.job(Task::of(change).map_err(|it| vec![it.always()])?)?;
-            let checked = job
-                .validator()
-                .map(|it| format!("goes live only if the {it} validator accepts it"));
-            let mut notes = Vec::from_iter(job.notes.into_iter().chain(checked));
+            let mut notes =
+                planner.job(Task::of(change).map_err(|it| vec![it.always()])?)?.foreseen();
             for (path, sort) in self.strays(change, &owned).map_err(|it| vec![it.always()])? {
                 notes.extend(about(&path, planner.job(Task::removal(&path, sort))?.notes));
             }
             Ok(notes)
         };
-        let forecast = |change| match notes(change) {
+        let mut forecast = |change| match notes(change) {
             Ok(notes) => Forecast { notes, ..Forecast::default() },
             Err(obstacles) => Forecast { obstacles, ..Forecast::default() },
         };
-        changes.iter().map(forecast).collect()
+        changes
+            .iter()
+            .map(|it| {
+                Part::of(self, it.resource).map_or_else(|| forecast(it), |block| block.forecast())
+            })
+            .collect()
     }
 
     fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+        // Several may share a file, so each is made on what the last has left.
+        if let Some(blocks) =
+            changes.iter().map(|it| Part::of(self, it.resource)).collect::<Option<Vec<_>>>()
+        {
+            return blocks.iter().map(|block| block.apply(pass)).collect();
+        }
         let tasks = match changes.iter().map(Task::of).collect::<Result<Vec<_>, _>>() {
             Ok(tasks) => tasks,
             Err(failure) => return vec![Err(failure); changes.len()],
@@ -164,8 +180,11 @@ impl Provider for Filesystem<'_> {
         // A name may come to stand for another id; root's doesn't.
         let may_move = |account| matches!(account, Some(Account::Name(name)) if name != "root");
         let paths = [
-            Some(resource.target.name()),
-            (*real != resource.target).then(|| real.name()),
+            inode.path.to_str(),
+            (*real != resource.target).then(|| match real {
+                Target::Block(name) => name.rsplit_once('#').map_or(&**name, |(path, _)| path),
+                other => other.name(),
+            }),
             may_move(inode.owner.cloned()).then_some("/etc/passwd"),
             may_move(inode.group.cloned()).then_some("/etc/group"),
         ];
@@ -192,6 +211,17 @@ impl Provider for Filesystem<'_> {
         self.put_back(checkpoint, copies, pass)
     }
 
+    fn list(&self, kind: Kind) -> Result<Vec<String>, Failure> {
+        match kind {
+            Kind::File => crate::package::edited_config_files(self.options.action_timeout),
+            _ => Err(import::unlisted()),
+        }
+    }
+
+    fn adopt(&self, probe: &Resource, draft: &mut Draft, is_named: bool) -> Result<(), Failure> {
+        self.adopt_inode(probe, draft, is_named)
+    }
+
     fn stamp(&self, resource: &Resource) -> String {
         let names = Inode::of(resource).into_iter().flat_map(|inode| inode.secret_names());
         names.map(|name| secret::stamp(&self.options.secrets, name)).collect()
@@ -204,10 +234,9 @@ impl Provider for Filesystem<'_> {
             .manifest
             .resources()
             .iter()
-            .filter(|it| matches!(&*it.desired, Desired::File(file) if file.is_sensitive()));
+            .filter_map(|it| Inode::of(it).ok().filter(|inode| inode.sensitive));
         let mut walker = self.walker();
-        let sites =
-            files.filter_map(|it| Inode::of(it).ok()?.locate(&mut walker, self.options).ok());
+        let sites = files.filter_map(|inode| inode.locate(&mut walker, self.options).ok());
         self.sensitive.update(|paths| {
             paths.extend(sites.filter(|site| site.stat.is_some()).map(|site| site.real_path))
         })?;
@@ -215,6 +244,9 @@ impl Provider for Filesystem<'_> {
     }
 
     fn content(&self, resource: &Resource, limit: u64) -> Option<Vec<u8>> {
+        if let Some(block) = Part::of(self, resource) {
+            return block.content();
+        }
         let inode = Inode::of(resource).ok()?;
         let site = inode.locate(&mut self.walker(), self.options).ok()?;
         if inode.sensitive || self.sensitive.holds(&site.real_path) {

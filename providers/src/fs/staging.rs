@@ -14,12 +14,14 @@ use nix::sys::stat::{self, Mode};
 use nix::unistd::{self, UnlinkatFlags};
 use serde::{Deserialize, Serialize};
 
+use super::download::download;
 use super::found::{self, Found, Sort};
 use super::job::Job;
 use super::metadata::Metadata;
 use super::walk::{Folder, Parent, Walker};
 use crate::failure::Failure;
 use crate::record::{self, Format};
+use crate::registry::Options;
 
 const RECORD: &str = "staging.json";
 const PREFIX: &str = ".datum-";
@@ -104,8 +106,24 @@ pub(super) struct Staged {
 }
 
 impl Staged {
+    pub(super) fn create(
+        job: &Job<'_>,
+        name: OsString,
+        options: &Options,
+    ) -> Result<Self, Failure> {
+        let failed = |error| job.inode.failed("write", error);
+        let (mut staged, inode) = Self::begin(job, name).map_err(failed)?;
+        match job.inode.content.and_then(|content| content.fetch()) {
+            Some(fetch) => download(fetch, &inode.file, options)?,
+            None => fill(job, &inode).map_err(failed)?,
+        }
+        set_metadata(job, &inode).map_err(failed)?;
+        staged.inode = Some(inode);
+        Ok(staged)
+    }
+
     /// Even a folder is staged: a kill must not leave one without its owner and mode.
-    pub(super) fn create(job: &Job<'_>, name: OsString) -> io::Result<Self> {
+    fn begin(job: &Job<'_>, name: OsString) -> io::Result<(Self, Found)> {
         let (folder, sort) = (&job.folder, job.inode.sort);
         let file = match sort {
             Sort::Folder => stat::mkdirat(&folder.fd, &*name, Mode::S_IRWXU).map(|()| None),
@@ -119,27 +137,12 @@ impl Staged {
                 fcntl::openat(&folder.fd, &*name, flags, private).map(|fd| Some(File::from(fd)))
             }
         }?;
-        let mut staged = Self { folder: Arc::clone(folder), name, inode: None, live: false };
+        let staged = Self { folder: Arc::clone(folder), name, inode: None, live: false };
         let inode = match file {
             Some(file) => Found { stat: stat::fstat(&file)?, file },
             None => Found::open(folder, &staged.name, sort)?,
         };
-        match (&job.secret, job.inode.content) {
-            (Some(secret), _) => (&inode.file).write_all(secret.bytes())?,
-            (None, Some(content)) => content.write_to(&inode.file)?,
-            (None, None) => {}
-        }
-        let old = job.old.as_ref().filter(|old| old.sort() == sort);
-        let metadata = match old {
-            Some(old) => job.metadata.or_as(&old.stat),
-            None => Metadata {
-                mode: job.metadata.mode.or(Some(default_mode(&inode, job.inode.sensitive))),
-                ..job.metadata
-            },
-        };
-        metadata.set_on(&inode, old.filter(|_| sort == Sort::File).map(|old| &old.file))?;
-        staged.inode = Some(inode);
-        Ok(staged)
+        Ok((staged, inode))
     }
 
     /// A symlink has no data of its own: it is synced with its folder.
@@ -149,6 +152,27 @@ impl Staged {
             _ => Ok(()),
         }
     }
+}
+
+fn fill(job: &Job<'_>, inode: &Found) -> io::Result<()> {
+    match (&job.secret, job.inode.content) {
+        (Some(secret), _) => (&inode.file).write_all(secret.bytes())?,
+        (None, Some(content)) => content.write_to(&inode.file)?,
+        (None, None) => {}
+    }
+    Ok(())
+}
+
+fn set_metadata(job: &Job<'_>, inode: &Found) -> io::Result<()> {
+    let old = job.old.as_ref().filter(|old| old.sort() == job.inode.sort);
+    let metadata = match old {
+        Some(old) => job.metadata.or_as(&old.stat),
+        None => Metadata {
+            mode: job.metadata.mode.or(Some(default_mode(inode, job.inode.sensitive))),
+            ..job.metadata
+        },
+    };
+    metadata.set_on(inode, old.filter(|_| job.inode.sort == Sort::File).map(|old| &old.file))
 }
 
 /// A folder keeps the setgid bit that it inherits, as with mkdir.

@@ -3,6 +3,7 @@
 pub(crate) mod apt;
 mod dnf;
 pub mod follow;
+mod listing;
 mod request;
 mod transaction;
 
@@ -10,6 +11,7 @@ use std::sync::OnceLock;
 
 use datum_manifests::{Desired, Manifest, Package, Resource};
 
+pub(crate) use self::listing::edited_config_files;
 use crate::facts::Family;
 use crate::failure::Failure;
 use crate::provider::Provider;

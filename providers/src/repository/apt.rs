@@ -60,6 +60,24 @@ fn stanzas(text: &str) -> Vec<HashMap<String, String>> {
     all
 }
 
+/// `deb [signed-by=KEY] URL SUITE COMPONENTS`, as the stanza that means the same.
+fn one_line(line: &str) -> Option<HashMap<String, String>> {
+    let rest =
+        line.split('#').next()?.trim().strip_prefix("deb")?.strip_prefix([' ', '\t'])?.trim_start();
+    let (options, rest) =
+        rest.strip_prefix('[').map_or(Some(("", rest)), |it| it.split_once(']'))?;
+    let mut words = rest.split_whitespace();
+    let (url, suite, components) = (words.next()?, words.next()?, Vec::from_iter(words).join(" "));
+    let options = options.split_whitespace().filter_map(|option| option.split_once('='));
+    let pairs = options.chain([
+        ("types", "deb"),
+        ("uris", url),
+        ("suites", suite),
+        ("components", &components),
+    ]);
+    Some(pairs.map(|(key, value)| (key.into(), value.into())).collect())
+}
+
 fn definition(stanza: &HashMap<String, String>) -> Definition {
     let words =
         |key| Vec::from_iter(stanza.get(key).into_iter().flat_map(|it| it.split_whitespace()));
@@ -129,11 +147,23 @@ impl Dialect for Deb822 {
     }
 
     fn read(&self, text: &str) -> Vec<Definition> {
-        stanzas(text).iter().map(definition).collect()
+        stanzas(text)
+            .into_iter()
+            .chain(text.lines().filter_map(one_line))
+            .map(|it| definition(&it))
+            .collect()
     }
 
     fn namesake(&self, id: &str) -> Option<PathBuf> {
-        Some(Path::new(SOURCES).join(format!("{id}.list"))).filter(|path| path.exists())
+        let files = self.files(id);
+        files
+            .legacy
+            .map(PathBuf::from)
+            .filter(|it| it.exists() && Path::new(&files.definition).exists())
+    }
+
+    fn ids(&self) -> Vec<String> {
+        super::stems(SOURCES, &["sources", "list"])
     }
 
     /// apt reads a private folder with all the other sources and this one.
@@ -142,7 +172,9 @@ impl Dialect for Deb822 {
         let failed = |error| Failure::io("try the source out in a temporary folder", error);
         let trial = tempfile::tempdir().map_err(failed)?;
         for other in std::fs::read_dir(SOURCES).into_iter().flatten().flatten() {
-            if other.file_name() != *name {
+            let is_replaced = !Path::new(SOURCES).join(&name).exists()
+                && other.file_name() == *format!("{id}.list");
+            if other.file_name() != *name && !is_replaced {
                 std::os::unix::fs::symlink(other.path(), trial.path().join(other.file_name()))
                     .map_err(failed)?;
             }
@@ -171,8 +203,8 @@ impl Dialect for Deb822 {
     /// one, the next install refreshes.
     fn forget(&self, id: &str, pass: &dyn Pass) -> Result<(), Failure> {
         // Sources that apt can't read are about to be mended, and gave it no index.
-        let mut files = index_files(self.timeout).unwrap_or_default();
-        let files = files.remove(&self.files(id).definition).unwrap_or_default();
+        let mut all = index_files(self.timeout).unwrap_or_default();
+        let files = Vec::from_iter(self.files(id).all().filter_map(|it| all.remove(it)).flatten());
         if !files.is_empty() {
             apt::wait_for_locks(self.timeout, pass)?;
         }
@@ -196,7 +228,7 @@ mod tests {
 
     #[test]
     fn damaged_output_is_survived() {
-        let sample = "# x\nTypes: deb\nURIs: a\n b\nSigned-By: /k\n\nURIs: c\n";
-        crate::fuzz::survives(sample, |text| stanzas(text).iter().map(definition).for_each(drop));
+        let sample = "# x\nTypes: deb\nURIs: a\n b\nSigned-By: /k\n\nURIs: c\ndeb [a=b] u s c\n";
+        crate::fuzz::survives(sample, |text| drop(Deb822 { timeout: Duration::ZERO }.read(text)));
     }
 }

@@ -89,6 +89,10 @@ impl Dialect for Ini {
         others.find(defines_it)
     }
 
+    fn ids(&self) -> Vec<String> {
+        super::stems(FOLDER, &["repo"])
+    }
+
     /// With one name twice, dnf 4 takes whichever it reads first, and dnf 5 stops.
     fn check(&self, id: &str, _: &str) -> Result<(), Failure> {
         self.namesake(id).map_or(Ok(()), |other| {

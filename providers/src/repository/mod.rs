@@ -3,17 +3,19 @@
 mod apt;
 mod dnf;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use datum_manifests::{
-    Content, Desired, Repository, RepositoryFiles, Resource, SigningKey, Target, Value, Want,
+    Content, Desired, Kind, Repository, RepositoryFiles, Resource, SigningKey, Target, Value, Want,
 };
 
 pub(crate) use self::apt::index_files;
 use crate::facts::Family;
 use crate::failure::{Failure, Obstacle, clear};
 use crate::fs::{Filesystem, OwnFile};
+use crate::import::{Attachment, Draft};
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 
@@ -34,6 +36,9 @@ trait Dialect: Sync {
 
     /// Another file that defines a repository of this name.
     fn namesake(&self, id: &str) -> Option<PathBuf>;
+
+    /// The ids of those that the host has.
+    fn ids(&self) -> Vec<String>;
 
     /// Fails if the package manager would stop working with `text` in place.
     fn check(&self, id: &str, text: &str) -> Result<(), Failure>;
@@ -87,6 +92,17 @@ fn inexpressible(field: &str, manager: &str) -> Failure {
         .help("remove it, or in a fleet set it in a layer for the hosts that have one")
 }
 
+/// The names of the files in a folder that have one of these endings, without it.
+fn stems(folder: &str, endings: &[&str]) -> Vec<String> {
+    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let paths = paths.filter(|path| {
+        endings.iter().any(|ending| path.extension().is_some_and(|it| it == *ending))
+    });
+    Vec::from_iter(BTreeSet::from_iter(
+        paths.filter_map(|path| Some(path.file_stem()?.to_str()?.into())),
+    ))
+}
+
 fn read_key(path: &Path) -> Option<SigningKey> {
     let mut bytes = Vec::new();
     let file = path.is_file().then(|| std::fs::File::open(path).ok()).flatten()?;
@@ -118,6 +134,13 @@ impl Repositories<'_> {
         Ok(HEADER.to_owned() + &self.dialect.write(id, desired, key.as_deref())?)
     }
 
+    /// The file that defines it, and what that holds.
+    fn definition(&self, files: &RepositoryFiles) -> Result<Option<(String, Vec<u8>)>, Failure> {
+        let read =
+            |path: &String| self.files.read_own(path).transpose().map(|it| Ok((path.clone(), it?)));
+        [&files.definition].into_iter().chain(&files.legacy).find_map(read).transpose()
+    }
+
     fn describe(&self, resource: &Resource) -> Result<Observation, Failure> {
         let (id, files) = (resource.target.name(), self.dialect.files(resource.target.name()));
         let wanted = present(resource).map(|desired| self.text(id, desired)).transpose()?;
@@ -128,7 +151,7 @@ impl Repositories<'_> {
             ))
             .help("manage that one as a File"));
         }
-        let Some(bytes) = self.files.read_own(&files.definition)? else {
+        let Some((_, bytes)) = self.definition(&files)? else {
             // A key that a kill left behind is still part of the repository.
             let is_left = wanted.is_none() && files.keys().any(|key| Path::new(key).exists());
             return Ok(if is_left { Observation::present() } else { Observation::absent() });
@@ -155,15 +178,18 @@ impl Repositories<'_> {
     /// The files in the order in which they change, and what the user should know.
     fn job(&self, resource: &Resource) -> Result<(Vec<OwnFile>, Vec<String>), Failure> {
         let (id, places) = (resource.target.name(), self.dialect.files(resource.target.name()));
-        let old = self.files.read_own(&places.definition)?;
+        let (old_path, old) = self.definition(&places)?.unzip();
+        let old_path = old_path.unwrap_or_default();
         let old = old.as_deref().map(String::from_utf8_lossy).filter(|it| !it.starts_with(HEADER));
         let defined = old.as_ref().map(|text| self.dialect.read(text)).unwrap_or_default();
         if defined.len() > 1 || defined.iter().any(|it| !it.is_of(id)) {
-            let message = format!("{} defines other repositories too", places.definition);
+            let message = format!("{old_path} defines other repositories too");
             return Err(Failure::new(message)
                 .help("they would be lost; choose another `id`, or manage that file as a File"));
         }
         let (mut files, mut notes, mut key_file) = (Vec::new(), Vec::new(), None);
+        // First, since apt won't have one source twice with different keys.
+        files.extend(places.legacy.as_ref().filter(|it| **it == old_path).map(OwnFile::gone));
         if let Some(desired) = present(resource) {
             let text = self.text(id, desired)?;
             self.dialect.check(id, &text)?;
@@ -171,7 +197,7 @@ impl Repositories<'_> {
             let key = key_file.as_ref().zip(desired.key.as_ref());
             files.extend(key.map(|(path, key)| OwnFile::holding(path, key.content().clone())));
             files.push(OwnFile::holding(&places.definition, Content::bytes(text.into())));
-            let note = format!("{} was not datum's, and is replaced whole", places.definition);
+            let note = format!("{old_path} was not datum's, and is replaced whole");
             notes.extend(old.map(|_| note));
         } else {
             files.push(OwnFile::gone(&places.definition));
@@ -223,6 +249,43 @@ impl Provider for Repositories<'_> {
         changes.iter().map(|change| self.carry_out(change.resource, pass)).collect()
     }
 
+    fn list(&self, _: Kind) -> Result<Vec<String>, Failure> {
+        Ok(self.dialect.ids())
+    }
+
+    fn adopt(&self, probe: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
+        let id = probe.target.name();
+        let (path, bytes) = self.definition(&self.dialect.files(id))?.unwrap_or_default();
+        let cannot = |why: &str| {
+            Err(Failure::new(format!("{path} {why}"))
+                .help(format!("import it as a file: `datum import File {path}`")))
+        };
+        let [definition] = &self.dialect.read(&String::from_utf8_lossy(&bytes))[..] else {
+            return cannot("doesn't define exactly one repository");
+        };
+        if ["url", "suite"]
+            .iter()
+            .any(|field| draft.get(field).is_some_and(|it| it.to_string().contains(' ')))
+            || draft.get("url").is_none()
+        {
+            return cannot("doesn't have just one URL and suite");
+        }
+        draft.leave_out_if("enabled", Value::Flag(true));
+        draft.leave_out_if("unsigned", Value::Flag(false));
+        draft.leave_out_if("priority", Value::text(99));
+        if draft.get("unsigned").is_none() {
+            let Some(key) = definition.key_file.as_deref().and_then(read_key) else {
+                return cannot("names no key file of its own");
+            };
+            let (mut bytes, ending) = (Vec::new(), if key.is_armoured() { "asc" } else { "gpg" });
+            key.content().write_to(&mut bytes).map_err(Failure::new)?;
+            let path = format!("keys/{id}.{ending}");
+            draft.content =
+                Some(Attachment { field: "signingKey", path, bytes, is_private: false });
+        }
+        Ok(())
+    }
+
     /// What is staged is the filesystem provider's to clear up.
     fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
         Ok(None)
@@ -230,6 +293,6 @@ impl Provider for Repositories<'_> {
 
     fn cues(&self, resource: &Resource, _: &Target) -> Vec<Cue> {
         let files = self.dialect.files(resource.target.name());
-        files.keys().chain([&files.definition]).map(|path| Cue::Path(path.into())).collect()
+        files.all().map(|path| Cue::Path(path.into())).collect()
     }
 }

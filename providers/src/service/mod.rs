@@ -12,13 +12,14 @@ use std::path::{Path, PathBuf};
 
 use std::time::SystemTime;
 
-use datum_manifests::{AGENT_UNIT, Desired, Kind, Manifest, Resource, Service, Target};
+use datum_manifests::{AGENT_UNIT, Desired, Kind, Manifest, Resource, Service, Target, Value};
 
 use self::apply::Batch;
 pub use self::events::UnitEvents;
 use self::job::{Job, Verb};
 use self::systemctl::{Systemctl, Unit};
 use crate::failure::{Failure, Obstacle};
+use crate::import::Draft;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 
@@ -158,13 +159,40 @@ impl Provider for Systemd<'_> {
         enabling_links(real.name()).map(Cue::Path).chain([Cue::Unit(real.name().into())]).collect()
     }
 
+    fn list(&self, _: Kind) -> Result<Vec<String>, Failure> {
+        self.systemctl.enabled()
+    }
+
+    fn adopt(&self, probe: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
+        let unit = self.systemctl.show(&[probe.target.name()]).pop().transpose()?;
+        if unit.is_some_and(|unit| unit.get("LoadState") == "not-found") {
+            return Err(Failure::new("there is no such unit")
+                .help("write it as `systemctl list-unit-files` does"));
+        }
+        // One that is enabled and down has run its course, or waits for something to start it.
+        let is_off = draft.get("enabled") != Some(&Value::Flag(true))
+            && draft.get("state") == Some(&Value::text("stopped"));
+        if !is_off && draft.get("state") != Some(&Value::text("running")) {
+            draft.leave_out("state");
+        }
+        match draft.fields.is_empty() {
+            true => Err(Failure::new("it is neither running nor stopped, and can't be enabled")),
+            false => Ok(()),
+        }
+    }
+
     fn busy(&self) -> Option<String> {
         self.systemctl.is_shutting_down().then(|| "the system is shutting down".into())
     }
 
     fn chore_after(&self, resource: &Resource, target: &Target) -> Option<&'static str> {
-        let is_definition =
-            resource.reference.kind() != Kind::Directory && target.defined_unit().is_some();
+        let is_definition = match resource.reference.kind() {
+            Kind::Directory => false,
+            Kind::Block => {
+                resource.paths().any(|path| Target::Path(path.into()).defined_unit().is_some())
+            }
+            _ => target.defined_unit().is_some(),
+        };
         is_definition.then_some(DAEMON_RELOAD)
     }
 

@@ -19,8 +19,13 @@ pub(super) fn observe(
     resources: &[&Resource],
 ) -> Vec<Result<Observation, Failure>> {
     let names: Vec<_> = resources.iter().map(|resource| resource.target.name()).collect();
-    let mut units: Vec<_> =
-        systemctl.show(&names).into_iter().map(|unit| unit.map(Fate::Lasted)).collect();
+    // Both questions at once, on the guess that each unit has a file and goes by its real name.
+    let (shown, guessed) = std::thread::scope(|scope| {
+        let guess =
+            std::thread::Builder::new().spawn_scoped(scope, || systemctl.all_file_states(&names));
+        (systemctl.show(&names), guess.ok().and_then(|thread| thread.join().ok()).flatten())
+    });
+    let mut units: Vec<_> = shown.into_iter().map(|unit| unit.map(Fate::Lasted)).collect();
     settle_young(systemctl, resources, &mut units);
 
     let has_file = |fate: &&Fate| {
@@ -28,7 +33,9 @@ pub(super) fn observe(
     };
     let ids: Vec<_> =
         units.iter().flatten().filter(has_file).map(|fate| fate.unit().id()).collect();
-    let mut file_states = systemctl.file_states(&ids).into_iter();
+    let guessed =
+        guessed.filter(|_| ids == names).map(|states| states.into_iter().map(Ok).collect());
+    let mut file_states = guessed.unwrap_or_else(|| systemctl.file_states(&ids)).into_iter();
     let observe = |(resource, fate): (&&Resource, &Result<Fate, Failure>)| {
         let fate = fate.as_ref().map_err(Clone::clone)?;
         let file_state = match has_file(&fate).then(|| file_states.next()).flatten() {

@@ -118,6 +118,30 @@ impl Systemctl {
         })
     }
 
+    /// The same in one try, or nothing.
+    pub(super) fn all_file_states(self, units: &[&str]) -> Option<Vec<String>> {
+        let output = self.output(&["is-enabled"], units).ok()?;
+        Some(Vec::from_iter(output.stdout.lines().map(String::from)))
+            .filter(|it| it.len() == units.len())
+    }
+
+    /// Without templates, which can't run, and with `.service` left off.
+    pub(super) fn enabled(self) -> Result<Vec<String>, Failure> {
+        let words = [
+            "list-unit-files",
+            "--state=enabled",
+            "--type=service,socket,timer,path",
+            "--no-legend",
+            "--full",
+        ];
+        let listing = self.output(&words, &[])?.success()?;
+        let units = listing
+            .lines()
+            .filter_map(|line| line.split_whitespace().next())
+            .filter(|it| !it.contains("@."));
+        Ok(units.map(|unit| unit.strip_suffix(".service").unwrap_or(unit).into()).collect())
+    }
+
     /// One question for all. One bad name spoils the whole answer, so then each is asked alone;
     /// but not if systemctl didn't answer at all, which is the outer error.
     fn ask<T>(self, units: &[&str], question: &Question<'_, T>) -> Vec<Result<T, Failure>> {

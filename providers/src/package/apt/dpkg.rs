@@ -111,6 +111,14 @@ impl Database {
         self.automatic.contains(self.canonical(name))
     }
 
+    /// Those that someone asked for, as `apt-mark showmanual` has them.
+    pub(super) fn manual(&self) -> Vec<String> {
+        let mut names: Vec<_> =
+            self.installed.keys().filter(|name| !self.is_automatic(name)).cloned().collect();
+        names.sort();
+        names
+    }
+
     /// Each as `name=version`.
     pub(super) fn half_installed(&self) -> Vec<String> {
         let halves = self.installed.iter().filter(|(_, package)| package.is_half_installed());

@@ -8,7 +8,7 @@ mod solve;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use datum_manifests::{Manifest, RepositoryFiles, Resource, Target, Value, Want};
+use datum_manifests::{Kind, Manifest, RepositoryFiles, Resource, Target, Value, Want};
 
 use self::apply::Session;
 use self::dpkg::Database;
@@ -18,6 +18,7 @@ use self::solve::Solver;
 use super::request::{self, Request};
 use super::{Refreshed, transaction};
 use crate::failure::{Failure, listed};
+use crate::import::Draft;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 use crate::repository;
@@ -53,8 +54,8 @@ impl Apt<'_> {
         if !enabled.is_empty() {
             // Sources that apt can't read will fail its next command, in its own words.
             let fetched = repository::index_files(self.options.action_timeout).unwrap_or_default();
-            let definition = |it: &Resource| RepositoryFiles::of_apt(it.target.name()).definition;
-            enabled.retain(|it| fetched.get(&definition(it)).is_none_or(Vec::is_empty));
+            let has_index = |file: &String| fetched.get(file).is_some_and(|it| !it.is_empty());
+            enabled.retain(|it| !RepositoryFiles::of_apt(it.target.name()).all().any(has_index));
         }
         enabled
     }
@@ -181,6 +182,14 @@ impl Provider for Apt<'_> {
 
     fn cues(&self, _: &Resource, _: &Target) -> Vec<Cue> {
         ["/var/lib/dpkg/status", dpkg::AUTO_MARKS].map(|path| Cue::Path(path.into())).into()
+    }
+
+    fn list(&self, _: Kind) -> Result<Vec<String>, Failure> {
+        self.database().map(|database| database.manual())
+    }
+
+    fn adopt(&self, _: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
+        super::listing::adopt(draft)
     }
 
     /// Refreshing the index or downloading changes nothing that we manage.

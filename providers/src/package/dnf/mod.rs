@@ -18,6 +18,7 @@ use self::solve::Solver;
 use super::request::{self, Request};
 use super::{Refreshed, package, transaction};
 use crate::failure::{Failure, Until};
+use crate::import::Draft;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 use crate::repository;
@@ -185,6 +186,20 @@ impl Provider for Rpms<'_> {
             Reasons::keep(self.options);
         }
         Ok(None)
+    }
+
+    fn list(&self, _: Kind) -> Result<Vec<String>, Failure> {
+        let (installed, automatic) = (self.installed()?, Reasons::read(self.options)?.automatic);
+        // rpm keeps its trusted keys as packages of this name.
+        let names = installed
+            .names()
+            .into_iter()
+            .filter(|name| !automatic.contains(*name) && *name != "gpg-pubkey");
+        Ok(names.map(String::from).collect())
+    }
+
+    fn adopt(&self, _: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
+        super::listing::adopt(draft)
     }
 
     /// Not the database's side files, which even a query touches.

@@ -1,0 +1,121 @@
+//! What `import` needs of the format: a resource to look at a target with, and the edges to write.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::advice;
+use crate::catalog::Catalog;
+use crate::diagnostic::Diagnostics;
+use crate::load::Checked;
+use crate::manifest::Resource;
+use crate::types::Kind;
+use crate::values::{AbsolutePath, Invalid, Reference, Target};
+
+const LONGEST_NAME: usize = 200;
+
+impl Resource {
+    /// One that names a target and declares as little as it can, for a provider to observe.
+    /// The error is a message, and help on a second line.
+    pub fn probe(kind: Kind, target: &str) -> Result<Self, String> {
+        let mut desired: Value = serde_json::from_str(kind.probe()).unwrap_or_default();
+        let name = match kind.field_names().contains(&"path") {
+            true => {
+                let path: AbsolutePath = target.parse().map_err(|it: Invalid| it.to_string())?;
+                desired["path"] = path.as_str().into();
+                name_for(path.as_str())
+            }
+            false => target.into(),
+        };
+        kind.check_name(&name).map_err(|invalid| invalid.to_string())?;
+        let desired = kind.read_json(desired).map_err(|error| error.to_string())?;
+        Ok(Self::new(Reference { kind, name: name.into() }, desired))
+    }
+}
+
+/// `/etc/nginx/nginx.conf` is `etc-nginx-nginx.conf`.
+fn name_for(path: &str) -> String {
+    let end = &path[path.ceil_char_boundary(path.len().saturating_sub(LONGEST_NAME))..];
+    let parts =
+        end.split(|c: char| !c.is_alphanumeric() && !"._+".contains(c)).filter(|it| !it.is_empty());
+    Some(Vec::from_iter(parts).join("-")).filter(|it| !it.is_empty()).unwrap_or("root".into())
+}
+
+/// An edge that is probably wanted, and isn't there.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct MissingEdge {
+    pub from: Reference,
+    pub to: Reference,
+    /// Whether it belongs in `restartOn`, and not in `requires`.
+    pub restarts: bool,
+}
+
+/// The program that a path configures, going by where it is: `nginx` for `/etc/nginx/a`,
+/// `/etc/nginx.conf` and `/etc/default/nginx`.
+fn subject(target: &Target) -> Option<&str> {
+    let Target::Path(path) = target else { return None };
+    let inside = ["/etc/default/", "/etc/sysconfig/", "/etc/"]
+        .iter()
+        .find_map(|it| path.strip_prefix(it))?;
+    let first = Path::new(inside.split('/').next()?).file_stem()?.to_str();
+    first.filter(|it| it.len() > 2 && *it != "systemd")
+}
+
+/// `ssh` is of `sshd.service` and of `openssh-server`.
+fn is_of(subject: &str, target: &Target) -> bool {
+    let names = |name: &str| {
+        [Some(name), name.strip_suffix('d'), name.strip_prefix("open")].contains(&Some(subject))
+    };
+    match target {
+        Target::Unit(unit) => unit.strip_suffix(".service").is_some_and(names),
+        Target::Package(package) => package.split('-').next().is_some_and(names),
+        _ => false,
+    }
+}
+
+fn missing(host: &Checked<'_>) -> Vec<MissingEdge> {
+    let resources = &host.resources;
+    let mut order = advice::expected_order(host, &mut Vec::new());
+    let programs = resources
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| !it.target.borrowed().is_path() && !it.desired.is_absent());
+    for (program, resource) in programs {
+        let is_unit = matches!(resource.target, Target::Unit(_));
+        for (other, it) in resources.iter().enumerate() {
+            match (subject(&it.target), &it.target) {
+                (Some(subject), _) if is_of(subject, &resource.target) => {
+                    order.push(if is_unit { (other, program) } else { (program, other) });
+                }
+                (_, Target::Unit(unit))
+                    if !is_unit
+                        && unit
+                            .strip_suffix(".service")
+                            .is_some_and(|it| is_of(it, &resource.target)) =>
+                {
+                    order.push((program, other));
+                }
+                _ => {}
+            }
+        }
+    }
+    order.retain(|&(first, later)| !host.graph.links[later].iter().any(|&(to, _)| to == first));
+    let edge = |(first, later): (usize, usize)| {
+        let (from, to) = (resources[later].reference.clone(), resources[first].reference.clone());
+        let is_read = resources[first].target.borrowed().is_path() && to.kind != Kind::Directory;
+        MissingEdge { restarts: is_read && from.kind.envelope().contains(&"restartOn"), from, to }
+    };
+    let mut edges: Vec<_> = order.into_iter().map(edge).collect();
+    edges.sort();
+    edges.dedup();
+    edges
+}
+
+impl Catalog {
+    /// Those that `validate` would ask for, and those between a program's package, its
+    /// configuration under /etc and its service, as far as their names tell.
+    pub fn missing_edges(&self) -> Result<Vec<MissingEdge>, Diagnostics> {
+        self.own(|_, checked| missing(&checked))
+    }
+}

@@ -1,0 +1,60 @@
+//! `vars`: any YAML, merged from the layers by precedence, and then the Host's own.
+
+use super::Layer;
+use crate::diagnostic::Diagnostic;
+use crate::yaml::{Node, Shape};
+
+/// The `vars` of a document, which have to be a map.
+pub(super) fn of(document: &Node, errors: &mut Vec<Diagnostic>) -> Option<Node> {
+    let vars = document.get("vars").filter(|vars| !vars.is_null())?;
+    if !matches!(vars.shape, Shape::Map(_)) {
+        let message = format!("`vars` are keys and values, but this is {}", vars.describe());
+        errors.push(vars.span.error(message).with_help("write each as `name: value`"));
+        return None;
+    }
+    Some(vars.clone())
+}
+
+/// `layers` are those that select the host.
+pub(crate) fn merged(
+    mut layers: Vec<&Layer>,
+    own: Option<&Node>,
+) -> Result<Option<Node>, Vec<Diagnostic>> {
+    layers.retain(|layer| layer.vars.is_some());
+    layers.sort_by_key(|layer| layer.precedence);
+    let mut errors = Vec::new();
+    for (rank, second) in layers.iter().enumerate() {
+        for first in layers[..rank].iter().filter(|first| first.precedence == second.precedence) {
+            if let (Some(a), Some(b)) = (&first.vars, &second.vars) {
+                compare("vars", a, b, &mut |name, a, b| {
+                    errors.push(rivalry(name, (first, a), (second, b)))
+                });
+            }
+        }
+    }
+    let mut all = layers.iter().filter_map(|layer| layer.vars.as_ref()).chain(own);
+    let merged = all.next().cloned().map(|lowest| all.fold(lowest, Node::overlaid));
+    if errors.is_empty() { Ok(merged) } else { Err(errors) }
+}
+
+fn compare(name: &str, a: &Node, b: &Node, differs: &mut impl FnMut(&str, &Node, &Node)) {
+    match (&a.shape, &b.shape) {
+        (Shape::Map(entries), Shape::Map(_)) => {
+            for (entry, other) in entries.iter().filter_map(|it| Some((it, b.get(&it.key)?))) {
+                compare(&format!("{name}.{}", entry.key), &entry.value, other, differs);
+            }
+        }
+        _ if a.flat() != b.flat() => differs(name, a, b),
+        _ => {}
+    }
+}
+
+fn rivalry(name: &str, (first, a): (&Layer, &Node), (second, b): (&Layer, &Node)) -> Diagnostic {
+    let message = format!(
+        "the layers {} and {} give a different `{name}`, both at precedence {}",
+        first.name, second.name, first.precedence
+    );
+    (b.span.error(message).mark(&a.span, "the other value is here")).with_help(
+        "give one layer a higher `precedence`, or narrow a `match` so that no host gets both",
+    )
+}

@@ -1,0 +1,192 @@
+//! The format as a JSON Schema and as a list of fields, both made from the types that read it.
+
+use std::collections::BTreeMap;
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::document::{KEYS, Policy, VERSION};
+use crate::types::{Kind, OnFailure};
+use crate::values::{
+    AbsolutePath, Account, Digest, Id, Mode, Period, Reference, SecretName, Validator,
+};
+use crate::{fleet, values};
+
+/// Gives a type that is read from text the schema of that text.
+macro_rules! written_as {
+    ($($type:ty => $schema:tt,)*) => {$(
+        impl JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    )*};
+}
+
+written_as! {
+    AbsolutePath => {"type": "string", "pattern": "^/"},
+    Account => {"type": ["string", "integer"]},
+    Digest => {"type": ["string", "integer"], "pattern": "^(sha256:)?[0-9a-fA-F]{64}$"},
+    Id => {"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+$"},
+    Mode => {"type": ["string", "integer"], "pattern": "^(0o)?0*[0-7]{3,4}$"},
+    Period => {"type": ["string", "integer"], "pattern": "^(0|([0-9.]+ *[a-zµ]+ *)+)$"},
+    Reference => {"type": "string", "pattern": format!("^({}) *\\[[^\\[\\]]+\\]$", Vec::from_iter(Kind::ALL.iter().map(|it| it.name())).join("|"))},
+    SecretName => {"type": "string"},
+}
+
+/// The keys beside `desired`. It only describes them: each is read where it is used.
+#[derive(JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[allow(dead_code)]
+struct Envelope {
+    /// The resources that are settled before this one, each as `Type[name]`.
+    requires: Vec<Reference>,
+    /// `enforce`, the default, or `observe` for what is someone else's: compared, and never changed.
+    policy: Policy,
+    /// Like `requires`, and a change to one of them restarts the service.
+    restart_on: Vec<Reference>,
+    /// Like `requires`, and a change to one of them reloads the service.
+    reload_on: Vec<Reference>,
+    /// How long it must stay up to count as running. The default is `1s`; `0s` is allowed.
+    settle: Period,
+    /// The validator that its whole configuration has to pass before any start, restart or reload.
+    validate: Validator,
+    /// `leave`, the default, or `rollback` to put back the files that it fails on.
+    on_failure: OnFailure,
+}
+
+pub(crate) fn of<T: JsonSchema>() -> Value {
+    let settings =
+        SchemaSettings::draft07().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
+    settings.into_generator().into_root_schema_for::<T>().into()
+}
+
+/// Makes a derived schema say what the loader takes: see "As you type it" in the manual. Nothing is
+/// required, since a layer may set one field alone.
+fn as_typed(schema: &mut Value, placeholders: bool) {
+    let Some(own) = schema.as_object_mut() else { return };
+    let description =
+        own.remove("description").and_then(|it| Some(it.as_str()?.replace('\n', " ")));
+    own.retain(|key, _| {
+        !["required", "default", "title", "format", "uniqueItems", "writeOnly"].contains(&&**key)
+    });
+    for (_, list) in own.iter_mut().filter(|(key, _)| *key == "type" || *key == "enum") {
+        list.as_array_mut()
+            .into_iter()
+            .for_each(|it| it.retain(|it| !it.is_null() && it != "null"));
+    }
+    if let Some([only]) = own.get("type").and_then(Value::as_array).map(Vec::as_slice) {
+        own["type"] = only.clone();
+    }
+    for (key, inner) in own.iter_mut() {
+        match (&**key, inner) {
+            ("properties", Value::Object(fields)) => {
+                fields.values_mut().for_each(|it| as_typed(it, placeholders))
+            }
+            ("items" | "additionalProperties", inner) => as_typed(inner, placeholders),
+            _ => {}
+        }
+    }
+    let is_narrow = own.contains_key("enum") || own.contains_key("pattern");
+    let mut others = Vec::new();
+    match own.get("type").and_then(Value::as_str) {
+        Some("string") if !is_narrow => own["type"] = json!(["string", "number", "boolean"]),
+        Some("object") => own["type"] = json!(["object", "null"]),
+        Some("array") => others.extend(own.get("items").cloned()),
+        Some("boolean") => others.push(json!({"type": "string", "pattern": "^([Yy][Ee][Ss]|[Nn][Oo]|[Oo][Nn]|[Oo][Ff][Ff]|[Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee])$"})),
+        Some("integer" | "number") => others.push(json!({"type": "string", "pattern": "^[-+]?[0-9.]+$"})),
+        _ => {}
+    }
+    if placeholders && (is_narrow || !others.is_empty()) {
+        others.push(json!({"type": "string", "pattern": "\\{\\{"}));
+    }
+    if !others.is_empty() {
+        others.insert(0, schema.take());
+        *schema = json!({"anyOf": others});
+    }
+    description.into_iter().for_each(|text| schema["description"] = text.into());
+}
+
+/// Every key that a document of one type may have.
+fn document(kind: &str, mut body: Value) -> Value {
+    body["properties"]["datum"] = true.into();
+    (body["properties"]["type"], body["properties"]["name"]) = (true.into(), true.into());
+    json!({"if": {"properties": {"type": {"const": kind}}, "required": ["type"]}, "then": body})
+}
+
+fn resource(kind: Kind) -> Value {
+    let (mut envelope, mut desired) = (of::<Envelope>(), kind.schema());
+    as_typed(&mut envelope, false);
+    as_typed(&mut desired, true);
+    let mut keys: Map<_, _> = envelope["properties"].as_object().cloned().unwrap_or_default();
+    keys.retain(|key, _| KEYS.contains(&&**key) || kind.envelope().contains(&&**key));
+    for edges in keys.values_mut().filter_map(|it| it.get_mut("anyOf")?.as_array_mut()) {
+        edges.push(json!({"type": "null"}));
+    }
+    keys.insert("desired".into(), desired);
+    document(kind.name(), json!({"properties": keys, "additionalProperties": false}))
+}
+
+/// A draft-07 JSON Schema of one document.
+pub fn json_schema() -> Value {
+    let outlines = fleet::schemas().into_iter().zip(fleet::TYPES).map(|(mut schema, kind)| {
+        as_typed(&mut schema, false);
+        document(kind, schema)
+    });
+    let types = Vec::from_iter(Kind::ALL.iter().map(|kind| kind.name()).chain(fleet::TYPES));
+    json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "A document of a datum manifest",
+        "type": ["object", "null"],
+        "required": ["datum", "type", "name"],
+        "properties": {
+            "datum": {"const": VERSION, "description": "The version of the format."},
+            "type": {"enum": types, "description": "What this document declares."},
+            "name": {"type": ["string", "number"], "pattern": values::NAME_PATTERN, "description": "What other documents refer to it by."},
+        },
+        "allOf": Vec::from_iter(Kind::ALL.iter().map(|&kind| resource(kind)).chain(outlines)),
+    })
+}
+
+/// One field of a type.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Field {
+    pub name: String,
+    pub description: String,
+}
+
+fn text(schema: &Value) -> String {
+    schema["description"].as_str().unwrap_or_default().replace('\n', " ")
+}
+
+impl Kind {
+    pub fn description(self) -> String {
+        text(&self.schema())
+    }
+
+    /// Those of `desired`, in the order in which the type has them.
+    pub fn fields(self) -> Vec<Field> {
+        let schema = self.schema();
+        let field = |name: &&str| Field {
+            name: name.to_string(),
+            description: text(&schema["properties"][name]),
+        };
+        self.field_names().iter().map(field).collect()
+    }
+
+    /// The keys that it may have beside `desired`.
+    pub fn keys(self) -> Vec<Field> {
+        let described: BTreeMap<String, Value> =
+            serde_json::from_value(of::<Envelope>()["properties"].take()).unwrap_or_default();
+        let keys =
+            KEYS.iter().chain(self.envelope()).filter_map(|key| described.get_key_value(*key));
+        keys.map(|(name, schema)| Field { name: name.clone(), description: text(schema) }).collect()
+    }
+}

@@ -1,0 +1,172 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Presence, Spec, declared, inode};
+use crate::content::Content;
+use crate::protection::Protection;
+use crate::resolve::Resolver;
+use crate::values::{AbsolutePath, Target, TargetRef, Validator, Value, Want};
+
+/// The lines between `# BEGIN datum NAME` and `# END datum NAME`, in a file that is someone else's.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Block {
+    /// Required. The file, which has to exist.
+    pub path: AbsolutePath,
+    /// `present`, the default, or `absent`.
+    #[serde(default)]
+    state: Presence,
+    /// The lines themselves, with placeholders.
+    #[serde(skip_serializing)]
+    content: Option<Box<str>>,
+    /// A file to take them from as they are.
+    #[serde(skip_serializing)]
+    source: Option<Box<str>>,
+    /// A file with placeholders, or Jinja if it is named `*.j2`.
+    #[serde(skip_serializing)]
+    template: Option<Box<str>>,
+    /// What starts a comment in this file. The default is `#`.
+    comment: Option<String>,
+    /// Where a new block goes: `end`, the default, or `start`. One that is there stays where it is.
+    #[serde(default)]
+    position: Position,
+    /// The validator that the whole new file has to pass before it goes live.
+    pub validate: Option<Validator>,
+    #[schemars(skip)]
+    #[serde(skip_deserializing)]
+    body: Option<Content>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Position {
+    #[default]
+    End,
+    Start,
+}
+
+/// A line that begins or ends a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Marker<'a> {
+    pub comment: &'a str,
+    pub begins: bool,
+    pub name: &'a str,
+}
+
+impl Block {
+    /// The largest file that a block may be in, and so the largest block.
+    pub const LARGEST: u64 = 16 << 20;
+
+    pub fn comment(&self) -> &str {
+        self.comment.as_deref().unwrap_or("#")
+    }
+
+    pub fn goes_first(&self) -> bool {
+        self.position == Position::Start
+    }
+
+    /// It is known under any sign of a comment and any spacing, or an editor's touch would have the
+    /// block added a second time.
+    pub fn marker<'a>(&self, line: &'a [u8]) -> Option<Marker<'a>> {
+        let line = std::str::from_utf8(line).ok()?.trim_start_matches('\u{feff}');
+        let (before, name) = line.trim().rsplit_once(char::is_whitespace)?;
+        let before = before.trim_end().strip_suffix("datum")?.trim_end();
+        let (comment, begins) = before
+            .strip_suffix("BEGIN")
+            .map(|it| (it, true))
+            .or(before.strip_suffix("END").map(|it| (it, false)))?;
+        let comment = comment.trim_end();
+        let is_comment = comment == self.comment() || !comment.contains(char::is_alphanumeric);
+        is_comment.then_some(Marker { comment, begins, name })
+    }
+
+    /// Content as it stands between the markers. The error completes a sentence about it.
+    pub fn lines(&self, mut content: Vec<u8>) -> Result<Vec<u8>, &'static str> {
+        if content.split(|&byte| byte == b'\n').any(|line| self.marker(line).is_some()) {
+            return Err("holds a line that reads as a block's marker");
+        }
+        content.extend(content.last().filter(|&&last| last != b'\n').map(|_| b'\n'));
+        Ok(content)
+    }
+
+    fn read_body(&mut self, resolver: &mut Resolver<'_>) -> Option<Content> {
+        let (field, body) = match (self.content.take(), self.source.take(), self.template.take()) {
+            (Some(text), ..) => ("content", resolver.text(&text)),
+            (_, Some(path), _) => {
+                ("source", Content::bytes(resolver.bytes("source", &path, Self::LARGEST)?))
+            }
+            (.., Some(path)) => ("template", resolver.template(&path)?),
+            _ => {
+                resolver.refuse(
+                    "content",
+                    "a Block needs content",
+                    "add `content`, `source` or `template`",
+                );
+                return None;
+            }
+        };
+        let mut bytes = Vec::new();
+        if body.write_to(&mut bytes).is_err() {
+            // It holds a secret, so only the host can finish it.
+            return Some(body);
+        }
+        let refuse =
+            |fault| resolver.refuse(field, format!("this content {fault}"), "remove that line");
+        self.lines(bytes).map_err(refuse).ok().map(Content::bytes)
+    }
+}
+
+impl Spec for Block {
+    const TARGET: &'static str = "`path` and `name`";
+    const CONTENT_FIELDS: &'static [&'static str] = &["content", "source", "template"];
+    const CONTENT_PATHS: &'static [&'static str] = &["source", "template"];
+
+    fn finish(&mut self, resolver: &mut Resolver<'_>) {
+        inode::check_path(&self.path, resolver);
+        self.validate = Validator::given(self.validate);
+        self.comment = self.comment.take().map(|it| it.trim().into()).filter(|it| it != "#");
+        if self.comment().is_empty() || self.comment().contains(char::is_control) {
+            resolver.refuse(
+                "comment",
+                "this can't start a comment",
+                "write a sign such as \"#\", \"//\" or \";\", in quotes",
+            );
+        }
+        if self.state == Presence::Present && resolver.at_most_one(Self::CONTENT_FIELDS) {
+            self.body = self.read_body(resolver);
+        }
+    }
+
+    fn target(&self, name: &str) -> Target {
+        Target::Block(format!("{}#{name}", self.path))
+    }
+
+    fn presence(&self) -> Option<Presence> {
+        Some(self.state)
+    }
+
+    fn wants(&self) -> Vec<Want> {
+        let content = self.body.as_ref().map(|body| match body.secret_parts() {
+            Some(_) => Want::new("content", Value::Sensitive { as_declared: true }),
+            None => Want::new("content", Value::Content(body.digest())),
+        });
+        declared([content, Want::text("comment", Some(self.comment()))])
+    }
+
+    fn uses(&self, _: &Target, used: &mut dyn FnMut(TargetRef<'_>)) {
+        used(TargetRef::Path(self.path.as_str()));
+    }
+
+    fn shared_file(&self) -> Option<&AbsolutePath> {
+        Some(&self.path)
+    }
+
+    fn content(&self) -> Option<&Content> {
+        self.body.as_ref()
+    }
+
+    fn harm(&self, _: &Target, protection: &Protection) -> Option<String> {
+        protection.harm_at(self.path.as_path(), false)
+    }
+}

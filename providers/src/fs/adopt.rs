@@ -1,0 +1,78 @@
+//! Files, folders and links as `import` declares them.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use datum_manifests::{Directory, Kind, Mode, Resource, Value};
+
+use super::Filesystem;
+use crate::failure::Failure;
+use crate::import::{Attachment, Draft};
+use crate::provider::Provider;
+
+const LARGEST: u64 = 256 << 20;
+const HASHES: [&str; 5] =
+    ["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/security/opasswd"];
+
+/// A file in a folder that others can't enter is as private as one that they can't read.
+fn others_can_read(real: &Path) -> bool {
+    let allows = |path: &Path, bit| path.metadata().is_ok_and(|it| it.mode() & bit != 0);
+    allows(real, 0o004) && real.ancestors().skip(1).all(|folder| allows(folder, 0o001))
+}
+
+impl Filesystem<'_> {
+    pub(super) fn adopt_inode(
+        &self,
+        probe: &Resource,
+        draft: &mut Draft,
+        is_named: bool,
+    ) -> Result<(), Failure> {
+        let (path, kind) = (Path::new(probe.target.name()), probe.reference.kind());
+        if kind == Kind::Block {
+            return Err(Failure::new("a Block is some lines of your choosing")
+                .help("write its document by hand"));
+        }
+        if let Some(harm) = self.options.protection.harm_at(path, kind != Kind::Directory) {
+            return Err(Failure::new(format!("a manifest may not {harm}")));
+        }
+        let mode = draft.get("mode").and_then(|mode| mode.to_string().parse::<Mode>().ok());
+        let real = path.canonicalize().unwrap_or_else(|_| path.into());
+        if mode.is_some_and(|mode| mode.privilege(path).or(mode.privilege(&real)).is_some()) {
+            draft.fields.push(("allowPrivileged", Value::Flag(true)));
+        }
+        if kind == Kind::Directory
+            && !Directory::is_vital(path)
+            && path.read_dir().is_ok_and(|mut it| it.next().is_some())
+        {
+            draft
+                .notes
+                .push("only the folder itself; name what is in it to import that too".into());
+        }
+        if kind != Kind::File {
+            return Ok(());
+        }
+        let is_private = !others_can_read(&real);
+        if HASHES.iter().any(|it| real == Path::new(it)) {
+            return Err(
+                Failure::new("it holds password hashes").help("give each User a `passwordRef`")
+            );
+        }
+        if is_private && !is_named {
+            return Err(
+                Failure::new("other users can't read it").help("name it to import it all the same")
+            );
+        }
+        let bytes = self.content(probe, LARGEST).ok_or_else(|| {
+            Failure::new(
+                "it holds a secret of datum's, is over 256 MiB, or can't be read by this user",
+            )
+        })?;
+        if is_private {
+            draft.fields.push(("sensitive", Value::Flag(true)));
+            draft.notes.push("other users can't read it, and its content is now in the manifests; consider a secret".into());
+        }
+        let path = format!("files{}", probe.target.name());
+        draft.content = Some(Attachment { field: "source", path, bytes, is_private });
+        Ok(())
+    }
+}

@@ -1,0 +1,72 @@
+//! From what a provider observes to what a manifest would declare.
+
+use datum_manifests::{Resource, Value};
+
+use crate::failure::Failure;
+use crate::provider::{Observation, Provider};
+
+/// A document in the making. It starts with every observed field that the type has.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Draft {
+    pub fields: Vec<(&'static str, Value)>,
+    pub content: Option<Attachment>,
+    /// What the user should know that it leaves out.
+    pub notes: Vec<String>,
+}
+
+/// A content file to go beside the manifest.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Attachment {
+    /// The field that names it.
+    pub field: &'static str,
+    /// Relative, and without `..`.
+    pub path: String,
+    pub bytes: Vec<u8>,
+    pub is_private: bool,
+}
+
+impl Draft {
+    /// Nothing if the target doesn't exist. `is_named` is whether the user asked for it by name.
+    pub fn of(
+        provider: &dyn Provider,
+        probe: &Resource,
+        observed: &Observation,
+        is_named: bool,
+    ) -> Result<Option<Self>, Failure> {
+        if !observed.exists {
+            return Ok(None);
+        }
+        let held = |name: &&'static str| {
+            Some((*name, observed.get(name).filter(|it| !it.is_opaque())?.clone()))
+        };
+        let fields = probe.reference.kind().field_names().iter().filter_map(held).collect();
+        let mut draft = Self { fields, ..Self::default() };
+        draft.leave_out_if("state", Value::text("present"));
+        provider.adopt(probe, &mut draft, is_named).map(|()| Some(draft))
+    }
+
+    pub(crate) fn get(&self, field: &str) -> Option<&Value> {
+        self.fields.iter().find(|(name, _)| *name == field).map(|(_, value)| value)
+    }
+
+    pub(crate) fn leave_out(&mut self, field: &str) {
+        self.fields.retain(|(name, _)| *name != field);
+    }
+
+    /// For a value that goes without saying.
+    pub(crate) fn leave_out_if(&mut self, field: &str, usual: Value) {
+        self.fields.retain(|(name, value)| *name != field || *value != usual);
+    }
+}
+
+/// Whether a type's targets can be found without their names. It is the same on every host.
+pub fn can_list(kind: datum_manifests::Kind) -> bool {
+    use datum_manifests::Kind::{File, Group, Package, Repository, Service, User};
+    matches!(kind, Repository | Package | Group | User | File | Service)
+}
+
+pub(crate) fn unlisted() -> Failure {
+    Failure::new("these can't be listed").help("name each one to import")
+}

@@ -1,0 +1,92 @@
+//! What `import` asks of the package manager: which config files someone has edited.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::time::Duration;
+
+use datum_manifests::Value;
+
+use crate::command;
+use crate::facts::Family;
+use crate::failure::Failure;
+use crate::import::Draft;
+
+/// Config files that a package's script writes, such as sshd_config, as `md5 path`.
+const UCF_SUMS: &str = "/var/lib/ucf/hashfile";
+
+/// A pinned version would soon be one that no repository has.
+pub(super) fn adopt(draft: &mut Draft) -> Result<(), Failure> {
+    if let Some(state) = draft.get("state") {
+        return Err(
+            Failure::new(format!("it is {state}")).help("have the package manager finish with it")
+        );
+    }
+    draft.leave_out("version");
+    draft.leave_out_if("hold", Value::Flag(false));
+    Ok(())
+}
+
+pub(crate) fn edited_config_files(timeout: Duration) -> Result<Vec<String>, Failure> {
+    let edited = match Family::of_this_host().map_err(Failure::new)? {
+        Family::Debian => of_dpkg(timeout)?,
+        Family::RedHat => of_rpm(timeout)?,
+    };
+    Ok(edited.into_iter().collect())
+}
+
+fn is_regular(path: &str) -> bool {
+    Path::new(path).symlink_metadata().is_ok_and(|it| it.is_file())
+}
+
+fn of_dpkg(timeout: Duration) -> Result<BTreeSet<String>, Failure> {
+    let format = "--showformat=${db:Status-Status}\\n${Conffiles}\\n";
+    let listing = command::run(command::program("dpkg-query").args(["--show", format]), timeout)?
+        .success()?;
+    let (mut shipped, mut is_installed) = (HashMap::new(), false);
+    for line in listing.lines() {
+        match line.strip_prefix(' ').and_then(|it| it.rsplit_once(' ')) {
+            // An obsolete one has that word where its sum would be last.
+            Some((path, sum)) => {
+                shipped.extend((is_installed && sum.len() == 32).then_some((path, sum)))
+            }
+            None => is_installed = line == "installed",
+        }
+    }
+    let ucf = std::fs::read_to_string(UCF_SUMS).unwrap_or_default();
+    shipped.extend(
+        ucf.lines().filter_map(|line| line.split_once(' ')).map(|(sum, path)| (path.trim(), sum)),
+    );
+    shipped.retain(|path, _| is_regular(path));
+    // It exits 1 if it can't read some, and those then count as edited, for `import` to tell of.
+    let sums = command::run(
+        command::program("md5sum").args(["--zero", "--"]).args(shipped.keys()),
+        timeout,
+    )?;
+    let sums: HashMap<_, _> = sums
+        .stdout
+        .split('\0')
+        .filter_map(|it| it.split_once("  "))
+        .map(|(sum, path)| (path, sum))
+        .collect();
+    Ok(shipped
+        .into_iter()
+        .filter(|(path, sum)| sums.get(path) != Some(sum))
+        .map(|(path, _)| path.into())
+        .collect())
+}
+
+/// Lines such as `S.5....T.  c /etc/hosts`, in which the 5 is a digest that differs.
+fn of_rpm(timeout: Duration) -> Result<BTreeSet<String>, Failure> {
+    let mut rpm = command::program("rpm");
+    // It exits 1 whenever it finds anything.
+    let output = command::run(
+        rpm.args(["--verify", "--all", "--configfiles", "--nodeps", "--noscripts"]),
+        timeout,
+    )?;
+    if output.stdout.is_empty() {
+        return output.success().map(|_| BTreeSet::new());
+    }
+    let rows = output.stdout.lines().filter_map(|line| line.split_once(" c /"));
+    let edited = rows.filter(|(tests, _)| tests.contains('5')).map(|(_, path)| format!("/{path}"));
+    Ok(edited.filter(|path| is_regular(path)).collect())
+}

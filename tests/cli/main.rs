@@ -2,11 +2,14 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod blocks;
 mod bundle;
 mod files;
 mod fleet;
+mod import;
 mod interface;
 mod purge;
+mod reference;
 mod secrets;
 mod settings;
 mod state;

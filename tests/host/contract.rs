@@ -90,6 +90,19 @@ on_a_host! {
         });
     }
 
+    fn block(host) {
+        keeps_the_contract(&host, &Case {
+            setup: "echo theirs >/srv/it",
+            reference: "Block[it]",
+            present: "{path: /srv/it, content: ours}",
+            holds: "test \"$(xargs </srv/it)\" = 'theirs # BEGIN datum it ours # END datum it'",
+            drifts: &["sed -i s/^ours/edited/ /srv/it", "sed -i /^ours/d /srv/it", "echo theirs >/srv/it"],
+            absent: "{path: /srv/it, state: absent}",
+            gone: "test $(cat /srv/it) = theirs",
+            failing: "{path: /srv/missing, content: x}",
+        });
+    }
+
     fn symlink(host) {
         keeps_the_contract(&host, &Case {
             setup: "true",

@@ -85,6 +85,11 @@ impl Host {
         &self.name
     }
 
+    /// Where this machine sees a path of the host's.
+    pub(crate) fn path(&self, path: &str) -> String {
+        self.outside(path).display().to_string()
+    }
+
     fn outside(&self, path: &str) -> PathBuf {
         let path = self.root.join(path.trim_start_matches('/'));
         fs::create_dir_all(path.parent().unwrap()).unwrap();

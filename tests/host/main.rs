@@ -16,17 +16,20 @@ macro_rules! on_a_host {
 }
 
 mod accounts;
+mod adoption;
 mod agent;
 mod bundles;
 mod contract;
 mod daemon;
 mod dnf;
 mod faults;
+mod fetch;
 mod files;
 mod fleet;
 mod formats;
 mod git;
 mod host;
+mod manual;
 mod monitoring;
 mod packages;
 mod packaging;

@@ -47,7 +47,7 @@ on_a_host! {
         app(&host, "app");
         app(&host, "other");
         host.sh("printf old, >/srv/conf/a; chown daemon /srv/conf/a; chmod 600 /srv/conf/a; printf gone, >/srv/conf/b; printf stray, >/srv/conf/s
-                 printf linked, >/srv/one; printf relinked, >/srv/two; ln -s /srv/one /srv/conf/l; systemctl start app other");
+                 printf linked, >/srv/one; printf relinked, >/srv/two; echo theirs >/srv/shared; ln -s /srv/one /srv/conf/l; systemctl start app other");
         host.declare("
             Directory[d] {path: /srv/conf, purge: true}
             File[a] {path: /srv/conf/a, content: crash-app, owner: root, mode: 644, sensitive: true}
@@ -56,12 +56,13 @@ on_a_host! {
             Symlink[l] {path: /srv/conf/l, target: /srv/two}
             File[unrelated] {path: /srv/unrelated, content: stays}
             User[u] {}
+            Block[k] {path: /srv/shared, content: ours}
             Service[other] {state: running} ; restartOn: File[c] ; settle: 0s
-            Service[app] {enabled: true} ; onFailure: rollback ; settle: 500ms ; restartOn: [\"Directory[d]\", \"File[a]\", \"File[b]\", \"File[c]\", \"Symlink[l]\", \"User[u]\"]");
+            Service[app] {enabled: true} ; onFailure: rollback ; settle: 500ms ; restartOn: [\"Directory[d]\", \"File[a]\", \"File[b]\", \"File[c]\", \"Symlink[l]\", \"User[u]\", \"Block[k]\"]");
         host.converge().fails("Service[app]", "did not stay up").has("User[u]", "rolledBack", false).owes(&[]);
         let old = "old,gone,linked,stray,";
         host.shows("cat /srv/conf/* /run/{app,other}.ran /srv/unrelated", &format!("{old}{old}{old}stays"));
-        host.shows("stat -c '%U %a' /srv/conf/a; systemctl is-active app other; id -un u", "daemon 600\nactive\nactive\nu");
+        host.shows("stat -c '%U %a' /srv/conf/a; systemctl is-active app other; id -un u; cat /srv/shared", "daemon 600\nactive\nactive\nu\ntheirs");
         host.sh("not grep -rE 'old,|crash-app' /var/lib/datum");
     }
 

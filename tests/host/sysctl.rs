@@ -32,16 +32,17 @@ on_a_host! {
         assert!(!host.converge().says("90-late.conf sets it too").stdout.contains("early"));
     }
 
-    fn the_agent_repairs_repositories_sysctls_and_purged_folders(host) {
+    fn the_agent_repairs_repositories_sysctls_blocks_and_purged_folders(host) {
         host.sh("mkkey good");
         host.declare("
             Repository[site] {url: 'copy:/srv/local/', signingKey: good.asc}
             Sysctl[net.ipv4.ip_default_ttl] {value: 70}
-            Directory[d] {path: /srv/d, purge: true}");
+            Directory[d] {path: /srv/d, purge: true}
+            Block[b] {path: /etc/hosts, content: 10.0.0.1 db}");
         host.start_agent("");
         host.wait_until("converged");
-        host.sh("echo x >/etc/apt/keyrings/datum-site.asc; rm /etc/sysctl.d/70-datum-*; touch /srv/d/stray");
-        host.wait_for("cmp /m/good.asc /etc/apt/keyrings/datum-site.asc; ls /etc/sysctl.d/70-datum-*; test ! -e /srv/d/stray");
+        host.sh("echo x >/etc/apt/keyrings/datum-site.asc; rm /etc/sysctl.d/70-datum-*; touch /srv/d/stray; sed -i /db$/d /etc/hosts");
+        host.wait_for("cmp /m/good.asc /etc/apt/keyrings/datum-site.asc; ls /etc/sysctl.d/70-datum-*; test ! -e /srv/d/stray; grep db$ /etc/hosts");
         host.wait_for_sleep();
         host.sh("sysctl net.ipv4.ip_default_ttl=5; echo 'reconciliation: {interval: 2s}' >>/etc/datum/agent.yaml; systemctl reload datum");
         for _ in 0..2 {

@@ -2,12 +2,11 @@
 
 use std::io;
 
-use minijinja::value::Kwargs;
+use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, Value};
 use serde::Serialize;
+use serde_json::Value as Json;
 use serde_json::ser::{Formatter, Serializer};
-
-use crate::yaml;
 
 pub(super) fn add_to(environment: &mut Environment<'_>) {
     environment.add_filter("to_json", to_json);
@@ -22,7 +21,24 @@ fn invalid(why: impl ToString) -> Error {
 
 /// Written out, an undefined value would pass for null or for nothing.
 fn defined(value: &Value) -> Result<&Value, Error> {
-    if value.is_undefined() { Err(ErrorKind::UndefinedError.into()) } else { Ok(value) }
+    let (mut rest, mut seen) = (vec![(value.clone(), 0)], 0);
+    while let Some((each, depth)) = rest.pop() {
+        seen += 1;
+        // A list may hold itself many times over, at no cost to the template.
+        if depth > 64 || seen > 1_000_000 {
+            return Err(invalid("this value is too deep or too large to write out"));
+        }
+        let inner = |value| (value, depth + 1);
+        match each.kind() {
+            ValueKind::Undefined => return Err(ErrorKind::UndefinedError.into()),
+            ValueKind::Seq | ValueKind::Iterable => rest.extend(each.try_iter()?.map(inner)),
+            ValueKind::Map => {
+                rest.extend(each.try_iter()?.filter_map(|key| each.get_item(&key).ok()).map(inner))
+            }
+            _ => {}
+        }
+    }
+    Ok(value)
 }
 
 /// On one line, with a space after each comma and colon, as Python writes it.
@@ -59,11 +75,60 @@ fn to_json(value: &Value) -> Result<String, Error> {
 }
 
 fn to_nice_yaml(value: &Value, options: Kwargs) -> Result<String, Error> {
-    if options.get::<Option<u32>>("indent")?.is_some_and(|indent| indent != 2) {
-        return Err(invalid("to_nice_yaml always indents by 2"));
-    }
+    let indent = options.get::<Option<usize>>("indent")?.unwrap_or(4).clamp(2, 9);
     options.assert_all_used()?;
-    yaml::write(defined(value)?).map_err(invalid)
+    let json = serde_json::to_value(defined(value)?).map_err(invalid)?;
+    Ok(yaml_lines(&json, indent).join("\n") + "\n")
+}
+
+/// The YAML library leaves `no` and `22:22` bare, which the many readers of YAML 1.1 misread.
+fn yaml_text(text: &str) -> String {
+    let words = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let is_plain = text.starts_with(|c: char| c.is_alphabetic() || c == '/')
+        && text.chars().all(|c| c.is_alphanumeric() || "/._-@ ".contains(c))
+        && !text.ends_with(' ')
+        && !words.contains(&&*text.to_lowercase());
+    if is_plain { text.into() } else { Json::from(text).to_string() }
+}
+
+/// Keys are sorted, and a list stands no further in than its key, as in Ansible.
+fn yaml_lines(value: &Json, indent: usize) -> Vec<String> {
+    let is_nested = |it: &Json| {
+        it.as_object().is_some_and(|it| !it.is_empty())
+            || it.as_array().is_some_and(|it| !it.is_empty())
+    };
+    let (mut lines, margin) = (Vec::new(), " ".repeat(indent));
+    match value {
+        Json::Object(entries) if is_nested(value) => {
+            for (key, value) in entries {
+                let (key, inner) = (yaml_text(key), yaml_lines(value, indent));
+                if is_nested(value) {
+                    let margin = if value.is_array() { "" } else { &margin };
+                    lines.extend(
+                        [format!("{key}:")]
+                            .into_iter()
+                            .chain(inner.iter().map(|it| format!("{margin}{it}"))),
+                    );
+                } else {
+                    lines.push(format!("{key}: {}", inner.concat()));
+                }
+            }
+        }
+        Json::Array(items) if is_nested(value) => {
+            for item in items {
+                let dash = format!("{:1$}", "-", if is_nested(item) { indent } else { 2 });
+                let margins = [&dash].into_iter().chain(std::iter::repeat(&margin));
+                lines.extend(
+                    margins
+                        .zip(yaml_lines(item, indent))
+                        .map(|(margin, it)| format!("{margin}{it}")),
+                );
+            }
+        }
+        Json::String(text) => lines.push(yaml_text(text)),
+        other => lines.push(other.to_string()),
+    }
+    lines
 }
 
 /// One word for a POSIX shell.

@@ -47,7 +47,7 @@ pub struct File {
     /// `member` to take from it.
     #[serde(skip_serializing)]
     fetch: Option<Box<Fetch>>,
-    /// Never show the content, or keep a copy of it.
+    /// Never show the content, or keep it in the backups.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     sensitive: bool,
     /// The validator that new content has to pass before it goes live.

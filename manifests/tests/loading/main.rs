@@ -10,6 +10,7 @@ mod host_files;
 mod limits;
 mod order;
 mod refusals;
+mod templates;
 mod warnings;
 
 use std::fs;

@@ -7,7 +7,7 @@ use datum_manifests::{Manifest, Target};
 use datum_providers::{Failure, Providers, check_expectation};
 
 use crate::engine::{Focus, Pass, Selection, Terms, Witness};
-use crate::report::{self, Mode, Report, State, Trigger};
+use crate::report::{self, Mode, Past, Report, State, Trigger};
 use crate::settings::Settings;
 use crate::source::Source;
 use crate::state::Locked;
@@ -21,7 +21,7 @@ pub(crate) struct Request<'a> {
     pub(crate) witness: &'a dyn Witness,
     /// Where the manifest came from, unless from a PATH.
     pub(crate) source: Option<&'a Source>,
-    pub(crate) previous: Option<&'a Report>,
+    pub(crate) previous: Past,
     pub(crate) focus: Option<Focus<'a>>,
     pub(crate) held: &'a BTreeSet<usize>,
     pub(crate) selection: Selection,
@@ -106,7 +106,7 @@ impl Request<'_> {
     fn finish(&self, mut report: Report, started: Instant) -> Report {
         report.finished_at = Some(report::now());
         report.duration_ms = u64::try_from(started.elapsed().as_millis()).ok();
-        report.conclude(self.previous);
+        report.conclude(&self.previous);
         report
     }
 }

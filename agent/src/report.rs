@@ -217,6 +217,33 @@ impl Entry {
     }
 }
 
+/// What a report takes over from the one before. A large host's is read much sooner than all of it.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Past {
+    #[serde(rename = "format")]
+    _format: Format,
+    last_success: Option<Timestamp>,
+    resources: Vec<Drift>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Drift {
+    #[serde(rename = "ref")]
+    reference: String,
+    last_drift_at: Option<Timestamp>,
+}
+
+impl From<&Report> for Past {
+    fn from(report: &Report) -> Self {
+        let drift =
+            |it: &Entry| Drift { reference: it.reference.clone(), last_drift_at: it.last_drift_at };
+        let resources = report.resources.iter().filter(|it| it.last_drift_at.is_some()).map(drift);
+        Self { _format: Format, last_success: report.last_success, resources: resources.collect() }
+    }
+}
+
 impl Report {
     pub(crate) fn before_any_pass(host: String) -> Self {
         Self {
@@ -252,12 +279,12 @@ impl Report {
         let (mut positions, last_success) = (0.., self.last_success);
         self.resources.retain(|_| positions.next().is_some_and(&keeps));
         self.error.take_if(|error| Some(&*error) == self.source_error.as_ref());
-        self.conclude(None);
+        self.conclude(&Past::default());
         self.last_success = last_success;
     }
 
     /// Works out the counts and the verdicts from the resources and `error`.
-    pub(crate) fn conclude(&mut self, previous: Option<&Self>) {
+    pub(crate) fn conclude(&mut self, previous: &Past) {
         self.reboot_required = Path::new("/run/reboot-required").exists();
         self.rolled_back = self.resources.iter().any(|entry| entry.rolled_back);
         let count = |state| self.resources.iter().filter(|entry| entry.state == state).count();
@@ -285,10 +312,10 @@ impl Report {
         (self.counts, self.outcome, self.host_state) = (counts, Some(outcome), host_state);
         self.error = self.error.take().or_else(|| self.source_error.clone());
         self.last_success = match outcome {
-            Outcome::Failed => previous.and_then(|report| report.last_success),
+            Outcome::Failed => previous.last_success,
             _ => self.finished_at,
         };
-        let earlier = previous.iter().flat_map(|report| &report.resources);
+        let earlier = previous.resources.iter();
         let drifts: HashMap<_, _> =
             earlier.filter_map(|it| Some((&it.reference, it.last_drift_at?))).collect();
         for entry in &mut self.resources {

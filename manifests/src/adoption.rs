@@ -8,7 +8,7 @@ use crate::advice;
 use crate::catalog::Catalog;
 use crate::diagnostic::Diagnostics;
 use crate::load::Checked;
-use crate::manifest::Resource;
+use crate::manifest::{Manifest, Resource};
 use crate::types::Kind;
 use crate::values::{AbsolutePath, Invalid, Reference, Target};
 
@@ -110,6 +110,17 @@ fn missing(host: &Checked<'_>) -> Vec<MissingEdge> {
     edges.sort();
     edges.dedup();
     edges
+}
+
+impl Manifest {
+    /// The folder of a resource, if it isn't declared and is where packages put none.
+    pub fn lacks_folder_of<'a>(&self, resource: &'a Resource) -> Option<&'a str> {
+        let Target::Path(path) = &resource.target else { return None };
+        let (folder, _) = path.rsplit_once('/')?;
+        let is_local =
+            ["/srv/", "/opt/", "/home/", "/root/"].iter().any(|top| folder.starts_with(top));
+        (is_local && self.find(&Target::Path(folder.into())).is_none()).then_some(folder)
+    }
 }
 
 impl Catalog {

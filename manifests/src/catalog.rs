@@ -1,8 +1,10 @@
 //! Every document at a path, sorted into hosts and layers. No host has been resolved yet.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
 
 use crate::diagnostic::{Diagnostic, Diagnostics, nearest, quoted};
 use crate::discover;

@@ -51,7 +51,10 @@ pub(crate) fn shared_files<'a>(
 
 fn rivalry(first: &Document, second: &Document, target: &Target) -> Option<Diagnostic> {
     (!std::ptr::eq(first, second)).then(|| {
-        let message = format!("{} and {} both manage {target}", first.reference, second.reference);
+        let message = match first.reference == second.reference {
+            true => format!("{target} is named twice, so two resources both manage {target}"),
+            false => format!("{} and {} both manage {target}", first.reference, second.reference),
+        };
         (second.target_span().error(message))
             .mark(first.target_span(), "also managed here")
             .with_help("each would undo the other; keep one")

@@ -28,7 +28,7 @@ enum Origin {
     Secret(Vec<Part>),
     /// Jinja that asks for these secrets.
     Template(Box<Template>, Vec<Part>),
-    Download(Fetch),
+    Download(Box<Fetch>),
 }
 
 /// A piece of content that holds a secret.
@@ -64,7 +64,11 @@ impl Content {
     }
 
     pub(crate) fn download(fetch: Fetch) -> Self {
-        Self(Arc::new(Stored { digest: fetch.sha256, size: 0, origin: Origin::Download(fetch) }))
+        Self(Arc::new(Stored {
+            digest: fetch.sha256,
+            size: 0,
+            origin: Origin::Download(fetch.into()),
+        }))
     }
 
     /// Where the host has to get it, if it isn't here.

@@ -1,7 +1,7 @@
 //! The envelope: the keys that every resource has, around its `desired`.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use crate::diagnostic::{Diagnostic, Span, quoted, suggest};
 use crate::manifest::Refresh;
@@ -18,6 +18,8 @@ const EDGES: [(&str, Option<Refresh>); 3] = [
     ("reloadOn", Some(Refresh::Reload)),
     ("restartOn", Some(Refresh::Restart)),
 ];
+
+static ROOT: LazyLock<Arc<Path>> = LazyLock::new(|| Path::new("").into());
 
 /// Whose business a resource is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
@@ -78,11 +80,12 @@ impl Document {
             edges: Vec::new(),
             desired: None,
             extras: Vec::new(),
-            base: Path::new("").into(),
+            base: Arc::clone(&ROOT),
         };
         if let Shape::Map(entries) = node.shape {
             entries.into_iter().for_each(|entry| document.take(entry, errors));
         }
+        document.edges.shrink_to_fit();
         Some(document)
     }
 
@@ -180,6 +183,12 @@ fn misplaced(entry: &Entry, kind: Kind) -> Diagnostic {
     if kind.field_names().contains(&key) {
         let message = format!("on a {kind}, `{key}` goes under `desired`");
         return entry.key_span.error(message).with_help("indent it, with the other fields");
+    }
+    if key == "vars" {
+        return entry
+            .key_span
+            .error(format!("a {kind} has no `vars`"))
+            .with_help("they go on a fleet's Layer or Host");
     }
     if let Some(owner) = Kind::ALL.iter().find(|other| other.envelope().contains(&key)) {
         return (entry.key_span.error(format!("`{key}` belongs on a {owner}, not on a {kind}")))

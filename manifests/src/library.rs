@@ -82,19 +82,23 @@ impl Library {
 
     /// Where a path from the root leads, with every symlink resolved.
     pub(crate) fn locate(&self, path: &Path) -> io::Result<PathBuf> {
-        let path = self.root.join(path);
-        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
-            return path.canonicalize();
-        };
-        let path = self.folders.get(folder, || folder.canonicalize())?.join(name);
+        let path = self.in_real_folder(path)?;
         if path.symlink_metadata()?.is_symlink() { path.canonicalize() } else { Ok(path) }
+    }
+
+    /// The same but for its last part.
+    fn in_real_folder(&self, path: &Path) -> io::Result<PathBuf> {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+            return self.root.join(path).canonicalize();
+        };
+        Ok(self.folders.get(folder, || self.root.join(folder).canonicalize())?.join(name))
     }
 
     pub(crate) fn source(&self, named: Named<'_>) -> Result<Content, Invalid> {
         self.sources.get(&named.path(), || {
-            let (path, file) = self.open(named)?;
+            let (path, file, size) = self.open(named)?;
             let (digest, size) =
-                Digest::copy(file, io::sink()).map_err(|error| self.unreadable(named, &error))?;
+                Digest::of_file(&file, size).map_err(|error| self.unreadable(named, &error))?;
             Ok(Content::file(path, digest, size))
         })
     }
@@ -112,20 +116,31 @@ impl Library {
         })
     }
 
-    fn open(&self, named: Named<'_>) -> Result<(PathBuf, fs::File), Invalid> {
+    fn open(&self, named: Named<'_>) -> Result<(PathBuf, fs::File, u64), Invalid> {
         let invalid = |fault: &str, help: &str| Err(Invalid::new(named.written, fault, help));
         if named.written.starts_with('/') {
             return invalid("is not a relative path", &self.help(named));
         }
-        let path = self.locate(&named.path()).map_err(|error| self.unreadable(named, &error))?;
+        let written = named.path();
+        let mut path =
+            self.in_real_folder(&written).map_err(|error| self.unreadable(named, &error))?;
+        let try_open = |path: &Path| path.starts_with(&self.root).then(|| open(path));
+        let mut opened = try_open(&path);
+        // Most are no symlink, which opening tells without a system call of its own.
+        if !matches!(opened, Some(Ok(_))) {
+            path = self.locate(&written).map_err(|error| self.unreadable(named, &error))?;
+            opened = try_open(&path);
+        }
         // Even a path that comes back in would lead elsewhere in a copy of the folder.
-        if !path.starts_with(&self.root) || discover::tidy(&named.path()).is_none() {
+        let Some(opened) =
+            opened.filter(|_| !named.written.contains("..") || discover::tidy(&written).is_some())
+        else {
             return invalid(
                 "leads out of the manifests' folder",
                 "keep content beside the manifests",
             );
-        }
-        let opened = open(&path).and_then(|file| Ok((file.metadata()?, file)));
+        };
+        let opened = opened.and_then(|file| Ok((file.metadata()?, file)));
         let (metadata, file) = opened.map_err(|error| self.unreadable(named, &error))?;
         if !metadata.is_file() {
             return invalid("is not a regular file", "declare one File for each file");
@@ -135,7 +150,7 @@ impl Library {
                 format!("is over the limit of {} for a content file", ByteSize(self.max_size));
             return invalid(&fault, "raise `source.maxSourceSize` in agent.yaml");
         }
-        Ok((path, file))
+        Ok((path, file, metadata.len()))
     }
 
     fn help(&self, named: Named<'_>) -> String {

@@ -157,12 +157,13 @@ impl Catalog {
             ..Resource::new(document.reference.clone(), it)
         });
         let members = resource.as_ref().and_then(|whole| {
-            let each = Arc::new(whole.desired.for_each_name()?);
+            let (each, list) =
+                (Arc::new(whole.desired.for_each_name()?), Arc::new(whole.reference.clone()));
             let member = |name| {
                 let document = document.member(name);
                 let (reference, target) =
                     (document.reference.clone(), each.target(document.reference.name()));
-                let listed_in = Some(whole.reference.clone());
+                let listed_in = Some(Arc::clone(&list));
                 (
                     document,
                     Resource {

@@ -1,7 +1,8 @@
 //! The result of loading: one host's resources, in order.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -46,7 +47,7 @@ pub struct Resource {
     /// `policy: observe`: it is someone else's, so it is compared and never changed.
     pub is_only_observed: bool,
     /// The document whose `names` it is one of.
-    pub listed_in: Option<Reference>,
+    pub listed_in: Option<Arc<Reference>>,
 }
 
 impl Resource {
@@ -145,16 +146,16 @@ impl Manifest {
         let mut resources: Vec<_> = order.iter().map(|&index| resources[index].clone()).collect();
 
         for (position, &index) in order.iter().enumerate() {
-            let mut strongest = HashMap::new();
-            for (to, edge) in &links[index] {
-                let refresh: &mut Option<Refresh> = strongest.entry(place[*to]).or_default();
-                *refresh = edge.refresh.max(*refresh);
-            }
-            for (&to, refresh) in &strongest {
+            let mut edges = Vec::from_iter(
+                links[index].iter().map(|(to, edge)| (place[*to], Reverse(edge.refresh))),
+            );
+            // Of several edges to one resource, the strongest counts.
+            edges.sort_unstable();
+            edges.dedup_by_key(|(to, _)| *to);
+            for &(to, Reverse(refresh)) in &edges {
                 resources[to].triggers.extend(refresh.map(|refresh| (position, refresh)));
             }
-            resources[position].requires = strongest.into_keys().collect();
-            resources[position].requires.sort_unstable();
+            resources[position].requires = edges.iter().map(|(to, _)| *to).collect();
         }
         let digests: Vec<_> = resources.par_iter().map(|each| each.digest(&resources)).collect();
         let expected = (host.expect != Expectation::default())

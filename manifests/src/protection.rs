@@ -5,6 +5,15 @@ use std::path::{Path, PathBuf};
 pub const AGENT_UNIT: &str = "datum.service";
 pub const AGENT_PACKAGE: &str = "datum-agent";
 
+/// Every resource is compared with every protected path, and their first bytes settle most.
+fn is_within(path: &Path, folder: &Path) -> bool {
+    let initial = |path: &Path| {
+        path.as_os_str().as_encoded_bytes().get(1).copied().filter(u8::is_ascii_alphanumeric)
+    };
+    initial(path).zip(initial(folder)).is_none_or(|(one, other)| one == other)
+        && path.starts_with(folder)
+}
+
 /// The agent's own files and folders.
 #[derive(Clone, Debug, Default)]
 pub struct Protection {
@@ -68,7 +77,7 @@ impl Protection {
     /// but not by something that `displaces` it.
     pub fn harm_at(&self, path: &Path, displaces: bool) -> Option<String> {
         let (protected, role) = self.paths.iter().find(|(protected, _)| {
-            path.starts_with(protected) || (displaces && protected.starts_with(path))
+            is_within(path, protected) || (displaces && is_within(protected, path))
         })?;
         Some(format!("change the agent's {role}, {}", protected.display()))
     }

@@ -152,7 +152,8 @@ impl<'a> Scope<'a> {
                         let what = if node.is_null() { "empty" } else { node.describe() };
                         (
                             format!("{} is {what}, not text", quoted(name)),
-                            "give it one value, or use a Jinja template, named *.j2".into(),
+                            "give it one value; a list or a map takes a Jinja template, named *.j2"
+                                .into(),
                         )
                     })
                 }

@@ -4,7 +4,7 @@ use crate::host::Host;
 use crate::support::manual;
 
 const BY_HAND: &str = r#"
-    groupadd deployers; useradd -m -s /bin/bash -G deployers ann; useradd -m -s /bin/bash -c 'Bob B' bob; echo bob:letmein | chpasswd
+    groupadd --system deployers; useradd -m -s /bin/bash -G deployers ann; useradd -m -s /bin/bash -c 'Bob B' bob; echo bob:letmein | chpasswd
     ssh-keygen -qN '' -t ed25519 -f /root/key; install -d -o ann -g ann -m 700 ~ann/.ssh; install -o ann -g ann -m 600 /root/key.pub ~ann/.ssh/authorized_keys
     echo 'Port 2222' >>/etc/ssh/sshd_config
     sed -i 's/# server_tokens off/server_tokens off/' /etc/nginx/nginx.conf
@@ -15,7 +15,7 @@ const BY_HAND: &str = r#"
     systemctl restart nginx ssh"#;
 
 const WORKS: &str = "curl -fsS localhost; curl -sI localhost | grep -i ^server | tr -d '\\r'
-    ssh -qi /root/key -p 2222 -oStrictHostKeyChecking=no ann@localhost id
+    ssh -qi /root/key -p 2222 -oStrictHostKeyChecking=no ann@localhost id -Gn
     getent passwd bob; systemctl is-active cron; stat -c '%U %a' /etc/cron.d/report ~bob; cat /etc/cron.d/report";
 
 on_a_host! {
@@ -54,6 +54,9 @@ on_a_host! {
         host.run("datum import Repository --out /out").exits(0).says("wrote 2 resources").says("global.list names no key file");
         host.run("datum import File --out /out").exits(0).says("File[etc-issue]").says("other users can't read it");
         host.sh("test ! -e /out/files/etc/issue.net; datum import File /etc/issue.net --out /out; datum plan /out");
+        host.service("own", "ExecStart=/bin/true");
+        host.run("datum import Service own").exits(0).says("no package brings /etc/systemd/system/own.service");
+        host.run("datum import File /srv/mirror/Packages --out /other").exits(0).says("may lack the folder /srv/mirror");
         host.shows("stat -c %a /out/files/etc/issue.net", "600");
         host.sh("sed -i s/stable/testing/ /out/repository.yaml; datum converge /out; apt-cache policy");
         host.shows("ls /etc/apt/sources.list.d | xargs", "flat.sources global.list old.sources");

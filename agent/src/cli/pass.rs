@@ -49,7 +49,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     if given.is_none() {
         source.refresh(settings, &state, fetched, &mut warnings);
     }
-    let previous = state.report(&mut warnings)?;
+    let previous = state.past(&mut warnings)?;
     let mut request = Request {
         settings,
         trigger: Trigger::Manual,
@@ -57,7 +57,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
         strict: args.strict,
         witness: &progress,
         source: given.is_none().then_some(&source),
-        previous: previous.as_ref(),
+        previous,
         focus: None,
         held: &BTreeSet::new(),
         selection: Selection::default(),
@@ -103,7 +103,10 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
             view::err(&view::error_line(&format!("{} failed", report::few(&failed))));
         }
     }
-    Ok(if report.source_error.is_some() { Exit::Failed } else { exit(&report) })
+    let exit = if report.source_error.is_some() { Exit::Failed } else { exit(&report) };
+    // The program is about to end, and freeing these piece by piece would only delay that.
+    std::mem::forget((report, given));
+    Ok(exit)
 }
 
 pub(super) fn status(context: &Context, all: bool) -> Result<Exit, Error> {

@@ -11,7 +11,7 @@ use super::{log, metrics};
 use crate::bundle;
 use crate::converge::{self, Done, Request};
 use crate::engine::{Focus, Selection};
-use crate::report::{Mode, Report, State, Trigger};
+use crate::report::{Mode, Past, Report, State, Trigger};
 use crate::state::Locked;
 
 /// After a pass that couldn't even begin, as on a read-only disk.
@@ -125,7 +125,7 @@ impl Worker {
             strict: false,
             witness: &*self.shared,
             source: Some(&self.source),
-            previous: self.report.as_ref(),
+            previous: self.report.as_ref().map(Past::from).unwrap_or_default(),
             focus: None,
             held,
             selection: Selection::default(),
@@ -150,18 +150,17 @@ impl Worker {
             }
             return;
         };
-        let saved =
-            self.report.is_none().then(|| state.report(&mut warnings).ok().flatten()).flatten();
+        let saved = self.report.is_none().then(|| state.past(&mut warnings).ok()).flatten();
         let digest = manifest.digest().to_string();
         let baseline = self
             .report
             .as_ref()
             .filter(|it| full.is_none() && it.manifest.as_ref() == Some(&digest));
-        let request = Request {
-            previous: self.report.as_ref().or(saved.as_ref()),
-            focus: baseline.map(|report| Focus { concerned, baseline: &report.resources }),
-            ..self.request(trigger, &held)
-        };
+        let mut request = self.request(trigger, &held);
+        request.focus = baseline.map(|report| Focus { concerned, baseline: &report.resources });
+        if let Some(saved) = saved {
+            request.previous = saved;
+        }
         let Done { mut report, news, identities, .. } = match request.run(manifest, state) {
             Ok(done) => done,
             Err(failure) => return self.could_not_begin(Some(state), failure.to_string()),

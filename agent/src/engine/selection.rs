@@ -19,7 +19,7 @@ impl Selection {
         for reference in references {
             let is_it = |&at: &usize| {
                 resources[at].reference == *reference
-                    || resources[at].listed_in.as_ref() == Some(reference)
+                    || resources[at].listed_in.as_deref() == Some(reference)
             };
             let before = named.len();
             named.extend((0..resources.len()).filter(is_it));

@@ -72,7 +72,7 @@ fn draft(
     let mut refuse = |target: &str, why: String, is_fault: bool| {
         if is_named && is_fault {
             return Err(Failure::new(format!(
-                "nothing was written, since {target} can't be imported: {why}"
+                "nothing is imported, since {target} can't be: {why}"
             )));
         }
         done.skipped.push(Item { reference: None, target: target.into(), notes: vec![why] });
@@ -94,7 +94,7 @@ fn draft(
         declared
             .resources()
             .iter()
-            .flat_map(|it| it.listed_in.iter().chain([&it.reference]))
+            .flat_map(|it| it.listed_in.as_deref().into_iter().chain([&it.reference]))
             .map(ToString::to_string),
     );
     let mut documents = Vec::new();
@@ -163,6 +163,16 @@ pub(crate) fn import(
     fs::write(trial.path().join(&name), &text)
         .map_err(|error| Failure::io("write to a temporary folder", error))?;
     let manifest = datum_manifests::load(trial.path(), &loading)?;
+    let is_new =
+        |it: &&Resource| documents.iter().any(|new| new.reference == it.reference.to_string());
+    let folders = BTreeSet::from_iter(
+        manifest.resources().iter().filter(is_new).filter_map(|it| manifest.lacks_folder_of(it)),
+    );
+    done.warnings.extend(
+        folders
+            .iter()
+            .map(|it| format!("another host may lack the folder {it}; import that Directory too")),
+    );
     let options = settings.providing()?;
     let plan = engine::differences(
         &manifest,

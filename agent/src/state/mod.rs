@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use self::ledger::Ledger;
 pub(crate) use self::lock::Lock;
 use crate::error::Error;
-use crate::report::Report;
+use crate::report::{Past, Report};
 
 const REPORT: &str = "report.json";
 /// There from a pass's first change until its report is saved.
@@ -145,8 +145,8 @@ impl Locked {
         &self.folder
     }
 
-    pub(crate) fn report(&self, warnings: &mut Vec<String>) -> Result<Option<Report>, Failure> {
-        self.folder.read(REPORT, true, warnings)
+    pub(crate) fn past(&self, warnings: &mut Vec<String>) -> Result<Past, Failure> {
+        Ok(self.folder.read(REPORT, true, warnings)?.unwrap_or_default())
     }
 
     pub(crate) fn ledger(&self, warnings: &mut Vec<String>) -> Result<Ledger, Failure> {

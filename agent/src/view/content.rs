@@ -1,9 +1,11 @@
 //! A unified diff of a file's content.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use datum_manifests::Content;
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
+use similar::algorithms::{Capture, Compact, Replace, myers};
+use similar::udiff::UnifiedHunkHeader;
 
 use super::table::Row;
 use super::{CYAN, DIM, GREEN, PLAIN, RED};
@@ -29,10 +31,19 @@ pub(super) fn show(row: &mut Row, old: Option<Vec<u8>>, new: &Content) {
     };
     // As for diff(1), a carriage return alone ends no line.
     let [old, new] = [&old, &new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
-    let diff = TextDiff::configure().timeout(EFFORT).diff_slices(&old, &new);
-    for hunk in diff.unified_diff().iter_hunks() {
-        row.line(CYAN, &hunk.header().to_string());
-        for change in hunk.iter_changes() {
+    // One algorithm by name: `TextDiff` would link them all, which is a sixth of the program.
+    let mut steps = Compact::new(Replace::new(Capture::new()), &old, &new);
+    let Ok(()) = myers::diff_deadline(
+        &mut steps,
+        &old,
+        0..old.len(),
+        &new,
+        0..new.len(),
+        Some(Instant::now() + EFFORT),
+    );
+    for hunk in similar::group_diff_ops(steps.into_inner().into_inner().into_ops(), 3) {
+        row.line(CYAN, &UnifiedHunkHeader::new(&hunk).to_string());
+        for change in hunk.iter().flat_map(|step| step.iter_changes(&old, &new)) {
             let (style, sign) = match change.tag() {
                 ChangeTag::Equal => (PLAIN, ' '),
                 ChangeTag::Delete => (RED, '-'),

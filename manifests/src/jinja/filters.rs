@@ -2,8 +2,8 @@
 
 use std::io;
 
-use minijinja::value::{Kwargs, ValueKind};
-use minijinja::{Environment, Error, ErrorKind, Value};
+use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
+use minijinja::{Environment, Error, ErrorKind, State, Value};
 use serde::Serialize;
 use serde_json::Value as Json;
 use serde_json::ser::{Formatter, Serializer};
@@ -13,6 +13,22 @@ pub(super) fn add_to(environment: &mut Environment<'_>) {
     environment.add_filter("to_nice_yaml", to_nice_yaml);
     environment.add_filter("quote", quote);
     environment.add_filter("comment", comment);
+    // The library lets an undefined value through when it is inside a list or a map.
+    let join = Value::from_function(minijinja::filters::join);
+    environment.add_filter(
+        "join",
+        move |state: &mut State<'_, '_>, arguments: Rest<ValueOrKwargs>| {
+            let arguments = arguments.into_values();
+            arguments.first().map(defined).transpose()?;
+            join.call(state, &arguments)
+        },
+    );
+    environment.set_formatter(|out, state, value| {
+        match !value.is_undefined() && defined(value)?.is_none() {
+            true => Err(invalid("this is empty, and would be written as `None`")),
+            false => minijinja::escape_formatter(out, state, value),
+        }
+    });
 }
 
 fn invalid(why: impl ToString) -> Error {
@@ -23,7 +39,7 @@ fn invalid(why: impl ToString) -> Error {
 fn defined(value: &Value) -> Result<&Value, Error> {
     let (mut rest, mut seen) = (vec![(value.clone(), 0)], 0);
     while let Some((each, depth)) = rest.pop() {
-        seen += 1;
+        seen += 1 + each.len().filter(|_| each.as_str().is_none()).unwrap_or(0);
         // A list may hold itself many times over, at no cost to the template.
         if depth > 64 || seen > 1_000_000 {
             return Err(invalid("this value is too deep or too large to write out"));

@@ -158,7 +158,11 @@ impl Template {
             ),
             (ErrorKind::UndefinedError, detail) => (
                 detail.unwrap_or("this is not defined").into(),
-                "a template has `host`, `labels.NAME`, `vars.NAME` and `secrets.NAME`; for what may be unset, use `default(...)`",
+                "a template has `host`, `labels.NAME`, `vars.NAME` and `secrets.NAME`; write `vars['a-b']` for a name with `-`, and use `default(...)` for what may be unset",
+            ),
+            (ErrorKind::UnknownFilter, detail) => (
+                detail.unwrap_or("unknown filter").into(),
+                "the filters are MiniJinja's, with to_json, to_nice_yaml, quote and comment",
             ),
             (kind, detail) => (
                 detail.map_or(kind.to_string(), |it| format!("{kind}: {it}")),

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::str::FromStr;
 
@@ -28,6 +29,17 @@ impl Digest {
             hasher.update(chunk);
             to.write_all(chunk)?;
             len += chunk.len() as u64;
+        }
+    }
+
+    /// Of a file that had `size` bytes a moment ago. Most are small, and one short read that
+    /// gives just that many has reached the end.
+    pub fn of_file(mut file: &File, size: u64) -> io::Result<(Self, u64)> {
+        let mut start = [0; 4096];
+        let read = file.read(&mut start)?;
+        match read < start.len() && read as u64 == size {
+            true => Ok((Self::of(&start[..read]), size)),
+            false => Self::copy(start[..read].chain(file), io::sink()),
         }
     }
 

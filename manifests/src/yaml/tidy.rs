@@ -24,6 +24,13 @@ pub(super) fn maps(node: &mut Node, errors: &mut Vec<Diagnostic>) {
 }
 
 fn refuse_repeats(entries: &mut Vec<Entry>, errors: &mut Vec<Diagnostic>) {
+    let is_new = |(index, entry): (usize, &Entry)| {
+        entries[..index].iter().all(|other| other.key != entry.key)
+    };
+    // Nearly every map is small and sound, and needs no table.
+    if entries.len() <= 16 && entries.iter().enumerate().all(is_new) {
+        return;
+    }
     let mut first = HashMap::with_capacity(entries.len());
     let mut repeats = HashSet::new();
     for (index, entry) in entries.iter().enumerate() {

@@ -90,6 +90,7 @@ fn jinja_reads_as_it_does_in_ansible() {
             "{{ vars.port + 1 }} {{ vars.version }} {{ 'y' if vars.on else 'n' }} {{ vars.word }}",
             "8081 1.10 n no",
         ),
+        ("{{ vars.users | join(', ') }}{{ '!' if vars.on }}", "ann, bob"),
         ("{{ vars.unset | default('d') }} <{% include 'part.j2' %}>", "d <web1!>"),
         (
             "{{ vars.db | to_json }} {{ vars.users | to_json }}",
@@ -114,9 +115,12 @@ fn a_template_that_goes_wrong_says_where() {
         "{{ vars.nope | to_json }}",
         "{{ [vars.nope] | to_json }}",
         "{{ nope | quote }}",
+        "{{ [1, nope] | join }}",
+        "{{ {'a': nope} }}",
     ] {
         refused(jinja(&format!("\n\n{undefined}")), &["3: ", "defined"]);
     }
+    refused(jinja("{{ none }}"), &["written as `None`"]);
     refused(jinja("\n{% if %}"), &["2: syntax error"]);
     let included = jinja("{% include 'bad.j2' %}").unwrap_err();
     assert!(included.to_string().contains("bad.j2:2: "), "{:?}", messages(&included));

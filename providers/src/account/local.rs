@@ -51,10 +51,21 @@ impl Local {
             Table::Groups => rows(&self.group, "/etc/group")?,
         };
         let range = ordinary_ids(table);
-        Ok(rows
-            .filter(|row| row.field(2).parse().is_ok_and(|id| range.contains(&id)))
-            .map(|row| row.field(0).into())
-            .collect())
+        // A system group that people are in may be on no other host. Those below 100 are on all.
+        let people = if table == Table::Groups { self.ordinary(Table::Users)? } else { Vec::new() };
+        let is_peoples = |row: &Row<'_>, id| {
+            let primary = self.users_with_primary_group(id).unwrap_or_default();
+            (101..*range.start()).contains(&id)
+                && row
+                    .field(3)
+                    .split(',')
+                    .chain(primary)
+                    .any(|it| people.iter().any(|name| name == it))
+        };
+        let is_wanted = |row: &Row<'_>| {
+            row.field(2).parse().is_ok_and(|id| range.contains(&id) || is_peoples(row, id))
+        };
+        Ok(rows.filter(is_wanted).map(|row| row.field(0).into()).collect())
     }
 
     /// The names and ids of the groups that list `user` as a member.

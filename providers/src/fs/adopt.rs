@@ -39,6 +39,7 @@ impl Filesystem<'_> {
         let real = path.canonicalize().unwrap_or_else(|_| path.into());
         if mode.is_some_and(|mode| mode.privilege(path).or(mode.privilege(&real)).is_some()) {
             draft.fields.push(("allowPrivileged", Value::Flag(true)));
+            draft.notes.push("its mode needs `allowPrivileged`".into());
         }
         if kind == Kind::Directory
             && !Directory::is_vital(path)
@@ -69,7 +70,7 @@ impl Filesystem<'_> {
         })?;
         if is_private {
             draft.fields.push(("sensitive", Value::Flag(true)));
-            draft.notes.push("other users can't read it, and its content is now in the manifests; consider a secret".into());
+            draft.notes.push("other users can't read it, and importing puts its content in the manifests; consider a secret".into());
         }
         let path = format!("files{}", probe.target.name());
         draft.content = Some(Attachment { field: "source", path, bytes, is_private });

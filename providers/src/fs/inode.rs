@@ -178,7 +178,7 @@ impl<'a> Inode<'a> {
             _ if self.is_shared => "name the regular file that holds the lines",
             _ if replaceable => "add `replace: true` to take its place, or move it away",
             Sort::Other(_) => "move it away, or correct the path",
-            _ => "declare it with the type that it has, or move it away",
+            _ => "give it the type that it has (File, Directory or Symlink), or move it away",
         };
         Err(Failure::new(format!("{} is a {found}, not a {}", self.path.display(), self.sort))
             .help(help))
@@ -263,6 +263,6 @@ impl<'a> Inode<'a> {
 fn body(found: &Found) -> io::Result<(&'static str, Value)> {
     Ok(match found.sort() {
         Sort::Symlink => ("target", Value::text(found.link_target()?.display())),
-        _ => ("content", Value::Content(Digest::copy(&found.file, io::sink())?.0)),
+        _ => ("content", Value::Content(Digest::of_file(&found.file, found.size())?.0)),
     })
 }

@@ -165,13 +165,9 @@ impl Planner<'_> {
                 .help(folder_help(folder)),
         };
         // A link that is yet to be made may lead to a folder that is already there.
-        let batches =
-            self.manifest.batches().iter().map(|batch| &self.manifest.resources()[batch.clone()]);
-        let links = (batches
-            .filter(|batch| batch.iter().take(1).any(|it| it.reference.kind() == Kind::Symlink)))
-        .flatten()
-        .filter(|link| folder.starts_with(link.target.name()))
-        .map(|link| link.target.clone());
+        let above = folder.ancestors().filter_map(|path| self.manifest.find(&target(path)));
+        let links =
+            above.filter(|it| it.reference.kind() == Kind::Symlink).map(|link| link.target.clone());
         failure.until(
             Until::AnyChanges([folder, &real].into_iter().map(target).chain(links).collect()),
             &[],

@@ -214,6 +214,7 @@ impl Provider for Filesystem<'_> {
     fn list(&self, kind: Kind) -> Result<Vec<String>, Failure> {
         match kind {
             Kind::File => crate::package::edited_config_files(self.options.action_timeout),
+            Kind::Block => Err(Failure::new("a Block is written by hand")),
             _ => Err(import::unlisted()),
         }
     }

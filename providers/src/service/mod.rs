@@ -169,6 +169,12 @@ impl Provider for Systemd<'_> {
             return Err(Failure::new("there is no such unit")
                 .help("write it as `systemctl list-unit-files` does"));
         }
+        let file = format!("/etc/systemd/system/{}", Target::unit_definition(probe.target.name()));
+        let own = [file.clone(), format!("{file}.d")]
+            .into_iter()
+            .filter(|it| Path::new(it).symlink_metadata().is_ok_and(|it| !it.is_symlink()));
+        let lacking = own.filter(|it| self.manifest.find(&Target::Path(it.clone())).is_none());
+        draft.notes.extend(lacking.map(|it| format!("no package brings {it}, so import that too")));
         // One that is enabled and down has run its course, or waits for something to start it.
         let is_off = draft.get("enabled") != Some(&Value::Flag(true))
             && draft.get("state") == Some(&Value::text("stopped"));

@@ -1,5 +1,6 @@
 //! From what systemd says to the fields of a Service.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use datum_manifests::{Manifest, Resource, Target, Value};
@@ -19,26 +20,27 @@ pub(super) fn observe(
     resources: &[&Resource],
 ) -> Vec<Result<Observation, Failure>> {
     let names: Vec<_> = resources.iter().map(|resource| resource.target.name()).collect();
-    // Both questions at once, on the guess that each unit has a file and goes by its real name.
-    let (shown, guessed) = std::thread::scope(|scope| {
-        let guess =
-            std::thread::Builder::new().spawn_scoped(scope, || systemctl.all_file_states(&names));
-        (systemctl.show(&names), guess.ok().and_then(|thread| thread.join().ok()).flatten())
-    });
-    let mut units: Vec<_> = shown.into_iter().map(|unit| unit.map(Fate::Lasted)).collect();
+    let mut units: Vec<_> =
+        systemctl.show(&names).into_iter().map(|unit| unit.map(Fate::Lasted)).collect();
     settle_young(systemctl, resources, &mut units);
 
     let has_file = |fate: &&Fate| {
         fate.unit().get("LoadState") != "not-found" && !fate.unit().get("UnitFileState").is_empty()
     };
-    let ids: Vec<_> =
-        units.iter().flatten().filter(has_file).map(|fate| fate.unit().id()).collect();
-    let guessed =
-        guessed.filter(|_| ids == names).map(|states| states.into_iter().map(Ok).collect());
-    let mut file_states = guessed.unwrap_or_else(|| systemctl.file_states(&ids)).into_iter();
+    // Asking costs as much again as `show`, whose word is good if a link on disk bears it out.
+    let is_enabled = |unit: &Unit| {
+        (unit.get("UnitFileState"), unit.get("NeedDaemonReload")) == ("enabled", "no")
+            && enabling_links(unit.id()).any(|link| link.is_symlink())
+    };
+    let with_file = || units.iter().flatten().filter(has_file).map(Fate::unit);
+    let enabled: HashSet<_> = with_file().filter(|unit| is_enabled(unit)).map(Unit::id).collect();
+    let ids: Vec<_> = with_file().map(Unit::id).filter(|id| !enabled.contains(id)).collect();
+    let mut asked = systemctl.file_states(&ids).into_iter();
+    let mut file_state_of =
+        |id: &str| if enabled.contains(id) { Some(Ok("enabled".into())) } else { asked.next() };
     let observe = |(resource, fate): (&&Resource, &Result<Fate, Failure>)| {
         let fate = fate.as_ref().map_err(Clone::clone)?;
-        let file_state = match has_file(&fate).then(|| file_states.next()).flatten() {
+        let file_state = match has_file(&fate).then(|| file_state_of(fate.unit().id())).flatten() {
             Some(Ok(state)) => state,
             // Its file has been deleted, and systemd hasn't been told.
             Some(Err(_)) if fate.unit().get("NeedDaemonReload") == "yes" => "not-found".into(),

@@ -118,13 +118,6 @@ impl Systemctl {
         })
     }
 
-    /// The same in one try, or nothing.
-    pub(super) fn all_file_states(self, units: &[&str]) -> Option<Vec<String>> {
-        let output = self.output(&["is-enabled"], units).ok()?;
-        Some(Vec::from_iter(output.stdout.lines().map(String::from)))
-            .filter(|it| it.len() == units.len())
-    }
-
     /// Without templates, which can't run, and with `.service` left off.
     pub(super) fn enabled(self) -> Result<Vec<String>, Failure> {
         let words = [

@@ -1,7 +1,8 @@
 """The agent: how soon it repairs, and what it holds while idle."""
 
-import shutil
+import os
 import statistics
+import subprocess
 import time
 from pathlib import Path
 
@@ -13,9 +14,14 @@ class Agent:
 
     def __init__(self, host: Host) -> None:
         self.host = host
-        shutil.copy(REPOSITORY / "systemd/datum.service", host.root / "etc/systemd/system")
-        host.sh("ln -s /usr/local/bin/datum /usr/bin; mkdir /etc/datum")
-        host.sh("echo 'source: {path: /bench/datum}' >/etc/datum/agent.yaml; systemctl start datum")
+        subprocess.run(
+            [REPOSITORY / "packaging/build"],
+            env=os.environ | {"DIST": str(host.root / "dist")},
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
+        host.sh("dpkg -i /dist/*.deb; echo 'source: {path: /bench/datum}' >>/etc/datum/agent.yaml")
+        host.sh("systemctl restart datum")
         self.proc = "/proc/" + host.sh("systemctl show datum -P MainPID")
         self.wait_for_sleep()
 

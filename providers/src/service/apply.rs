@@ -27,6 +27,7 @@ impl Batch<'_> {
             // It removes the links of a unit that has no file, and then complains of that.
             let _ = self.systemctl.run("disable", &[&id]);
         }
+        self.for_all("enable", |job| job.enable == Some(true));
 
         let (_, starting) =
             self.select(|job| matches!(job.verb, Some(Verb::Start | Verb::Restart)));
@@ -46,8 +47,6 @@ impl Batch<'_> {
                 );
             }
         }
-        // After the starts, so that its daemon-reload falls within their time to settle.
-        self.for_all("enable", |job| job.enable == Some(true));
         let (reloading, ids) = self.select(|job| job.verb == Some(Verb::Reload));
         for (index, id) in reloading.into_iter().zip(ids) {
             self.pass.progress(&format!("reload {id}"));

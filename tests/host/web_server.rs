@@ -69,7 +69,7 @@ on_a_host! {
         assert_eq!(host.converge().is("changed").json()["counts"]["converged"], 1101);
         host.run("strace -f -qq -e trace=execve -o /run/trace datum converge /m --json").is("converged");
         let programs = "grep -o 'execve(\"[^\"]*' /run/trace | sed 's|.*/||' | sort | xargs";
-        host.shows(programs, "datum dpkg-query systemctl systemctl");
+        host.shows(programs, "datum dpkg-query systemctl");
     }
 
     fn the_callers_environment_makes_no_difference(host) {

@@ -27,9 +27,12 @@ const MOST_THREADS: usize = 8;
 fn main() -> ExitCode {
     // The programs that we run inherit this, and must do the same whoever started us.
     umask(Mode::from_bits_truncate(0o022));
+    // Two at least: a pass may wait on one of them for work that it has handed to the pool.
     let threads =
-        std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
-    if let Err(error) = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global() {
+        std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, MOST_THREADS));
+    if let Err(error) =
+        rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(8 << 20).build_global()
+    {
         view::err(&view::error_line(&format!("can't start a thread: {error}")));
         return ExitCode::FAILURE;
     }

@@ -1,11 +1,12 @@
 //! What a pass found and did. Its JSON is both what scripts read and what the state folder keeps.
 
-use std::collections::HashMap;
 use std::path::Path;
 
+use compact_str::CompactString;
 use datum_manifests::{Refresh, Resource};
 use datum_providers::Operation;
 use datum_providers::record::Format;
+use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -231,14 +232,16 @@ pub(crate) struct Past {
 #[serde(rename_all = "camelCase")]
 struct Drift {
     #[serde(rename = "ref")]
-    reference: String,
+    reference: CompactString,
     last_drift_at: Option<Timestamp>,
 }
 
 impl From<&Report> for Past {
     fn from(report: &Report) -> Self {
-        let drift =
-            |it: &Entry| Drift { reference: it.reference.clone(), last_drift_at: it.last_drift_at };
+        let drift = |it: &Entry| Drift {
+            reference: it.reference.as_str().into(),
+            last_drift_at: it.last_drift_at,
+        };
         let resources = report.resources.iter().filter(|it| it.last_drift_at.is_some()).map(drift);
         Self { _format: Format, last_success: report.last_success, resources: resources.collect() }
     }
@@ -317,10 +320,10 @@ impl Report {
         };
         let earlier = previous.resources.iter();
         let drifts: HashMap<_, _> =
-            earlier.filter_map(|it| Some((&it.reference, it.last_drift_at?))).collect();
+            earlier.filter_map(|it| Some((&*it.reference, it.last_drift_at?))).collect();
         for entry in &mut self.resources {
             entry.last_drift_at =
-                entry.last_drift_at.or_else(|| drifts.get(&entry.reference).copied());
+                entry.last_drift_at.or_else(|| drifts.get(&*entry.reference).copied());
         }
     }
 }

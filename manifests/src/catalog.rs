@@ -135,7 +135,9 @@ impl Catalog {
         }
         let layers: HashMap<_, _> =
             self.layers.iter().enumerate().map(|(at, it)| (it.folder.clone(), at)).collect();
-        let mut positions = HashMap::new();
+        let count = parsed.iter().map(|file| file.documents.len()).sum();
+        let mut positions = HashMap::with_capacity(count);
+        self.resources.reserve_exact(count);
         for file in parsed {
             let layer = file.folder().ancestors().find_map(|folder| layers.get(folder).copied());
             file.documents

@@ -24,7 +24,8 @@ pub(crate) fn tidy(path: &Path) -> Option<PathBuf> {
     Some(tidy)
 }
 
-pub(crate) fn is_yaml(path: &Path) -> bool {
+/// Whether a file of this name would be read as a manifest.
+pub fn is_yaml(path: &Path) -> bool {
     let ending = path.extension().unwrap_or_default();
     ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")
 }
@@ -45,8 +46,8 @@ pub fn holds_manifests(folder: &Path) -> bool {
 /// Every visible `.yaml` and `.yml` below `folder`, relative to it and in a fixed order.
 pub(crate) fn yaml_files(folder: &Path, errors: &mut Vec<Diagnostic>) -> Vec<PathBuf> {
     let hidden = |path: &Path| {
-        path != folder
-            && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+            && path != folder
     };
     let mut files = Vec::new();
     let walk = WalkDir::new(folder).follow_links(true).into_iter();

@@ -80,7 +80,7 @@ impl Catalog {
                     settings.iter().rev().map(|setting| self.setting(setting, is_sensitive));
                 let Some(mut winner) = settings.next() else { continue };
                 let filled = resolved
-                    .document
+                    .document()
                     .desired
                     .as_ref()
                     .and_then(|desired| desired.get(&winner.field));

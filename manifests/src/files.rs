@@ -33,6 +33,7 @@ impl Parsed {
 pub(crate) fn parse_all(folder: &Path, shown: &Path, files: Vec<PathBuf>) -> Vec<Parsed> {
     files
         .into_par_iter()
+        .with_max_len(1)
         .map(|path| parse(&folder.join(&path), discover::shown(&shown.join(&path)), path))
         .collect()
 }

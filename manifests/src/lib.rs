@@ -36,7 +36,7 @@ pub use adoption::MissingEdge;
 pub use catalog::Catalog;
 pub use content::{Content, Part};
 pub use diagnostic::{Diagnostic, Diagnostics, Position, printable};
-pub use discover::{folder_and_file, holds_manifests};
+pub use discover::{folder_and_file, holds_manifests, is_yaml};
 pub use explain::{Explanation, LayerMatch, Provenance};
 pub use fleet::Expectation;
 pub use jinja::SecretReader;

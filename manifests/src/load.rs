@@ -53,20 +53,26 @@ pub fn load(path: &Path, options: &Options) -> Result<Manifest, Diagnostics> {
 
 /// One reference, merged and filled in for a host.
 pub(crate) struct Resolved<'a> {
-    pub(crate) document: Cow<'a, Document>,
+    written: &'a Document,
+    /// If merging or placeholders changed it. Most stay as written, and take no room for this.
+    rewritten: Option<Box<Document>>,
     /// Without its edges.
     pub(crate) resource: Option<Resource>,
     /// What it comes to instead, if it has `names`.
-    members: Option<Vec<(Document, Resource)>>,
+    members: Option<Box<[(Document, Resource)]>>,
     pub(crate) errors: Vec<Diagnostic>,
     /// All that it took from the host. Another host that agrees on these has the same result.
     pub(crate) lookups: Vec<Lookup>,
 }
 
 impl Resolved<'_> {
+    pub(crate) fn document(&self) -> &Document {
+        self.rewritten.as_deref().unwrap_or(self.written)
+    }
+
     fn parts(&self) -> impl Iterator<Item = (&Document, Option<&Resource>)> {
         let members = self.members.iter().flatten().map(|(document, it)| (document, Some(it)));
-        members.chain(self.members.is_none().then(|| (&*self.document, self.resource.as_ref())))
+        members.chain(self.members.is_none().then(|| (self.document(), self.resource.as_ref())))
     }
 }
 
@@ -92,9 +98,13 @@ impl Catalog {
             let chosen = self.choose(&self.matching(&host))?;
             let resolved: Vec<_> = chosen
                 .par_iter()
+                // In shorter runs than rayon would choose, so that all cores finish together.
+                .with_max_len(128)
                 .map(|(_, documents)| Arc::new(self.resolve(documents, &host)))
                 .collect();
-            Ok(finish(&host, self.check(&resolved)?))
+            let finished = finish(&host, self.check(&resolved)?);
+            resolved.into_par_iter().for_each(drop);
+            Ok(finished)
         });
         match result {
             Ok(value) if self.errors.is_empty() => Ok(value),
@@ -177,8 +187,12 @@ impl Catalog {
             };
             Some(document.desired.as_ref()?.get("names")?.items().iter().map(member).collect())
         });
-        let mut resolved =
-            Resolved { document, resource, members, errors, lookups: scope.into_lookups() };
+        let rewritten = match document {
+            Cow::Owned(document) => Some(document.into()),
+            Cow::Borrowed(_) => None,
+        };
+        let (written, lookups) = (&documents[0].document, scope.into_lookups());
+        let mut resolved = Resolved { written, rewritten, resource, members, errors, lookups };
         let harms = resolved
             .parts()
             .filter_map(|(document, it)| conflicts::harm(document, it?, &self.options.protection));
@@ -200,7 +214,7 @@ impl Catalog {
                 resources.push(resource);
             });
             lists.extend(
-                each.members.as_ref().map(|_| (&each.document.reference, start..documents.len())),
+                each.members.as_ref().map(|_| (&each.written.reference, start..documents.len())),
             );
         }
         let typed =

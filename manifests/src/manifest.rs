@@ -143,7 +143,8 @@ impl Manifest {
         }
         let mut place = vec![0; resources.len()];
         order.iter().enumerate().for_each(|(position, &index)| place[index] = position);
-        let mut resources: Vec<_> = order.iter().map(|&index| resources[index].clone()).collect();
+        let mut resources: Vec<_> =
+            order.par_iter().map(|&index| resources[index].clone()).collect();
 
         for (position, &index) in order.iter().enumerate() {
             let mut edges = Vec::from_iter(

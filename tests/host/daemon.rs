@@ -22,7 +22,8 @@ on_a_host! {
         host.sh("echo 'hots: x' >>/etc/datum/agent.yaml; systemctl reload datum");
         host.wait_for_log("the old settings stay in force: /etc/datum/agent.yaml:2: unknown key");
         host.sh(DRIFT_IS_REPAIRED);
-        host.sh("systemctl status datum | grep 'Status: .*old settings'; datum pause; datum resume; datum status | grep 'agent  *running'");
+        host.wait_for("systemctl status datum | grep 'Status: .*old settings'");
+        host.sh("datum pause; datum resume; datum status | grep 'agent  *running'");
         host.sh("not systemctl restart datum; datum status | grep 'agent  *not running'");
         host.wait_for_log("did you mean \\`host\\`");
 

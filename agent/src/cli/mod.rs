@@ -69,7 +69,11 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         other => other,
     };
     match command {
-        Command::Converge(args) => pass::converge(&context()?, &args),
+        Command::Converge(args) => {
+            // On a thread that parses too, the pass reuses the memory that parsing has freed.
+            let context = context()?;
+            rayon::scope(|_| pass::converge(&context, &args))
+        }
         Command::Status { resources } => pass::status(&at_any_rate()?, resources),
         Command::History(args) => past::history(&at_any_rate()?, &args),
         Command::Backup(command) => past::backup(&at_any_rate()?, &command),

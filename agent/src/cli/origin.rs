@@ -87,7 +87,10 @@ impl Origin {
     }
 
     pub(super) fn manifest(&self) -> Result<Manifest, Error> {
-        let manifest = self.catalog()?.manifest()?;
+        let catalog = self.catalog()?;
+        let manifest = catalog.manifest()?;
+        // Freeing it takes a tenth of an idle pass, and another core is free just now.
+        rayon::spawn(move || drop(catalog));
         if manifest.resources().is_empty() {
             let shown = self.options.shown_as.as_ref().unwrap_or(&self.path);
             view::warn(&[format!(

@@ -214,8 +214,10 @@ impl<'a> Pass<'a> {
             let members: Vec<_> =
                 batch.clone().filter(|&index| self.is_open(index) && self.admit(index)).collect();
             self.survey.update(members.iter().copied());
-            let work: Vec<_> =
-                members.into_iter().filter_map(|index| Some((index, self.judge(index)?))).collect();
+            let judged = self.survey.as_declared(&members).into_iter().zip(members);
+            let work: Vec<_> = judged
+                .filter_map(|(is_right, index)| Some((index, self.judge(index, is_right)?)))
+                .collect();
             if !work.is_empty() {
                 let broken = self.apply(work);
                 self.roll_back(broken, batch.end);
@@ -278,11 +280,12 @@ impl<'a> Pass<'a> {
     }
 
     /// Settles what needs no action, and gives the action for the rest.
-    fn judge(&mut self, index: usize) -> Option<Diff> {
+    fn judge(&mut self, index: usize, is_as_declared: bool) -> Option<Diff> {
         if self.put_off(index) {
             return None;
         }
-        let (resource, diff) = (&self.resources[index], self.compare(index)?);
+        let diff = if is_as_declared { Diff::default() } else { self.compare(index)? };
+        let resource = &self.resources[index];
         let activity = &self.survey.observation(index)?.activity;
         let debt = self.ledger.debt(resource);
         let diff = diff.with_refresh(debt.and_then(|debt| debt.due(resource, activity)));

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use datum_manifests::{Resource, Target};
 use datum_providers::{Failure, Observation, Provider, Providers};
+use rayon::prelude::*;
+
+use super::diff::Diff;
 
 /// What is known of one resource.
 pub(crate) enum Sight<'a> {
@@ -16,7 +19,7 @@ pub(crate) enum Sight<'a> {
 pub(crate) struct Survey<'a> {
     resources: &'a [Resource],
     providers: &'a Providers<'a>,
-    seen: Vec<Option<Result<Observation, Failure>>>,
+    seen: Vec<Option<Box<Result<Observation, Failure>>>>,
     /// How many batches had been applied when each was observed, and how many have been by now.
     seen_at: Vec<usize>,
     applied: usize,
@@ -24,6 +27,14 @@ pub(crate) struct Survey<'a> {
     aliases: HashMap<Target, BTreeSet<usize>>,
     /// Built when the first alias turns up.
     owners: HashMap<&'a Target, usize>,
+}
+
+/// Freeing a large host's observations needn't delay its report.
+impl Drop for Survey<'_> {
+    fn drop(&mut self) {
+        let seen = std::mem::take(&mut self.seen);
+        rayon::spawn(move || drop(seen));
+    }
 }
 
 impl<'a> Survey<'a> {
@@ -59,17 +70,22 @@ impl<'a> Survey<'a> {
             provider.observe(&Vec::from_iter(indexes.iter().map(|&index| &resources[index])))
         };
         let answers: Vec<_> = std::thread::scope(|scope| {
-            let spawn = |it| {
-                (calls.len() > 1)
+            // The largest stays on this thread, which would otherwise only wait.
+            let largest =
+                calls.iter().max_by_key(|(_, (_, indexes))| indexes.len()).map(|(name, _)| *name);
+            let spawn = |name, it| {
+                (Some(name) != largest)
                     .then(|| std::thread::Builder::new().spawn_scoped(scope, move || call(it)))
             };
-            let threads: Vec<_> = calls.values().map(|it| (it, spawn(it))).collect();
+            let threads: Vec<_> = calls.iter().map(|(name, it)| (it, spawn(*name, it))).collect();
+            let mut own = largest.map(|name| call(&calls[name]));
             let finish = |(it, thread): (
                 _,
                 Option<std::io::Result<std::thread::ScopedJoinHandle<'_, _>>>,
             )| match thread {
                 Some(Ok(thread)) => thread.join().unwrap_or_default(),
-                _ => call(it),
+                Some(Err(_)) => call(it),
+                None => own.take().unwrap_or_default(),
             };
             threads.into_iter().map(finish).collect()
         });
@@ -84,11 +100,20 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// Those that are just as declared. On a large host, comparing is worth every core.
+    pub(super) fn as_declared(&self, indexes: &[usize]) -> Vec<bool> {
+        let is_right = |&index: &usize| match self.sight(index) {
+            Sight::Seen(observed) => !Diff::new(&self.resources[index], observed).differs(),
+            _ => false,
+        };
+        indexes.par_iter().with_min_len(256).map(is_right).collect()
+    }
+
     fn record(&mut self, index: usize, answer: Result<Observation, Failure>) {
         if let Some(old) = self.identity(index).cloned() {
             self.aliases.entry(old).or_default().remove(&index);
         }
-        (self.seen[index], self.seen_at[index]) = (Some(answer), self.applied);
+        (self.seen[index], self.seen_at[index]) = (Some(answer.into()), self.applied);
         if let Some(new) = self.identity(index).cloned() {
             self.aliases.entry(new).or_default().insert(index);
             if self.owners.is_empty() {
@@ -99,7 +124,7 @@ impl<'a> Survey<'a> {
     }
 
     pub(super) fn observation(&self, index: usize) -> Option<&Observation> {
-        self.seen[index].as_ref()?.as_ref().ok()
+        self.seen[index].as_deref()?.as_ref().ok()
     }
 
     pub(super) fn identity(&self, index: usize) -> Option<&Target> {
@@ -115,7 +140,7 @@ impl<'a> Survey<'a> {
         if let Err(reason) = self.providers.get(self.resources[index].reference.kind()) {
             return Sight::Unserved(reason);
         }
-        match &self.seen[index] {
+        match self.seen[index].as_deref() {
             Some(Ok(observation)) => {
                 self.rivalry(index).map_or(Sight::Seen(observation), Sight::Failed)
             }

@@ -148,10 +148,11 @@ pub(crate) fn import(
     let mut loading = loading;
     loading.shown_as = Some(out.into());
     for edge in Catalog::read(trial.path(), &loading)?.missing_edges()? {
-        let is_to_new = documents.iter().any(|it| it.reference == edge.to.to_string());
+        let (from, to) = (edge.from.to_string(), edge.to.to_string());
+        let is_to_new = documents.iter().any(|it| it.reference == to);
         let key = if edge.restarts { "restartOn" } else { "requires" };
-        match documents.iter_mut().find(|it| it.reference == edge.from.to_string()) {
-            Some(document) => document.edges.entry(key).or_default().push(edge.to.to_string()),
+        match documents.iter_mut().find(|it| it.reference == from) {
+            Some(document) => document.edges.entry(key).or_default().push(to),
             None if is_to_new => done.warnings.push(format!(
                 "add {} to the `{key}` of {}, which was there before",
                 edge.to, edge.from
@@ -163,8 +164,8 @@ pub(crate) fn import(
     fs::write(trial.path().join(&name), &text)
         .map_err(|error| Failure::io("write to a temporary folder", error))?;
     let manifest = datum_manifests::load(trial.path(), &loading)?;
-    let is_new =
-        |it: &&Resource| documents.iter().any(|new| new.reference == it.reference.to_string());
+    let new = BTreeSet::from_iter(documents.iter().map(|it| &it.reference));
+    let is_new = |it: &&Resource| new.contains(&it.reference.to_string());
     let folders = BTreeSet::from_iter(
         manifest.resources().iter().filter(is_new).filter_map(|it| manifest.lacks_folder_of(it)),
     );
@@ -179,11 +180,7 @@ pub(crate) fn import(
         &Providers::of_this_host(&manifest, &options),
         Ledger::default(),
     );
-    for step in plan
-        .resources
-        .iter()
-        .filter(|step| documents.iter().any(|it| it.reference == step.reference))
-    {
+    for step in plan.resources.iter().filter(|step| new.contains(&step.reference)) {
         let why = step.error.as_ref().or(step.reason.as_ref()).map_or("", String::as_str);
         done.warnings.push(format!("a first pass will change {}: {why}", step.reference));
     }

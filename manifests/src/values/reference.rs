@@ -3,12 +3,13 @@ use std::str::FromStr;
 
 use super::{Invalid, as_text};
 use crate::types::Kind;
+use crate::yaml::Word;
 
 /// How documents name one another: `Type[name]`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Reference {
     pub(crate) kind: Kind,
-    pub(crate) name: Box<str>,
+    pub(crate) name: Word,
 }
 
 impl Reference {

@@ -17,6 +17,9 @@ use crate::diagnostic::{Diagnostic, Source, Span};
 pub(crate) use parse::parse;
 pub(crate) use typed::{field_names, read, read_fields};
 
+/// Most keys and values are short enough to need no allocation of their own.
+pub(crate) type Word = compact_str::CompactString;
+
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug)]
@@ -27,7 +30,7 @@ pub(crate) struct Node {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Shape {
-    Scalar(Box<str>, Reading),
+    Scalar(Word, Reading),
     List(Vec<Node>),
     Map(Vec<Entry>),
 }
@@ -45,7 +48,7 @@ pub(crate) enum Reading {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
-    pub(crate) key: Box<str>,
+    pub(crate) key: Word,
     pub(crate) key_span: Span,
     pub(crate) value: Node,
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::nesting::{self, MAX_DEPTH};
-use super::{Entry, Node, Reading, Shape, tidy};
+use super::{Entry, Node, Reading, Shape, Word, tidy};
 use crate::diagnostic::{Diagnostic, Source, Span};
 
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
@@ -223,7 +223,7 @@ impl<'de> Visitor<'de> for Build<'_> {
 struct Text<'a>(&'a Reader<'a>);
 
 impl<'de> DeserializeSeed<'de> for Text<'_> {
-    type Value = (Box<str>, Span);
+    type Value = (Word, Span);
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
         deserializer.deserialize_str(self)
@@ -231,7 +231,7 @@ impl<'de> DeserializeSeed<'de> for Text<'_> {
 }
 
 impl<'de> Visitor<'de> for Text<'_> {
-    type Value = (Box<str>, Span);
+    type Value = (Word, Span);
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a key")

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Entry, Node, Shape};
+use super::{Entry, Node, Shape, Word};
 use crate::diagnostic::{Diagnostic, MOST_SHOWN, Span, quoted};
 
 const MERGE: &str = "<<";
@@ -59,7 +59,7 @@ fn refuse_repeats(entries: &mut Vec<Entry>, errors: &mut Vec<Diagnostic>) {
 
 /// A map's own keys win over merged ones, and an earlier merged map over a later one.
 fn merge(entries: &mut Vec<Entry>, merged: &Node, errors: &mut Vec<Diagnostic>) {
-    let mut taken: HashSet<Box<str>> = entries.iter().map(|entry| entry.key.clone()).collect();
+    let mut taken: HashSet<Word> = entries.iter().map(|entry| entry.key.clone()).collect();
     for item in merged.items() {
         let Shape::Map(offered) = &item.shape else {
             errors.push(

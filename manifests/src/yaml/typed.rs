@@ -7,7 +7,7 @@ use std::fmt;
 use serde::de::value::{StrDeserializer, StringDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
 
-use super::{Entry, Node, Reading, Shape};
+use super::{Entry, Node, Reading, Shape, Word};
 use crate::diagnostic::{Diagnostic, MOST_SHOWN, Span, quoted, suggest};
 
 pub(crate) fn read<T: DeserializeOwned>(node: &Node) -> Result<T, Diagnostic> {
@@ -20,7 +20,7 @@ pub(crate) fn read_fields<T: DeserializeOwned>(
     skip: &[&str],
     errors: &mut Vec<Diagnostic>,
 ) -> Option<T> {
-    let mut skip: Vec<Box<str>> = skip.iter().map(|&key| key.into()).collect();
+    let mut skip: Vec<Word> = skip.iter().map(|&key| key.into()).collect();
     let mut clean = true;
     while skip.len() <= MOST_SHOWN {
         let mut error = match T::deserialize(Typed { node, skip: &skip }) {
@@ -50,7 +50,7 @@ struct Error {
     help: Option<String>,
     span: Option<Span>,
     /// The outermost key under which it was met.
-    key: Option<Box<str>>,
+    key: Option<Word>,
     /// The keys that would have done, if it is about an unknown one.
     valid: &'static [&'static str],
 }
@@ -113,7 +113,7 @@ impl de::Error for Error {
 #[derive(Clone, Copy)]
 struct Typed<'a> {
     node: &'a Node,
-    skip: &'a [Box<str>],
+    skip: &'a [Word],
 }
 
 impl<'a> Typed<'a> {
@@ -234,7 +234,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
 
 struct Entries<'a> {
     rest: std::slice::Iter<'a, Entry>,
-    skip: &'a [Box<str>],
+    skip: &'a [Word],
     last: Option<&'a Entry>,
 }
 

@@ -1,9 +1,9 @@
 //! Names and ids, through NSS, so that accounts from a directory count.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, RwLock};
 
 use datum_manifests::{Account, Kind, Target, Value};
+use foldhash::HashMap;
 use nix::errno::Errno;
 use nix::unistd::{Group, User};
 
@@ -65,7 +65,8 @@ type Lookup = Result<Option<u32>, Failure>;
 /// Looks each name and id up once. It lives for one batch, since a pass makes accounts.
 #[derive(Default)]
 pub(crate) struct Names {
-    ids: Mutex<HashMap<(Table, String), Lookup>>,
+    /// By table.
+    ids: [RwLock<HashMap<String, Lookup>>; 2],
     names: Mutex<HashMap<(Table, u32), Option<String>>>,
 }
 
@@ -79,8 +80,12 @@ impl Names {
             Table::Users => Ok(user(name)?.map(|user| user.uid.as_raw())),
             Table::Groups => Ok(group(name)?.map(|group| group.gid.as_raw())),
         };
-        let mut ids = self.ids.lock().unwrap_or_else(PoisonError::into_inner);
-        ids.entry((table, name.clone())).or_insert_with(look_up).clone()
+        let ids = &self.ids[table as usize];
+        if let Some(known) = ids.read().unwrap_or_else(PoisonError::into_inner).get(name) {
+            return known.clone();
+        }
+        let mut ids = ids.write().unwrap_or_else(PoisonError::into_inner);
+        ids.entry(name.clone()).or_insert_with(look_up).clone()
     }
 
     /// An observed id, spelt as it was declared if that means the same.

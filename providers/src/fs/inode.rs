@@ -225,6 +225,7 @@ impl<'a> Inode<'a> {
             }
             (Parent::Open(folder), Some(mut stat)) => {
                 let mut observation = Observation::present();
+                observation.fields.reserve_exact(4);
                 if self.content.is_some() || self.sort == Sort::Symlink {
                     let read = || -> io::Result<_> {
                         let found = Found::open(folder, self.name(), self.sort)?;

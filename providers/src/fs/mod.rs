@@ -126,7 +126,13 @@ impl Provider for Filesystem<'_> {
             }
             Ok(observation)
         };
-        resources.par_iter().with_min_len(32).map_init(|| self.walker(), observe).collect()
+        // In runs that are long enough to share their folder, and short enough to share the work.
+        resources
+            .par_iter()
+            .with_min_len(32)
+            .with_max_len(256)
+            .map_init(|| self.walker(), observe)
+            .collect()
     }
 
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {

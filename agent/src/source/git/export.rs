@@ -88,10 +88,7 @@ fn check_link(link: &Path, root: &Path) -> Result<(), Failure> {
     let (Ok(real), Ok(root)) = (root.join(link).canonicalize(), root.canonicalize()) else {
         return Ok(());
     };
-    let is_read = real.is_dir()
-        || link
-            .extension()
-            .is_some_and(|it| it.eq_ignore_ascii_case("yaml") || it.eq_ignore_ascii_case("yml"));
+    let is_read = real.is_dir() || datum_manifests::is_yaml(link);
     if is_read && !real.starts_with(root) {
         return Err(Failure::new(format!(
             "the symlink {} leads out of the repository",

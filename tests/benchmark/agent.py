@@ -20,7 +20,8 @@ class Agent:
             stdout=subprocess.DEVNULL,
             check=True,
         )
-        host.sh("dpkg -i /dist/*.deb; echo 'source: {path: /bench/datum}' >>/etc/datum/agent.yaml")
+        host.sh("dpkg -i /dist/*.deb 2>&1")
+        host.sh("echo 'source: {path: /bench/datum}' >>/etc/datum/agent.yaml")
         host.sh("systemctl restart datum")
         self.proc = "/proc/" + host.sh("systemctl show datum -P MainPID")
         self.wait_for_sleep()
@@ -66,7 +67,7 @@ def the_agent(host: Host, cf_agent_seconds: float | None) -> None:
     output(TESTS / "workload", "datum", host.root / "bench/datum")
     host.sh("datum converge /bench/datum")
     agent = Agent(host)
-    print("The agent, on the same resources")
+    print("The agent, on 1,101 resources")
     print(f"  idle                 {agent.footprint()}")
     before = agent.cpu_ns()
     time.sleep(20)

@@ -8,7 +8,7 @@ from .host import TESTS, Cost, Host, output, require
 
 class Tool(NamedTuple):
     name: str
-    package: str
+    packages: str
     command: str  # With @ for the folder of its workload.
     runs: int
 
@@ -18,7 +18,7 @@ CFENGINE = Tool("cfengine", "cfengine3", "cf-agent -K -f @/promises.cf", 7)
 PUPPET = Tool("puppet", "puppet-agent", "env FACTER_dir=@ puppet apply --no-report @/site.pp", 3)
 ANSIBLE = Tool(
     "ansible",
-    "ansible-core",
+    "ansible-core python3-apt",
     "env ANSIBLE_PIPELINING=1 ansible-playbook -i localhost, -c local @/site.yaml",
     1,
 )
@@ -44,7 +44,7 @@ bundle agent tree { files: "/srv/bench" copy_from => exact, depth_search => all;
 
 
 def install(host: Host, tools: list[Tool]) -> None:
-    packages = " ".join(tool.package for tool in tools)
+    packages = " ".join(tool.packages for tool in tools)
     host.sh(f"DEBIAN_FRONTEND=noninteractive apt-get install -qq {packages} 2>&1")
     # Nothing but the command that is timed may run.
     host.sh("systemctl stop 'cf*' 'puppet*'")

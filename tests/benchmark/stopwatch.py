@@ -12,6 +12,6 @@ with open("/run/output", "w") as log:
     code = subprocess.run(command, stdout=log, stderr=log, check=False).returncode
     seconds = time.perf_counter() - start
 # 2 is a plan with differences.
-if code not in (0, 2):
+if code != 0 and (code, sys.argv[1:3]) != (2, ["datum", "plan"]):
     sys.exit(f"{sys.argv[1:]} exited {code}:\n{Path('/run/output').read_text()[-2000:]}")
 print(seconds, Path("/run/peak").read_text().split()[-1])

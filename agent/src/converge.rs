@@ -6,7 +6,7 @@ use std::time::Instant;
 use datum_manifests::{Manifest, Target};
 use datum_providers::{Failure, Providers, check_expectation};
 
-use crate::engine::{Focus, Pass, Selection, Terms, Witness};
+use crate::engine::{Focus, Pass, PassObserver, PassOptions, Selection};
 use crate::report::{self, Mode, Past, Report, State, Trigger};
 use crate::settings::Settings;
 use crate::source::Source;
@@ -18,7 +18,7 @@ pub(crate) struct Request<'a> {
     pub(crate) mode: Mode,
     /// Whether a skip is a failure.
     pub(crate) strict: bool,
-    pub(crate) witness: &'a dyn Witness,
+    pub(crate) observer: &'a dyn PassObserver,
     /// Where the manifest came from, unless from a PATH.
     pub(crate) source: Option<&'a Source>,
     pub(crate) previous: Past,
@@ -52,10 +52,10 @@ impl Request<'_> {
         options.is_agent = self.trigger != Trigger::Manual;
         let providers = Providers::of_this_host(manifest, &options);
         let deadline = started + self.settings.timeout;
-        let terms = Terms {
+        let terms = PassOptions {
             mode: self.mode,
             deadline,
-            witness: self.witness,
+            observer: self.observer,
             focus: self.focus,
             held: self.held,
             selection: self.selection.clone(),

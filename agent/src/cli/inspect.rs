@@ -6,7 +6,7 @@ use serde_json::json;
 use super::Context;
 use super::args::{self, Manifests};
 use super::origin::Origin;
-use crate::engine::{self, Selection, Survey};
+use crate::engine::{self, Observations, Selection};
 use crate::error::{Error, Exit};
 use crate::state::StateFolder;
 use crate::view::{self, Purpose};
@@ -54,7 +54,7 @@ pub(super) fn observe(context: &Context, manifests: &Manifests) -> Result<Exit, 
     let manifest = origin.manifest()?;
     let options = context.settings.providing()?;
     let providers = Providers::of_this_host(&manifest, &options);
-    let mut survey = Survey::new(manifest.resources(), &providers);
+    let mut survey = Observations::new(manifest.resources(), &providers);
     survey.update(0..manifest.resources().len());
     let holdings = view::Holdings::new(&manifest, &survey);
     context.show(&holdings, &holdings.warnings, || holdings.text())?;

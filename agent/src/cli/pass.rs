@@ -11,7 +11,7 @@ use super::args::Converge;
 use super::origin::Origin;
 use crate::approval::Approved;
 use crate::converge::{self, Done, Request};
-use crate::engine::{self, Selection, Witness};
+use crate::engine::{self, PassObserver, Selection};
 use crate::error::{Error, Exit};
 use crate::report::{self, HostState, Mode, Report, State, Trigger};
 use crate::source::{Fetch, Source};
@@ -40,7 +40,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     let (progress, folder) = (Progress::new(), StateFolder::at(settings.state()?));
     let take_lock = || lock(&folder, &progress, args.wait);
     let fetch =
-        Fetch { settings, state: &folder, witness: &progress, is_agent: false, lock: &take_lock };
+        Fetch { settings, state: &folder, observer: &progress, is_agent: false, lock: &take_lock };
     // `plan` fetches nothing, so what was approved is what is here already.
     let fetched = (given.is_none() && approved.is_none()).then(|| fetch.run()).flatten();
     let state = take_lock()?;
@@ -55,7 +55,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
         trigger: Trigger::Manual,
         mode: args.mode.unwrap_or(if given.is_some() { Mode::Enforce } else { settings.mode }),
         strict: args.strict,
-        witness: &progress,
+        observer: &progress,
         source: given.is_none().then_some(&source),
         previous,
         focus: None,

@@ -11,7 +11,7 @@ use super::Context;
 use super::args::{Manifests, one_line};
 use super::origin::Origin;
 use crate::bundle::{self, Name, Order, PackageFormat, Version};
-use crate::engine::Witness;
+use crate::engine::PassObserver;
 use crate::error::{Error, Exit};
 use crate::fleet::{Census, Prometheus, Selector, Standing, Verdict};
 use crate::report;

@@ -42,10 +42,10 @@ impl Fetcher {
         }
         let (used, shared) = (settings.clone(), Arc::clone(shared));
         let fetch = move || {
-            let (state, witness) = (&shared.state, &*shared);
+            let (state, observer) = (&shared.state, &*shared);
             let lock = || state.lock(|_| !shared.inbox.is_stopping());
             let offer =
-                Fetch { settings: &used, state, witness, is_agent: true, lock: &lock }.run();
+                Fetch { settings: &used, state, observer, is_agent: true, lock: &lock }.run();
             shared.inbox.post(|mail| mail.fetched = offer);
         };
         match std::thread::Builder::new().name("fetch".into()).spawn(fetch) {

@@ -31,7 +31,7 @@ use tokio::task::JoinHandle;
 
 use self::inbox::Inbox;
 use self::worker::Worker;
-use crate::engine::Witness;
+use crate::engine::PassObserver;
 use crate::error::{Error, Exit};
 use crate::report::Entry;
 use crate::settings::{Overrides, Settings};
@@ -173,7 +173,7 @@ impl Shared {
     }
 }
 
-impl Witness for Shared {
+impl PassObserver for Shared {
     fn applying(&self, resources: &[&Resource]) {
         self.alive();
         let names: Vec<_> = resources.iter().take(3).map(|it| it.reference.to_string()).collect();

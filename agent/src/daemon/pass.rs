@@ -123,7 +123,7 @@ impl Worker {
                 self.settings.mode
             },
             strict: false,
-            witness: &*self.shared,
+            observer: &*self.shared,
             source: Some(&self.source),
             previous: self.report.as_ref().map(Past::from).unwrap_or_default(),
             focus: None,

@@ -80,7 +80,7 @@ impl Pass<'_> {
                         .map(|_| Broken { index: *index, untouched: never_ran || !is_reload }),
                 );
             }
-            self.terms.witness.applied(&self.entries[*index]);
+            self.terms.observer.applied(&self.entries[*index]);
         }
         self.do_chores();
         // What is on disk is at worst too much, and the end of the pass reports a failure to save.
@@ -195,7 +195,7 @@ impl Pass<'_> {
         if changes.is_empty() {
             return Vec::new();
         }
-        self.terms.witness.applying(&Vec::from_iter(changes.iter().map(|change| change.resource)));
+        self.terms.observer.applying(&Vec::from_iter(changes.iter().map(|change| change.resource)));
         let started = Instant::now();
         let mut outcomes = provider.apply(&changes, &self.workshop);
         outcomes.resize(

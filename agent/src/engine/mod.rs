@@ -3,19 +3,19 @@
 mod batch;
 mod diff;
 mod focus;
+mod observations;
 mod pass;
 mod plan;
 mod planner;
 mod rollback;
 mod selection;
-mod survey;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use diff::FieldChange;
 pub(crate) use focus::Focus;
-pub(crate) use pass::{Pass, Terms, Witness};
+pub(crate) use observations::{ObservationResult, Observations};
+pub(crate) use pass::{Pass, PassObserver, PassOptions};
 pub(crate) use plan::{Plan, Step};
 pub(crate) use planner::{differences, plan};
 pub(crate) use selection::Selection;
-pub(crate) use survey::{Sight, Survey};

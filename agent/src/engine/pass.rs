@@ -8,16 +8,16 @@ use datum_providers::{Displaced, Failure, Providers};
 
 use super::diff::{Diff, reasons};
 use super::focus::Focus;
+use super::observations::{ObservationResult, Observations};
 use super::rollback::why_held;
 use super::selection::Selection;
-use super::survey::{Sight, Survey};
 use crate::report::{self, Action, Entry, Mode, Owed, State};
 use crate::state::Locked;
 use crate::state::backups::{self, Backups};
 use crate::state::ledger::{Debt, Ledger};
 
 /// Whoever is waiting for the pass.
-pub(crate) trait Witness: Sync {
+pub(crate) trait PassObserver: Sync {
     /// These resources are about to be changed.
     fn applying(&self, resources: &[&Resource]);
 
@@ -37,11 +37,11 @@ pub(crate) trait Witness: Sync {
 }
 
 /// On what terms a pass runs.
-pub(crate) struct Terms<'a> {
+pub(crate) struct PassOptions<'a> {
     pub(crate) mode: Mode,
     /// No action begins after this.
     pub(crate) deadline: Instant,
-    pub(crate) witness: &'a dyn Witness,
+    pub(crate) observer: &'a dyn PassObserver,
     /// Without one, the pass covers everything.
     pub(crate) focus: Option<Focus<'a>>,
     /// Resources that are only compared this time, because something keeps changing them back.
@@ -67,7 +67,7 @@ pub(crate) struct Findings {
 /// What providers are given while they apply.
 pub(super) struct Workshop<'a> {
     backups: Backups,
-    witness: &'a dyn Witness,
+    observer: &'a dyn PassObserver,
 }
 
 impl datum_providers::Pass for Workshop<'_> {
@@ -80,11 +80,11 @@ impl datum_providers::Pass for Workshop<'_> {
     }
 
     fn progress(&self, text: &str) {
-        self.witness.progress(text);
+        self.observer.progress(text);
     }
 
     fn is_stopping(&self) -> bool {
-        self.witness.is_stopping()
+        self.observer.is_stopping()
     }
 }
 
@@ -92,10 +92,10 @@ pub(crate) struct Pass<'a> {
     pub(super) manifest: &'a Manifest,
     pub(super) resources: &'a [Resource],
     pub(super) providers: &'a Providers<'a>,
-    pub(super) terms: Terms<'a>,
+    pub(super) terms: PassOptions<'a>,
     pub(super) state: &'a Locked,
     pub(super) workshop: Workshop<'a>,
-    pub(super) survey: Survey<'a>,
+    pub(super) survey: Observations<'a>,
     pub(super) ledger: Ledger,
     /// The ledger as it is on disk.
     saved: Ledger,
@@ -117,20 +117,20 @@ impl<'a> Pass<'a> {
         manifest: &'a Manifest,
         providers: &'a Providers<'a>,
         state: &'a Locked,
-        terms: Terms<'a>,
+        terms: PassOptions<'a>,
     ) -> Result<Findings, Failure> {
         let resources = manifest.resources();
         let mut warnings = Vec::new();
         let saved = state.ledger(&mut warnings)?;
         let ledger = saved.clone();
-        let survey = Survey::new(resources, providers);
+        let survey = Observations::new(resources, providers);
         let mut pass = Self {
             manifest,
             resources,
             providers,
             workshop: Workshop {
                 backups: Backups::open(state.path(), backups::BUDGET),
-                witness: terms.witness,
+                observer: terms.observer,
             },
             entries: Vec::new(),
             covered: vec![false; resources.len()],
@@ -272,9 +272,13 @@ impl<'a> Pass<'a> {
     /// Compares a resource as it was last seen. Nothing, if that ends its part in the pass.
     pub(super) fn compare(&mut self, index: usize) -> Option<Diff> {
         match self.survey.sight(index) {
-            Sight::Seen(observed) => return Some(Diff::new(&self.resources[index], observed)),
-            Sight::Unserved(reason) => self.leave(index, State::Skipped, reason.to_owned()),
-            Sight::Failed(failure) => self.fail(index, &failure),
+            ObservationResult::Seen(observed) => {
+                return Some(Diff::new(&self.resources[index], observed));
+            }
+            ObservationResult::Unserved(reason) => {
+                self.leave(index, State::Skipped, reason.to_owned())
+            }
+            ObservationResult::Failed(failure) => self.fail(index, &failure),
         }
         None
     }
@@ -299,7 +303,7 @@ impl<'a> Pass<'a> {
         let acts = diff.operation.is_some()
             && self.terms.mode == Mode::Enforce
             && held.is_none()
-            && !self.terms.witness.is_paused();
+            && !self.terms.observer.is_paused();
         if diff.differs() {
             self.note_drift(index, &diff);
         }
@@ -328,7 +332,7 @@ impl<'a> Pass<'a> {
     }
 
     fn reason_to_end(&self) -> Option<String> {
-        if self.terms.witness.is_stopping() {
+        if self.terms.observer.is_stopping() {
             Some("datum was told to stop before the pass had ended".into())
         } else {
             (Instant::now() >= self.terms.deadline)
@@ -386,7 +390,7 @@ impl<'a> Pass<'a> {
             else {
                 continue;
             };
-            self.terms.witness.progress(&chore.operation);
+            self.terms.observer.progress(&chore.operation);
             match provider.do_chore(&chore.operation) {
                 Ok(()) => self.ledger.clear_chore(&chore),
                 Err(failure) => {

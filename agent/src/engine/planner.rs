@@ -8,9 +8,9 @@ use datum_providers::record::Format;
 use datum_providers::{Forecast, Obstacle, Operation, Providers, Reach, Until};
 
 use super::diff::{Diff, reasons};
+use super::observations::{ObservationResult, Observations};
 use super::plan::{Plan, Step};
 use super::selection::Selection;
-use super::survey::{Sight, Survey};
 use crate::report::{self, Action};
 use crate::state::ledger::Ledger;
 
@@ -57,7 +57,7 @@ pub(crate) fn differences(manifest: &Manifest, providers: &Providers<'_>, ledger
 
 struct Planner<'a> {
     resources: &'a [Resource],
-    survey: Survey<'a>,
+    survey: Observations<'a>,
     /// With the debts that the planned changes would add.
     ledger: Ledger,
     on_disk: Ledger,
@@ -74,7 +74,7 @@ struct Planner<'a> {
 impl<'a> Planner<'a> {
     fn new(manifest: &'a Manifest, providers: &'a Providers<'a>, mut ledger: Ledger) -> Self {
         let resources = manifest.resources();
-        let mut survey = Survey::new(resources, providers);
+        let mut survey = Observations::new(resources, providers);
         survey.update(0..resources.len());
         ledger.follow(resources, |index| survey.real_target(index));
         let plan = Plan {
@@ -148,11 +148,11 @@ impl<'a> Planner<'a> {
         let (resource, mut step) = (&self.resources[index], self.new_step(index));
         let mut found = None;
         match self.survey.sight(index) {
-            Sight::Unserved(reason) => step.skip(reason.into()),
-            Sight::Failed(failure) => {
+            ObservationResult::Unserved(reason) => step.skip(reason.into()),
+            ObservationResult::Failed(failure) => {
                 (step.action, step.error) = (Action::Skip, Some(failure.to_string()))
             }
-            Sight::Seen(observed) => {
+            ObservationResult::Seen(observed) => {
                 let due = self
                     .ledger
                     .debt(resource)

@@ -189,7 +189,7 @@ impl Pass<'_> {
             for Saved { provider, checkpoint, .. } in
                 fallback.saved.values().filter(|it| !theirs.contains(&it.cause))
             {
-                self.terms.witness.progress(&format!("putting back {}", checkpoint.path()));
+                self.terms.observer.progress(&format!("putting back {}", checkpoint.path()));
                 let provider = self.providers.iter().find(|it| it.name() == provider);
                 let missing =
                     || Failure::new(format!("nothing here can put back {}", checkpoint.path()));

@@ -12,7 +12,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::pass::Findings;
-use super::{Pass, Terms, Witness};
+use super::{Pass, PassObserver, PassOptions};
 use crate::report::{Mode, State};
 use crate::state::StateFolder;
 
@@ -70,7 +70,7 @@ impl Provider for &Fake {
 
 struct Nobody;
 
-impl Witness for Nobody {
+impl PassObserver for Nobody {
     fn applying(&self, _: &[&Resource]) {}
 
     fn progress(&self, _: &str) {}
@@ -98,10 +98,10 @@ fn pass(manifest: &Manifest, fake: &Fake, timeout: Duration) -> Findings {
     let state = StateFolder::at(folder.path().into()).lock(|_| false).unwrap();
     let mut providers = Providers::default();
     providers.add(&[Kind::Group], Ok(Box::new(fake)));
-    let terms = Terms {
+    let terms = PassOptions {
         mode: Mode::Enforce,
         deadline: Instant::now() + timeout,
-        witness: &Nobody,
+        observer: &Nobody,
         focus: None,
         held: &BTreeSet::new(),
         selection: super::Selection::default(),

@@ -3,7 +3,7 @@
 use datum_providers::{Displaced, Failure, Pass, follow};
 
 use super::{Reason, Refusal, Revision, git};
-use crate::engine::Witness;
+use crate::engine::PassObserver;
 use crate::error::Error;
 use crate::settings::Settings;
 use crate::state::{Locked, StateFolder};
@@ -31,7 +31,7 @@ impl Offer {
 pub(crate) struct Fetch<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) state: &'a StateFolder,
-    pub(crate) witness: &'a dyn Witness,
+    pub(crate) observer: &'a dyn PassObserver,
     pub(crate) is_agent: bool,
     /// Takes the pass's lock. Only an install needs it, so a slow remote holds up no repair.
     pub(crate) lock: &'a dyn Fn() -> Result<Locked, Error>,
@@ -41,9 +41,9 @@ impl Fetch<'_> {
     /// Nothing for a source that has no remote.
     pub(crate) fn run(&self) -> Option<Offer> {
         if let Some(url) = &self.settings.git.url {
-            self.witness.progress(&format!("fetching {url}"));
+            self.observer.progress(&format!("fetching {url}"));
             return Some(git::fetch(url, &self.settings.git, self.state, &|| {
-                self.witness.is_stopping()
+                self.observer.is_stopping()
             }));
         }
         let name = self.settings.package.as_ref()?;
@@ -55,12 +55,12 @@ impl Fetch<'_> {
     }
 
     fn upgrade(&self, name: &str) -> Result<(), Error> {
-        let (mut options, onlooker) = (self.settings.providing()?, Onlooker(self.witness));
+        let (mut options, onlooker) = (self.settings.providing()?, Onlooker(self.observer));
         options.is_agent = self.is_agent;
         let Some(version) = follow::candidate(name, &options, &onlooker)? else { return Ok(()) };
         let _lock = (self.lock)()?;
         // Installing is a change to the host.
-        if !self.witness.is_paused() {
+        if !self.observer.is_paused() {
             tracing::info!("installing {name} {version}");
             follow::install(name, &version, &options, &onlooker)?;
         }
@@ -69,7 +69,7 @@ impl Fetch<'_> {
 }
 
 /// What a package manager is given outside a pass.
-struct Onlooker<'a>(&'a dyn Witness);
+struct Onlooker<'a>(&'a dyn PassObserver);
 
 impl Pass for Onlooker<'_> {
     fn keep(&self, old: Displaced<'_>) -> Result<(), Failure> {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::table::{self, Row};
 use super::{DIM, PLAIN, RED, count};
-use crate::engine::{Sight, Survey};
+use crate::engine::{ObservationResult, Observations};
 use crate::report;
 
 #[derive(Serialize)]
@@ -36,7 +36,7 @@ struct Holding<'a> {
 }
 
 impl<'a> Holdings<'a> {
-    pub(crate) fn new(manifest: &'a Manifest, survey: &'a Survey<'_>) -> Self {
+    pub(crate) fn new(manifest: &'a Manifest, survey: &'a Observations<'_>) -> Self {
         let (mut resources, mut warnings) = (Vec::new(), Vec::new());
         for (index, resource) in manifest.resources().iter().enumerate() {
             let mut holding = Holding {
@@ -46,9 +46,9 @@ impl<'a> Holdings<'a> {
                 ..Holding::default()
             };
             match survey.sight(index) {
-                Sight::Unserved(reason) => holding.reason = Some(reason),
-                Sight::Failed(failure) => holding.error = Some(failure.to_string()),
-                Sight::Seen(observed) => {
+                ObservationResult::Unserved(reason) => holding.reason = Some(reason),
+                ObservationResult::Failed(failure) => holding.error = Some(failure.to_string()),
+                ObservationResult::Seen(observed) => {
                     holding.exists = Some(observed.exists);
                     holding.fields =
                         observed.fields.iter().map(|(name, value)| (*name, value)).collect();

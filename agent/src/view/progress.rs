@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use datum_manifests::{Resource, printable};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::engine::Witness;
+use crate::engine::PassObserver;
 
 /// How often a log, as opposed to a terminal, hears of a long action.
 const LOG_EVERY: Duration = Duration::from_secs(3);
@@ -37,7 +37,7 @@ impl Progress {
     }
 }
 
-impl Witness for Progress {
+impl PassObserver for Progress {
     fn applying(&self, resources: &[&Resource]) {
         let [first, rest @ ..] = resources else { return };
         let more =

@@ -9,14 +9,14 @@ use rayon::prelude::*;
 use super::diff::Diff;
 
 /// What is known of one resource.
-pub(crate) enum Sight<'a> {
+pub(crate) enum ObservationResult<'a> {
     Seen(&'a Observation),
     Failed(Failure),
     /// This host has no provider for it, for this reason.
     Unserved(&'a str),
 }
 
-pub(crate) struct Survey<'a> {
+pub(crate) struct Observations<'a> {
     resources: &'a [Resource],
     providers: &'a Providers<'a>,
     seen: Vec<Option<Box<Result<Observation, Failure>>>>,
@@ -30,14 +30,14 @@ pub(crate) struct Survey<'a> {
 }
 
 /// Freeing a large host's observations needn't delay its report.
-impl Drop for Survey<'_> {
+impl Drop for Observations<'_> {
     fn drop(&mut self) {
         let seen = std::mem::take(&mut self.seen);
         rayon::spawn(move || drop(seen));
     }
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Observations<'a> {
     pub(crate) fn new(resources: &'a [Resource], providers: &'a Providers<'a>) -> Self {
         let (aliases, owners) = Default::default();
         let (seen, seen_at) = (vec![None; resources.len()], vec![0; resources.len()]);
@@ -103,7 +103,9 @@ impl<'a> Survey<'a> {
     /// Those that are just as declared. On a large host, comparing is worth every core.
     pub(super) fn as_declared(&self, indexes: &[usize]) -> Vec<bool> {
         let is_right = |&index: &usize| match self.sight(index) {
-            Sight::Seen(observed) => !Diff::new(&self.resources[index], observed).differs(),
+            ObservationResult::Seen(observed) => {
+                !Diff::new(&self.resources[index], observed).differs()
+            }
             _ => false,
         };
         indexes.par_iter().with_min_len(256).map(is_right).collect()
@@ -136,16 +138,16 @@ impl<'a> Survey<'a> {
         self.identity(index).unwrap_or(&self.resources[index].target)
     }
 
-    pub(crate) fn sight(&self, index: usize) -> Sight<'_> {
+    pub(crate) fn sight(&self, index: usize) -> ObservationResult<'_> {
         if let Err(reason) = self.providers.get(self.resources[index].reference.kind()) {
-            return Sight::Unserved(reason);
+            return ObservationResult::Unserved(reason);
         }
         match self.seen[index].as_deref() {
-            Some(Ok(observation)) => {
-                self.rivalry(index).map_or(Sight::Seen(observation), Sight::Failed)
-            }
-            Some(Err(failure)) => Sight::Failed(failure.clone()),
-            None => Sight::Failed(Failure::new("it was not observed")),
+            Some(Ok(observation)) => self
+                .rivalry(index)
+                .map_or(ObservationResult::Seen(observation), ObservationResult::Failed),
+            Some(Err(failure)) => ObservationResult::Failed(failure.clone()),
+            None => ObservationResult::Failed(Failure::new("it was not observed")),
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use datum_manifests::{Manifest, Target};
 use datum_providers::{Failure, Providers, check_expectation};
 
-use crate::engine::{Focus, Pass, PassObserver, PassOptions, Selection};
+use crate::engine::{Coverage, Focus, Pass, PassObserver, PassOptions, Selection};
 use crate::report::{self, Mode, Past, Report, State, Trigger};
 use crate::settings::Settings;
 use crate::source::Source;
@@ -35,6 +35,7 @@ pub(crate) struct Done {
     pub(crate) identities: Vec<(usize, Target)>,
     /// With what its changes came to restart.
     pub(crate) selection: Selection,
+    pub(crate) coverage: Coverage,
 }
 
 impl Request<'_> {
@@ -46,6 +47,7 @@ impl Request<'_> {
                 news: Vec::new(),
                 identities: Vec::new(),
                 selection: Selection::default(),
+                coverage: Coverage::default(),
             });
         }
         let mut options = self.settings.providing()?;
@@ -81,6 +83,7 @@ impl Request<'_> {
             news: findings.news,
             identities: findings.identities,
             selection: findings.selection,
+            coverage: findings.coverage,
         })
     }
 

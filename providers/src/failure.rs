@@ -13,6 +13,37 @@ pub struct Failure {
     text: String,
     hazard: Option<&'static str>,
     blame: Option<Blame>,
+    ending: Ending,
+}
+
+/// What became of the action that a failure is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// The action has ended, so an observation shows all that it did.
+    Failed,
+    /// The action, or its next step, was not begun. Nothing is wrong with the resource.
+    Interrupted(Interruption),
+    /// datum stopped waiting. The action may still change the host, whatever an observation shows.
+    StillRunning,
+}
+
+/// Why a pass begins no further action.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Interruption {
+    #[error("datum was told to stop before the pass had ended")]
+    Stopping,
+    #[error("the agent was paused")]
+    Paused,
+    #[error("the pass ran past `reconciliation.timeout`")]
+    OutOfTime,
+}
+
+impl From<Interruption> for Failure {
+    fn from(interruption: Interruption) -> Self {
+        Self { ending: Ending::Interrupted(interruption), ..Self::new(interruption) }
+    }
 }
 
 /// How a service's configuration failed it. No other failure is a reason to roll that back.
@@ -26,7 +57,7 @@ pub enum Blame {
 
 impl Failure {
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { text: message.to_string(), hazard: None, blame: None }
+        Self { text: message.to_string(), hazard: None, blame: None, ending: Ending::Failed }
     }
 
     /// A failed system call. `step` completes "can't ...".
@@ -70,6 +101,15 @@ impl Failure {
 
     pub fn blaming(self, blame: Blame) -> Self {
         Self { blame: Some(blame), ..self }
+    }
+
+    /// Marks an action that goes on although datum has stopped waiting for it.
+    pub fn still_running(self) -> Self {
+        Self { ending: Ending::StillRunning, ..self }
+    }
+
+    pub fn ending(&self) -> Ending {
+        self.ending
     }
 
     pub fn blame(&self) -> Option<Blame> {

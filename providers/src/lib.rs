@@ -23,7 +23,7 @@ mod sysctl;
 mod validator;
 
 pub use facts::check_expectation;
-pub use failure::{Blame, Failure, Obstacle, Until};
+pub use failure::{Blame, Ending, Failure, Interruption, Obstacle, Until};
 pub use fs::Checkpoint;
 pub use package::follow;
 pub use provider::{

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use datum_manifests::{Kind, Refresh, Resource, Target, Value, Want};
 
-use crate::failure::{Failure, Obstacle};
+use crate::failure::{Failure, Interruption, Obstacle};
 use crate::fs::Checkpoint;
 use crate::import::{self, Draft};
 
@@ -230,6 +230,18 @@ pub trait Pass: Sync {
 
     /// Whether to give up waiting, because the program has been told to stop.
     fn is_stopping(&self) -> bool;
+
+    /// Says whether another action may begin. A provider asks before every action, simulations
+    /// included, and gives the interruption as the outcome of each change that it leaves unmade.
+    fn may_begin(&self) -> Result<(), Interruption> {
+        if self.is_stopping() { Err(Interruption::Stopping) } else { Ok(()) }
+    }
+
+    /// Whether the pass already knows that it must not change this resource, because the resource
+    /// depends on one that has failed or is missing. No other change may then bring it about.
+    fn is_blocked(&self, _resource: &Resource) -> bool {
+        false
+    }
 }
 
 /// A file or a link that is about to go.

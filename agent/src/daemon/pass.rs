@@ -156,8 +156,13 @@ impl Worker {
             .report
             .as_ref()
             .filter(|it| full.is_none() && it.manifest.as_ref() == Some(&digest));
+        let overdue = BTreeSet::new();
         let mut request = self.request(trigger, &held);
-        request.focus = baseline.map(|report| Focus { concerned, baseline: &report.resources });
+        request.focus = baseline.map(|report| Focus {
+            concerned,
+            baseline: &report.resources,
+            overdue: &overdue,
+        });
         if let Some(saved) = saved {
             request.previous = saved;
         }

@@ -12,6 +12,8 @@ pub(crate) struct Focus<'a> {
     pub(crate) concerned: &'a BTreeSet<usize>,
     /// The entries of the last pass over the same manifest, which stand for the rest.
     pub(crate) baseline: &'a [Entry],
+    /// The resources that have been put off for too long. The pass judges them as they stand.
+    pub(crate) overdue: &'a BTreeSet<usize>,
 }
 
 impl Pass<'_> {
@@ -51,7 +53,12 @@ impl Pass<'_> {
         let in_flux = self.survey.observation(index).is_some_and(|observed| observed.in_flux);
         let untouched = !self.entries[index].action.is_change()
             && self.ledger.debt(&self.resources[index]).is_none();
-        let Some(focus) = self.terms.focus.filter(|_| in_flux && untouched) else { return false };
+        let Some(focus) =
+            self.terms.focus.filter(|it| in_flux && untouched && !it.overdue.contains(&index))
+        else {
+            return false;
+        };
+        self.coverage.put_off.push(index);
         (self.entries[index], self.covered[index]) = (carried_over(&focus.baseline[index]), false);
         true
     }

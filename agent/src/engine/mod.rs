@@ -15,7 +15,7 @@ mod tests;
 pub(crate) use diff::FieldChange;
 pub(crate) use focus::Focus;
 pub(crate) use observations::{ObservationResult, Observations};
-pub(crate) use pass::{Pass, PassObserver, PassOptions};
+pub(crate) use pass::{Coverage, Pass, PassObserver, PassOptions};
 pub(crate) use plan::{Plan, Step};
 pub(crate) use planner::{differences, plan};
 pub(crate) use selection::Selection;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
 use datum_manifests::{Manifest, Resource, Target};
-use datum_providers::{Displaced, Failure, Providers};
+use datum_providers::{Displaced, Failure, Interruption, Providers};
 
 use super::diff::{Diff, reasons};
 use super::focus::Focus;
@@ -61,13 +61,26 @@ pub(crate) struct Findings {
     pub(crate) selection: Selection,
     pub(crate) owed: Vec<Owed>,
     pub(crate) warnings: Vec<String>,
+    pub(crate) coverage: Coverage,
     pub(crate) error: Option<String>,
+}
+
+/// Which resources a pass looked at, for the agent to plan its next pass by.
+#[derive(Debug, Default)]
+pub(crate) struct Coverage {
+    /// For each resource, whether the pass judged it. The others keep their earlier entries.
+    pub(crate) judged: Vec<bool>,
+    /// The resources that a focused pass did not judge, because someone else was changing them.
+    pub(crate) put_off: Vec<usize>,
+    /// The warnings about single resources. They are among the report's warnings too.
+    pub(crate) warnings: Vec<(usize, String)>,
 }
 
 /// What providers are given while they apply.
 pub(super) struct Workshop<'a> {
     backups: Backups,
     observer: &'a dyn PassObserver,
+    deadline: Instant,
 }
 
 impl datum_providers::Pass for Workshop<'_> {
@@ -85,6 +98,18 @@ impl datum_providers::Pass for Workshop<'_> {
 
     fn is_stopping(&self) -> bool {
         self.observer.is_stopping()
+    }
+
+    fn may_begin(&self) -> Result<(), Interruption> {
+        if self.observer.is_stopping() {
+            Err(Interruption::Stopping)
+        } else if self.observer.is_paused() {
+            Err(Interruption::Paused)
+        } else if Instant::now() >= self.deadline {
+            Err(Interruption::OutOfTime)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -110,6 +135,7 @@ pub(crate) struct Pass<'a> {
     pub(super) rejected_by: HashMap<usize, (String, Vec<usize>)>,
     /// Whether something was applied that may have undone earlier work.
     pub(super) disturbed: bool,
+    pub(super) coverage: Coverage,
 }
 
 impl<'a> Pass<'a> {
@@ -131,6 +157,7 @@ impl<'a> Pass<'a> {
             workshop: Workshop {
                 backups: Backups::open(state.path(), backups::BUDGET),
                 observer: terms.observer,
+                deadline: terms.deadline,
             },
             entries: Vec::new(),
             covered: vec![false; resources.len()],
@@ -144,6 +171,7 @@ impl<'a> Pass<'a> {
             rolled_back: HashMap::new(),
             rejected_by: HashMap::new(),
             disturbed: false,
+            coverage: Coverage::default(),
         };
         pass.begin();
         Ok(pass.complete())
@@ -198,6 +226,7 @@ impl<'a> Pass<'a> {
             selection: self.terms.selection,
             owed: self.ledger.owed(),
             warnings: self.warnings,
+            coverage: Coverage { judged: self.covered, ..self.coverage },
             error: self.error,
         }
     }
@@ -370,7 +399,9 @@ impl<'a> Pass<'a> {
             if let Some(observed) = self.survey.observation(index)
                 && !(observed.warnings.is_empty() && observed.unknown.is_empty())
             {
-                self.warnings.extend(Diff::new(resource, observed).warnings(resource, observed));
+                let warnings = Diff::new(resource, observed).warnings(resource, observed);
+                self.coverage.warnings.extend(warnings.iter().map(|it| (index, it.clone())));
+                self.warnings.extend(warnings);
             }
         }
     }

@@ -113,7 +113,7 @@ impl Ledger {
     pub(crate) fn add_to_fallback(&mut self, debtor: &Resource, saved: &[Saved]) {
         let Some(fallback) = self.fallback_mut(debtor) else { return };
         for each in saved {
-            fallback.saved.entry(each.checkpoint.path().into()).or_insert_with(|| each.clone());
+            fallback.saved.entry(each.checkpoint.key()).or_insert_with(|| each.clone());
         }
     }
 

@@ -43,6 +43,11 @@ impl Checkpoint {
         &self.path
     }
 
+    /// Names what the checkpoint covers. Of two checkpoints with one key, a rollback uses the first.
+    pub fn key(&self) -> String {
+        self.path.clone()
+    }
+
     /// The file that it needs in the folder of copies.
     pub fn copy(&self) -> Option<&str> {
         self.held.as_ref()?.copy.as_deref()

@@ -22,6 +22,15 @@ pub trait Provider: Sync {
     /// What would stand in the way of [`Provider::apply`]. Reads only.
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast>;
 
+    /// Like [`Provider::forecast`], for a plan that knows what [`Pass::is_blocked`] would answer.
+    fn forecast_with_blocked(
+        &self,
+        changes: &[Change<'_>],
+        _is_blocked: &dyn Fn(&Resource) -> bool,
+    ) -> Vec<Forecast> {
+        self.forecast(changes)
+    }
+
     /// Makes changes, none of which waits for another.
     fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome>;
 
@@ -206,6 +215,9 @@ pub struct Forecast {
     pub notes: Vec<String>,
     /// Why it may well fail, where a plan can't find out.
     pub doubts: Vec<String>,
+    /// Other declared resources that would change along with this one, such as a Package that the
+    /// same transaction upgrades as a dependency. Each is named by its [`Resource::target`].
+    pub side_effects: Vec<Target>,
 }
 
 impl Forecast {

@@ -5,6 +5,7 @@
 
 mod account;
 pub mod command;
+pub mod deadline;
 mod facts;
 mod failure;
 mod fs;

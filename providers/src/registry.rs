@@ -55,6 +55,7 @@ pub struct Providers<'a> {
 
 impl<'a> Providers<'a> {
     pub fn of_this_host(manifest: &'a Manifest, options: &'a Options) -> Self {
+        crate::deadline::limit_short_wait(options.action_timeout);
         let mut providers = Self::default();
         let files = Filesystem::new(manifest, options);
         providers.add(

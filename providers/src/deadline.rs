@@ -15,6 +15,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
+/// How often a waiting thread looks up from its wait.
+pub(crate) const TICK: Duration = Duration::from_millis(100);
 const LONGEST_WAIT_MS: u64 = 5000;
 /// A call may never return although its subject has recovered, so the subject is tried again after
 /// this long. The delay doubles each time, which keeps the number of abandoned threads small.
@@ -82,6 +84,16 @@ pub(crate) fn report_progress() -> io::Result<()> {
     })
 }
 
+/// A reader that calls [`report_progress`] before each read.
+pub(crate) struct Reporting<R>(pub(crate) R);
+
+impl<R: io::Read> io::Read for Reporting<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        report_progress()?;
+        self.0.read(buffer)
+    }
+}
+
 #[derive(Default)]
 struct Call {
     has_progressed: AtomicBool,
@@ -144,17 +156,27 @@ impl<M: Send + 'static> Worker<M> {
 
     /// As [`Self::receive`], but silence gives `None` and leaves the decision to the caller.
     pub(crate) fn poll(&self, limit: Duration) -> Result<Option<M>, Unanswered> {
-        loop {
-            match self.messages.recv_timeout(limit) {
-                Ok(message) => return Ok(Some(message)),
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(self.thread_failed("it ended without a result"));
-                }
-                Err(RecvTimeoutError::Timeout) => {
-                    if !self.call.has_progressed.swap(false, Ordering::Relaxed) {
-                        return Ok(None);
-                    }
-                }
+        let mut last_progress = Instant::now();
+        while let Some(left) = limit.checked_sub(last_progress.elapsed()) {
+            if let Some(message) = self.next_within(left.min(TICK))? {
+                return Ok(Some(message));
+            }
+            if self.call.has_progressed.swap(false, Ordering::Relaxed) {
+                last_progress = Instant::now();
+            }
+            // If this thread is a worker too, its own subject is not to blame for this wait.
+            let _ = report_progress();
+        }
+        Ok(None)
+    }
+
+    /// The next message, if it comes within `wait`, whatever progress the worker makes.
+    pub(crate) fn next_within(&self, wait: Duration) -> Result<Option<M>, Unanswered> {
+        match self.messages.recv_timeout(wait) {
+            Ok(message) => Ok(Some(message)),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => {
+                Err(self.thread_failed("it ended without a result"))
             }
         }
     }

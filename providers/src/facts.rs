@@ -9,8 +9,8 @@ pub(crate) struct OsRelease(String);
 
 impl OsRelease {
     pub(crate) fn read() -> Result<Self, Failure> {
-        let text = std::fs::read_to_string("/etc/os-release")
-            .or_else(|_| std::fs::read_to_string("/usr/lib/os-release"));
+        let text = crate::mounts::read_text("/etc/os-release")
+            .or_else(|_| crate::mounts::read_text("/usr/lib/os-release"));
         text.map(Self).map_err(|error| Failure::io("read /etc/os-release", error))
     }
 

@@ -13,6 +13,7 @@ mod fs;
 mod fuzz;
 pub mod http;
 pub mod import;
+mod mounts;
 mod package;
 mod provider;
 pub mod record;

@@ -47,7 +47,7 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Found<T>, Failure> {
     struct Header {
         format: u64,
     }
-    let bytes = match fs::read(path) {
+    let bytes = match crate::mounts::read(path) {
         Ok(bytes) => bytes,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Found::Nothing),
         Err(error) => return Err(Failure::io(format!("read {}", path.display()), error)),
@@ -75,8 +75,10 @@ pub fn replace(
 ) -> Result<(), Failure> {
     let staged = path.with_extension("new");
     let attempt = || -> io::Result<()> {
-        let file =
-            OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&staged)?;
+        // Opening a named pipe that was left under this name would wait for a reader.
+        let file = (OpenOptions::new().write(true).create(true).truncate(true).mode(0o600))
+            .custom_flags(nix::fcntl::OFlag::O_NONBLOCK.bits())
+            .open(&staged)?;
         let mut buffered = BufWriter::with_capacity(64 * 1024, file);
         fill(&mut buffered)?;
         buffered.into_inner()?.sync_all()?;

@@ -11,6 +11,7 @@ use nix::fcntl::OFlag;
 use secrecy::{ExposeSecret, SecretSlice};
 
 use crate::failure::Failure;
+use crate::mounts::Mounts;
 use crate::provider::Cue;
 
 const LARGEST: u64 = 16 << 20;
@@ -21,6 +22,12 @@ pub struct Secret(SecretSlice<u8>);
 impl Secret {
     /// Reads a file that only its rightful owner can.
     pub fn read(path: &Path) -> Result<Self, Failure> {
+        Mounts::current()
+            .ask(path, |path| Ok(Self::read_directly(path)))
+            .map_err(|error| Failure::io(format!("read the secret {}", path.display()), error))?
+    }
+
+    fn read_directly(path: &Path) -> Result<Self, Failure> {
         let shown = path.display();
         let failed = |error: std::io::Error| match error.kind() {
             std::io::ErrorKind::NotFound => {
@@ -101,13 +108,13 @@ impl Secret {
 /// What tells of a rotation, be it of the file or of what a link to it leads to.
 pub(crate) fn cues(folder: &Path, name: &SecretName) -> impl Iterator<Item = Cue> + use<> {
     let path = folder.join(name.to_string());
-    let real = path.canonicalize().ok().filter(|real| *real != path);
+    let real = Mounts::current().ask(&path, Path::canonicalize).ok().filter(|real| *real != path);
     [path].into_iter().chain(real).map(Cue::Path)
 }
 
 /// Differs after a rotation, and tells nothing of the value.
 pub(crate) fn stamp(folder: &Path, name: &SecretName) -> String {
-    let metadata = folder.join(name.to_string()).metadata();
+    let metadata = Mounts::current().ask(&folder.join(name.to_string()), Path::metadata);
     metadata
         .map(|it| format!("{}@{}.{};", it.ino(), it.ctime(), it.ctime_nsec()))
         .unwrap_or_default()

@@ -88,7 +88,7 @@ fn last_settings() -> HashMap<String, (PathBuf, String)> {
     let mut settings = HashMap::new();
     // `sysctl --system` reads the last one after all the others.
     for path in files.into_values().chain(["/etc/sysctl.conf".into()]) {
-        let bytes = fs::read(&path).unwrap_or_default();
+        let bytes = crate::mounts::read(&path).unwrap_or_default();
         for (key, value) in
             String::from_utf8_lossy(&bytes).lines().filter_map(|it| it.split_once('='))
         {
@@ -149,6 +149,7 @@ impl Kernel<'_> {
 
     /// The kernel goes first, so that a value it won't take isn't left for the next boot.
     fn set(&self, change: &Change<'_>, pass: &dyn Pass) -> Outcome {
+        pass.may_begin()?;
         clear(self.obstacles(change))?;
         let key = change.resource.target.name();
         if let Some(value) = value(change.resource).filter(|_| change.sets("value")) {

@@ -15,8 +15,7 @@ pub(super) struct Local {
 }
 
 fn read(path: &str) -> Result<String, Failure> {
-    let bytes = std::fs::read(path).map_err(|error| Failure::io(format!("read {path}"), error))?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    crate::mounts::read_text(path).map_err(|error| Failure::io(format!("read {path}"), error))
 }
 
 fn rows<'a>(

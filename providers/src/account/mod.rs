@@ -3,6 +3,7 @@
 mod group;
 mod local;
 mod names;
+mod nss;
 mod password;
 mod user;
 
@@ -84,7 +85,11 @@ impl Job {
             let failure = Failure::new(format!("{} declares the id {id} too", first.reference));
             return self.refuse(failure.help("give each its own").always());
         }
-        if let Some(holder) = table.name_of(id) {
+        let holder = table.name_of(id).unwrap_or_else(|failure| {
+            self.refuse(failure.always());
+            None
+        });
+        if let Some(holder) = holder {
             self.refuse(
                 Failure::new(format!(
                     "the id {id} already belongs to the {} {holder}",
@@ -99,6 +104,10 @@ impl Job {
 
 fn declared<'a>(manifest: &'a Manifest, target: &Target) -> Option<&'a Desired> {
     manifest.find(target).map(|it| &*it.desired)
+}
+
+fn is_directory(path: &Path) -> bool {
+    crate::mounts::Mounts::current().ask(path, Path::metadata).is_ok_and(|it| it.is_dir())
 }
 
 fn not_an_account(resource: &Resource) -> Failure {
@@ -168,6 +177,8 @@ impl Provider for Shadow<'_> {
 
     fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
         let apply = |change: &Change<'_>| {
+            // The commands of one account belong together: a new user must get its password.
+            pass.may_begin()?;
             pass.progress(&change.resource.reference.to_string());
             self.carry_out(change)
         };
@@ -215,7 +226,7 @@ impl Provider for Shadow<'_> {
                 .push("its password is left out; `passwordRef` names a secret for it".into());
         }
         if let Some(home) =
-            draft.get("home").map(ToString::to_string).filter(|it| Path::new(it).is_dir())
+            draft.get("home").map(ToString::to_string).filter(|it| is_directory(Path::new(it)))
         {
             draft.notes.push(format!("a User makes no folder, so import the Directory {home} too"));
         }

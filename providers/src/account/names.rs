@@ -4,9 +4,9 @@ use std::sync::{Mutex, PoisonError, RwLock};
 
 use datum_manifests::{Account, Kind, Target, Value};
 use foldhash::HashMap;
-use nix::errno::Errno;
 use nix::unistd::{Group, User};
 
+use super::nss;
 use crate::failure::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,30 +34,20 @@ impl Table {
         }
     }
 
-    /// Only for showing: a lookup that fails gives nothing.
-    pub(crate) fn name_of(self, id: u32) -> Option<String> {
+    pub(super) fn name_of(self, id: u32) -> Result<Option<String>, Failure> {
         match self {
-            Self::Users => users::get_user_by_uid(id).map(|it| it.name().to_string_lossy().into()),
-            Self::Groups => {
-                users::get_group_by_gid(id).map(|it| it.name().to_string_lossy().into())
-            }
+            Self::Users => nss::user_name(id),
+            Self::Groups => nss::group_name(id),
         }
-    }
-
-    fn failed(self, name: &str, errno: Errno) -> Failure {
-        Failure::new(format!("can't look up the {} {name}: {}", self.noun(), errno.desc())).help(
-            "a source in /etc/nsswitch.conf did not answer, so it is unknown whether it exists",
-        )
     }
 }
 
-/// Unlike `users`, nix tells a failed lookup from an account that doesn't exist.
 pub(super) fn user(name: &str) -> Result<Option<User>, Failure> {
-    User::from_name(name).map_err(|errno| Table::Users.failed(name, errno))
+    nss::user(name)
 }
 
 pub(super) fn group(name: &str) -> Result<Option<Group>, Failure> {
-    Group::from_name(name).map_err(|errno| Table::Groups.failed(name, errno))
+    nss::group(name)
 }
 
 type Lookup = Result<Option<u32>, Failure>;
@@ -101,7 +91,8 @@ impl Names {
             return Ok(Value::text(account));
         }
         let mut names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
-        let name = names.entry((table, id)).or_insert_with(|| table.name_of(id));
+        // The name is only for showing, so the number will do if the lookup fails.
+        let name = names.entry((table, id)).or_insert_with(|| table.name_of(id).ok().flatten());
         // Two accounts may share a name; the one that differs must not look the same.
         let distinct =
             |name: &&String| declared.is_none_or(|declared| declared.to_string() != **name);

@@ -1,5 +1,4 @@
 use std::collections::BTreeSet;
-use std::ffi::CString;
 use std::path::Path;
 
 use datum_manifests::{Account, Desired, Manifest, Target, User, Value};
@@ -7,7 +6,7 @@ use nix::unistd;
 
 use super::local::{self, Local};
 use super::password::Hash;
-use super::{Job, Names, Table, declared, names};
+use super::{Job, Names, Table, declared, names, nss};
 use crate::failure::{Failure, Until};
 use crate::provider::{Change, Observation, Operation};
 
@@ -69,13 +68,10 @@ fn path_as_declared(held: &Path, declared: Option<&Path>) -> Value {
 }
 
 fn groups_from_nss(user: &unistd::User) -> Result<Vec<(String, u32)>, Failure> {
-    let step = || format!("list the groups of {}", user.name);
-    let name = CString::new(user.name.as_str()).map_err(|error| Failure::io(step(), error))?;
-    let gids = unistd::getgrouplist(&name, user.gid).map_err(|errno| Failure::io(step(), errno))?;
-    let gids = gids.into_iter().filter(|&gid| gid != user.gid).map(unistd::Gid::as_raw);
-    Ok(gids
-        .map(|gid| (Table::Groups.name_of(gid).unwrap_or_else(|| gid.to_string()), gid))
-        .collect())
+    let gids = nss::groups_of(user)?.into_iter().filter(|&gid| gid != user.gid);
+    gids.map(unistd::Gid::as_raw)
+        .map(|gid| Ok((Table::Groups.name_of(gid)?.unwrap_or_else(|| gid.to_string()), gid)))
+        .collect()
 }
 
 fn spell_groups(held: &[(String, u32)], wanted: Option<&BTreeSet<Account>>) -> BTreeSet<String> {
@@ -176,7 +172,7 @@ fn require_groups(job: &mut Job, desired: &User, manifest: &Manifest) -> Result<
                     |it| matches!(&*it.desired, Desired::Group(group) if group.gid() == Some(*gid)),
                 );
                 (
-                    Table::Groups.name_of(*gid).is_some(),
+                    Table::Groups.name_of(*gid)?.is_some(),
                     makers.map(|it| it.target.clone()).collect(),
                 )
             }

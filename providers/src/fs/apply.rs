@@ -6,6 +6,7 @@ use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
+use datum_manifests::Content;
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag, RenameFlags};
 use nix::sys::stat::{self, Mode};
@@ -24,6 +25,9 @@ use crate::validator::{self, Subject};
 const ROUND: usize = 128;
 
 pub(super) fn apply(tasks: &[Task<'_>], mut planner: Planner<'_>, pass: &dyn Pass) -> Vec<Outcome> {
+    if let Err(interruption) = pass.may_begin() {
+        return vec![Err(interruption.into()); tasks.len()];
+    }
     let state = &planner.options.state;
     let writes = tasks.iter().filter(|task| !task.inode.absent);
     let folders: BTreeSet<_> = writes.map(|task| task.inode.folder()).collect();
@@ -37,6 +41,10 @@ pub(super) fn apply(tasks: &[Task<'_>], mut planner: Planner<'_>, pass: &dyn Pas
         if round.len() == ROUND || (job.is_err() && round.iter().any(Result::is_ok)) {
             outcomes.extend(run(std::mem::take(&mut round), staging.as_ref(), &planner, pass));
             pass.progress(&format!("{} of {}", outcomes.len(), tasks.len()));
+            if let Err(interruption) = pass.may_begin() {
+                outcomes.resize(tasks.len(), Err(interruption.into()));
+                break;
+            }
             job = planner.job(task);
         }
         round.push(job.map_err(|obstacles| {
@@ -74,8 +82,11 @@ fn run(
             }
             let mut staged = None;
             if job.step == Step::Write {
+                if is_slow(&job) {
+                    pass.may_begin()?;
+                }
                 let name = staging.map_err(Clone::clone)?.name(index);
-                let new = Staged::create(&job, name, options)?;
+                let new = Staged::create(&job, name, options, pass)?;
                 if let Some(validator) = job.validator() {
                     let (copy, path) = (&job.folder.path.join(&new.name), job.inode.path);
                     let subject = Subject::Staged { copy, path, is_sensitive: job.inode.sensitive };
@@ -83,7 +94,11 @@ fn run(
                 }
                 staged = Some(new);
             }
-            keep(&job, pass)?;
+            // A backup that was cut short by a stop is no fault of the resource.
+            keep(&job, pass).map_err(|failure| match pass.is_stopping() {
+                true => pass.may_begin().err().map_or(failure, Failure::from),
+                false => failure,
+            })?;
             Ok(Ready { job, staged })
         })
         .collect();
@@ -121,6 +136,27 @@ fn run(
     round.into_iter().map(|member| member.map(|ready| ready.job.notes)).collect()
 }
 
+/// Whether staging it takes long enough to be an action of its own, and not just part of a round.
+fn is_slow(job: &Job<'_>) -> bool {
+    let is_long = |content: &Content| content.fetch().is_some() || content.size() > 1 << 20;
+    job.validator().is_some() || job.inode.content.is_some_and(is_long)
+}
+
+/// A reader that fails once datum has been told to stop, unless a rollback has to finish.
+struct UntilStopped<'a, R> {
+    reader: R,
+    pass: &'a dyn Pass,
+}
+
+impl<R: Read> Read for UntilStopped<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.pass.is_stopping() {
+            self.pass.may_begin().map_err(io::Error::other)?;
+        }
+        self.reader.read(buffer)
+    }
+}
+
 /// Takes a step for a member that hasn't failed yet. Failing drops what it had staged.
 fn advance<T>(member: &mut Result<T, Failure>, step: impl FnOnce(&mut T) -> Result<(), Failure>) {
     if let Ok(ready) = member
@@ -139,7 +175,7 @@ fn keep(job: &Job<'_>, pass: &dyn Pass) -> Result<(), Failure> {
         .map_err(|it| job.inode.failed("read", it))?;
     let content: &mut dyn Read = match &link {
         Some(target) => &mut target.as_bytes(),
-        None => &mut (&old.file).take(old.size()),
+        None => &mut UntilStopped { reader: (&old.file).take(old.size()), pass },
     };
     let (uid, gid, mode) = (old.stat.st_uid, old.stat.st_gid, old.stat.st_mode & 0o7777);
     pass.keep(Displaced { path: job.inode.path, uid, gid, mode, is_symlink, content })

@@ -7,11 +7,35 @@ use std::path::{Component, Path};
 use bytesize::ByteSize;
 use datum_manifests::{Digest, Fetch};
 
-use crate::failure::{Failure, listed};
+use crate::deadline::{self, Reporting, Worker};
+use crate::failure::{Failure, Interruption, listed};
 use crate::http;
+use crate::provider::Pass;
 use crate::registry::Options;
 
-pub(super) fn download(fetch: &Fetch, to: &File, options: &Options) -> Result<(), Failure> {
+/// The transfer has a thread of its own, so that a silent server can't delay a stop.
+pub(super) fn download(
+    fetch: &Fetch,
+    to: &File,
+    options: &Options,
+    pass: &dyn Pass,
+) -> Result<(), Failure> {
+    let failed = |error: io::Error| Failure::io(format!("download {}", fetch.url), error);
+    let (own_fetch, to, options) =
+        (fetch.clone(), to.try_clone().map_err(failed)?, options.clone());
+    let work = move |result: std::sync::mpsc::Sender<_>| {
+        let _ = result.send(transfer(&own_fetch, &to, &options));
+    };
+    let worker = Worker::start(&fetch.url, work).map_err(|error| failed(error.into()))?;
+    while !pass.is_stopping() {
+        if let Some(result) = worker.next_within(deadline::TICK).map_err(|it| failed(it.into()))? {
+            return result;
+        }
+    }
+    Err(Interruption::Stopping.into())
+}
+
+fn transfer(fetch: &Fetch, to: &File, options: &Options) -> Result<(), Failure> {
     let url = &fetch.url;
     let failed = |error: io::Error| Failure::io(format!("download {url}"), error);
     let response = http::client(options.action_timeout).get(url).call().map_err(|error| {
@@ -28,7 +52,7 @@ pub(super) fn download(fetch: &Fetch, to: &File, options: &Options) -> Result<()
         ))
         .help("check the URL"));
     }
-    let (body, limit) = (response.into_body().into_reader(), options.largest_download);
+    let (body, limit) = (Reporting(response.into_body().into_reader()), options.largest_download);
     let copy =
         |from: &mut dyn Read| Digest::copy(from.take(limit.saturating_add(1)), to).map_err(failed);
     let (digest, size) = match &fetch.member {

@@ -79,7 +79,11 @@ impl Found {
                 other => other,
             },
             _ => open(HANDLE),
-        }?;
+        };
+        let fd = fd.map_err(|errno| match errno {
+            Errno::EWOULDBLOCK => io::Error::other("another process holds a lease on it"),
+            other => other.into(),
+        })?;
         let stat = stat::fstat(&fd)?;
         if Sort::of(&stat) != sort {
             return Err(io::Error::other("it was replaced just now; run again"));
@@ -106,14 +110,22 @@ impl Found {
     }
 }
 
+/// The names in an open directory, in no order, read as they are needed.
+pub(super) fn names(
+    directory: &File,
+) -> nix::Result<impl Iterator<Item = nix::Result<std::ffi::OsString>> + use<>> {
+    let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+    let entries = Dir::openat(directory, ".", flags, Mode::empty())?.into_iter();
+    let names = entries.map(|entry| {
+        crate::deadline::report_progress().map_err(|_| Errno::ECANCELED)?;
+        Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned())
+    });
+    Ok(names.filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == "..")))
+}
+
 /// The names in an open folder.
 pub(super) fn entries(folder: &File) -> nix::Result<Vec<std::ffi::OsString>> {
-    let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
-    let mut names = Vec::new();
-    for entry in Dir::openat(folder, ".", flags, Mode::empty())?.iter() {
-        let name = OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned();
-        names.extend((name != "." && name != "..").then_some(name));
-    }
+    let mut names = names(folder)?.collect::<nix::Result<Vec<_>>>()?;
     names.sort();
     Ok(names)
 }

@@ -1,9 +1,10 @@
 //! File, Directory and Symlink as one declaration, and how it is observed.
 
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use bytesize::ByteSize;
 use datum_manifests::{
     Account, Content, Desired, Digest, Directory, Mode, Part, Resource, SecretName, Target,
     Validator, Value,
@@ -14,10 +15,14 @@ use super::found::{self, Found, Sort};
 use super::sensitive::Sensitive;
 use super::walk::{Parent, Walker};
 use crate::account::{Names, Table};
+use crate::deadline::Reporting;
 use crate::failure::Failure;
 use crate::provider::Observation;
 use crate::registry::Options;
 use crate::secret::Secret;
+
+/// A file that is larger than this, and than its declared content, differs without being read.
+const LARGEST_ALWAYS_HASHED: u64 = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Inode<'a> {
@@ -217,6 +222,9 @@ impl<'a> Inode<'a> {
                     secret.as_ref().map_or(held == content.digest(), |it| it.has_digest(held));
                 Value::Sensitive { as_declared }
             }
+            (_, Some(_)) if self.sensitive || remembered.holds(&site.real_path) => {
+                Value::Sensitive { as_declared: false }
+            }
             (value, _) => value,
         };
         let mut observation = match (&site.parent, site.stat) {
@@ -229,7 +237,7 @@ impl<'a> Inode<'a> {
                 if self.content.is_some() || self.sort == Sort::Symlink {
                     let read = || -> io::Result<_> {
                         let found = Found::open(folder, self.name(), self.sort)?;
-                        Ok((body(&found)?, found.stat))
+                        Ok((self.body(&found, secret.as_ref(), options)?, found.stat))
                     };
                     let ((field, value), opened) =
                         read().map_err(|error| self.failed("read", error))?;
@@ -259,11 +267,46 @@ impl<'a> Inode<'a> {
         }
         Ok(observation)
     }
+
+    /// The field that says what a file holds, or where a symlink leads.
+    fn body(
+        &self,
+        found: &Found,
+        secret: Option<&Secret>,
+        options: &Options,
+    ) -> io::Result<(&'static str, Value)> {
+        if found.sort() == Sort::Symlink {
+            return Ok(("target", Value::text(found.link_target()?.display())));
+        }
+        let size = found.size();
+        let declared_size = match (secret, self.content) {
+            (Some(secret), _) => Some(secret.bytes().len() as u64),
+            (None, content) => content.filter(|it| it.fetch().is_none()).map(Content::size),
+        };
+        let largest = declared_size.unwrap_or(options.largest_download).max(LARGEST_ALWAYS_HASHED);
+        if size <= largest {
+            return Ok(("content", Value::Content(digest(found, largest)?)));
+        }
+        if declared_size.is_some() {
+            return Ok(("content", Value::text(format!("{size} bytes"))));
+        }
+        // Only the digest of a download is declared, so this file could still be the right one.
+        Err(io::Error::other(format!(
+            "it has {}, and `source.maxSourceSize` allows {}",
+            ByteSize(size),
+            ByteSize(options.largest_download)
+        )))
+    }
 }
 
-fn body(found: &Found) -> io::Result<(&'static str, Value)> {
-    Ok(match found.sort() {
-        Sort::Symlink => ("target", Value::text(found.link_target()?.display())),
-        _ => ("content", Value::Content(Digest::of_file(&found.file, found.size())?.0)),
-    })
+/// Reads at most one byte past `limit`, since a file may grow as fast as it is read.
+fn digest(found: &Found, limit: u64) -> io::Result<Digest> {
+    // Most files are small, and take one read and no large buffer.
+    let mut start = [0; 4096];
+    let read = (&found.file).read(&mut start)?;
+    if read < start.len() && read as u64 == found.size() {
+        return Ok(Digest::of(&start[..read]));
+    }
+    let whole = start[..read].chain(Reporting(&found.file)).take(limit.saturating_add(1));
+    Ok(Digest::copy(whole, io::sink())?.0)
 }

@@ -6,11 +6,13 @@ mod block;
 mod checkpoint;
 mod download;
 mod found;
+mod guarded;
 mod inode;
 mod job;
 mod metadata;
 mod own;
 mod purge;
+mod relay;
 mod sensitive;
 mod staging;
 mod walk;
@@ -25,6 +27,7 @@ use rayon::prelude::*;
 use self::block::Part;
 pub use self::checkpoint::Checkpoint;
 use self::found::{Found, Sort};
+pub(crate) use self::guarded::Guarded;
 use self::inode::Inode;
 use self::job::{Planner, Task};
 pub(crate) use self::own::OwnFile;
@@ -35,6 +38,7 @@ use self::walk::{Parent, Walker};
 use crate::account::Names;
 use crate::failure::{Failure, Obstacle};
 use crate::import::{self, Draft};
+use crate::mounts::Mounts;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 use crate::secret;
@@ -243,10 +247,19 @@ impl Provider for Filesystem<'_> {
             .iter()
             .filter_map(|it| Inode::of(it).ok().filter(|inode| inode.sensitive));
         let mut walker = self.walker();
-        let sites = files.filter_map(|inode| inode.locate(&mut walker, self.options).ok());
-        self.sensitive.update(|paths| {
-            paths.extend(sites.filter(|site| site.stat.is_some()).map(|site| site.real_path))
-        })?;
+        let mounts = Mounts::current();
+        let real_path = |inode: Inode<'_>| {
+            let path = || mounts.resolve_locally(inode.folder()).join(inode.name());
+            if mounts.is_empty() || mounts.covering(&path()).is_none() {
+                let site = inode.locate(&mut walker, self.options).ok()?;
+                return site.stat.map(|_| site.real_path);
+            }
+            // A path that is remembered needlessly is merely shown less.
+            let directory = mounts.ask(inode.folder(), Path::canonicalize);
+            Some(directory.map_or_else(|_| path(), |directory| directory.join(inode.name())))
+        };
+        let real_paths = Vec::from_iter(files.filter_map(real_path));
+        self.sensitive.update(|paths| paths.extend(real_paths))?;
         Ok(said)
     }
 
@@ -264,6 +277,9 @@ impl Provider for Filesystem<'_> {
         let found =
             Found::open(&folder, inode.name(), sort).ok().filter(|it| it.size() <= limit)?;
         let mut bytes = Vec::new();
-        found.file.take(limit).read_to_end(&mut bytes).ok().map(|_| bytes)
+        crate::deadline::Reporting(found.file.take(limit))
+            .read_to_end(&mut bytes)
+            .ok()
+            .map(|_| bytes)
     }
 }

@@ -12,6 +12,7 @@ use super::job::Task;
 use super::walk::Parent;
 use super::{Filesystem, apply};
 use crate::failure::{Failure, Obstacle};
+use crate::mounts::Mounts;
 use crate::provider::Pass;
 
 /// No definition or key comes near this.
@@ -56,7 +57,8 @@ impl Filesystem<'_> {
     /// What would stand in the way of [`Self::write_own`].
     pub(crate) fn check_own(&self, files: &[OwnFile]) -> Vec<Obstacle> {
         let mut planner = self.planner();
-        let in_a_folder = files.iter().filter(|file| file.path.parent().is_some_and(Path::exists));
+        let exists = |directory: &Path| Mounts::current().ask(directory, Path::metadata).is_ok();
+        let in_a_folder = files.iter().filter(|file| file.path.parent().is_some_and(exists));
         in_a_folder.filter_map(|file| planner.job(file.task()).err()).flatten().collect()
     }
 

@@ -9,24 +9,39 @@ use super::found::{self, Found, Sort};
 use super::inode::Inode;
 use super::walk::{Parent, Walker};
 use crate::failure::Failure;
+use crate::mounts::Mounts;
 use crate::registry::Options;
 
-/// The real path of all that is managed, and of every folder or link on the way to it.
-pub(super) struct Owned(HashSet<PathBuf>);
+/// The most unmanaged entries that a purged directory may hold.
+const MOST_UNMANAGED: usize = 100_000;
+
+pub(super) struct Owned {
+    /// The real path of all that is managed, and of every directory or link on the way to it.
+    paths: HashSet<PathBuf>,
+    /// The mount points that did not answer. What is managed below them is not known.
+    silent: HashSet<PathBuf>,
+}
 
 impl Owned {
     pub(super) fn by(manifest: &Manifest) -> Self {
         let paths: Vec<_> = manifest.resources().iter().flat_map(|it| it.paths()).collect();
         let declared: HashSet<_> =
             paths.iter().flat_map(|it| Path::new(&**it).ancestors()).collect();
-        let mut folders = HashMap::new();
+        let (mounts, mut folders, mut silent) = (Mounts::current(), HashMap::new(), HashSet::new());
+        let mut resolve = |directory: &PathBuf| {
+            let _ = crate::deadline::report_progress();
+            let real = mounts.ask(directory, Path::canonicalize);
+            if real.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::TimedOut) {
+                silent.extend(mounts.holding(directory).map(|mount| mount.point.clone()));
+            }
+            real.ok()
+        };
         let real = |path: &'_ Path| {
-            let parent = path.parent()?.to_owned();
-            let real =
-                folders.entry(parent).or_insert_with_key(|it: &PathBuf| it.canonicalize().ok());
+            let real = folders.entry(path.parent()?.to_owned()).or_insert_with_key(&mut resolve);
             Some(real.as_ref()?.join(path.file_name()?))
         };
-        Self(declared.into_iter().filter_map(real).collect())
+        let paths = declared.into_iter().filter_map(real).collect();
+        Self { paths, silent }
     }
 
     /// The files and symlinks to be purged, by their real paths.
@@ -44,11 +59,30 @@ impl Owned {
         let folder = Found::open(parent, inode.name(), Sort::Folder).map_err(failed)?;
         let mut harm = options.protection.harm_of_purging(&site.real_path);
         let mut strays = Vec::new();
-        for name in found::entries(&folder.file).map_err(|errno| failed(errno.into()))? {
+        if self.silent.iter().any(|point| site.real_path.starts_with(point)) {
+            return Err(failed(std::io::Error::other("its filesystem did not answer in time")));
+        }
+        let (mounts, mut unmanaged) = (Mounts::current(), Vec::new());
+        for name in found::names(&folder.file).map_err(|errno| failed(errno.into()))? {
+            let name = name.map_err(|errno| failed(errno.into()))?;
             let path = site.real_path.join(&name);
-            if self.0.contains(&path) {
-                continue;
+            // A mount point can't be removed, and looking at a remote one may never end.
+            let is_mount_point = mounts.covering(&path).is_some_and(|mount| mount.point == path);
+            if !self.paths.contains(&path) && !is_mount_point {
+                unmanaged.push(name);
             }
+            if unmanaged.len() > MOST_UNMANAGED {
+                return Err(Failure::new(format!(
+                    "{} holds more than {MOST_UNMANAGED} unmanaged entries, which is the limit for `purge`",
+                    inode.path.display()
+                ))
+                .help("nothing was removed; check the path, and clear the directory by hand"));
+            }
+        }
+        unmanaged.sort();
+        for name in unmanaged {
+            crate::deadline::report_progress().map_err(failed)?;
+            let path = site.real_path.join(&name);
             let stat = found::look_in(&folder.file, &name).map_err(|errno| failed(errno.into()))?;
             if let Some(sort @ (Sort::File | Sort::Symlink)) = stat.as_ref().map(Sort::of) {
                 harm = harm.or_else(|| options.protection.harm_at(&path, true));

@@ -20,6 +20,7 @@ use super::job::Job;
 use super::metadata::Metadata;
 use super::walk::{Folder, Parent, Walker};
 use crate::failure::Failure;
+use crate::provider::Pass;
 use crate::record::{self, Format};
 use crate::registry::Options;
 
@@ -110,11 +111,12 @@ impl Staged {
         job: &Job<'_>,
         name: OsString,
         options: &Options,
+        pass: &dyn Pass,
     ) -> Result<Self, Failure> {
         let failed = |error| job.inode.failed("write", error);
         let (mut staged, inode) = Self::begin(job, name).map_err(failed)?;
         match job.inode.content.and_then(|content| content.fetch()) {
-            Some(fetch) => download(fetch, &inode.file, options)?,
+            Some(fetch) => download(fetch, &inode.file, options, pass)?,
             None => fill(job, &inode).map_err(failed)?,
         }
         set_metadata(job, &inode).map_err(failed)?;

@@ -13,6 +13,7 @@ use nix::sys::stat::{self, FileStat, Mode, SFlag};
 
 use super::found::Sort;
 use crate::failure::Failure;
+use crate::mounts::Mounts;
 
 /// As many as the kernel follows.
 const MAX_LINKS: usize = 40;
@@ -127,6 +128,7 @@ fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
     let mut above: Vec<Level> = Vec::new();
     let mut ahead: VecDeque<_> = steps(wanted).collect();
     let mut links = 0;
+    let mounts = Mounts::current();
     loop {
         if strict && others_can_write(&here.stat) {
             return Err(Failure::new(format!(
@@ -143,6 +145,11 @@ fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
             continue;
         }
         let path = here.folder.path.join(&name);
+        if let Some(mount) = mounts.covering(&path) {
+            mount
+                .probe()
+                .map_err(|error| Failure::io(format!("open {}", path.display()), error))?;
+        }
         let missing = |in_the_way| {
             Ok(Parent::Missing {
                 path: ahead.iter().fold(path.clone(), |path, it| path.join(it)),

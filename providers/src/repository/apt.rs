@@ -217,7 +217,7 @@ fn files_that_name(url: &str, except: &str) -> Vec<String> {
     let files = parts.chain(["/etc/apt/sources.list".into()]);
     files
         .filter(|path| !path.ends_with(format!("{except}.sources")))
-        .filter(|path| std::fs::read_to_string(path).is_ok_and(|text| text.contains(url)))
+        .filter(|path| crate::mounts::read_text(path).is_ok_and(|text| text.contains(url)))
         .map(|path| path.display().to_string())
         .collect()
 }

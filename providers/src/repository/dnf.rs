@@ -81,7 +81,7 @@ impl Dialect for Ini {
         let own = self.files(id).definition;
         let files = std::fs::read_dir(FOLDER).into_iter().flatten().flatten().map(|it| it.path());
         let defines_it = |path: &PathBuf| {
-            let text = std::fs::read_to_string(path).unwrap_or_default();
+            let text = crate::mounts::read_text(path).unwrap_or_default();
             sections(&text).iter().any(|(name, _)| name == id)
         };
         let mut others =

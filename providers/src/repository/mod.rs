@@ -4,7 +4,6 @@ mod apt;
 mod dnf;
 
 use std::collections::BTreeSet;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use datum_manifests::{
@@ -104,9 +103,8 @@ fn stems(folder: &str, endings: &[&str]) -> Vec<String> {
 }
 
 fn read_key(path: &Path) -> Option<SigningKey> {
-    let mut bytes = Vec::new();
-    let file = path.is_file().then(|| std::fs::File::open(path).ok()).flatten()?;
-    file.take(SigningKey::LARGEST).read_to_end(&mut bytes).ok()?;
+    let mut bytes = crate::mounts::read(path).ok()?;
+    bytes.truncate(usize::try_from(SigningKey::LARGEST).ok()?);
     SigningKey::new(bytes).ok()
 }
 
@@ -208,6 +206,7 @@ impl Repositories<'_> {
     }
 
     fn carry_out(&self, resource: &Resource, pass: &dyn Pass) -> Outcome {
+        pass.may_begin()?;
         let (files, notes) = self.job(resource)?;
         clear(self.files.check_own(&files))?;
         crate::require_root("change repositories")?;

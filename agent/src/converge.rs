@@ -6,7 +6,7 @@ use std::time::Instant;
 use datum_manifests::{Manifest, Target};
 use datum_providers::{Failure, Providers, check_expectation};
 
-use crate::engine::{Coverage, Focus, Pass, PassObserver, PassOptions, Selection};
+use crate::engine::{Coverage, DiskStore, Focus, Pass, PassObserver, PassOptions, Selection};
 use crate::report::{self, Mode, Past, Report, State, Trigger};
 use crate::settings::Settings;
 use crate::source::Source;
@@ -54,7 +54,7 @@ impl Request<'_> {
         options.is_agent = self.trigger != Trigger::Manual;
         let providers = Providers::of_this_host(manifest, &options);
         let deadline = started + self.settings.timeout;
-        let terms = PassOptions {
+        let pass_options = PassOptions {
             mode: self.mode,
             deadline,
             observer: self.observer,
@@ -63,7 +63,10 @@ impl Request<'_> {
             selection: self.selection.clone(),
             is_agent: options.is_agent,
         };
-        let findings = Pass::run(manifest, &providers, state, terms)?;
+        if self.focus.is_none() {
+            state.drop_half_written();
+        }
+        let findings = Pass::run(manifest, &providers, &DiskStore::new(state), pass_options)?;
 
         let skipped = findings.entries.iter().enumerate().filter(|(at, it)| {
             self.strict && it.state == State::Skipped && findings.selection.has(*at)

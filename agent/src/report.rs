@@ -185,6 +185,9 @@ pub(crate) struct Entry {
     /// What made the change unsafe, if that is why it failed.
     #[serde(skip)]
     pub(crate) hazard: Option<&'static str>,
+    /// Whether the resource was left missing. The agent's next focused pass needs to know.
+    #[serde(skip)]
+    pub(crate) is_missing: bool,
     pub(crate) notes: Vec<String>,
     pub(crate) duration_ms: u64,
     pub(crate) last_drift_at: Option<Timestamp>,
@@ -205,6 +208,7 @@ impl Entry {
             reason: None,
             error: None,
             hazard: None,
+            is_missing: false,
             notes: Vec::new(),
             duration_ms: 0,
             last_drift_at: None,

@@ -88,6 +88,11 @@ impl<'a> Providers<'a> {
         }
     }
 
+    /// The provider that has this name in the state directory's records.
+    pub fn named(&self, name: &str) -> Option<&dyn Provider> {
+        self.iter().find(|provider| provider.name() == name)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &dyn Provider> {
         self.all.iter().map(|provider| &**provider as &dyn Provider)
     }

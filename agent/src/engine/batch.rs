@@ -1,250 +1,311 @@
-//! Applies one batch: record what it will owe, change, verify, and settle the record.
+//! Applies one batch: write ahead what it may owe, change, observe again, commit, and verify.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
-use datum_manifests::Refresh;
-use datum_providers::{Activity, Blame, Failure, Observation, Outcome, Provider, Reach};
-use jiff::Timestamp;
+use datum_manifests::{Digest, Reference};
+use datum_providers::{Activity, Blame, Ending, Failure, Outcome, Provider, Reach};
 
+use super::context::{ApplyContext, Purpose};
+use super::decide::{self, Standing};
 use super::diff::{Diff, reasons};
+use super::effects;
 use super::pass::Pass;
-use super::rollback::Broken;
-use crate::report::{self, State};
-use crate::state::fallback::Saved;
-use crate::state::ledger::Ledger;
+use super::progress::{Drift, Event};
+use crate::state::ledger::{Effect, Intent, OpenBatch, PossibleChange};
 
-/// A resource that the batch may change, and how it stood before.
-struct Suspect {
+/// The changes of one batch, each with the position of its resource.
+type Work = Vec<(usize, Diff)>;
+
+/// A resource that the batch may change, and whose change would make something due.
+struct PossibleTrigger {
     index: usize,
-    before: Observation,
-    /// For a rollback.
-    saved: Vec<Saved>,
+    role: Role,
+    /// Its fingerprint before the batch.
+    before: Option<Digest>,
 }
 
-impl Pass<'_> {
-    /// Gives those that their configuration failed.
-    pub(super) fn apply(&mut self, mut work: Vec<(usize, Diff)>) -> Vec<Broken> {
-        let Some(provider) = work.first().and_then(|(index, _)| self.survey.provider(*index))
-        else {
-            return Vec::new();
-        };
-        self.state.note_changes_begun();
-        let was_attempted = |it: &&(usize, Diff)| {
-            self.ledger.debt(&self.resources[it.0]).is_some_and(|debt| debt.attempted)
-        };
-        let tried_before: HashSet<_> = work.iter().filter(was_attempted).map(|it| it.0).collect();
-        for (index, _) in &work {
-            if let Some(observed) = self.survey.observation(*index) {
-                self.ledger.note_attempt(&self.resources[*index], &observed.activity);
-            }
-        }
-        let (now, mut settled) = (report::now(), self.ledger.clone());
-        let mut suspects = self.suspects(&work, provider);
-        self.prepare_rollback(&mut work, &mut suspects, provider);
-        let mut owed = settled.clone();
-        suspects.retain(|suspect| self.incur(&mut owed, suspect.index, &suspect.saved, now));
-        self.ledger = owed;
-        if let Err(failure) = self.save_ledger() {
-            self.ledger = settled.clone();
-            self.hold_back(&mut work, &std::mem::take(&mut suspects), &failure);
-        }
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// The batch sets out to change the resource.
+    Target,
+    /// The batch may change the resource as a side effect.
+    Bystander,
+}
 
-        let outcomes = self.carry_out(&work, provider);
-        self.survey.update(suspects.iter().map(|it| it.index).chain(work.iter().map(|it| it.0)));
-        for Suspect { index, before, saved } in &suspects {
-            let claimed =
-                work.binary_search_by_key(index, |it| it.0).is_ok_and(|at| outcomes[at].is_ok());
-            let after = self.survey.observation(*index);
-            let untouched = after
-                .is_some_and(|it| it.fields == before.fields && it.activity == before.activity);
-            if claimed || !untouched {
-                self.incur(&mut settled, *index, saved, now);
-            }
-        }
-        self.ledger = settled;
+/// A service that failed on its new configuration.
+pub(super) struct Broken {
+    pub(super) index: usize,
+    pub(super) blame: Blame,
+    pub(super) failure: Failure,
+}
+
+impl<'a> Pass<'a> {
+    /// Returns the services that failed on their new configuration.
+    pub(super) fn apply_and_record(&mut self, work: Work, purpose: Purpose) -> Vec<Broken> {
         let mut broken = Vec::new();
-        for ((index, diff), outcome) in work.iter().zip(outcomes) {
-            if let Err(failure) = outcome.and_then(|notes| self.verify(*index, diff, notes)) {
-                self.fail(*index, &failure);
-                // A reload leaves no trace by which to tell that it took.
-                let is_reload = self
-                    .ledger
-                    .debt(&self.resources[*index])
-                    .is_some_and(|it| it.operation == Refresh::Reload);
-                let never_ran =
-                    failure.blame() == Some(Blame::Rejected) && !tried_before.contains(index);
-                broken.extend(
-                    failure
-                        .blame()
-                        .map(|_| Broken { index: *index, untouched: never_ran || !is_reload }),
-                );
+        for (index, event) in self.apply(work, purpose) {
+            if let Event::Failed(failure) = &event
+                && let Some(blame) = failure.blame()
+            {
+                broken.push(Broken { index, blame, failure: failure.clone() });
             }
-            self.terms.observer.applied(&self.entries[*index]);
+            self.tracker.record(index, event);
+            if self.tracker.was_applied(index) {
+                self.options.observer.applied(&self.entry(index));
+            }
         }
-        self.do_chores();
-        // What is on disk is at worst too much, and the end of the pass reports a failure to save.
-        let _ = self.save_ledger();
         broken
     }
 
-    /// A change that couldn't be rolled back is not made.
-    fn prepare_rollback(
-        &mut self,
-        work: &mut Vec<(usize, Diff)>,
-        suspects: &mut Vec<Suspect>,
-        provider: &dyn Provider,
-    ) {
-        suspects.retain_mut(|suspect| {
-            let Ok(at) = work.binary_search_by_key(&suspect.index, |it| it.0) else { return true };
-            let saved = self.save_for_rollback(suspect.index, &work[at].1, provider);
-            saved
-                .map(|saved| suspect.saved = saved)
-                .map_err(|cause| {
-                    self.fail(
-                        suspect.index,
-                        &Failure::new(format!(
-                            "held back, since it couldn't be rolled back: {cause}"
-                        )),
-                    );
-                    work.remove(at);
-                })
-                .is_ok()
-        });
+    /// Makes the changes, and returns what became of each resource.
+    pub(super) fn apply(&mut self, mut work: Work, purpose: Purpose) -> Vec<(usize, Event)> {
+        let Some(provider) = work.first().and_then(|(at, _)| self.observations.provider(*at))
+        else {
+            return Vec::new();
+        };
+        self.store.note_changes_begun();
+        let mut events = Vec::new();
+        let (open_batch, triggers) = self.write_ahead(&mut work, provider, &mut events);
+        let (outcomes, duration_ms) = self.carry_out(&work, provider, purpose);
+
+        let members = work.iter().map(|(index, _)| *index);
+        self.observations.update(members.clone().chain(triggers.iter().map(|it| it.index)));
+        let outcome_of = HashMap::from_iter(members.zip(&outcomes));
+        self.commit(open_batch, &triggers, &outcome_of);
+        for ((index, diff), outcome) in work.iter().zip(outcomes) {
+            events.push((*index, self.conclude(*index, diff, outcome, duration_ms)));
+        }
+        self.do_follow_ups();
+        // The stored ledger at worst owes too much, and the end of the pass reports a failed save.
+        let _ = self.ledger.save();
+        events
     }
 
-    /// The members whose change is a trigger. A package may also bring about a later resource's
-    /// change, by depending on it or shipping it, and then no one else would record the restart.
-    fn suspects(&self, work: &[(usize, Diff)], provider: &dyn Provider) -> Vec<Suspect> {
-        let members = work.iter().filter(|(_, diff)| diff.triggers).map(|(index, _)| *index);
-        let after = work
-            .last()
-            .filter(|_| provider.reach() == Reach::Host)
-            .map_or(usize::MAX, |it| it.0 + 1);
-        let later = (after..self.resources.len()).filter(|&index| {
-            let resource = &self.resources[index];
-            let differs = |observed| Diff::new(resource, observed).triggers;
-            !resource.triggers.is_empty() && self.survey.observation(index).is_some_and(differs)
+    /// Saves all that the batch could owe. A change for which that fails leaves `work`, and is
+    /// added to `held_back`. Returns one possible trigger for each intent of the open batch.
+    fn write_ahead(
+        &mut self,
+        work: &mut Work,
+        provider: &dyn Provider,
+        held_back: &mut Vec<(usize, Event)>,
+    ) -> (OpenBatch, Vec<PossibleTrigger>) {
+        let bystanders = self.bystanders(work, provider);
+        self.observations.update(bystanders.iter().copied());
+        let mut intents = Vec::new();
+        work.retain(|(index, diff)| match self.intent_to_change(*index, diff, provider) {
+            Ok(intent) => {
+                intents.extend(intent);
+                true
+            }
+            Err(cause) => {
+                let why = format!("held back, since it couldn't be rolled back: {cause}");
+                held_back.push((*index, Event::Failed(Failure::new(why))));
+                false
+            }
         });
-        let suspect = |index| {
-            Some(Suspect {
-                index,
-                before: self.survey.observation(index)?.clone(),
-                saved: Vec::new(),
+        intents.extend(bystanders.into_iter().filter_map(|at| self.intent_to_watch(at, provider)));
+        let (triggers, intents): (Vec<_>, Vec<_>) = intents.into_iter().unzip();
+
+        for (index, _) in work.iter() {
+            let resource = &self.manifest.resources()[*index];
+            self.ledger.current.begin_attempt(resource, self.observations.activity(*index));
+        }
+        let open_batch = self.ledger.current.begin(intents);
+        let Err(cause) = self.ledger.save() else { return (open_batch, triggers) };
+
+        self.ledger.current.abandon(open_batch);
+        let why = format!("held back, since the restart that it owes can't be recorded: {cause}");
+        let may_affect_others = triggers.iter().any(|trigger| trigger.role == Role::Bystander);
+        let owing: HashSet<_> = triggers.iter().map(|trigger| trigger.index).collect();
+        let held = work.extract_if(.., |(index, _)| may_affect_others || owing.contains(index));
+        held_back.extend(held.map(|(index, _)| (index, Event::Failed(Failure::new(&why)))));
+        (self.ledger.current.begin(Vec::new()), Vec::new())
+    }
+
+    /// The triggers that the batch may change without setting out to. A package may upgrade another
+    /// package, or ship any file. A service may start a later service that it depends on.
+    fn bystanders(&self, work: &Work, provider: &dyn Provider) -> Vec<usize> {
+        let resources = self.resources();
+        let candidates = match (provider.reach(), work.last()) {
+            (Reach::Target, _) | (_, None) => return Vec::new(),
+            (Reach::Programs, Some((last, _))) => last + 1..resources.len(),
+            (Reach::Host, _) => 0..resources.len(),
+        };
+        let targets: HashSet<_> =
+            work.iter().filter(|(_, diff)| diff.triggers).map(|(index, _)| *index).collect();
+        let is_within_reach = |index| {
+            self.observations.provider(index).is_some_and(|its_provider| {
+                provider.reach() == Reach::Host || its_provider.name() == provider.name()
             })
         };
-        members.chain(later).filter_map(suspect).collect()
+        candidates
+            .filter(|index| !resources[*index].triggers.is_empty() && !targets.contains(index))
+            .filter(|&index| is_within_reach(index))
+            .collect()
     }
 
-    /// Adds what a change to this resource owes, and says whether that is anything.
-    pub(super) fn incur(
-        &self,
-        ledger: &mut Ledger,
+    fn intent_to_change(
+        &mut self,
         index: usize,
-        saved: &[Saved],
-        now: Timestamp,
-    ) -> bool {
-        let (resource, mut owes) = (&self.resources[index], false);
-        for &(debtor, operation) in &resource.triggers {
-            // Where nothing can run, as in an image build, nothing can be out of date.
-            let service = &self.resources[debtor];
-            if self.survey.provider(debtor).is_some() && !service.is_only_observed {
-                let is_new = ledger.debt(service).is_none();
-                ledger.owe(service, self.survey.real_target(debtor), operation, resource, now);
-                if is_new && service.desired.rolls_back() {
-                    ledger.open_fallback(
-                        service,
-                        self.survey.observation(debtor).map(|it| &it.activity),
-                    );
-                }
-                ledger.add_to_fallback(service, saved);
-                owes = true;
-            }
+        diff: &Diff,
+        provider: &dyn Provider,
+    ) -> Result<Option<(PossibleTrigger, Intent)>, Failure> {
+        if !diff.triggers {
+            return Ok(None);
         }
-        for provider in self.providers.iter() {
-            let targets = [&resource.target, self.survey.real_target(index)];
-            if let Some(chore) =
-                targets.into_iter().find_map(|target| provider.chore_after(resource, target))
-            {
-                ledger.add_chore(provider.name(), chore, resource, now);
-                owes = true;
-            }
+        let checkpoints = self.take_checkpoints(index, diff, provider)?;
+        let mut consequences = effects::consequences(&self.observations, index);
+        if consequences.is_empty() {
+            return Ok(None);
         }
-        owes
+        consequences.checkpoints = checkpoints;
+        let before = self.observations.observation(index).map(effects::fingerprint);
+        let intent = match provider.reach() {
+            // A package transaction outlives datum, so its restart has to wait for its end.
+            Reach::Host => Intent::PossibleChange(PossibleChange {
+                provider: provider.name().into(),
+                consequences,
+                before,
+            }),
+            Reach::Target | Reach::Programs => Intent::Change(consequences),
+        };
+        Ok(Some((PossibleTrigger { index, role: Role::Target, before }, intent)))
     }
 
-    /// A change whose restart can't be recorded is not made.
-    fn hold_back(&mut self, work: &mut Vec<(usize, Diff)>, suspects: &[Suspect], cause: &Failure) {
-        let failure = Failure::new(format!(
-            "held back, since the restart that it owes can't be recorded: {cause}"
-        ));
-        let last = work.last().map_or(0, |it| it.0);
-        let affects_later = suspects.last().is_some_and(|suspect| suspect.index > last);
-        work.retain(|(index, _)| {
-            let held = affects_later || suspects.binary_search_by_key(index, |it| it.index).is_ok();
-            if held {
-                self.fail(*index, &failure);
-            }
-            !held
-        });
+    fn intent_to_watch(
+        &self,
+        index: usize,
+        provider: &dyn Provider,
+    ) -> Option<(PossibleTrigger, Intent)> {
+        let consequences = effects::consequences(&self.observations, index);
+        if consequences.is_empty() {
+            return None;
+        }
+        let before = self.observations.observation(index).map(effects::fingerprint);
+        let change = PossibleChange { provider: provider.name().into(), consequences, before };
+        let trigger = PossibleTrigger { index, role: Role::Bystander, before };
+        Some((trigger, Intent::PossibleChange(change)))
     }
 
-    fn carry_out(&mut self, work: &[(usize, Diff)], provider: &dyn Provider) -> Vec<Outcome> {
-        let changes: Vec<_> =
-            work.iter().filter_map(|(index, diff)| diff.change(&self.resources[*index])).collect();
+    /// Returns an outcome for each change, and how long they took together.
+    fn carry_out(
+        &mut self,
+        work: &Work,
+        provider: &dyn Provider,
+        purpose: Purpose,
+    ) -> (Vec<Outcome>, u64) {
+        let resources = self.resources();
+        let changes = Vec::from_iter(work.iter().filter_map(|(at, it)| it.change(&resources[*at])));
         if changes.is_empty() {
-            return Vec::new();
+            return (Vec::new(), 0);
         }
-        self.terms.observer.applying(&Vec::from_iter(changes.iter().map(|change| change.resource)));
+        self.options.observer.applying(&Vec::from_iter(changes.iter().map(|it| it.resource)));
+        let reaches_anything = provider.reach() == Reach::Host;
+        let blocked = if reaches_anything { self.known_to_be_blocked() } else { HashSet::new() };
         let started = Instant::now();
-        let mut outcomes = provider.apply(&changes, &self.workshop);
-        outcomes.resize(
-            work.len(),
-            Err(Failure::new(format!("the {} provider gave no answer", provider.name()))),
-        );
-        self.survey.invalidate();
-        self.disturbed |= provider.reach() == Reach::Host;
-        let took = u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX);
-        for (index, diff) in work {
-            let (resource, entry) = (&self.resources[*index], &mut self.entries[*index]);
-            let debt = self.ledger.debt(resource).filter(|_| diff.refresh.is_some());
-            if !entry.action.is_change() {
-                entry.action = diff.operation.into();
-            }
-            entry.operation = diff.control(resource).or(entry.operation);
-            entry.reason = reasons([
-                entry.reason.take(),
-                debt.map(|it| format!("{} changed", it.cause)),
-                diff.summarise(),
-            ]);
-            entry.duration_ms += took;
-            if diff.triggers {
-                self.terms.selection.follow(resource);
-            }
-        }
-        outcomes
+        let mut outcomes =
+            provider.apply(&changes, &ApplyContext { blocked, ..self.context(purpose) });
+        let silence = Failure::new(format!("the {} provider gave no answer", provider.name()));
+        outcomes.resize(work.len(), Err(silence));
+        self.observations.invalidate();
+        self.is_disturbed |= reaches_anything;
+        (outcomes, u64::try_from(started.elapsed().as_millis()).unwrap_or(u64::MAX))
     }
 
-    /// A provider's word is not evidence.
-    fn verify(&mut self, index: usize, applied: &Diff, notes: Vec<String>) -> Result<(), Failure> {
-        self.entries[index].notes.extend(notes);
-        let Some(left) = self.compare(index) else { return Ok(()) };
+    /// The resources that are blocked already, or that will be when their turn comes.
+    fn known_to_be_blocked(&self) -> HashSet<&'a Reference> {
+        let resources = self.resources();
+        let mut standings: Vec<Standing> = Vec::with_capacity(resources.len());
+        for (index, resource) in resources.iter().enumerate() {
+            let admitted =
+                decide::admit(resources, index, &self.options.selection, |at| standings[at]);
+            let is_missing =
+                || self.compare(index).is_ok_and(|it| decide::is_missing(resource, &it));
+            standings.push(match admitted {
+                Err(_) => Standing::Blocked,
+                Ok(()) if resource.is_only_observed && is_missing() => Standing::Missing,
+                Ok(()) if self.tracker.progress(index).is_open() => Standing::InPlace,
+                Ok(()) => self.tracker.standing(index),
+            });
+        }
+        let blocked = resources.iter().zip(standings).filter(|(_, it)| *it == Standing::Blocked);
+        blocked.map(|(resource, _)| &resource.reference).collect()
+    }
+
+    fn commit(
+        &mut self,
+        open_batch: OpenBatch,
+        triggers: &[PossibleTrigger],
+        outcome_of: &HashMap<usize, &Outcome>,
+    ) {
+        let goes_on = |outcome: &&Outcome| {
+            outcome.as_ref().is_err_and(|failure| failure.ending() == Ending::StillRunning)
+        };
+        let anything_goes_on = outcome_of.values().any(goes_on);
+        let effect = |trigger: &PossibleTrigger| match outcome_of.get(&trigger.index) {
+            _ if anything_goes_on => Effect::Unknown,
+            // A reload leaves no trace, so a provider's claim of a change is taken as one.
+            Some(Ok(_)) if trigger.role == Role::Target => Effect::Changed,
+            _ => effects::effect(trigger.before, self.observations.observation(trigger.index)),
+        };
+        let effects = Vec::from_iter(triggers.iter().map(effect));
+        self.ledger.current.commit(open_batch, &effects);
+        for (trigger, effect) in triggers.iter().zip(effects) {
+            let resource = &self.manifest.resources()[trigger.index];
+            if effect != Effect::Unchanged {
+                self.options.selection.follow(resource);
+                for &(debtor, _) in &resource.triggers {
+                    self.tracker.record(debtor, Event::TakenUp);
+                }
+            }
+        }
+    }
+
+    /// Notes what was done to one resource, and returns how it stands now.
+    fn conclude(&mut self, index: usize, diff: &Diff, outcome: Outcome, duration_ms: u64) -> Event {
+        let resource = &self.resources()[index];
+        let interruption = match outcome.as_ref().map_err(Failure::ending) {
+            Err(Ending::Interrupted(interruption)) => Some(interruption),
+            _ => None,
+        };
+        let left = self.compare(index);
+        let is_untouched = left.as_ref().is_ok_and(|left| left.fields().eq(diff.fields()));
+        if interruption.is_none() || !is_untouched {
+            let debt = diff.refresh.and(self.ledger.current.debt(resource));
+            self.tracker.note_action(index, diff, debt.map(|it| &*it.cause), duration_ms);
+        }
+        match (interruption, outcome, left) {
+            (Some(interruption), _, left) => {
+                let left = left.map(|left| left.with_refresh(diff.refresh));
+                self.interrupted(index, left.as_ref().unwrap_or(diff), interruption)
+            }
+            (None, Err(failure), _) => Event::Failed(failure),
+            (None, Ok(notes), left) => {
+                self.tracker.add_notes(index, notes);
+                left.map_or_else(|event| event, |left| self.verify(index, diff, &left))
+            }
+        }
+    }
+
+    /// A provider's word is not evidence. `left` is what still differs after the change.
+    fn verify(&mut self, index: usize, applied: &Diff, left: &Diff) -> Event {
         if left.operation.is_some() {
             let what = left.describe().unwrap_or_default();
-            return Err(Failure::new(format!("the change was made without an error, but {what}")));
+            let why = format!("the change was made without an error, but {what}");
+            return Event::Failed(Failure::new(why));
         }
-        let runs = self
-            .survey
-            .observation(index)
-            .is_some_and(|it| matches!(it.activity, Activity::Running(_)));
-        if let Some(refresh) = applied.refresh.filter(|_| !runs) {
-            return Err(Failure::new(format!("it is not running after its {refresh}"))
-                .blaming(Blame::Broke));
+        if let Some(refresh) = applied.refresh
+            && !matches!(self.observations.activity(index), Activity::Running(_))
+        {
+            let failure = Failure::new(format!("it is not running after its {refresh}"));
+            return Event::Failed(failure.blaming(Blame::Broke));
         }
-        self.ledger.clear(&self.resources[index]);
-        let entry = &mut self.entries[index];
-        entry.state = if left.differs() { State::Drifted } else { State::Converged };
-        entry.reason = reasons([entry.reason.take(), left.describe()]);
-        Ok(())
+        self.ledger.current.clear(&self.manifest.resources()[index]);
+        if !left.differs() {
+            return Event::FoundAsDeclared;
+        }
+        let reason = reasons([self.tracker.summary(index), left.describe()]);
+        Event::FoundDifferent(Drift { reason, ..Drift::default() })
     }
 }

@@ -86,6 +86,10 @@ impl Diff {
         self.changes.iter().map(|change| change.field_path)
     }
 
+    pub(super) fn changes_state(&self) -> bool {
+        self.fields().any(|field| field == "state")
+    }
+
     pub(super) fn change<'a>(&self, resource: &'a Resource) -> Option<Change<'a>> {
         let fields = self.changes.iter().filter(|change| !change.must_recreate);
         Some(Change::new(
@@ -97,7 +101,7 @@ impl Diff {
     }
 
     pub(super) fn control(&self, resource: &Resource) -> Option<Control> {
-        let moved = resource.desired.runs().filter(|_| self.fields().any(|field| field == "state"));
+        let moved = resource.desired.runs().filter(|_| self.changes_state());
         self.refresh
             .map(Control::from)
             .or(moved.map(|runs| if runs { Control::Start } else { Control::Stop }))

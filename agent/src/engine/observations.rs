@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use datum_manifests::{Resource, Target};
-use datum_providers::{Failure, Observation, Provider, Providers};
+use datum_providers::{Activity, Failure, Observation, Provider, Providers};
 use rayon::prelude::*;
 
 use super::diff::Diff;
@@ -44,6 +44,19 @@ impl<'a> Observations<'a> {
         Self { resources, providers, seen, seen_at, applied: 0, aliases, owners }
     }
 
+    pub(super) fn resources(&self) -> &'a [Resource] {
+        self.resources
+    }
+
+    pub(super) fn providers(&self) -> &'a Providers<'a> {
+        self.providers
+    }
+
+    /// Changes whenever something that the resource takes from outside the manifest does.
+    pub(super) fn stamp(&self, index: usize) -> String {
+        self.provider(index).map(|it| it.stamp(&self.resources[index])).unwrap_or_default()
+    }
+
     pub(crate) fn provider(&self, index: usize) -> Option<&'a dyn Provider> {
         self.providers.get(self.resources[index].reference.kind()).ok()
     }
@@ -64,6 +77,10 @@ impl<'a> Observations<'a> {
             if let Some(provider) = self.provider(index) {
                 calls.entry(provider.name()).or_insert((provider, Vec::new())).1.push(index);
             }
+        }
+        for (_, indexes) in calls.values_mut() {
+            indexes.sort_unstable();
+            indexes.dedup();
         }
         let resources = self.resources;
         let call = |(provider, indexes): &(&dyn Provider, Vec<usize>)| {
@@ -102,7 +119,7 @@ impl<'a> Observations<'a> {
 
     /// Those that are just as declared. On a large host, comparing is worth every core.
     pub(super) fn as_declared(&self, indexes: &[usize]) -> Vec<bool> {
-        let is_right = |&index: &usize| match self.sight(index) {
+        let is_right = |&index: &usize| match self.result(index) {
             ObservationResult::Seen(observed) => {
                 !Diff::new(&self.resources[index], observed).differs()
             }
@@ -129,6 +146,11 @@ impl<'a> Observations<'a> {
         self.seen[index].as_deref()?.as_ref().ok()
     }
 
+    /// What runs of the resource. Nothing is known to run if it couldn't be observed.
+    pub(super) fn activity(&self, index: usize) -> &Activity {
+        self.observation(index).map_or(&Activity::Stopped, |observed| &observed.activity)
+    }
+
     pub(super) fn identity(&self, index: usize) -> Option<&Target> {
         self.observation(index)?.identity.as_ref()
     }
@@ -138,7 +160,7 @@ impl<'a> Observations<'a> {
         self.identity(index).unwrap_or(&self.resources[index].target)
     }
 
-    pub(crate) fn sight(&self, index: usize) -> ObservationResult<'_> {
+    pub(crate) fn result(&self, index: usize) -> ObservationResult<'_> {
         if let Err(reason) = self.providers.get(self.resources[index].reference.kind()) {
             return ObservationResult::Unserved(reason);
         }

@@ -1,435 +1,361 @@
-//! One pass: every batch in order, and then a last look at all that it may have disturbed.
+//! One pass: every batch in order, and then a last look at all that the changes may have disturbed.
 
-use std::collections::{BTreeSet, HashMap};
-use std::time::Instant;
+use std::collections::HashSet;
+use std::ops::Range;
 
-use datum_manifests::{Manifest, Resource, Target};
-use datum_providers::{Displaced, Failure, Interruption, Providers};
+use datum_manifests::{Manifest, Resource};
+use datum_providers::{Failure, Interruption, Provider, Providers};
 
+use super::context::{ApplyContext, Gate, Purpose};
+use super::decide::{self, Decision, Obstruction, ObstructionKind, Restraint, Situation};
 use super::diff::{Diff, reasons};
-use super::focus::Focus;
+use super::effects;
 use super::observations::{ObservationResult, Observations};
-use super::rollback::why_held;
-use super::selection::Selection;
-use crate::report::{self, Action, Entry, Mode, Owed, State};
-use crate::state::Locked;
-use crate::state::backups::{self, Backups};
-use crate::state::ledger::{Debt, Ledger};
+use super::options::{Coverage, Findings, PassOptions};
+use super::progress::{Drift, Event, Progress};
+use super::rejections::Holds;
+use super::store::{DurableLedger, Store};
+use super::tracker::Tracker;
+use crate::report::{Entry, Mode};
+use crate::state::ledger::Debt;
 
-/// Whoever is waiting for the pass.
-pub(crate) trait PassObserver: Sync {
-    /// These resources are about to be changed.
-    fn applying(&self, resources: &[&Resource]);
-
-    /// A change has been tried and verified.
-    fn applied(&self, _entry: &Entry) {}
-
-    /// Whether changes have been forbidden since the pass began.
-    fn is_paused(&self) -> bool {
-        false
-    }
-
-    /// What a long action is doing now.
-    fn progress(&self, text: &str);
-
-    /// Whether to end the pass before its next action.
-    fn is_stopping(&self) -> bool;
-}
-
-/// On what terms a pass runs.
-pub(crate) struct PassOptions<'a> {
-    pub(crate) mode: Mode,
-    /// No action begins after this.
-    pub(crate) deadline: Instant,
-    pub(crate) observer: &'a dyn PassObserver,
-    /// Without one, the pass covers everything.
-    pub(crate) focus: Option<Focus<'a>>,
-    /// Resources that are only compared this time, because something keeps changing them back.
-    pub(crate) held: &'a BTreeSet<usize>,
-    pub(crate) selection: Selection,
-    /// The agent doesn't try again what was rolled back.
-    pub(crate) is_agent: bool,
-}
-
-/// What a pass came to.
-pub(crate) struct Findings {
-    pub(crate) entries: Vec<Entry>,
-    /// The resources of which there is something new to tell.
-    pub(crate) news: Vec<usize>,
-    /// The real names of the targets that were looked at and have another.
-    pub(crate) identities: Vec<(usize, Target)>,
-    pub(crate) selection: Selection,
-    pub(crate) owed: Vec<Owed>,
-    pub(crate) warnings: Vec<String>,
-    pub(crate) coverage: Coverage,
-    pub(crate) error: Option<String>,
-}
-
-/// Which resources a pass looked at, for the agent to plan its next pass by.
-#[derive(Debug, Default)]
-pub(crate) struct Coverage {
-    /// For each resource, whether the pass judged it. The others keep their earlier entries.
-    pub(crate) judged: Vec<bool>,
-    /// The resources that a focused pass did not judge, because someone else was changing them.
-    pub(crate) put_off: Vec<usize>,
-    /// The warnings about single resources. They are among the report's warnings too.
-    pub(crate) warnings: Vec<(usize, String)>,
-}
-
-/// What providers are given while they apply.
-pub(super) struct Workshop<'a> {
-    backups: Backups,
-    observer: &'a dyn PassObserver,
-    deadline: Instant,
-}
-
-impl datum_providers::Pass for Workshop<'_> {
-    fn keep(&self, old: Displaced<'_>) -> Result<(), Failure> {
-        self.backups.keep(old)
-    }
-
-    fn sync_kept(&self) -> Result<(), Failure> {
-        self.backups.sync()
-    }
-
-    fn progress(&self, text: &str) {
-        self.observer.progress(text);
-    }
-
-    fn is_stopping(&self) -> bool {
-        self.observer.is_stopping()
-    }
-
-    fn may_begin(&self) -> Result<(), Interruption> {
-        if self.observer.is_stopping() {
-            Err(Interruption::Stopping)
-        } else if self.observer.is_paused() {
-            Err(Interruption::Paused)
-        } else if Instant::now() >= self.deadline {
-            Err(Interruption::OutOfTime)
-        } else {
-            Ok(())
-        }
-    }
-}
-
+/// A pass that is under way. `batch.rs` applies its changes, and `rollback.rs` undoes them.
 pub(crate) struct Pass<'a> {
     pub(super) manifest: &'a Manifest,
-    pub(super) resources: &'a [Resource],
-    pub(super) providers: &'a Providers<'a>,
-    pub(super) terms: PassOptions<'a>,
-    pub(super) state: &'a Locked,
-    pub(super) workshop: Workshop<'a>,
-    pub(super) survey: Observations<'a>,
-    pub(super) ledger: Ledger,
-    /// The ledger as it is on disk.
-    saved: Ledger,
-    pub(super) entries: Vec<Entry>,
-    /// Which resources the pass has taken up. The entries of the rest are those of the last pass.
-    pub(super) covered: Vec<bool>,
-    pub(super) warnings: Vec<String>,
+    pub(super) options: PassOptions<'a>,
+    pub(super) store: &'a dyn Store,
+    pub(super) gate: Gate<'a>,
+    pub(super) observations: Observations<'a>,
+    pub(super) ledger: DurableLedger<'a>,
+    pub(super) tracker: Tracker<'a>,
+    pub(super) holds: Holds,
+    warnings: Vec<String>,
+    /// What went wrong with the pass as a whole, and not with one resource.
     pub(super) error: Option<String>,
-    /// The resources that are held at what they were rolled back to, and for which service.
-    pub(super) rolled_back: HashMap<usize, String>,
-    /// Those services, each with how it failed and with those resources.
-    pub(super) rejected_by: HashMap<usize, (String, Vec<usize>)>,
-    /// Whether something was applied that may have undone earlier work.
-    pub(super) disturbed: bool,
-    pub(super) coverage: Coverage,
+    /// Whether something was applied that may have undone earlier work, as a package may.
+    pub(super) is_disturbed: bool,
 }
 
 impl<'a> Pass<'a> {
     pub(crate) fn run(
         manifest: &'a Manifest,
         providers: &'a Providers<'a>,
-        state: &'a Locked,
-        terms: PassOptions<'a>,
+        store: &'a dyn Store,
+        options: PassOptions<'a>,
     ) -> Result<Findings, Failure> {
-        let resources = manifest.resources();
         let mut warnings = Vec::new();
-        let saved = state.ledger(&mut warnings)?;
-        let ledger = saved.clone();
-        let survey = Observations::new(resources, providers);
         let mut pass = Self {
-            manifest,
-            resources,
-            providers,
-            workshop: Workshop {
-                backups: Backups::open(state.path(), backups::BUDGET),
-                observer: terms.observer,
-                deadline: terms.deadline,
-            },
-            entries: Vec::new(),
-            covered: vec![false; resources.len()],
-            terms,
-            state,
-            survey,
-            ledger,
-            saved,
-            warnings,
+            ledger: DurableLedger::open(store, &mut warnings)?,
+            gate: Gate::new(options.observer, options.deadline),
+            observations: Observations::new(manifest.resources(), providers),
+            tracker: Tracker::new(manifest.resources(), options.focus),
+            holds: Holds::default(),
             error: None,
-            rolled_back: HashMap::new(),
-            rejected_by: HashMap::new(),
-            disturbed: false,
-            coverage: Coverage::default(),
+            is_disturbed: false,
+            manifest,
+            options,
+            store,
+            warnings,
         };
-        pass.begin();
-        Ok(pass.complete())
-    }
-
-    fn complete(mut self) -> Findings {
-        if self.state.folder().has_unfinished_pass() {
-            self.warnings.push(
-                "an earlier pass was cut off while it made changes, and left no report".into(),
-            );
-        }
-        if self.terms.focus.is_none() {
-            self.state.drop_half_written();
-        }
-        for provider in self.providers.iter() {
-            self.warnings
-                .extend(provider.remember().unwrap_or_else(|failure| Some(failure.to_string())));
-        }
-        if self.terms.mode == Mode::Enforce {
-            for provider in self.providers.iter() {
-                let said = provider
-                    .recover(&self.workshop)
-                    .unwrap_or_else(|failure| Some(failure.to_string()));
-                self.warnings.extend(said);
-            }
-            if let Err(failure) = self.finish_rollbacks() {
-                self.error = Some(format!(
-                    "can't finish the rollback that an earlier pass began: {failure}"
-                ));
-            }
-        }
-        self.review_rejections();
-        self.survey.update((0..self.resources.len()).filter(|&index| self.covered[index]));
-        self.ledger.follow(self.resources, |index| self.survey.real_target(index));
-        self.sweep();
+        pass.take_over_from_earlier_passes();
+        pass.sweep();
         // A package may have replaced a file, or started a service, that had had its turn.
-        if self.disturbed {
-            self.sweep();
+        if pass.is_disturbed {
+            pass.sweep();
         }
-        self.last_look();
-        let saved = self.save_ledger().and_then(|()| self.state.drop_unneeded_copies(&self.saved));
-        for said in [saved.map(|()| None), self.workshop.backups.prune()] {
-            self.warnings.extend(said.unwrap_or_else(|failure| Some(failure.to_string())));
-        }
-        let all = 0..self.resources.len();
-        Findings {
-            news: all.clone().filter(|&index| self.is_news(index)).collect(),
-            identities: all
-                .filter_map(|index| Some((index, self.survey.identity(index)?.clone())))
-                .collect(),
-            entries: self.entries,
-            selection: self.terms.selection,
-            owed: self.ledger.owed(),
-            warnings: self.warnings,
-            coverage: Coverage { judged: self.covered, ..self.coverage },
-            error: self.error,
-        }
+        pass.take_a_last_look();
+        Ok(pass.into_findings())
     }
 
-    /// Whether nothing has yet put an end to this resource's part in the pass.
-    pub(super) fn is_open(&self, index: usize) -> bool {
-        self.covered[index]
-            && matches!(self.entries[index].state, State::Converged | State::Drifted)
+    pub(super) fn resources(&self) -> &'a [Resource] {
+        self.manifest.resources()
+    }
+
+    pub(super) fn context(&self, purpose: Purpose) -> ApplyContext<'_> {
+        ApplyContext { store: self.store, gate: &self.gate, purpose, blocked: HashSet::new() }
+    }
+
+    pub(super) fn entry(&self, index: usize) -> Entry {
+        self.tracker.entry(index, self.observations.provider(index).map(Provider::name))
+    }
+
+    /// Finishes what a kill cut off, and brings the ledger up to date with the host and manifest.
+    fn take_over_from_earlier_passes(&mut self) {
+        let providers = self.observations.providers();
+        let as_warning =
+            |result: Result<_, Failure>| result.unwrap_or_else(|it| Some(it.to_string()));
+        self.warnings.extend(providers.iter().filter_map(|it| as_warning(it.remember())));
+        if self.options.mode == Mode::Enforce {
+            for provider in providers.iter() {
+                let recovered = provider.recover(&self.context(Purpose::Converge));
+                self.warnings.extend(as_warning(recovered));
+            }
+        }
+        for debtor in
+            effects::resolve_possible_changes(&mut self.ledger.current, &mut self.observations)
+        {
+            self.tracker.record(debtor, Event::TakenUp);
+        }
+        if self.options.mode == Mode::Enforce && self.gate.check().is_ok() {
+            self.resume_rollbacks();
+            self.do_follow_ups();
+        }
+        self.holds = Holds::review(
+            &mut self.ledger.current,
+            self.manifest,
+            &self.observations,
+            &self.options,
+        );
+        self.observations.update(self.tracker.select(Progress::is_covered));
+        self.ledger
+            .current
+            .follow(self.manifest.resources(), |at| self.observations.real_target(at));
     }
 
     fn sweep(&mut self) {
         for batch in self.manifest.batches() {
-            batch.clone().for_each(|index| self.widen_to(index));
-            let members: Vec<_> =
-                batch.clone().filter(|&index| self.is_open(index) && self.admit(index)).collect();
-            self.survey.update(members.iter().copied());
-            let judged = self.survey.as_declared(&members).into_iter().zip(members);
-            let work: Vec<_> = judged
-                .filter_map(|(is_right, index)| Some((index, self.judge(index, is_right)?)))
-                .collect();
-            if !work.is_empty() {
-                let broken = self.apply(work);
-                self.roll_back(broken, batch.end);
-            }
+            let work = self.judge_batch(batch.clone());
+            let broken = self.apply_and_record(work, Purpose::Converge);
+            self.roll_back(broken, batch.end);
             batch.clone().for_each(|index| self.recall_rejection(index));
         }
     }
 
-    /// What requires a failure is blocked, and what requires a skip is skipped.
+    /// Settles the resources that need no action, and returns the changes that the others need.
+    fn judge_batch(&mut self, batch: Range<usize>) -> Vec<(usize, Diff)> {
+        let members = Vec::from_iter(batch.filter(|&index| self.admit(index)));
+        self.observations.update(members.iter().copied());
+        let as_declared = self.observations.as_declared(&members);
+        let mut work = Vec::new();
+        for (index, is_as_declared) in members.into_iter().zip(as_declared) {
+            if self.should_put_off(index) {
+                self.tracker.record(index, Event::PutOff);
+                continue;
+            }
+            let diff = if is_as_declared { Ok(Diff::default()) } else { self.compare(index) };
+            let Some(diff) = self.judge(index, diff, self.restraint(index)) else { continue };
+            match self.gate.check() {
+                Ok(()) => work.push((index, diff)),
+                Err(interruption) => {
+                    let event = self.interrupted(index, &diff, interruption);
+                    self.tracker.record(index, event);
+                }
+            }
+        }
+        work
+    }
+
+    /// Returns whether the resource gets a turn now.
     fn admit(&mut self, index: usize) -> bool {
-        // In a focused pass it may not have been looked at, so its entry is asked.
-        let is_missing = |at: usize| {
-            let entry = &self.entries[at];
-            entry.state == State::Drifted
-                && entry.fields.iter().any(|it| it == "state")
-                && self.resources[at].desired.runs().is_none()
-        };
-        if let Some(reason) = self.terms.selection.lack(self.resources, index, is_missing) {
-            self.leave(index, State::Blocked, reason);
+        let resources = self.resources();
+        // A focused pass widens to the dependents of what changed, and after a package to everything.
+        if !self.tracker.progress(index).is_covered()
+            && (self.is_disturbed
+                || resources[index].requires.iter().any(|&at| self.tracker.is_news(at)))
+        {
+            self.tracker.record(index, Event::TakenUp);
+        }
+        if !self.tracker.progress(index).is_open() {
             return false;
         }
-        let required = || self.resources[index].requires.iter().map(|&at| &self.entries[at]);
-        let (state, because) =
-            match required().find(|it| matches!(it.state, State::Failed | State::Blocked)) {
-                Some(entry) => (State::Blocked, entry),
-                None => match required().find(|it| it.state == State::Skipped) {
-                    Some(entry) => (State::Skipped, entry),
-                    None => return true,
-                },
-            };
-        let is = if because.state == State::Failed { "" } else { "is " };
-        let reason =
-            format!("it requires {}, which {is}{}", because.reference, because.state.word());
-        self.leave(index, state, reason);
+        let standing = |at| self.tracker.standing(at);
+        let Err(Obstruction { requirement, kind }) =
+            decide::admit(resources, index, &self.options.selection, standing)
+        else {
+            return true;
+        };
+        let because =
+            |fate: &str| format!("it requires {}, which {fate}", resources[requirement].reference);
+        let event = match kind {
+            ObstructionKind::Missing(why) => {
+                Event::Blocked(because(&format!("is missing, and {why}")))
+            }
+            ObstructionKind::Failed => Event::Blocked(because("failed")),
+            ObstructionKind::Blocked => Event::Blocked(because("is blocked")),
+            ObstructionKind::Skipped => Event::Skipped(because("is skipped")),
+        };
+        self.tracker.record(index, event);
         false
     }
 
-    fn leave(&mut self, index: usize, state: State, reason: String) {
-        let entry = &mut self.entries[index];
-        (entry.state, entry.reason) = (state, Some(reason));
-        if !entry.action.is_change() {
-            entry.action = Action::Skip;
+    /// Someone's `systemctl restart`, seen halfway, is not drift. Its end will prompt another look.
+    fn should_put_off(&self, index: usize) -> bool {
+        self.options.focus.is_some_and(|focus| !focus.overdue.contains(&index))
+            && self.observations.observation(index).is_some_and(|observed| observed.in_flux)
+            && !self.tracker.was_applied(index)
+            && self.ledger.current.debt(&self.resources()[index]).is_none()
+    }
+
+    fn restraint(&self, index: usize) -> Option<Restraint> {
+        Restraint::of(index, &self.resources()[index], &self.options.selection)
+            .or_else(|| self.holds.restraint(index))
+            .or_else(|| self.options.held.contains(&index).then_some(Restraint::BackingOff))
+            .or_else(|| (self.options.mode == Mode::Observe).then_some(Restraint::ObserveMode))
+    }
+
+    /// Compares a resource as it was last observed. The error is the event that ends its turn.
+    pub(super) fn compare(&self, index: usize) -> Result<Diff, Event> {
+        match self.observations.result(index) {
+            ObservationResult::Seen(observed) => Ok(Diff::new(&self.resources()[index], observed)),
+            ObservationResult::Unserved(reason) => Err(Event::Skipped(reason.into())),
+            ObservationResult::Failed(failure) => Err(Event::Failed(failure)),
         }
     }
 
-    pub(super) fn fail(&mut self, index: usize, failure: &Failure) {
-        let entry = &mut self.entries[index];
-        (entry.state, entry.error) = (State::Failed, Some(failure.to_string()));
-        entry.hazard = failure.hazard();
-    }
-
-    /// Compares a resource as it was last seen. Nothing, if that ends its part in the pass.
-    pub(super) fn compare(&mut self, index: usize) -> Option<Diff> {
-        match self.survey.sight(index) {
-            ObservationResult::Seen(observed) => {
-                return Some(Diff::new(&self.resources[index], observed));
+    /// Records the result for a resource that is not to be changed. Returns any other's change.
+    pub(super) fn judge(
+        &mut self,
+        index: usize,
+        diff: Result<Diff, Event>,
+        restraint: Option<Restraint>,
+    ) -> Option<Diff> {
+        let event = match diff.map(|diff| self.decide(index, diff, restraint)) {
+            Err(event) => event,
+            Ok(Decision::Nothing(_)) => {
+                self.ledger.current.clear(&self.manifest.resources()[index]);
+                Event::FoundAsDeclared
             }
-            ObservationResult::Unserved(reason) => {
-                self.leave(index, State::Skipped, reason.to_owned())
+            Ok(Decision::Leave(diff, restraint)) => {
+                self.tracker.note_drift(index, &diff);
+                self.drifted(index, &diff, restraint.and_then(|it| it.reason()))
             }
-            ObservationResult::Failed(failure) => self.fail(index, &failure),
-        }
+            Ok(Decision::Apply(diff)) => {
+                self.tracker.note_drift(index, &diff);
+                return Some(diff);
+            }
+        };
+        self.tracker.record(index, event);
         None
     }
 
-    /// Settles what needs no action, and gives the action for the rest.
-    fn judge(&mut self, index: usize, is_as_declared: bool) -> Option<Diff> {
-        if self.put_off(index) {
+    fn decide(&self, index: usize, diff: Diff, restraint: Option<Restraint>) -> Decision {
+        let (resources, ledger) = (self.resources(), &self.ledger.current);
+        decide::decide(Situation {
+            resource: &resources[index],
+            activity: self.observations.activity(index),
+            debt: ledger.debt(&resources[index]),
+            undecided_trigger: ledger.undecided_trigger(resources, index),
+            diff,
+            restraint,
+        })
+    }
+
+    /// The event for a resource that differs, and is left so for the reason `why`.
+    fn drifted(&self, index: usize, diff: &Diff, why: Option<String>) -> Event {
+        let resource = &self.resources()[index];
+        let owed = diff.refresh.and(self.ledger.current.debt(resource)).map(Debt::reason);
+        Event::FoundDifferent(Drift {
+            reason: reasons([diff.describe(), owed, why]),
+            is_missing: decide::is_missing(resource, diff),
+            is_rolled_back: self.holds.restraint(index).is_some(),
+        })
+    }
+
+    /// The event for a change that was not made because the pass was told to stop.
+    pub(super) fn interrupted(&mut self, index: usize, diff: &Diff, why: Interruption) -> Event {
+        // A paused agent still reports drift, and nothing has failed.
+        if why == Interruption::Paused {
+            return self.drifted(index, diff, Some(why.to_string()));
+        }
+        self.error = Some(why.to_string());
+        Event::Blocked(why.to_string())
+    }
+
+    /// No resource is reported as converged on an observation that a later change has outdated.
+    fn take_a_last_look(&mut self) {
+        let open = self.tracker.select(Progress::is_open);
+        let outdated =
+            Vec::from_iter(open.into_iter().filter(|&at| !self.observations.is_current(at)));
+        self.observations.update(outdated.iter().copied());
+        for index in outdated {
+            if let Some(event) = self.look_again(index) {
+                self.tracker.record(index, event);
+            }
+        }
+        // A side effect of a later batch may have made a restart due.
+        for index in self.tracker.select(|progress| *progress == Progress::Converged) {
+            let decision = self.decide(index, Diff::default(), Some(Restraint::ObserveMode));
+            if let Decision::Leave(diff, restraint) = decision {
+                let event = self.drifted(index, &diff, restraint.and_then(|it| it.reason()));
+                self.tracker.record(index, event);
+            }
+        }
+    }
+
+    fn look_again(&mut self, index: usize) -> Option<Event> {
+        let diff = match self.compare(index) {
+            Ok(diff) => diff,
+            Err(event) => return Some(event),
+        };
+        if !diff.differs() || *self.tracker.progress(index) != Progress::Converged {
             return None;
         }
-        let diff = if is_as_declared { Diff::default() } else { self.compare(index)? };
-        let resource = &self.resources[index];
-        let activity = &self.survey.observation(index)?.activity;
-        let debt = self.ledger.debt(resource);
-        let diff = diff.with_refresh(debt.and_then(|debt| debt.due(resource, activity)));
-        let owed = debt.filter(|_| diff.refresh.is_some()).map(Debt::reason);
-        let rolled_back = self.rolled_back.get(&index).map(|service| why_held(service));
-        self.entries[index].rolled_back = rolled_back.is_some() && diff.differs();
-        let held =
-            (self.terms.selection.restraint(index, resource).or(rolled_back)).or_else(|| {
-                self.terms.held.contains(&index).then(|| "repairs are backing off".to_owned())
-            });
-        let acts = diff.operation.is_some()
-            && self.terms.mode == Mode::Enforce
-            && held.is_none()
-            && !self.terms.observer.is_paused();
-        if diff.differs() {
-            self.note_drift(index, &diff);
-        }
-        if acts {
-            let Some(why) = self.reason_to_end() else { return Some(diff) };
-            self.leave(index, State::Blocked, why.clone());
-            self.error = Some(why);
-        } else if diff.differs() {
-            let entry = &mut self.entries[index];
-            (entry.state, entry.reason) = (State::Drifted, reasons([diff.describe(), owed, held]));
+        self.tracker.note_drift(index, &diff);
+        let what = diff.describe().unwrap_or_default();
+        Some(if self.tracker.was_applied(index) {
+            let failure = Failure::new(format!("it was undone later in the pass: {what}"));
+            Event::Failed(failure.help("see whether a package's script or a service changes it"))
         } else {
-            self.entries[index].state = State::Converged;
-            self.ledger.clear(resource);
-        }
-        None
+            Event::FoundDifferent(Drift {
+                reason: Some(format!("it changed during the pass: {what}")),
+                is_missing: decide::is_missing(&self.resources()[index], &diff),
+                is_rolled_back: false,
+            })
+        })
     }
 
-    fn note_drift(&mut self, index: usize, diff: &Diff) {
-        let entry = &mut self.entries[index];
-        entry.last_drift_at = Some(report::now());
-        for field in diff.fields() {
-            if !entry.fields.iter().any(|known| known == field) {
-                entry.fields.push(field.into());
-            }
-        }
-    }
-
-    fn reason_to_end(&self) -> Option<String> {
-        if self.terms.observer.is_stopping() {
-            Some("datum was told to stop before the pass had ended".into())
-        } else {
-            (Instant::now() >= self.terms.deadline)
-                .then(|| "the pass ran past `reconciliation.timeout`".into())
-        }
-    }
-
-    /// No resource is reported from a look that later changes may have overtaken.
-    fn last_look(&mut self) {
-        let open: Vec<_> = (0..self.resources.len()).filter(|&index| self.is_open(index)).collect();
-        let overtaken: Vec<_> =
-            open.iter().copied().filter(|&index| !self.survey.is_current(index)).collect();
-        self.survey.update(overtaken.iter().copied());
-        for index in overtaken {
-            let Some(diff) = self.compare(index) else { continue };
-            if diff.operation.is_none() || self.entries[index].state == State::Drifted {
-                continue;
-            }
-            self.note_drift(index, &diff);
-            let what = diff.describe().unwrap_or_default();
-            if self.entries[index].action.is_change() {
-                let failure = Failure::new(format!("it was undone later in the pass: {what}"));
-                self.fail(
-                    index,
-                    &failure.help("see whether a package's script or a service changes it"),
-                );
-            } else {
-                let entry = &mut self.entries[index];
-                (entry.state, entry.reason) =
-                    (State::Drifted, Some(format!("it changed during the pass: {what}")));
-            }
-        }
-        for index in open {
-            let resource = &self.resources[index];
-            if let Some(observed) = self.survey.observation(index)
-                && !(observed.warnings.is_empty() && observed.unknown.is_empty())
-            {
-                let warnings = Diff::new(resource, observed).warnings(resource, observed);
-                self.coverage.warnings.extend(warnings.iter().map(|it| (index, it.clone())));
-                self.warnings.extend(warnings);
-            }
-        }
-    }
-
-    pub(super) fn save_ledger(&mut self) -> Result<(), Failure> {
-        if self.ledger != self.saved {
-            self.state.save_ledger(&self.ledger)?;
-            self.saved = self.ledger.clone();
-        }
-        Ok(())
-    }
-
-    /// At once after the change that calls for them, so that nothing starts before they are done.
-    pub(super) fn do_chores(&mut self) {
-        for chore in self.ledger.chores().to_vec() {
-            let Some(provider) = self.providers.iter().find(|it| it.name() == chore.provider)
-            else {
-                continue;
-            };
-            self.terms.observer.progress(&chore.operation);
-            match provider.do_chore(&chore.operation) {
-                Ok(()) => self.ledger.clear_chore(&chore),
+    /// This follows the change that calls for it at once, so that no service starts before it.
+    pub(super) fn do_follow_ups(&mut self) {
+        for follow_up in self.ledger.current.follow_ups().to_vec() {
+            let providers = self.observations.providers();
+            let Some(provider) = providers.named(&follow_up.provider) else { continue };
+            self.options.observer.progress(&follow_up.operation);
+            match provider.do_chore(&follow_up.operation) {
+                Ok(()) => self.ledger.current.clear_follow_up(&follow_up),
                 Err(failure) => {
-                    self.error =
-                        Some(format!("{} is owed for {}: {failure}", chore.operation, chore.cause))
+                    let (operation, cause) = (&follow_up.operation, &follow_up.cause);
+                    self.error = Some(format!("{operation} is owed for {cause}: {failure}"));
                 }
             }
-            self.survey.invalidate();
+            self.observations.invalidate();
+        }
+    }
+
+    fn resource_warnings(&self) -> Vec<(usize, String)> {
+        let mut warnings = Vec::new();
+        for index in self.tracker.select(Progress::is_open) {
+            let resource = &self.resources()[index];
+            if let Some(observed) = self.observations.observation(index)
+                && !(observed.warnings.is_empty() && observed.unknown.is_empty())
+            {
+                let texts = Diff::new(resource, observed).warnings(resource, observed);
+                warnings.extend(texts.into_iter().map(|text| (index, text)));
+            }
+        }
+        warnings
+    }
+
+    fn into_findings(self) -> Findings {
+        let all = || 0..self.manifest.resources().len();
+        let coverage = Coverage {
+            judged: all().map(|index| self.tracker.progress(index).is_covered()).collect(),
+            put_off: self.tracker.select(|progress| *progress == Progress::PutOff),
+            warnings: self.resource_warnings(),
+        };
+        let identity = |index| Some((index, self.observations.identity(index)?.clone()));
+        let identities = all().filter_map(identity).collect();
+        let entries = all().map(|index| self.entry(index)).collect();
+        let mut warnings = self.warnings;
+        warnings.extend(coverage.warnings.iter().map(|(_, text)| text.clone()));
+        Findings {
+            news: all().filter(|&index| self.tracker.is_news(index)).collect(),
+            owed: self.ledger.close(&mut warnings).owed(),
+            selection: self.options.selection,
+            error: self.error,
+            entries,
+            identities,
+            warnings,
+            coverage,
         }
     }
 }

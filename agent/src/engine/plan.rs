@@ -17,9 +17,9 @@ pub(crate) struct Plan {
     pub(crate) warnings: Vec<String>,
     pub(crate) owed: Vec<Owed>,
     pub(crate) resources: Vec<Step>,
-    /// Whether a provider has work left from an earlier pass.
+    /// Whether an earlier pass has left a rollback or a follow-up to finish.
     #[serde(skip)]
-    pub(super) has_chores: bool,
+    pub(super) has_unfinished_work: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -51,11 +51,17 @@ pub(crate) struct Step {
     pub(crate) computed_fields: Vec<&'static str>,
     pub(crate) known_on_apply_fields: Vec<&'static str>,
     pub(super) unknown_fields: Vec<&'static str>,
+    /// Whether the pass would report the resource as drifted, which its fields may not show.
+    #[serde(skip)]
+    pub(super) is_left_different: bool,
 }
 
 impl Step {
     pub(crate) fn differs(&self) -> bool {
-        self.action.is_change() || !self.modified_fields.is_empty() || !self.new_fields.is_empty()
+        self.action.is_change()
+            || self.is_left_different
+            || !self.modified_fields.is_empty()
+            || !self.new_fields.is_empty()
     }
 
     pub(super) fn skip(&mut self, reason: String) {
@@ -65,6 +71,6 @@ impl Step {
 
 impl Plan {
     pub(crate) fn differs(&self) -> bool {
-        self.has_chores || self.resources.iter().any(Step::differs)
+        self.has_unfinished_work || self.resources.iter().any(Step::differs)
     }
 }

@@ -7,7 +7,9 @@ use datum_manifests::{Manifest, Resource, Target};
 use datum_providers::record::Format;
 use datum_providers::{Forecast, Obstacle, Operation, Providers, Reach, Until};
 
+use super::decide::{self, Decision, Obstruction, ObstructionKind, Restraint, Situation, Standing};
 use super::diff::{Diff, reasons};
+use super::effects;
 use super::observations::{ObservationResult, Observations};
 use super::plan::{Plan, Step};
 use super::selection::Selection;
@@ -46,7 +48,7 @@ pub(crate) fn plan(
 pub(crate) fn differences(manifest: &Manifest, providers: &Providers<'_>, ledger: Ledger) -> Plan {
     let mut planner = Planner::new(manifest, providers, ledger);
     for index in 0..manifest.resources().len() {
-        planner.compare(index);
+        planner.compare(index, None);
     }
     planner
         .plan
@@ -57,7 +59,7 @@ pub(crate) fn differences(manifest: &Manifest, providers: &Providers<'_>, ledger
 
 struct Planner<'a> {
     resources: &'a [Resource],
-    survey: Observations<'a>,
+    observations: Observations<'a>,
     /// With the debts that the planned changes would add.
     ledger: Ledger,
     on_disk: Ledger,
@@ -69,14 +71,17 @@ struct Planner<'a> {
     unforeseeable: Option<usize>,
     /// For each resource, such a change that it requires, however indirectly, or is.
     behind: Vec<Option<usize>>,
+    /// How each resource would stand after its turn.
+    standings: Vec<Standing>,
 }
 
 impl<'a> Planner<'a> {
     fn new(manifest: &'a Manifest, providers: &'a Providers<'a>, mut ledger: Ledger) -> Self {
         let resources = manifest.resources();
-        let mut survey = Observations::new(resources, providers);
-        survey.update(0..resources.len());
-        ledger.follow(resources, |index| survey.real_target(index));
+        let mut observations = Observations::new(resources, providers);
+        effects::resolve_possible_changes(&mut ledger, &mut observations);
+        observations.update(0..resources.len());
+        ledger.follow(resources, |index| observations.real_target(index));
         let plan = Plan {
             format: Format,
             host: manifest.host().into(),
@@ -86,16 +91,13 @@ impl<'a> Planner<'a> {
             warnings: Vec::new(),
             owed: ledger.owed(),
             resources: Vec::with_capacity(resources.len()),
-            has_chores: !ledger.begun_rollbacks().is_empty()
-                || ledger
-                    .chores()
-                    .iter()
-                    .any(|chore| providers.iter().any(|it| it.name() == chore.provider)),
+            has_unfinished_work: ledger.unfinished_rollbacks().next().is_some()
+                || ledger.follow_ups().iter().any(|it| providers.named(&it.provider).is_some()),
         };
         let (on_disk, behind) = (ledger.clone(), vec![None; resources.len()]);
         Self {
             resources,
-            survey,
+            observations,
             ledger,
             on_disk,
             plan,
@@ -103,6 +105,7 @@ impl<'a> Planner<'a> {
             changing: HashMap::new(),
             unforeseeable: None,
             behind,
+            standings: vec![Standing::InPlace; resources.len()],
         }
     }
 
@@ -120,7 +123,7 @@ impl<'a> Planner<'a> {
             index,
             reference: resource.reference.to_string(),
             target: resource.target.name().into(),
-            provider: self.survey.provider(index).map(|provider| provider.name()),
+            provider: self.observations.provider(index).map(|provider| provider.name()),
             action: Action::None,
             operation: None,
             reason: None,
@@ -140,26 +143,40 @@ impl<'a> Planner<'a> {
             computed_fields: Vec::new(),
             known_on_apply_fields: Vec::new(),
             unknown_fields: Vec::new(),
+            is_left_different: false,
         }
     }
 
     /// Adds the resource's step, as the host stands.
-    fn compare(&mut self, index: usize) -> Option<Diff> {
+    fn compare(&mut self, index: usize, restraint: Option<Restraint>) -> Option<Decision> {
         let (resource, mut step) = (&self.resources[index], self.new_step(index));
         let mut found = None;
-        match self.survey.sight(index) {
-            ObservationResult::Unserved(reason) => step.skip(reason.into()),
+        match self.observations.result(index) {
+            ObservationResult::Unserved(reason) => {
+                step.skip(reason.into());
+                self.standings[index] = Standing::Skipped;
+            }
             ObservationResult::Failed(failure) => {
-                (step.action, step.error) = (Action::Skip, Some(failure.to_string()))
+                (step.action, step.error) = (Action::Skip, Some(failure.to_string()));
+                self.standings[index] = Standing::Failed;
             }
             ObservationResult::Seen(observed) => {
-                let due = self
-                    .ledger
-                    .debt(resource)
-                    .and_then(|debt| debt.due(resource, &observed.activity));
-                let diff = Diff::new(resource, observed).with_refresh(due);
-                (step.action, step.operation) = (diff.operation.into(), diff.control(resource));
-                step.cause = due.and_then(|_| self.cause_of_debt(resource));
+                let decision = decide::decide(Situation {
+                    resource,
+                    diff: Diff::new(resource, observed),
+                    activity: &observed.activity,
+                    debt: self.ledger.debt(resource),
+                    undecided_trigger: self.ledger.undecided_trigger(self.resources, index),
+                    restraint,
+                });
+                let diff = decision.diff();
+                if let Decision::Leave(_, Some(restraint)) = &decision {
+                    step.cause = restraint.reason();
+                    step.is_left_different = true;
+                } else {
+                    (step.action, step.operation) = (diff.operation.into(), diff.control(resource));
+                    step.cause = diff.refresh.and_then(|_| self.cause_of_debt(resource));
+                }
                 step.reason = reasons([diff.describe(), step.cause.clone()]);
                 step.unchanged_fields.clone_from(&diff.unchanged);
                 step.unknown_fields = diff.unknown.iter().map(|(field, _)| *field).collect();
@@ -174,7 +191,7 @@ impl<'a> Planner<'a> {
                 (step.modified_fields, step.new_fields) =
                     changes.partition(|it| it.prev_value.is_some());
                 self.plan.warnings.extend(diff.warnings(resource, observed));
-                found = Some(diff);
+                found = Some(decision);
             }
         }
         self.plan.resources.push(step);
@@ -194,43 +211,39 @@ impl<'a> Planner<'a> {
         let mut planned = Vec::new();
         for index in batch.clone() {
             let resource = &self.resources[index];
-            // Unless an earlier package brings it.
-            let is_missing = |at| {
-                self.survey.observation(at).is_some_and(|it| !it.exists)
-                    && self.behind[at].is_none()
-            };
-            let lack = self.selection.lack(self.resources, index, is_missing);
-            if let Some(reason) = lack.clone().or_else(|| self.held_back(resource)) {
-                let mut step = self.new_step(index);
-                step.skip(reason);
-                step.cause.take_if(|_| lack.is_some());
-                step.error = lack;
-                self.plan.resources.push(step);
+            let standing = |at: usize| self.standings[at];
+            if let Err(obstruction) =
+                decide::admit(self.resources, index, &self.selection, standing)
+            {
+                self.add_obstructed_step(index, obstruction);
                 continue;
             }
             self.behind[index] = resource.requires.iter().find_map(|&at| self.behind[at]);
-            let Some(diff) = self.compare(index) else { continue };
+            let restraint = Restraint::of(index, resource, &self.selection);
+            let Some(decision) = self.compare(index, restraint) else { continue };
             if let Some(maker) = self.behind[index]
-                .filter(|_| self.survey.observation(index).is_some_and(|it| !it.exists))
+                .filter(|_| self.observations.observation(index).is_some_and(|it| !it.exists))
             {
-                self.defer(
-                    index,
-                    Some(maker),
-                    &[diff.fields().collect(), diff.unchanged.clone()].concat(),
-                );
+                let diff = decision.diff();
+                let fields = Vec::from_iter(diff.fields().chain(diff.unchanged.iter().copied()));
+                self.defer(index, Some(maker), &fields);
             }
-            if let Some(why) = self.selection.restraint(index, resource).filter(|_| diff.differs())
-            {
-                let step = &mut self.plan.resources[index];
-                (step.action, step.operation) = (Action::None, None);
-                step.reason = reasons([diff.describe(), Some(why.clone())]);
-                step.cause = Some(why);
-            } else if let Some(change) = diff.change(resource) {
-                changes.push(change);
-                planned.push((index, diff));
+            match decision {
+                Decision::Apply(diff) => {
+                    changes.extend(diff.change(resource));
+                    planned.push((index, diff));
+                }
+                // An earlier package may yet bring a resource that is missing now.
+                Decision::Leave(diff, _)
+                    if decide::is_missing(resource, &diff) && self.behind[index].is_none() =>
+                {
+                    self.standings[index] = Standing::Missing;
+                }
+                Decision::Leave(..) | Decision::Nothing(_) => {}
             }
         }
-        let Some(provider) = self.survey.provider(batch.start).filter(|_| !changes.is_empty())
+        let Some(provider) =
+            self.observations.provider(batch.start).filter(|_| !changes.is_empty())
         else {
             return;
         };
@@ -246,11 +259,36 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn held_back(&self, resource: &Resource) -> Option<String> {
-        let mut required = resource.requires.iter().map(|&at| &self.plan.resources[at]);
-        let step = required.find(|step| step.error.is_some() || step.action == Action::Skip)?;
-        let fate = if step.error.is_some() { "would fail" } else { "is skipped" };
-        Some(format!("it requires {}, which {fate}", step.reference))
+    fn add_obstructed_step(
+        &mut self,
+        index: usize,
+        Obstruction { requirement, kind }: Obstruction,
+    ) {
+        let because = |fate: &str| {
+            format!("it requires {}, which {fate}", self.resources[requirement].reference)
+        };
+        let mut step = self.new_step(index);
+        self.standings[index] = match kind {
+            // No other step has an error for this, so this step carries it.
+            ObstructionKind::Missing(why) => {
+                step.skip(because(&format!("is missing, and {why}")));
+                step.error = step.cause.take();
+                Standing::Failed
+            }
+            ObstructionKind::Failed => {
+                step.skip(because("would fail"));
+                Standing::Blocked
+            }
+            ObstructionKind::Blocked => {
+                step.skip(because("is skipped"));
+                Standing::Blocked
+            }
+            ObstructionKind::Skipped => {
+                step.skip(because("is skipped"));
+                Standing::Skipped
+            }
+        };
+        self.plan.resources.push(step);
     }
 
     /// Whether the change can go ahead, given what comes before it.
@@ -272,6 +310,7 @@ impl<'a> Planner<'a> {
                 .filter(|_| !matches!(until, Until::Never));
             if !lifted && maker.is_none() {
                 self.plan.resources[index].error = Some(failure.to_string());
+                self.standings[index] = Standing::Failed;
                 return false;
             }
             if let Some(maker) = maker.filter(|_| !lifted) {
@@ -328,23 +367,13 @@ impl<'a> Planner<'a> {
         let removal = diff.operation == Some(Operation::Remove);
         let targets = [
             Some(resource.target.clone()),
-            Some(self.survey.real_target(index).clone()),
+            Some(self.observations.real_target(index).clone()),
             resource.supplies(),
         ];
         self.changing.extend(targets.into_iter().flatten().map(|target| (target, removal)));
         if diff.triggers {
             self.selection.follow(resource);
-            for &(debtor, operation) in
-                resource.triggers.iter().filter(|it| !self.resources[it.0].is_only_observed)
-            {
-                self.ledger.owe(
-                    &self.resources[debtor],
-                    self.survey.real_target(debtor),
-                    operation,
-                    resource,
-                    report::now(),
-                );
-            }
+            self.ledger.owe(&effects::consequences(&self.observations, index));
             if reach == Reach::Host && !removal {
                 self.behind[index] = Some(index);
             }

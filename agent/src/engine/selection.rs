@@ -54,31 +54,4 @@ impl Selection {
             changed.triggers.iter().for_each(|&(debtor, _)| selected[debtor] = true);
         }
     }
-
-    /// Why a resource is blocked by one that it requires, if that one is missing and will stay so.
-    pub(super) fn lack(
-        &self,
-        resources: &[Resource],
-        index: usize,
-        is_missing: impl Fn(usize) -> bool,
-    ) -> Option<String> {
-        resources[index].requires.iter().find_map(|&at| {
-            let required = &resources[at];
-            // What is left out itself doesn't wait for anything.
-            let counts = required.is_only_observed || self.has(index);
-            let why = self
-                .restraint(at, required)
-                .filter(|_| counts && !required.desired.is_absent() && is_missing(at))?;
-            Some(format!("it requires {}, which is missing, and {why}", required.reference))
-        })
-    }
-
-    /// Why a resource is only compared, whatever the pass.
-    pub(super) fn restraint(&self, index: usize, resource: &Resource) -> Option<String> {
-        match (resource.is_only_observed, self.has(index)) {
-            (true, _) => Some("its policy is observe".into()),
-            (_, false) => Some("`--only` left it out".into()),
-            _ => None,
-        }
-    }
 }

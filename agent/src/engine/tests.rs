@@ -11,8 +11,8 @@ use datum_providers::{
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::pass::Findings;
-use super::{Pass, PassObserver, PassOptions};
+use super::options::Findings;
+use super::{DiskStore, Pass, PassObserver, PassOptions};
 use crate::report::{Mode, State};
 use crate::state::StateFolder;
 
@@ -107,7 +107,7 @@ fn pass(manifest: &Manifest, fake: &Fake, timeout: Duration) -> Findings {
         selection: super::Selection::default(),
         is_agent: false,
     };
-    Pass::run(manifest, &providers, &state, terms).unwrap()
+    Pass::run(manifest, &providers, &DiskStore::new(&state), terms).unwrap()
 }
 
 const LONG: Duration = Duration::from_secs(3600);

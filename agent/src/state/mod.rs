@@ -1,7 +1,6 @@
 //! The state folder: the lock, owed restarts, the latest report, and kept content.
 
 pub(crate) mod backups;
-pub(crate) mod fallback;
 mod history;
 pub(crate) mod ledger;
 mod lock;

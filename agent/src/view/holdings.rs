@@ -45,7 +45,7 @@ impl<'a> Holdings<'a> {
                 provider: survey.provider(index).map(|provider| provider.name()),
                 ..Holding::default()
             };
-            match survey.sight(index) {
+            match survey.result(index) {
                 ObservationResult::Unserved(reason) => holding.reason = Some(reason),
                 ObservationResult::Failed(failure) => holding.error = Some(failure.to_string()),
                 ObservationResult::Seen(observed) => {

@@ -28,6 +28,7 @@ mod files;
 mod fleet;
 mod formats;
 mod git;
+mod hangs;
 mod host;
 mod manual;
 mod monitoring;

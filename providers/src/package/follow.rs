@@ -23,7 +23,7 @@ pub fn candidate(
     crate::require_root("refresh the package index")?;
     match Family::of_this_host().map_err(Failure::new)? {
         Family::Debian => apt::candidate(name, options, pass),
-        Family::RedHat => dnf::candidate(name, options),
+        Family::RedHat => dnf::candidate(name, options, pass),
     }
 }
 

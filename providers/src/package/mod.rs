@@ -4,8 +4,11 @@ pub(crate) mod apt;
 mod dnf;
 pub mod follow;
 mod listing;
+mod occasion;
 mod request;
+mod running;
 mod transaction;
+mod turns;
 
 use std::sync::OnceLock;
 

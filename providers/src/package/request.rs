@@ -1,8 +1,8 @@
 //! What a batch asks of any package manager, and how members that can't go along are left out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use datum_manifests::{Package, Resource};
+use datum_manifests::{Manifest, Package, Resource, Target};
 
 use super::package;
 use crate::failure::{Failure, listed};
@@ -88,18 +88,67 @@ pub(super) fn casualties(manager: &str, names: &[&str]) -> Result<(), Failure> {
         .help("nothing undeclared is removed; if they should go, declare them `state: absent`"))
 }
 
-/// A transaction that has been simulated.
-#[derive(Default)]
-pub(super) struct Transaction {
-    pub(super) arguments: Vec<String>,
-    /// What comes along that no resource declares.
-    pub(super) extras: Vec<String>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum StepKind {
+    Install,
+    /// The package is installed already, and gets another version.
+    Replace,
+    Remove,
 }
 
-impl Transaction {
+impl StepKind {
+    pub(super) fn verb(self) -> &'static str {
+        match self {
+            Self::Install => "install",
+            Self::Replace => "upgrade",
+            Self::Remove => "remove",
+        }
+    }
+}
+
+/// What a transaction does to one package.
+pub(super) struct Step<'a> {
+    pub(super) name: String,
+    pub(super) kind: StepKind,
+    pub(super) declared: Option<&'a Resource>,
+    pub(super) is_requested: bool,
+}
+
+impl<'a> Step<'a> {
+    /// The package's resource, if the package only comes along with another.
+    pub(super) fn bystander(&self) -> Option<&'a Resource> {
+        self.declared.filter(|_| !self.is_requested)
+    }
+}
+
+/// A transaction that has been simulated.
+#[derive(Default)]
+pub(super) struct Transaction<'a> {
+    pub(super) arguments: Vec<String>,
+    pub(super) steps: Vec<Step<'a>>,
+}
+
+impl Transaction<'_> {
+    /// Says what comes along unasked.
     pub(super) fn notes(&self) -> Vec<String> {
-        let note = format!("the transaction also installs or upgrades {}", listed(&self.extras));
-        Vec::from_iter((!self.extras.is_empty()).then_some(note))
+        let undeclared = self.steps.iter().filter(|it| it.declared.is_none() && !it.is_requested);
+        let undeclared = BTreeSet::from_iter(undeclared.map(|step| &step.name));
+        let mut notes =
+            Vec::from_iter((!undeclared.is_empty()).then(|| {
+                format!("the transaction also installs or upgrades {}", listed(undeclared))
+            }));
+        for kind in [StepKind::Install, StepKind::Replace, StepKind::Remove] {
+            let declared = self.steps.iter().filter(|it| it.kind == kind).flat_map(Step::bystander);
+            let references = BTreeSet::from_iter(declared.map(|it| it.reference.to_string()));
+            if !references.is_empty() {
+                notes.push(format!("the transaction also {}s {}", kind.verb(), listed(references)));
+            }
+        }
+        notes
+    }
+
+    fn side_effects(&self) -> BTreeSet<Target> {
+        self.steps.iter().filter_map(Step::bystander).map(|it| it.target.clone()).collect()
     }
 }
 
@@ -107,7 +156,7 @@ impl Transaction {
 pub(super) struct Solution<'a> {
     pub(super) accepted: Vec<Request<'a>>,
     pub(super) refused: Vec<(Request<'a>, Refusal)>,
-    pub(super) transaction: Transaction,
+    pub(super) transaction: Transaction<'a>,
 }
 
 impl<'a> Solution<'a> {
@@ -115,7 +164,7 @@ impl<'a> Solution<'a> {
     pub(super) fn find(
         requests: &[Request<'a>],
         check: impl Fn(&Request<'a>) -> Result<(), Refusal>,
-        attempt: impl Fn(&[Request<'a>]) -> Result<Transaction, Refusal>,
+        attempt: impl Fn(&[Request<'a>]) -> Result<Transaction<'a>, Refusal>,
     ) -> Self {
         let (mut solution, mut sound) = (Self::default(), Vec::new());
         for request in requests {
@@ -151,8 +200,17 @@ impl<'a> Solution<'a> {
         self.refused.iter().any(|(_, refusal)| refusal.stale)
     }
 
-    pub(super) fn foretell(self, manager: &str, forecasts: &mut [Forecast]) {
+    /// `has_had_its_turn` picks the packages that the pass will have changed by then. A simulation
+    /// on today's host brings them along, but the real transaction won't have to.
+    pub(super) fn foretell(
+        mut self,
+        manager: &str,
+        forecasts: &mut [Forecast],
+        has_had_its_turn: impl Fn(&Resource) -> bool,
+    ) {
+        self.transaction.steps.retain(|step| !step.bystander().is_some_and(&has_had_its_turn));
         if let Some(first) = self.accepted.first() {
+            forecasts[first.index].side_effects.extend(self.transaction.side_effects());
             forecasts[first.index].notes.extend(self.transaction.notes());
         }
         for (request, Refusal { failure, stale }) in self.refused {
@@ -167,6 +225,20 @@ impl<'a> Solution<'a> {
             }
         }
     }
+}
+
+/// Whether a pass changes `resource` in its own turn, no later than the batch `changes`.
+pub(super) fn is_changed_by_then(
+    resource: &Resource,
+    changes: &[Change<'_>],
+    manifest: &Manifest,
+    is_met: impl Fn(&Request<'_>) -> bool,
+) -> bool {
+    let position =
+        |of: &Resource| manifest.resources().iter().position(|it| it.target == of.target);
+    !resource.is_only_observed
+        && Request::new(0, resource).is_ok_and(|request| !is_met(&request))
+        && changes.last().is_some_and(|last| position(resource) <= position(last.resource))
 }
 
 /// A plan can't see into a repository that is yet to be fetched, and that is no cause for doubt.

@@ -1,9 +1,8 @@
 //! Runs a package manager so that nothing that happens to us can interrupt it.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -11,8 +10,9 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
 use super::request::Request;
+use super::running::{self, log};
 use crate::command;
-use crate::failure::Failure;
+use crate::failure::{Ending, Failure};
 use crate::provider::Pass;
 use crate::registry::Options;
 use crate::service::systemd_runs_here;
@@ -44,10 +44,6 @@ pub(super) fn detached(program: &str, options: &Options) -> Command {
     command
 }
 
-pub(super) fn log(options: &Options) -> PathBuf {
-    options.state.join("packages.log")
-}
-
 /// How a transaction went.
 pub(super) enum End {
     Succeeded,
@@ -57,7 +53,7 @@ pub(super) enum End {
     Left(Failure),
 }
 
-/// Output goes to a file, because a pipe would break when we go.
+/// The caller has asked [`Pass::may_begin`]. Output goes to a file, because a pipe would break when we go.
 pub(super) fn run(
     command: &mut Command,
     options: &Options,
@@ -65,20 +61,21 @@ pub(super) fn run(
 ) -> Result<End, Failure> {
     let (log, timeout) = (&log(options), options.action_timeout);
     let failed = |error| Failure::io(format!("write {}", log.display()), error);
-    let file = OpenOptions::new()
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .mode(0o600)
-        .open(log)
-        .map_err(failed)?;
-    let mut child = command::spawn(command.stderr(file.try_clone().map_err(failed)?).stdout(file))?;
+    let file = running::open_log(options).map_err(failed)?;
+    command.stdout(file.try_clone().map_err(failed)?).stderr(file.try_clone().map_err(failed)?);
+    let mut child = command::spawn(command).inspect_err(|_| running::note_end(options, &file))?;
+    running::note_start(options, child.id());
     let start = Instant::now();
     let mut shown = String::new();
     let why = loop {
         match child.try_wait() {
-            Ok(Some(status)) if status.success() => return Ok(End::Succeeded),
-            Ok(Some(_)) => return Ok(End::Failed(command::last_lines(&tail(log)))),
+            Ok(Some(status)) => {
+                running::note_end(options, &file);
+                if status.success() {
+                    return Ok(End::Succeeded);
+                }
+                return Ok(End::Failed(command::last_lines(&tail(log))));
+            }
             Ok(None) if pass.is_stopping() => break "datum was told to stop".to_owned(),
             Ok(None) if start.elapsed() > timeout => {
                 break format!("{} had passed", humantime::format_duration(timeout));
@@ -99,7 +96,8 @@ pub(super) fn run(
         Failure::new(format!(
             "the package manager was still running when {why}; it was left to finish"
         ))
-        .help(format!("its output goes to {}; run again when it has ended", log.display())),
+        .help(format!("its output goes to {}; run again when it has ended", log.display()))
+        .still_running(),
     ))
 }
 
@@ -141,22 +139,50 @@ pub(super) fn lock_holder(locks: &[&str]) -> Option<String> {
     })
 }
 
-pub(super) fn wait_for_locks(
+/// The transaction that is running: one of datum's own, or whichever holds one of `locks`.
+pub(super) fn in_progress(locks: &[&str], options: &Options) -> Option<String> {
+    running::own_transaction(options).or_else(|| lock_holder(locks))
+}
+
+/// Waits until no transaction is [`in_progress`], and another action may begin.
+pub(super) fn wait_for_turn(
     locks: &[&str],
+    options: &Options,
+    pass: &dyn Pass,
+) -> Result<(), Failure> {
+    wait_while(|| in_progress(locks, options), options.action_timeout, pass).map_err(|failure| {
+        let is_ours = running::own_transaction(options).is_some();
+        if is_ours && failure.ending() == Ending::Failed {
+            failure.still_running()
+        } else {
+            failure
+        }
+    })
+}
+
+pub(super) fn wait_while(
+    obstacle: impl Fn() -> Option<String>,
     timeout: Duration,
     pass: &dyn Pass,
 ) -> Result<(), Failure> {
     let start = Instant::now();
-    while let Some(holder) = lock_holder(locks) {
-        if start.elapsed() > timeout || pass.is_stopping() {
-            return Err(Failure::new(format!(
-                "gave up waiting after {} s: {holder}",
-                start.elapsed().as_secs()
-            ))
-            .help("run again when it has ended; never delete the lock"));
+    loop {
+        pass.may_begin()?;
+        let Some(obstacle) = obstacle() else { return Ok(()) };
+        if start.elapsed() > timeout {
+            let waited = start.elapsed().as_secs();
+            return Err(Failure::new(format!("gave up waiting after {waited} s: {obstacle}"))
+                .help("run again when it has ended; never delete the lock"));
         }
-        pass.progress(&format!("waiting: {holder}"));
+        pass.progress(&format!("waiting: {obstacle}"));
         std::thread::sleep(LOOK_EVERY * 4);
     }
-    Ok(())
+}
+
+/// The outcome of each change that has to wait for a transaction that its batch left running.
+/// That transaction may yet make the change, as a dependency.
+pub(super) fn not_begun() -> Failure {
+    Failure::new("this was not begun, because an earlier package transaction was left to finish")
+        .help("run again when it has ended")
+        .still_running()
 }

@@ -1,5 +1,6 @@
 //! Carries a batch out: locks, one refresh if the index is in the way, the transaction, the marks.
 
+use std::cell::Cell;
 use std::process::Command;
 
 use serde::Serialize;
@@ -10,6 +11,7 @@ use super::solve::Solver;
 use super::{Apt, LOCKS, interrupted};
 use crate::command;
 use crate::failure::Failure;
+use crate::package::occasion::Occasion;
 use crate::package::package;
 use crate::package::request::{self, Request};
 use crate::package::transaction::{self, End};
@@ -28,13 +30,14 @@ struct Marker {
 pub(super) struct Session<'a> {
     apt: &'a Apt<'a>,
     pass: &'a dyn Pass,
-
+    /// Once a transaction has been left running, the batch begins nothing more.
+    has_left_one: Cell<bool>,
     outcomes: Vec<Outcome>,
 }
 
 impl<'a> Session<'a> {
     pub(super) fn new(apt: &'a Apt<'a>, pass: &'a dyn Pass) -> Self {
-        Self { apt, pass, outcomes: Vec::new() }
+        Self { apt, pass, has_left_one: Cell::new(false), outcomes: Vec::new() }
     }
 
     pub(super) fn apply(mut self, changes: &[Change<'_>]) -> Vec<Outcome> {
@@ -60,7 +63,10 @@ impl<'a> Session<'a> {
     }
 
     fn wait(&self) -> Result<(), Failure> {
-        super::wait_for_locks(self.apt.options.action_timeout, self.pass)
+        if self.has_left_one.get() {
+            return Err(transaction::not_begun());
+        }
+        transaction::wait_for_turn(&LOCKS, self.apt.options, self.pass)
     }
 
     /// Waits for others to finish, and for dpkg to be in a state that apt accepts.
@@ -72,7 +78,9 @@ impl<'a> Session<'a> {
 
     /// Finishes a transaction of ours that was cut off. Says whether there was one.
     pub(super) fn finish_ours(&self) -> Result<bool, Failure> {
-        if !self.apt.marker().exists() || transaction::lock_holder(&LOCKS).is_some() {
+        if !self.apt.marker().exists()
+            || transaction::in_progress(&LOCKS, self.apt.options).is_some()
+        {
             return Ok(false);
         }
         if !dpkg::was_interrupted() && !self.apt.database()?.has_unfinished() {
@@ -98,9 +106,14 @@ impl<'a> Session<'a> {
 
     /// Runs dpkg, or apt with dpkg below it. Gives the end of its output if it fails.
     fn transact(&self, command: &mut Command) -> Result<Option<String>, Failure> {
+        // The marker must not claim a transaction that never begins.
+        self.pass.may_begin()?;
         record::write(&self.apt.marker(), &Marker { format: Format })?;
         let output = match transaction::run(command, self.apt.options, self.pass)? {
-            End::Left(failure) => return Err(failure),
+            End::Left(failure) => {
+                self.has_left_one.set(true);
+                return Err(failure);
+            }
             End::Failed(output) => Some(output),
             End::Succeeded => None,
         };
@@ -140,7 +153,8 @@ impl<'a> Session<'a> {
             refusal.map(|failure| self.outcomes[request.index] = Err(failure)).is_none()
         });
         let index = Index { timeout: self.apt.options.action_timeout, read_only: false };
-        let solution = Solver::new(index, &database, self.apt.manifest).solve(&requests);
+        let solver = Solver::new(index, &database, self.apt.manifest, Occasion::Pass(self.pass));
+        let solution = solver.solve(&requests);
         if complaints.is_none() && solution.wants_refresh() {
             self.refresh()?;
             return self.settle(&requests);
@@ -227,8 +241,10 @@ impl<'a> Session<'a> {
             // If an earlier wait ran out, there is no use in waiting again.
             let wait = if members.iter().any(|&index| self.outcomes[index].is_ok()) {
                 self.wait()
+            } else if self.has_left_one.get() {
+                continue;
             } else {
-                Ok(())
+                self.pass.may_begin().map_err(Failure::from)
             };
             let marked = wait
                 .and_then(|()| command::run(&mut mark, self.apt.options.action_timeout)?.success());

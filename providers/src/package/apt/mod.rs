@@ -15,8 +15,9 @@ use self::dpkg::Database;
 use self::index::Index;
 pub(crate) use self::index::NO_WRITES;
 use self::solve::Solver;
+use super::occasion::Occasion;
 use super::request::{self, Request};
-use super::{Refreshed, transaction};
+use super::{Refreshed, running, transaction};
 use crate::failure::{Failure, listed};
 use crate::import::Draft;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
@@ -73,7 +74,11 @@ impl Apt<'_> {
             .find(|it| !request.remove && required().any(|other| other.target == it.target))
     }
 
-    fn foresee(&self, changes: &[Change<'_>]) -> Result<Vec<Forecast>, Failure> {
+    fn foresee(
+        &self,
+        changes: &[Change<'_>],
+        occasion: Occasion<'_>,
+    ) -> Result<Vec<Forecast>, Failure> {
         let mut forecasts = vec![Forecast::default(); changes.len()];
         // Only root can see whether the journal belongs to a dpkg that is still at work.
         if dpkg::was_interrupted() && nix::unistd::geteuid().is_root() {
@@ -83,7 +88,10 @@ impl Apt<'_> {
         }
         let database = self.database()?;
         let index = Index { timeout: self.options.action_timeout, read_only: true };
-        let solver = Solver::new(index, &database, self.manifest);
+        let solver = Solver::new(index, &database, self.manifest, occasion);
+        let has_had_its_turn = |other: &Resource| {
+            request::is_changed_by_then(other, changes, self.manifest, |it| it.is_met(&database))
+        };
         let unfetched = self.unfetched();
         for mut group in request::by_recommends(changes, |it| it.is_met(&database))? {
             group.retain(|request| {
@@ -91,7 +99,7 @@ impl Apt<'_> {
                 forecasts[request.index].notes.extend(awaited.map(request::awaits));
                 awaited.is_none()
             });
-            solver.solve(&group).foretell("apt", &mut forecasts);
+            solver.solve(&group).foretell("apt", &mut forecasts, has_had_its_turn);
         }
         Ok(forecasts)
     }
@@ -103,7 +111,7 @@ fn interrupted() -> Failure {
 }
 
 pub(crate) fn wait_for_locks(timeout: Duration, pass: &dyn Pass) -> Result<(), Failure> {
-    transaction::wait_for_locks(&LOCKS, timeout, pass)
+    transaction::wait_while(|| transaction::lock_holder(&LOCKS), timeout, pass)
 }
 
 /// See [`super::follow::candidate`].
@@ -113,8 +121,9 @@ pub(super) fn candidate(
     pass: &dyn Pass,
 ) -> Result<Option<String>, Failure> {
     let index = Index { timeout: options.action_timeout, read_only: false };
-    wait_for_locks(index.timeout, pass)?;
+    transaction::wait_for_turn(&LOCKS, options, pass)?;
     let complaints = index.refresh();
+    pass.may_begin()?;
     let offer = index.offers(&[name])?.remove(name).unwrap_or_default();
     // apt goes on with its old index of a source that it can't read.
     if offer.sources.iter().all(|source| complaints.contains(source)) {
@@ -172,7 +181,15 @@ impl Provider for Apt<'_> {
     }
 
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
-        self.foresee(changes)
+        self.forecast_with_blocked(changes, &|_| false)
+    }
+
+    fn forecast_with_blocked(
+        &self,
+        changes: &[Change<'_>],
+        is_blocked: &dyn Fn(&Resource) -> bool,
+    ) -> Vec<Forecast> {
+        self.foresee(changes, Occasion::Plan { is_blocked })
             .unwrap_or_else(|failure| vec![Forecast::refused(failure); changes.len()])
     }
 
@@ -192,17 +209,17 @@ impl Provider for Apt<'_> {
         super::listing::adopt(draft)
     }
 
-    /// Refreshing the index or downloading changes nothing that we manage.
+    /// Someone else's refresh of the index, or download, changes nothing that we manage.
     fn busy(&self) -> Option<String> {
-        transaction::lock_holder(&LOCKS[..2])
+        transaction::in_progress(&LOCKS[..2], self.options)
     }
 
     fn recover(&self, pass: &dyn Pass) -> Result<Option<String>, Failure> {
-        if !self.marker().exists() {
+        if !self.marker().exists() && running::own_transaction(self.options).is_none() {
             return Ok(None);
         }
         // It may still be running, and what we observed meanwhile would be out of date.
-        wait_for_locks(self.options.action_timeout, pass)?;
+        transaction::wait_for_turn(&LOCKS, self.options, pass)?;
         let finished = Session::new(self, pass).finish_ours()?;
         Ok(finished.then(|| "finished a package transaction that had been interrupted".into()))
     }

@@ -1,15 +1,19 @@
 //! Turns changes into one transaction that removes nothing undeclared, leaving out the members
 //! that can't be part of it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use datum_manifests::{Manifest, Resource};
 
 use super::dpkg::{Database, Installed};
 use super::index::{Effects, Index, Offer};
 use crate::failure::{Failure, listed};
+use crate::package::occasion::Occasion;
 use crate::package::package;
-use crate::package::request::{self, Refusal, Request, Solution, Transaction, firm, stale};
+use crate::package::request::{
+    self, Refusal, Request, Solution, Step, StepKind, Transaction, firm, stale,
+};
+use crate::package::turns::{self, Optional};
 
 impl Request<'_> {
     fn argument(&self) -> String {
@@ -30,26 +34,34 @@ impl Request<'_> {
     }
 }
 
-pub(super) struct Solver<'a> {
+pub(super) struct Solver<'a, 'm> {
     index: Index,
     database: &'a Database,
-    declared: HashMap<&'a str, &'a Resource>,
+    declared: HashMap<&'m str, &'m Resource>,
+    occasion: Occasion<'a>,
 }
 
-impl<'a> Solver<'a> {
-    pub(super) fn new(index: Index, database: &'a Database, manifest: &'a Manifest) -> Self {
+impl<'a, 'm> Solver<'a, 'm> {
+    pub(super) fn new(
+        index: Index,
+        database: &'a Database,
+        manifest: &'m Manifest,
+        occasion: Occasion<'a>,
+    ) -> Self {
         let packages = manifest.resources().iter().filter(|it| package(it).is_ok());
         Self {
             index,
             database,
+            occasion,
             declared: packages.map(|it| (database.canonical(it.target.name()), it)).collect(),
         }
     }
 
     /// All of `requests` have the same `recommends`.
-    pub(super) fn solve<'r>(&self, requests: &[Request<'r>]) -> Solution<'r> {
+    pub(super) fn solve(&self, requests: &[Request<'m>]) -> Solution<'m> {
         let wanted: Vec<_> = requests.iter().filter(|it| !it.remove).map(|it| it.name).collect();
-        let offers = self.index.offers(&wanted).map_err(firm);
+        let offers =
+            self.occasion.may_begin().and_then(|()| self.index.offers(&wanted).map_err(firm));
         let check =
             |request: &Request<'_>| self.check(request, offers.as_ref().map_err(Clone::clone)?);
         Solution::find(requests, check, |requests| self.attempt(requests))
@@ -79,6 +91,9 @@ impl<'a> Solver<'a> {
             )
         };
         let offer = offers.get(self.database.canonical(name)).ok_or_else(unknown)?;
+        if offer.versions.is_empty() {
+            self.occasion.may_begin()?;
+        }
         match &request.desired.version {
             _ if offer.versions.is_empty() => match self.index.providers(name).map_err(firm)? {
                 real if real.is_empty() => Err(unknown()),
@@ -106,9 +121,22 @@ impl<'a> Solver<'a> {
         }
     }
 
-    fn attempt(&self, requests: &[Request<'_>]) -> Result<Transaction, Refusal> {
+    fn attempt(&self, requests: &[Request<'_>]) -> Result<Transaction<'m>, Refusal> {
+        let (mut transaction, effects) =
+            turns::respect(self.occasion, |optional| self.simulate(requests, optional))?;
+        self.check_effects(&effects, requests).map_err(firm)?;
+        if effects.removals.is_empty() {
+            transaction.arguments.insert(0, "--no-remove".into());
+        }
+        Ok(transaction)
+    }
+
+    fn options(&self, requests: &[Request<'_>], optional: Optional<'_>) -> Vec<String> {
         let mut options = Vec::new();
-        if let Some(wanted) = requests.first().and_then(|it| it.desired.recommends) {
+        if matches!(optional, Optional::None) {
+            options.push("-oAPT::Install-Recommends=false".into());
+            options.push("-oAPT::Install-Suggests=false".into());
+        } else if let Some(wanted) = requests.first().and_then(|it| it.desired.recommends) {
             options.push(format!("-oAPT::Install-Recommends={wanted}"));
         }
         if requests.iter().any(|it| self.database.is_held(it.name)) {
@@ -119,44 +147,67 @@ impl<'a> Solver<'a> {
         if requests.iter().any(|request| !request.remove && is_half(request)) {
             options.push("--reinstall".into());
         }
-        let mut names: Vec<_> = requests.iter().map(Request::argument).collect();
-        let arguments =
-            |options: &[String], names: &[String]| [options, &["--".into()], names].concat();
-        let mut effects = self.index.simulate(&arguments(&options, &names)).map_err(stale)?;
-        // What comes along must not undo another resource; apt may well have a way that doesn't.
-        loop {
-            let guards: Vec<_> = effects
-                .installs
-                .iter()
-                .filter_map(|name| self.guard(name))
-                .filter(|it| !names.contains(&it.1))
-                .collect();
-            if guards.is_empty() {
-                break;
-            }
-            names.extend(guards.iter().map(|(_, argument)| argument.clone()));
-            effects = self.index.simulate(&arguments(&options, &names)).map_err(|failure| {
-                stale(failure.help(format!(
-                    "this conflicts with {}",
-                    listed(guards.iter().map(|it| &it.0.reference))
-                )))
-            })?;
-        }
-        self.check_effects(&effects, requests).map_err(firm)?;
-        if effects.removals.is_empty() {
-            options.push("--no-remove".into());
-        }
-        effects.installs.retain(|name| !self.declared.contains_key(self.database.canonical(name)));
-        effects.installs.sort();
-        Ok(Transaction { arguments: arguments(&options, &names), extras: effects.installs })
+        options
     }
 
-    /// The argument that holds a package to its declaration, if it is absent or pinned.
-    fn guard(&self, name: &str) -> Option<(&'a Resource, String)> {
-        let (&name, &resource) = self.declared.get_key_value(self.database.canonical(name))?;
-        let request = Request { name, ..Request::new(0, resource).ok()? };
-        let is_bound = request.remove || request.desired.version.is_some();
-        (is_bound && !resource.is_only_observed).then(|| (resource, request.argument()))
+    /// What comes along must not undo another resource, and apt may well have a way that doesn't.
+    /// So it is asked again, with an argument for each such package, until nothing new comes.
+    fn simulate(
+        &self,
+        requests: &[Request<'_>],
+        optional: Optional<'_>,
+    ) -> Result<(Transaction<'m>, Effects), Refusal> {
+        let mut arguments = self.options(requests, optional);
+        arguments.push("--".into());
+        arguments.extend(requests.iter().map(Request::argument));
+        let mut rivals = Vec::new();
+        loop {
+            self.occasion.may_begin()?;
+            let effects = self.index.simulate(&arguments).map_err(|failure| {
+                if rivals.is_empty() {
+                    return stale(failure);
+                }
+                stale(failure.help(format!("this conflicts with {}", listed(&rivals))))
+            })?;
+            let (steps, known) = (self.steps(&effects, requests), arguments.len());
+            for step in steps.iter().filter(|it| it.kind != StepKind::Remove && !it.is_requested) {
+                let guard = if optional.excludes(step) {
+                    Some(self.leave_as_it_is(&step.name))
+                } else {
+                    hold_to_declaration(step)
+                };
+                if let Some(guard) = guard.filter(|it| !arguments.contains(it)) {
+                    arguments.push(guard);
+                    rivals.extend(step.declared.map(|it| &it.reference));
+                }
+            }
+            if arguments.len() == known {
+                return Ok((Transaction { arguments, steps }, effects));
+            }
+        }
+    }
+
+    fn steps(&self, effects: &Effects, requests: &[Request<'_>]) -> Vec<Step<'m>> {
+        let requested: HashSet<_> =
+            requests.iter().map(|request| self.database.canonical(request.name)).collect();
+        let step = |name: &str, kind| {
+            let name = self.database.canonical(name);
+            let declared = self.declared.get(name).copied();
+            Step { name: name.into(), kind, declared, is_requested: requested.contains(name) }
+        };
+        let installs = effects.installs.iter().map(|name| match self.database.get(name) {
+            Some(_) => step(name, StepKind::Replace),
+            None => step(name, StepKind::Install),
+        });
+        installs.chain(effects.removals.iter().map(|name| step(name, StepKind::Remove))).collect()
+    }
+
+    /// The argument that keeps a transaction from changing a package.
+    fn leave_as_it_is(&self, name: &str) -> String {
+        match self.database.get(name) {
+            Some(installed) => format!("{name}={}", installed.version),
+            None => format!("{name}-"),
+        }
     }
 
     fn check_effects(&self, effects: &Effects, requests: &[Request<'_>]) -> Result<(), Failure> {
@@ -184,4 +235,11 @@ impl<'a> Solver<'a> {
         }
         Ok(())
     }
+}
+
+/// The argument that holds a package to its declaration, if it is absent or pinned.
+fn hold_to_declaration(step: &Step<'_>) -> Option<String> {
+    let resource = step.declared.filter(|it| !it.is_only_observed)?;
+    let request = Request { name: &step.name, ..Request::new(0, resource).ok()? };
+    (request.remove || request.desired.version.is_some()).then(|| request.argument())
 }

@@ -6,29 +6,34 @@ use super::rpm::split;
 use super::solve::Solver;
 use super::{LOCKS, Rpms, transactions, wants_a_hold};
 use crate::failure::Failure;
-use crate::package::package;
+use crate::package::occasion::Occasion;
 use crate::package::request::Request;
 use crate::package::transaction::{self, End};
+use crate::package::{package, running};
 use crate::provider::{Change, Outcome, Pass};
 
 struct Session<'a> {
     rpms: &'a Rpms<'a>,
     dnf: Dnf,
     pass: &'a dyn Pass,
+    /// Once a transaction has been left running, the batch begins nothing more.
+    has_left_one: bool,
     outcomes: Vec<Outcome>,
 }
 
 pub(super) fn apply(rpms: &Rpms<'_>, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
     let (dnf, outcomes) =
         (Dnf::applying(rpms.options.action_timeout), vec![Ok(Vec::new()); changes.len()]);
-    let mut session = Session { rpms, dnf, pass, outcomes };
+    let mut session = Session { rpms, dnf, pass, has_left_one: false, outcomes };
     let everyone = Vec::from_iter(0..changes.len());
     let ready = crate::require_root("change packages").and_then(|()| session.wait());
     match ready.and_then(|()| transactions(changes, &rpms.installed()?)) {
         Ok(groups) => groups.iter().for_each(|group| session.settle_or_fail(group)),
         Err(failure) => return vec![Err(failure); changes.len()],
     }
-    Reasons::keep(rpms.options);
+    if !session.has_left_one {
+        Reasons::keep(rpms.options);
+    }
     if let Err(failure) = session.set_marks(changes) {
         session.fail(&everyone, &failure);
     }
@@ -37,7 +42,15 @@ pub(super) fn apply(rpms: &Rpms<'_>, changes: &[Change<'_>], pass: &dyn Pass) ->
 
 impl Session<'_> {
     fn wait(&self) -> Result<(), Failure> {
-        transaction::wait_for_locks(&LOCKS, self.rpms.options.action_timeout, self.pass)
+        self.may_begin()?;
+        transaction::wait_for_turn(&LOCKS, self.rpms.options, self.pass)
+    }
+
+    fn may_begin(&self) -> Result<(), Failure> {
+        if self.has_left_one {
+            return Err(transaction::not_begun());
+        }
+        Ok(self.pass.may_begin()?)
     }
 
     fn fail(&mut self, members: &[usize], failure: &Failure) {
@@ -48,9 +61,11 @@ impl Session<'_> {
         }
     }
 
-    fn refresh(&self) {
+    fn refresh(&self) -> Result<(), Failure> {
+        self.may_begin()?;
         self.pass.progress("refreshing the package index");
         self.rpms.refreshed.get_or_init(|| self.dnf.refresh());
+        Ok(())
     }
 
     fn settle_or_fail(&mut self, requests: &[Request<'_>]) {
@@ -64,20 +79,26 @@ impl Session<'_> {
         self.pass.progress("working out the transaction");
         let installed = self.rpms.installed()?;
         let requests: Vec<_> = requests.iter().filter(|it| !installed.meet(it)).copied().collect();
-        let solution = Solver::new(&self.dnf, &installed, self.rpms.manifest).solve(&requests);
+        let occasion = Occasion::Pass(self.pass);
+        let solution =
+            Solver::new(&self.dnf, &installed, self.rpms.manifest, occasion).solve(&requests);
         let complaints = self.rpms.refreshed.get().map(String::as_str);
         if complaints.is_none() && solution.wants_refresh() {
-            self.refresh();
+            self.refresh()?;
             return self.settle(&requests);
         }
         for (request, refusal) in solution.refused {
             self.outcomes[request.index] = Err(refusal.after_refresh(complaints));
         }
         let Some(first) = solution.accepted.first() else { return Ok(()) };
+        self.may_begin()?;
         let mut dnf = transaction::detached("dnf", self.rpms.options);
         dnf.args(&solution.transaction.arguments).args(EXACT).args([NO_REFRESH, "--assumeyes"]);
         match transaction::run(&mut dnf, self.rpms.options, self.pass)? {
-            End::Left(failure) => Err(failure),
+            End::Left(failure) => {
+                self.has_left_one = true;
+                Err(failure)
+            }
             End::Failed(output) => {
                 self.note_failed_scripts(&solution.accepted);
                 self.retry(&solution.accepted, &output)
@@ -92,7 +113,7 @@ impl Session<'_> {
 
     /// rpm counts a package as installed whatever its later scripts do, and dnf then exits 0.
     fn note_failed_scripts(&mut self, accepted: &[Request<'_>]) {
-        let output = transaction::tail(&transaction::log(self.rpms.options));
+        let output = transaction::tail(&running::log(self.rpms.options));
         for line in output.lines().filter(|line| line.contains("scriptlet failed")) {
             let is_named = |it: &&Request<'_>| line.contains(&format!("({}-", split(it.name).0));
             let member = accepted.iter().find(is_named).or(accepted.first());
@@ -110,7 +131,7 @@ impl Session<'_> {
             && output.to_ascii_lowercase().contains("download")
             && !output.contains("GPG")
         {
-            self.refresh();
+            self.refresh()?;
             return self.settle(&unmet);
         }
         for request in unmet {
@@ -157,6 +178,7 @@ impl Session<'_> {
             let (members, names): (Vec<_>, Vec<_>) = due.into_iter().unzip();
             let able = if words[0] == "mark" { Ok(()) } else { marks::require_versionlock() };
             let marked = able.and_then(|()| {
+                self.may_begin()?;
                 self.dnf.ask(&[&words[..], &["--assumeyes"], &names].concat())?.success()
             });
             if let Err(failure) = marked {

@@ -15,8 +15,9 @@ use self::marks::Reasons;
 use self::program::Dnf;
 use self::rpm::{Builds, split};
 use self::solve::Solver;
+use super::occasion::Occasion;
 use super::request::{self, Request};
-use super::{Refreshed, package, transaction};
+use super::{Refreshed, package, running, transaction};
 use crate::failure::{Failure, Until};
 use crate::import::Draft;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
@@ -50,9 +51,15 @@ fn transactions<'a>(
 }
 
 /// See [`super::follow::candidate`]. A simulation heeds priorities and holds, as a query would not.
-pub(super) fn candidate(name: &str, options: &Options) -> Result<Option<String>, Failure> {
+pub(super) fn candidate(
+    name: &str,
+    options: &Options,
+    pass: &dyn Pass,
+) -> Result<Option<String>, Failure> {
     let dnf = Dnf::applying(options.action_timeout);
+    transaction::wait_for_turn(&LOCKS, options, pass)?;
     let complaints = dnf.refresh();
+    pass.may_begin()?;
     let sources = dnf.ask(&["repoquery", "--queryformat", "\t%{repoid}\n", name])?.success()?;
     if sources
         .lines()
@@ -63,6 +70,7 @@ pub(super) fn candidate(name: &str, options: &Options) -> Result<Option<String>,
     }
     let verb =
         if Builds::installed(options.action_timeout)?.has(name) { "upgrade" } else { "install" };
+    pass.may_begin()?;
     let output = dnf.ask(&[verb, "--assumeno", name])?;
     match table::parse(&output.stdout) {
         Some(effects) => {
@@ -81,12 +89,19 @@ impl Rpms<'_> {
         Builds::installed(self.options.action_timeout)
     }
 
-    fn foresee(&self, changes: &[Change<'_>]) -> Result<Vec<Forecast>, Failure> {
+    fn foresee(
+        &self,
+        changes: &[Change<'_>],
+        occasion: Occasion<'_>,
+    ) -> Result<Vec<Forecast>, Failure> {
         let mut forecasts = vec![Forecast::default(); changes.len()];
         let (installed, dnf) = (self.installed()?, Dnf::read_only(self.options.action_timeout)?);
-        let solver = Solver::new(&dnf, &installed, self.manifest);
+        let solver = Solver::new(&dnf, &installed, self.manifest, occasion);
+        let has_had_its_turn = |other: &Resource| {
+            request::is_changed_by_then(other, changes, self.manifest, |it| installed.meet(it))
+        };
         for group in transactions(changes, &installed)? {
-            solver.solve(&group).foretell("dnf", &mut forecasts);
+            solver.solve(&group).foretell("dnf", &mut forecasts, has_had_its_turn);
         }
         for (change, forecast) in changes.iter().zip(&mut forecasts) {
             let mut repositories =
@@ -161,7 +176,15 @@ impl Provider for Rpms<'_> {
     }
 
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
-        self.foresee(changes)
+        self.forecast_with_blocked(changes, &|_| false)
+    }
+
+    fn forecast_with_blocked(
+        &self,
+        changes: &[Change<'_>],
+        is_blocked: &dyn Fn(&Resource) -> bool,
+    ) -> Vec<Forecast> {
+        self.foresee(changes, Occasion::Plan { is_blocked })
             .unwrap_or_else(|failure| vec![Forecast::refused(failure); changes.len()])
     }
 
@@ -175,8 +198,11 @@ impl Provider for Rpms<'_> {
             log.modified()
                 .is_ok_and(|at| at.elapsed().is_ok_and(|age| age < self.options.action_timeout))
         };
-        if transaction::log(self.options).metadata().is_ok_and(is_recent) {
-            transaction::wait_for_locks(&LOCKS, self.options.action_timeout, pass)?;
+        // A transaction that an older datum left shows only by its log and by rpm's lock.
+        let may_be_ours = running::log(self.options).metadata().is_ok_and(is_recent)
+            && transaction::lock_holder(&LOCKS).is_some();
+        if may_be_ours || running::own_transaction(self.options).is_some() {
+            transaction::wait_for_turn(&LOCKS, self.options, pass)?;
         }
         Ok(None)
     }
@@ -212,6 +238,6 @@ impl Provider for Rpms<'_> {
     }
 
     fn busy(&self) -> Option<String> {
-        transaction::lock_holder(&LOCKS)
+        transaction::in_progress(&LOCKS, self.options)
     }
 }

@@ -1,42 +1,59 @@
 //! Turns requests into a dnf transaction that removes nothing undeclared.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use datum_manifests::Manifest;
+use datum_manifests::{Kind, Manifest};
 
 use super::program::{self, Dnf};
 use super::rpm::{Build, Builds, split};
 use super::{marks, table};
 use crate::failure::{Failure, listed};
-use crate::package::request::{self, Refusal, Request, Solution, Transaction, firm, stale};
+use crate::package::occasion::Occasion;
+use crate::package::request::{
+    self, Refusal, Request, Solution, Step, StepKind, Transaction, firm, stale,
+};
+use crate::package::turns::{self, Optional};
 use crate::repository;
 
 const ERASING: &str = "--allowerasing";
 
-pub(super) struct Solver<'a> {
+pub(super) struct Solver<'a, 'm> {
     dnf: &'a Dnf,
     installed: &'a Builds,
     held: BTreeSet<String>,
-    manifest: &'a Manifest,
+    manifest: &'m Manifest,
+    occasion: Occasion<'a>,
     /// By name without architecture.
-    declared: HashMap<&'a str, Vec<Request<'a>>>,
+    declared: HashMap<&'m str, Vec<Request<'m>>>,
 }
 
-impl<'a> Solver<'a> {
-    pub(super) fn new(dnf: &'a Dnf, installed: &'a Builds, manifest: &'a Manifest) -> Self {
+impl<'a, 'm> Solver<'a, 'm> {
+    pub(super) fn new(
+        dnf: &'a Dnf,
+        installed: &'a Builds,
+        manifest: &'m Manifest,
+        occasion: Occasion<'a>,
+    ) -> Self {
         let mut declared: HashMap<_, Vec<_>> = HashMap::new();
-        for request in manifest.enforced().filter_map(|it| Request::new(0, it).ok()) {
+        for request in manifest
+            .resources()
+            .iter()
+            .filter(|it| it.reference.kind() == Kind::Package)
+            .flat_map(|it| Request::new(0, it))
+        {
             declared.entry(split(request.name).0).or_default().push(request);
         }
-        Self { dnf, installed, held: marks::held(), manifest, declared }
+        Self { dnf, installed, held: marks::held(), manifest, occasion, declared }
     }
 
     /// `requests` are all removals, or all installs with the same `recommends`.
-    pub(super) fn solve<'r>(&self, requests: &[Request<'r>]) -> Solution<'r> {
+    pub(super) fn solve(&self, requests: &[Request<'m>]) -> Solution<'m> {
         let wanted = requests.iter().filter(|it| !it.remove).map(|it| split(it.name).0);
         let offers = match Vec::from_iter(wanted) {
             names if names.is_empty() => Ok(Default::default()),
-            names => self.dnf.offers(&names).map_err(stale),
+            names => {
+                self.occasion.may_begin().and_then(|()| self.dnf.offers(&names).map_err(stale))
+            }
         };
         let check = |request: &Request<'_>| {
             let (offers, complaints) = offers.as_ref().map_err(Clone::clone)?;
@@ -76,6 +93,7 @@ impl<'a> Solver<'a> {
         }
         let versions: BTreeSet<_> = offers.of(name).map(|build| &build.version).collect();
         if versions.is_empty() {
+            self.occasion.may_begin()?;
             let (providers, _) = self.dnf.offers(&["--whatprovides", name]).map_err(firm)?;
             return Err(stale(match providers.names() {
                 real if real.is_empty() => Failure::new(format!("dnf has no package named {name}"))
@@ -100,9 +118,17 @@ impl<'a> Solver<'a> {
         Err(stale(Failure::new(format!("dnf has no version {pin} of {name}")).help(help)))
     }
 
-    fn arguments(&self, requests: &[Request<'_>], offers: &Builds) -> Vec<String> {
+    fn arguments(
+        &self,
+        requests: &[Request<'_>],
+        offers: &Builds,
+        optional: Optional<'_>,
+    ) -> Vec<String> {
         let mut arguments = Vec::from_iter(requests.first().map(|it| it.verb().to_owned()));
-        let recommends = requests.first().and_then(|it| it.desired.recommends);
+        let recommends = match optional {
+            Optional::None => Some(false),
+            _ => requests.first().and_then(|it| it.desired.recommends),
+        };
         arguments
             .extend(recommends.map(|it| format!("--setopt=install_weak_deps={}", u8::from(it))));
         if requests.iter().any(|request| self.is_held(request.name)) {
@@ -132,7 +158,7 @@ impl<'a> Solver<'a> {
         arguments
     }
 
-    fn simulate(&self, arguments: &[String]) -> Result<table::Effects, Failure> {
+    fn ask_effects(&self, arguments: &[String]) -> Result<table::Effects, Failure> {
         let words = Vec::from_iter(arguments.iter().map(String::as_str).chain(["--assumeno"]));
         let output = self.dnf.ask(&words)?;
         table::parse(&output.stdout).ok_or_else(|| {
@@ -146,43 +172,92 @@ impl<'a> Solver<'a> {
         })
     }
 
-    fn attempt(&self, requests: &[Request<'_>], offers: &Builds) -> Result<Transaction, Refusal> {
-        let is_removal = requests.iter().any(|request| request.remove);
-        let refuse = if is_removal { firm } else { stale };
-        let mut arguments = self.arguments(requests, offers);
-        let simulate = |arguments: &mut Vec<String>| match self.simulate(arguments) {
-            Err(first) if !is_removal && !arguments.iter().any(|it| it == ERASING) => {
-                // It may conflict with a package that is declared absent. Any other is then named.
-                arguments.push(ERASING.into());
-                self.simulate(arguments).map_err(|_| first)
-            }
-            other => other,
-        };
-        let mut effects = simulate(&mut arguments).map_err(refuse)?;
-        // What comes along must not undo another resource; dnf may well have a way that doesn't.
-        while let Some((build, rival)) =
-            effects.installs.iter().find_map(|it| Some((it, self.forbids(it)?)))
-        {
-            let conflict = format!("this conflicts with {}", rival.resource.reference);
-            let exclusion = format!("--exclude={}", build.exact());
-            if arguments.contains(&exclusion) {
-                return Err(firm(Failure::new(conflict)));
-            }
-            arguments.push(exclusion);
-            effects = simulate(&mut arguments).map_err(|failure| stale(failure.help(conflict)))?;
-        }
+    fn attempt(
+        &self,
+        requests: &[Request<'_>],
+        offers: &Builds,
+    ) -> Result<Transaction<'m>, Refusal> {
+        let (transaction, effects) =
+            turns::respect(self.occasion, |optional| self.simulate(requests, offers, optional))?;
         self.check_effects(&effects, requests).map_err(firm)?;
-        let extras = effects.installs.iter().filter(|it| self.declarations(it).next().is_none());
-        let extras: BTreeSet<_> = extras.map(|build| build.name.clone()).collect();
-        Ok(Transaction { arguments, extras: extras.into_iter().collect() })
+        Ok(transaction)
     }
 
-    fn declarations(&self, build: &Build) -> impl Iterator<Item = &Request<'a>> {
+    /// What comes along must not undo another resource, and dnf may well have a way that doesn't.
+    /// So it is asked again, with each such build excluded, until none comes.
+    fn simulate(
+        &self,
+        requests: &[Request<'_>],
+        offers: &Builds,
+        optional: Optional<'_>,
+    ) -> Result<(Transaction<'m>, table::Effects), Refusal> {
+        let is_removal = requests.iter().any(|request| request.remove);
+        let refuse = if is_removal { firm } else { stale };
+        let mut arguments = self.arguments(requests, offers, optional);
+        let mut conflict = None;
+        loop {
+            self.occasion.may_begin()?;
+            let mut answer = self.ask_effects(&arguments);
+            if answer.is_err() && !is_removal && !arguments.iter().any(|it| it == ERASING) {
+                // It may conflict with a package that is declared absent. Any other is then named.
+                arguments.push(ERASING.into());
+                self.occasion.may_begin()?;
+                answer = self.ask_effects(&arguments).or(answer);
+            }
+            let effects = answer.map_err(|failure| match &conflict {
+                Some(conflict) => stale(failure.help(conflict)),
+                None => refuse(failure),
+            })?;
+            let (steps, known) = (self.steps(&effects, requests), arguments.len());
+            for (build, step) in effects.installs.iter().zip(&steps) {
+                let rival = match self.forbids(build) {
+                    Some(rival) => Some(rival.resource),
+                    None if optional.excludes(step) => step.declared,
+                    None => continue,
+                };
+                let rival = rival.map_or_else(|| build.name.clone(), |it| it.reference.to_string());
+                let reason = format!("this conflicts with {rival}");
+                let exclusion = format!("--exclude={}", build.exact());
+                if arguments.contains(&exclusion) {
+                    return Err(firm(Failure::new(reason)));
+                }
+                arguments.push(exclusion);
+                conflict = Some(reason);
+            }
+            if arguments.len() == known {
+                return Ok((Transaction { arguments, steps }, effects));
+            }
+        }
+    }
+
+    /// The installs come first, in their order.
+    fn steps(&self, effects: &table::Effects, requests: &[Request<'_>]) -> Vec<Step<'m>> {
+        let requested: HashSet<_> = requests.iter().map(|request| request.name).collect();
+        let step = |build: &Build, kind| Step {
+            name: build.name.clone(),
+            kind,
+            declared: self.all_declarations(build).next().map(|it| it.resource),
+            is_requested: requested.contains(&*build.name)
+                || self.all_declarations(build).any(|it| requested.contains(it.name)),
+        };
+        let installs = effects.installs.iter().map(|build| {
+            let is_there = self.installed.has(&build.name);
+            step(build, if is_there { StepKind::Replace } else { StepKind::Install })
+        });
+        installs.chain(effects.removals.iter().map(|it| step(it, StepKind::Remove))).collect()
+    }
+
+    fn all_declarations(&self, build: &Build) -> impl Iterator<Item = &Request<'m>> {
         self.declared.get(&*build.name).into_iter().flatten().filter(|it| build.answers_to(it.name))
     }
 
+    /// The declarations that a pass enforces.
+    fn declarations(&self, build: &Build) -> impl Iterator<Item = &Request<'m>> {
+        self.all_declarations(build).filter(|it| !it.resource.is_only_observed)
+    }
+
     /// The resource that is absent, or pinned to another version.
-    fn forbids(&self, build: &Build) -> Option<&Request<'a>> {
+    fn forbids(&self, build: &Build) -> Option<&Request<'m>> {
         let pins_another = |it: &Request<'_>| {
             it.desired.version.as_ref().is_some_and(|pin| !build.has_version(pin))
         };

@@ -1,0 +1,29 @@
+//! Whether a solver works for a plan or for a pass.
+
+use datum_manifests::Resource;
+
+use super::request::{Refusal, firm};
+use crate::provider::Pass;
+
+#[derive(Clone, Copy)]
+pub(super) enum Occasion<'a> {
+    Plan { is_blocked: &'a dyn Fn(&Resource) -> bool },
+    Pass(&'a dyn Pass),
+}
+
+impl Occasion<'_> {
+    /// Asked before each question to the package manager, since one can take seconds.
+    pub(super) fn may_begin(self) -> Result<(), Refusal> {
+        match self {
+            Self::Plan { .. } => Ok(()),
+            Self::Pass(pass) => pass.may_begin().map_err(|interruption| firm(interruption.into())),
+        }
+    }
+
+    pub(super) fn is_blocked(self, resource: &Resource) -> bool {
+        match self {
+            Self::Plan { is_blocked } => is_blocked(resource),
+            Self::Pass(pass) => pass.is_blocked(resource),
+        }
+    }
+}

@@ -2,6 +2,8 @@
 
 use serde_json::json;
 
+use crate::host::Host;
+
 const SLEEP: &str = "ExecStart=/bin/sleep infinity";
 
 on_a_host! {
@@ -140,4 +142,54 @@ on_a_host! {
         assert_eq!(pass.json()["hostState"], "degraded");
         host.run("chroot /run/image datum converge /m --json --strict").is("failed");
     }
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_purged_drop_in_and_a_linked_unit_file_are_followed_by_a_reload() {
+    let host = Host::boot();
+    host.service("it", SLEEP);
+    host.write("/etc/systemd/system/it.service.d/stray.conf", "[Service]\nEnvironment=STRAY=1\n");
+    host.write("/opt/linked.service", &format!("[Service]\n{SLEEP}\n"));
+    host.sh(
+        "systemctl link /opt/linked.service; systemctl daemon-reload; systemctl start it linked",
+    );
+    host.declare("Directory[d] {path: /etc/systemd/system/it.service.d, purge: true}").converges();
+    host.shows("systemctl show it -P NeedDaemonReload,Environment | xargs", "no");
+    let unit = format!("[Service]\\n{SLEEP}\\nEnvironment=A=1\\n");
+    host.declare(&format!("File[u] {{path: /opt/linked.service, content: \"{unit}\"}}"))
+        .converges();
+    host.shows("systemctl show linked -P Environment", "A=1");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_restart_loop_is_explained_in_the_words_of_one_invocation() {
+    let host = Host::boot();
+    let dies = "ExecStart=/bin/sh -c 'echo no such port; sleep 0.2; exit 7'";
+    host.service("it", &format!("{dies}\nRestart=always\n[Unit]\nStartLimitIntervalSec=0"));
+    let pass = host.declare("Service[it] {state: running} ; settle: 5s").converge();
+    let error = pass.resource("Service[it]")["error"].as_str().unwrap().to_owned();
+    let quoted = Vec::from_iter(error.lines().filter(|line| line.starts_with("  ")));
+    assert_eq!(quoted, ["  no such port"], "{error}");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_pause_holds_between_reloads_and_rolls_nothing_back() {
+    let host = Host::boot();
+    let reload = "ExecReload=/bin/sh -c 'echo >>/var/log/reload.starts; datum pause --for 10m'";
+    let mut manifest = "File[conf] {path: /srv/conf, content: new}".to_owned();
+    for name in ["one", "two"] {
+        host.service(name, &format!("{SLEEP}\n{reload}"));
+        manifest += &format!(
+            "\nService[{name}] {{state: running}} ; reloadOn: File[conf] ; onFailure: rollback"
+        );
+    }
+    host.sh("printf old >/srv/conf; systemctl start one two");
+    host.declare(&manifest).start_agent("");
+    host.wait_for("test -e /var/log/reload.starts");
+    host.run("datum converge --wait --mode observe");
+    host.status().owes(&["reload Service[two]"]);
+    assert_eq!((host.starts("reload"), &*host.sh("cat /srv/conf")), (1, "new"));
 }

@@ -8,7 +8,7 @@ use datum_manifests::{Manifest, Refresh, Target, Validator};
 use super::systemctl::{Systemctl, Unit};
 use super::{declared, service};
 use crate::failure::{Blame, Failure, Obstacle, Until, listed};
-use crate::provider::Change;
+use crate::provider::{Change, Pass};
 use crate::validator::{self, Subject};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,9 +83,12 @@ impl Job {
         Vec::from_iter(self.validator.map(note))
     }
 
-    pub(super) fn validated(self, timeout: Duration) -> Result<Self, Failure> {
-        let subject = Subject::Installed { unit: self.unit.id() };
-        self.validator.map_or(Ok(()), |it| validator::check(it, subject, timeout)).map(|()| self)
+    pub(super) fn validated(self, timeout: Duration, pass: &dyn Pass) -> Result<Self, Failure> {
+        if let Some(validator) = self.validator {
+            pass.may_begin()?;
+            validator::check(validator, Subject::Installed { unit: self.unit.id() }, timeout)?;
+        }
+        Ok(self)
     }
 
     fn check_definition(&self) -> Result<(), Obstacle> {

@@ -1,8 +1,10 @@
 //! systemd units.
 
 mod apply;
+mod definitions;
 mod events;
 mod job;
+mod journal;
 mod observe;
 mod settle;
 mod systemctl;
@@ -10,13 +12,12 @@ mod systemctl;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use std::time::SystemTime;
-
 use datum_manifests::{AGENT_UNIT, Desired, Kind, Manifest, Resource, Service, Target, Value};
 
 use self::apply::Batch;
 pub use self::events::UnitEvents;
 use self::job::{Job, Verb};
+use self::journal::Journal;
 use self::systemctl::{Systemctl, Unit};
 use crate::failure::{Failure, Obstacle};
 use crate::import::Draft;
@@ -124,13 +125,15 @@ impl Provider for Systemd<'_> {
         // Someone else changed a unit's file; a start must not use what systemd remembers of it.
         if ready.is_ok() && units.iter().flatten().any(|unit| unit.get("NeedDaemonReload") == "yes")
         {
-            ready = self.do_chore(DAEMON_RELOAD);
+            ready =
+                pass.may_begin().map_err(Failure::from).and_then(|()| self.do_chore(DAEMON_RELOAD));
             units = self.units(changes);
         }
         let jobs = self.jobs(changes, units).into_iter();
         let jobs = jobs.map(|job| ready.clone().and(job.map_err(|obstacle| obstacle.failure)));
-        let jobs = jobs.map(|job| job?.validated(self.systemctl.timeout)).collect();
-        let mut batch = Batch { systemctl: self.systemctl, pass, jobs, began: SystemTime::now() };
+        let jobs = jobs.map(|job| job?.validated(self.systemctl.timeout, pass)).collect();
+        let journal = Journal::starting_now(self.systemctl);
+        let mut batch = Batch { systemctl: self.systemctl, pass, journal, jobs };
         // Waiting for our own restart would be waiting for ourselves to stop.
         let is_own = |job: &Job| {
             self.is_agent && job.unit.id() == AGENT_UNIT && job.verb == Some(Verb::Restart)
@@ -138,11 +141,15 @@ impl Provider for Systemd<'_> {
         let own = batch.jobs.iter().position(|job| job.as_ref().is_ok_and(is_own));
         if let Some(index) = own {
             batch.jobs[index] =
-                Err(Failure::new("the agent is restarting, and will verify that when it is back"));
+                Err(Failure::new("the agent is restarting, and will verify that when it is back")
+                    .still_running());
         }
         batch.run();
         if let Some(index) = own
-            && let Err(failure) = self.systemctl.queue("restart", AGENT_UNIT)
+            && let Err(failure) = pass
+                .may_begin()
+                .map_err(Failure::from)
+                .and_then(|()| self.systemctl.queue("restart", AGENT_UNIT))
         {
             batch.jobs[index] = Err(failure);
         }
@@ -192,14 +199,7 @@ impl Provider for Systemd<'_> {
     }
 
     fn chore_after(&self, resource: &Resource, target: &Target) -> Option<&'static str> {
-        let is_definition = match resource.reference.kind() {
-            Kind::Directory => false,
-            Kind::Block => {
-                resource.paths().any(|path| Target::Path(path.into()).defined_unit().is_some())
-            }
-            _ => target.defined_unit().is_some(),
-        };
-        is_definition.then_some(DAEMON_RELOAD)
+        definitions::are_altered_by(resource, target).then_some(DAEMON_RELOAD)
     }
 
     fn do_chore(&self, _: &str) -> Result<(), Failure> {

@@ -1,9 +1,9 @@
 //! Waiting to see whether a unit stays up, and saying why it didn't.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::systemctl::{Systemctl, Unit};
-use crate::failure::Failure;
+use crate::failure::{Failure, Interruption};
 
 /// How often a long wait looks whether it can end early.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -43,12 +43,12 @@ pub(super) fn watch(
             };
         }
     }
-    let unverified = || Err(Failure::new("datum was told to stop before the unit had settled"));
+    let unverified = || Err(Interruption::Stopping.into());
     fates.into_iter().map(|fate| fate.unwrap_or_else(unverified)).collect()
 }
 
 /// systemd's account of a unit that should be running and isn't. `what` follows its name.
-pub(super) fn explain(systemctl: Systemctl, since: SystemTime, unit: &Unit, what: &str) -> Failure {
+pub(super) fn explain(unit: &Unit, what: &str, last_words: &str) -> Failure {
     let id = unit.id();
     let unmet =
         unit.get("ConditionResult") == "no" && unit.get("ConditionTimestampMonotonic") != "0";
@@ -64,7 +64,7 @@ pub(super) fn explain(systemctl: Systemctl, since: SystemTime, unit: &Unit, what
         (result, ..) => format!("result {result}"),
     };
     Failure::new(format!("{id} {what}: {cause}"))
-        .quote(&systemctl.journal(id, since))
+        .quote(last_words)
         .help(format!("`journalctl -u {id}` has more"))
 }
 

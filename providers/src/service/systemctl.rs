@@ -1,7 +1,7 @@
-//! `systemctl` and `journalctl`, which reach systemd without a D-Bus daemon.
+//! `systemctl`, which reaches systemd without a D-Bus daemon.
 
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
 
@@ -33,6 +33,11 @@ impl Unit {
 
     pub(super) fn is_down(&self) -> bool {
         matches!(self.get("ActiveState"), "inactive" | "failed")
+    }
+
+    /// Whether systemd has queued or begun a job for the unit, and not finished it.
+    pub(super) fn has_job(&self) -> bool {
+        !self.get("Job").is_empty()
     }
 
     /// Differs after every start.
@@ -77,9 +82,14 @@ impl Systemctl {
         command::run(&mut systemctl, self.timeout)
     }
 
-    /// Returns when the jobs have ended.
+    /// Returns when the jobs have ended. The deadline ends only `systemctl`: systemd carries on.
     pub(super) fn run(self, verb: &str, units: &[&str]) -> Result<(), Failure> {
-        self.output(&[verb], units)?.success().map(drop)
+        let start = Instant::now();
+        match self.output(&[verb], units) {
+            Ok(output) => output.success().map(drop),
+            Err(failure) if start.elapsed() >= self.timeout => Err(failure.still_running()),
+            Err(failure) => Err(failure),
+        }
     }
 
     /// Queues a job without waiting for it.
@@ -152,19 +162,6 @@ impl Systemctl {
             Ok(Err(failure)) | Err(failure) => failure,
         };
         units.iter().map(|_| Err(failure.clone())).collect()
-    }
-
-    /// The last lines that the unit logged, or nothing if they can't be had.
-    pub(super) fn journal(self, unit: &str, since: SystemTime) -> String {
-        let timeout = self.timeout.min(Duration::from_secs(10));
-        let journalctl =
-            |args: &[&str]| command::run(command::program("journalctl").args(args), timeout);
-        // Without this, its last words may still be on their way. They are a help, not a need.
-        let _ = journalctl(&["--sync"]);
-        let since = since.duration_since(UNIX_EPOCH).unwrap_or_default();
-        let since = format!("--since=@{}.{:06}", since.as_secs(), since.subsec_micros());
-        let args = [&since, "--lines=10", "--output=cat", "--quiet", "--no-pager", "--unit", unit];
-        journalctl(&args).map(|output| command::last_lines(&output.stdout)).unwrap_or_default()
     }
 }
 

@@ -61,3 +61,32 @@ on_a_host! {
         }
     }
 }
+
+/// `begun-rollback` is of a pass whose rollback put back /srv/conf, and then could not put back a
+/// Block. It owes the rest of that rollback, and a restart of `other`.
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_rollback_and_a_restart_that_an_earlier_version_owed_are_finished() {
+    let host = Host::boot();
+    host.copy_in("tests/fixtures/format-1/begun-rollback", "/left");
+    let sleep = "ExecStart=/bin/sleep infinity";
+    host.service(
+        "app",
+        &format!("ExecStartPre=/bin/sh -c '! grep bad /srv/conf /srv/shared/list'\n{sleep}"),
+    );
+    host.service("other", &format!("ExecStartPre=/bin/cp /srv/other /run/other\n{sleep}"));
+    host.sh("echo old >/srv/other; systemctl start other
+             cp -r /left/srv /; cp -r /left/state /var/lib/datum; chmod -R go= /var/lib/datum
+             not systemctl start app");
+    host.status().owes(&["rollback Service[app]", "restart Service[other]"]);
+
+    // A pass by hand tries the rejected files again, so it can only come back to the good ones if
+    // it has finished the old rollback first.
+    host.run("datum converge /left/site.yaml --json").has("Block[part]", "rolledBack", true);
+    let good = "good\ntheirs\n# BEGIN datum part\ngood\n# END datum part\nactive";
+    host.shows("cat /srv/conf /srv/shared/list; systemctl is-active app", good);
+
+    host.sh("mkdir /m; sed s/bad/good/ /left/site.yaml >/m/site.yaml");
+    host.converge().exits(0).owes(&[]);
+    host.shows("cat /run/other; ls /var/lib/datum/rollback", "new");
+}

@@ -43,5 +43,6 @@ mod services;
 #[path = "../support/mod.rs"]
 mod support;
 mod sysctl;
+mod transactions;
 mod validators;
 mod web_server;

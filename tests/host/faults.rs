@@ -110,3 +110,15 @@ on_a_host! {
         host.sh("not grep -r precious /var/lib/datum");
     }
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn kills_inside_rollbacks_lose_nothing() {
+    Host::boot().sh("faults rollbacks 5");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn kills_inside_package_transactions_lose_no_restart() {
+    Host::boot().sh("faults packages 6");
+}

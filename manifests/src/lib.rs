@@ -42,7 +42,7 @@ pub use fleet::Expectation;
 pub use jinja::SecretReader;
 pub use load::{Options, load};
 pub use manifest::{Manifest, Refresh, Resource};
-pub use protection::{AGENT_PACKAGE, AGENT_UNIT, Protection};
+pub use protection::{AGENT_PACKAGE, AGENT_UNIT, Edit, Protection};
 pub use render::Rendered;
 pub use schema::{Field, json_schema};
 pub use settings::SettingsFile;

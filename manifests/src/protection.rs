@@ -1,8 +1,12 @@
 //! What no manifest may touch, so that a bad one can always be followed by a good one.
 
+mod unit;
+
 use std::path::{Path, PathBuf};
 
-pub const AGENT_UNIT: &str = "datum.service";
+pub use self::unit::{AGENT_UNIT, Edit};
+use crate::values::{Account, Mode};
+
 pub const AGENT_PACKAGE: &str = "datum-agent";
 
 /// Every resource is compared with every protected path, and their first bytes settle most.
@@ -21,6 +25,10 @@ pub struct Protection {
     packages: Vec<&'static str>,
     bundle: Option<String>,
     sources: Vec<PathBuf>,
+    /// The names and ids of the ordinary user who runs datum, and of that user's group.
+    own_accounts: Vec<Account>,
+    /// Paths that another user controls already, so that a manifest has nothing to give away.
+    foreign: Vec<PathBuf>,
 }
 
 impl Protection {
@@ -44,6 +52,69 @@ impl Protection {
     /// Protects the bundle that the manifests come in, or that is followed.
     pub fn add_bundle(&mut self, name: &str) {
         self.bundle = Some(name.into());
+    }
+
+    /// Lets manifests give the agent's directories to this account, because datum runs as it.
+    pub fn add_own_account(&mut self, account: Account) {
+        self.own_accounts.push(account);
+    }
+
+    /// Lets manifests choose the owner and mode of a path that another user controls already.
+    pub fn add_foreign(&mut self, path: PathBuf) {
+        self.foreign.push(path);
+    }
+
+    /// Whether `path` with this mode is one of the system's sticky directories for everyone.
+    pub fn is_shared(path: &Path, mode: u32) -> bool {
+        let shared = ["/tmp", "/var/tmp", "/dev/shm"];
+        mode & 0o1000 != 0 && shared.iter().any(|directory| path == Path::new(directory))
+    }
+
+    /// What letting another user write to `path` would do to the agent.
+    pub fn harm_of_giving_away(&self, path: &Path) -> Option<String> {
+        if self.foreign.iter().any(|foreign| foreign == path) {
+            return None;
+        }
+        let harm = |role: &str, protected: &Path| {
+            format!("give another user control of the agent's {role}, {}", protected.display())
+        };
+        let is_in_source = |source: &PathBuf| {
+            is_within(source, path) || (is_within(path, source) && !self.foreign.contains(source))
+        };
+        if let Some((protected, role)) = self.paths.iter().find(|(it, _)| is_within(it, path)) {
+            return Some(harm(role, protected));
+        }
+        if let Some(source) = self.sources.iter().find(|source| is_in_source(source)) {
+            return Some(harm("manifests", source));
+        }
+        unit::is_controlled_by(path).then(|| harm("unit", Path::new(AGENT_UNIT)))
+    }
+
+    /// What a declared owner, group and mode would do to the agent. The host checks the rest, once
+    /// it knows the fields that aren't declared.
+    pub(crate) fn harm_of_access(
+        &self,
+        path: &Path,
+        owner: Option<&Account>,
+        group: Option<&Account>,
+        mode: Option<Mode>,
+    ) -> Option<String> {
+        let is_other = |account: &Account| match account {
+            Account::Id(0) => false,
+            Account::Name(name) if name == "root" => false,
+            account => !self.own_accounts.contains(account),
+        };
+        let mode = mode.map_or(0, Mode::bits);
+        let opens = owner.is_some_and(is_other)
+            || (mode & 0o020 != 0 && group.is_some_and(is_other))
+            || (mode & 0o002 != 0 && !Self::is_shared(path, mode));
+        opens.then(|| self.harm_of_giving_away(path)).flatten()
+    }
+
+    /// What this edit of `path` would do to the agent's unit.
+    pub fn harm_to_unit(&self, path: &Path, edit: Edit<'_>) -> Option<String> {
+        unit::is_disabled_by(path, edit)
+            .then(|| format!("disable the agent's own unit, {AGENT_UNIT}"))
     }
 
     pub(crate) fn harm_of_pinning(&self, package: &str) -> Option<String> {

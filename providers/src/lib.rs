@@ -22,6 +22,7 @@ mod repository;
 mod secret;
 mod service;
 mod sysctl;
+mod trust;
 mod validator;
 
 pub use facts::check_expectation;
@@ -35,6 +36,7 @@ pub use provider::{
 pub use registry::{Options, Providers};
 pub use secret::Secret;
 pub use service::UnitEvents;
+pub use trust::check_trusted;
 
 /// Says so plainly, where the program we would run talks of lock files.
 fn require_root(purpose: &str) -> Result<(), Failure> {

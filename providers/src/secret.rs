@@ -53,6 +53,8 @@ impl Secret {
             return Err(Failure::new(format!("other users can read or write the secret {shown}"))
                 .help("give it to root with mode 0600, and consider it exposed"));
         }
+        // Whoever can write to its directory can put a link to any other private file in its place.
+        crate::trust::check_trusted(path, "secret")?;
         let mut bytes = Vec::with_capacity(usize::try_from(metadata.len()).unwrap_or(0));
         file.take(LARGEST).read_to_end(&mut bytes).map_err(failed)?;
         let secret = Self(bytes.into());

@@ -68,3 +68,14 @@ fn the_state_folder_is_private_and_cannot_be_managed() {
     scene.declare(&format!("File[a] {{path: {}}}", scene.path("state/owed.json").display()));
     scene.converge().exits(1).says("the agent's state");
 }
+
+#[test]
+fn a_directory_above_the_state_directory_must_be_private_or_sticky() {
+    let scene = Scene::new("File[a] {path: @/a}");
+    let chmod = |mode| fs::set_permissions(scene.path(""), fs::Permissions::from_mode(mode));
+    chmod(0o777).unwrap();
+    scene.converge().exits(1).says("another user can replace the state directory");
+    assert!(!scene.path("state").exists());
+    chmod(0o1777).unwrap();
+    scene.converge().is("changed");
+}

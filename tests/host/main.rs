@@ -44,5 +44,6 @@ mod services;
 mod support;
 mod sysctl;
 mod transactions;
+mod trust;
 mod validators;
 mod web_server;

@@ -163,3 +163,56 @@ host.status().has("File[a]", "rolledBack", true);
         assert_eq!((host.starts("app"), host.starts("theirs")), (3, 1));
     }
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn only_the_parts_of_a_shared_file_that_triggered_the_service_go_back() {
+    let host = Host::boot();
+    app(&host, "app");
+    host.sh("echo base >/srv/conf/a");
+    let declare = |mine: &str, other: &str, second: &str, mode: &str, gate: &str| {
+        host.declare(&format!("
+            File[a] {{path: /srv/conf/a, mode: {mode}}}
+            Block[mine] {{path: /srv/conf/a, content: {mine}}}
+            Block[second] {{path: /srv/conf/a, {second}}} ; requires: Block[mine]
+            Block[other] {{path: /srv/conf/a, content: {other}}} ; requires: Block[second]
+            File[gate] {{path: {gate}}}
+            Service[app] {{state: running}} ; onFailure: rollback ; settle: 0s ; restartOn: [\"File[a]\", \"Block[mine]\", \"Block[second]\"] ; requires: [\"Block[other]\", \"File[gate]\"]"))
+    };
+    declare("good", "other1", "content: second", "644", "/srv/gate").converges();
+    declare("refuse-app", "other2", "state: absent", "600", "/no/gate").converge().is("failed");
+    host.sh("echo by-hand >>/srv/conf/a");
+    let pass = declare("refuse-app", "other2", "state: absent", "600", "/srv/gate").converge();
+    pass.has("Block[mine]", "rolledBack", true).owes(&[]);
+    host.shows("grep -v '^#' /srv/conf/a | xargs", "base good second other2 by-hand");
+    host.shows("stat -c %a /srv/conf/a; systemctl is-active app", "644\nactive");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_rollback_exposes_no_secret() {
+    let host = Host::boot();
+    host.install("acl");
+    app(&host, "app");
+    host.sh(
+        "echo MARKER | install -D -m 600 /dev/stdin /etc/datum/secrets/key; echo base >/srv/shared",
+    );
+    let declare = |content: &str, more: &str, gate: &str| {
+        host.declare(&format!("
+            File[a] {{path: /srv/conf/a, content: '{content} {{{{ secrets.key }}}}', mode: 640}}
+            File[gate] {{path: {gate}}}
+            {more}
+            Service[app] {{state: running}} ; onFailure: rollback ; settle: 0s ; restartOn: [\"File[a]\", \"File[shared]\"] ; requires: File[gate]"))
+    };
+    declare("good", "File[shared] {path: /srv/shared}", "/srv/gate").converges();
+    let private = "File[shared] {path: /srv/shared, mode: 600}
+                   Block[key] {path: /srv/shared, content: '{{ secrets.key }}'} ; requires: File[shared]";
+    declare("refuse-app", private, "/no/gate").converge().is("failed");
+    host.sh("setfacl -m u:nobody:r /srv/conf/a");
+    declare("refuse-app", private, "/srv/gate").converge().has("File[a]", "rolledBack", true);
+    host.shows(
+        "cat /srv/conf/a; getfacl -s /srv/conf/a; grep -c MARKER /srv/shared",
+        "good MARKER1",
+    );
+    host.shows("stat -c %a /srv/shared", "600");
+}

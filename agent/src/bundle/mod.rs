@@ -73,6 +73,8 @@ impl Installed {
                 .help("remove all but one, or name one as `source.package` in agent.yaml"));
             }
         };
+        // The index vouches for every other file by its digest.
+        datum_providers::check_trusted(&index_path(&name), "bundle index")?;
         match record::read(&index_path(&name))? {
             Found::Record(index) => Ok(Some(Self { name, index })),
             Found::Nothing => Ok(None),

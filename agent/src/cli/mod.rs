@@ -60,6 +60,8 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
     let json = common.json();
     // Only the commands that follow the settings can be stopped by a wrong settings file.
     let context = || common.overrides().read().map(|settings| Context { settings, json });
+    let offline =
+        || common.overrides().read_from_anyone().map(|settings| Context { settings, json });
     // A running agent keeps its old settings, and must still be seen and stopped.
     let at_any_rate = || match context() {
         Err(errors) if common.overrides().config.is_none() => {
@@ -81,18 +83,18 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         Command::Diff(manifests) => inspect::plan(&context()?, &manifests, None),
         Command::Observe(manifests) => inspect::observe(&context()?, &manifests),
         Command::Validate { manifests, strict } => {
-            inspect::validate(&context()?, &manifests, strict, common.host.is_none())
+            inspect::validate(&offline()?, &manifests, strict, common.host.is_none())
         }
-        Command::Render(manifests) => fleet::render(&context()?, &manifests),
+        Command::Render(manifests) => fleet::render(&offline()?, &manifests),
         Command::Explain { reference, manifests } => {
-            fleet::explain(&context()?, &reference, &manifests)
+            fleet::explain(&offline()?, &reference, &manifests)
         }
-        Command::Affected(args) => fleet::affected(&context()?, &args, common.host.as_deref()),
-        Command::Graph(args) => adopt::graph(&context()?, &args),
+        Command::Affected(args) => fleet::affected(&offline()?, &args, common.host.as_deref()),
+        Command::Graph(args) => adopt::graph(&offline()?, &args),
         Command::Import(args) => adopt::import(&context()?, &args),
         Command::Types { kind } => adopt::types(&at_any_rate()?, kind),
         Command::Schema => adopt::schema(),
-        Command::Bundle(args) => rollout::bundle(&context()?, &args),
+        Command::Bundle(args) => rollout::bundle(&offline()?, &args),
         Command::Fleet(rollout::Fleet::Status(args)) => {
             rollout::status(&Context { settings: Settings::default(), json }, &args)
         }

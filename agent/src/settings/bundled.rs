@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use datum_manifests::{Diagnostics, Digest, SettingsFile};
+use datum_providers::check_trusted;
 
 use super::Settings;
 use super::file::File;
@@ -66,7 +67,10 @@ impl Settings {
         let Some(bundle) = found.filter(|it| it.index.settings.is_some()) else {
             return Self::default();
         };
-        let (mut settings, fault) = match read(&bundle.settings_path(), &bundle.name) {
+        let path = bundle.settings_path();
+        let trusted = check_trusted(&path, "settings file").map_err(|failure| failure.to_string());
+        let read = trusted.and_then(|()| read(&path, &bundle.name).map_err(|it| it.to_string()));
+        let (mut settings, fault) = match read {
             Ok(settings) => (settings, None),
             Err(errors) => {
                 (Self::default(), Some(format!("the bundle's settings are left out: {errors}")))

@@ -6,19 +6,22 @@ mod read;
 mod shown;
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use datum_manifests::{Digest, Protection};
-use datum_providers::Failure;
+use datum_manifests::{Account, Digest, Protection};
+use datum_providers::{Failure, check_trusted};
+use nix::unistd::{User, getegid, geteuid};
 
 use self::bundled::Bundled;
 pub(crate) use self::bundled::check_bundled;
 pub(crate) use self::file::{HostName, Require};
 pub(crate) use self::read::Overrides;
 use crate::report::Mode;
-use crate::state::backups;
 
+/// How much of the newest overwritten content is kept, and so the largest file that can be kept.
+pub(crate) const BACKUP_BUDGET: u64 = 256 << 20;
 const SYSTEM_STATE: &str = "/var/lib/datum";
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -188,8 +191,25 @@ impl Settings {
             .filter(|_| self.git.url.is_some())
             .for_each(|name| protection.add_package(name));
         for (path, role) in paths.into_iter().filter_map(|(path, role)| Some((path?, role))) {
-            protection.add(real_path(&path), role);
-            protection.add(path, role);
+            names_of(&path).into_iter().for_each(|name| protection.add(name, role));
+        }
+        // Nothing stops an administrator from running a program or manifests that are in a user's
+        // home directory. A manifest may then go on declaring that user as the owner.
+        let unchecked =
+            [real_path(self.source_folder())].into_iter().chain(std::env::current_exe());
+        for path in unchecked {
+            let foreign = path.ancestors().take_while(|it| check_trusted(it, "path").is_err());
+            foreign
+                .filter(|it| {
+                    !it.metadata().is_ok_and(|it| it.uid() == 0 && it.mode() & 0o1000 != 0)
+                })
+                .for_each(|it| protection.add_foreign(it.into()));
+        }
+        if !geteuid().is_root() {
+            let name =
+                User::from_uid(geteuid()).ok().flatten().map(|user| Account::Name(user.name));
+            let ids = [geteuid().as_raw(), getegid().as_raw()].map(Account::Id);
+            ids.into_iter().chain(name).for_each(|account| protection.add_own_account(account));
         }
         protection
     }
@@ -208,10 +228,20 @@ impl Settings {
         options.strict_paths = self.strict_paths;
         options.secrets.clone_from(&self.secrets);
         options.largest_download = self.max_source_size;
-        options.largest_kept = backups::BUDGET;
+        options.largest_kept = BACKUP_BUDGET;
         options.protection = self.protection();
         Ok(options)
     }
+}
+
+/// The names that a path takes as its symlinks are resolved, starting with its real name.
+fn names_of(path: &Path) -> Vec<PathBuf> {
+    let resolved_up_to = |link: &Path| {
+        let name = real_path(link).join(path.strip_prefix(link).ok()?);
+        Some(name.components().collect())
+    };
+    let links = path.ancestors().filter(|ancestor| ancestor.is_symlink());
+    [real_path(path), path.into()].into_iter().chain(links.filter_map(resolved_up_to)).collect()
 }
 
 /// With symlinks resolved as far as the path exists.

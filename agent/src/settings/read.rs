@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use datum_manifests::{AbsolutePath, Diagnostics, SettingsFile};
+use datum_providers::check_trusted;
 
 use super::file::File;
 use super::{Require, Settings};
@@ -18,10 +19,28 @@ pub(crate) struct Overrides {
 }
 
 impl Overrides {
+    /// Reads the settings for a command that acts on this host, or predicts what such a command does.
     pub(crate) fn read(&self) -> Result<Settings, Diagnostics> {
+        let config = self.config_path();
+        let is_read = self.config.is_some() || is_meant_for_us(&config);
+        if is_read && let Err(failure) = check_trusted(&config, "settings file") {
+            let text = failure.to_string();
+            let (message, help) = text.split_once("\nhelp: ").unwrap_or((&text, "check its path"));
+            return Err(SettingsFile::open(&config)?.error_unquoted(message, help).into());
+        }
+        self.read_from_anyone()
+    }
+
+    fn config_path(&self) -> PathBuf {
         let absolute =
             |named: &PathBuf| std::path::absolute(named).unwrap_or_else(|_| named.clone());
-        let config = self.config.as_ref().map_or(Settings::default().config, absolute);
+        self.config.as_ref().map_or(Settings::default().config, absolute)
+    }
+
+    /// Reads the settings for a command that only looks at manifests. Such a command often runs in
+    /// a checkout that belongs to another user.
+    pub(crate) fn read_from_anyone(&self) -> Result<Settings, Diagnostics> {
+        let config = self.config_path();
         let is_read = self.config.is_some() || is_meant_for_us(&config);
         let file = is_read.then(|| SettingsFile::open(&config)).transpose()?;
         let written: File = file.as_ref().map(SettingsFile::read).transpose()?.unwrap_or_default();

@@ -84,18 +84,35 @@ impl StateFolder {
         })
     }
 
+    /// Whoever can write here can have datum restore any file, as root. The directory is refused
+    /// and not tightened, because its content may have been planted already.
     fn create(&self) -> Result<(), Failure> {
+        let check = || datum_providers::check_trusted(&self.path, "state directory");
+        // The first check keeps another user's symlink from choosing where the directory is made.
+        // The second catches a user who made it in between.
+        check()?;
         create_private(&self.path)
-            .map_err(|failure| failure.help("or name another folder with `--state`"))?;
-        let metadata = (self.path.metadata())
-            .map_err(|error| Failure::io(format!("look at {}", self.path.display()), error))?;
-        // Whoever can write here can have us remove files, or lose restarts.
-        if metadata.uid() != nix::unistd::geteuid().as_raw() || metadata.mode() & 0o002 != 0 {
+            .map_err(|failure| failure.help("or name another directory with `--state`"))?;
+        check()?;
+        let failed = |error| Failure::io(format!("look at {}", self.path.display()), error);
+        let own_uid = nix::unistd::geteuid().as_raw();
+        if self.path.metadata().map_err(failed)?.uid() != own_uid {
+            let path = self.path.display();
             return Err(Failure::new(format!(
-                "another user can write to the state folder {}",
-                self.path.display()
+                "the state directory {path} belongs to another user"
             ))
-            .help("give `--state` a folder of this user's own"));
+            .help("give `--state` a directory of this user's own"));
+        }
+        // An entry that was planted while the directory was open outlasts a `chmod`.
+        for entry in fs::read_dir(&self.path).map_err(failed)? {
+            let entry = entry.map_err(failed)?;
+            // An entry may vanish at any moment, while another process replaces a record.
+            let owner = entry.metadata().map_or(own_uid, |metadata| metadata.uid());
+            if owner != own_uid && owner != 0 {
+                let path = entry.path();
+                return Err(Failure::new(format!("{} belongs to uid {owner}", path.display()))
+                    .help("datum trusts all that its state directory holds; remove this entry"));
+            }
         }
         Ok(())
     }

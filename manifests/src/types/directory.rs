@@ -86,5 +86,8 @@ impl Spec for Directory {
         protection
             .harm_at(path, self.state == Presence::Absent)
             .or_else(|| protection.harm_of_purging(path).filter(|_| self.purge))
+            .or_else(|| {
+                protection.harm_of_access(path, self.owner.as_ref(), self.group.as_ref(), self.mode)
+            })
     }
 }

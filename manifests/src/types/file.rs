@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared, inode};
 use crate::content::{Content, Part};
-use crate::protection::Protection;
+use crate::protection::{Edit, Protection};
 use crate::resolve::Resolver;
 use crate::values::{
     AbsolutePath, Account, Fetch, Mode, SecretName, Target, TargetRef, Validator, Value, Want,
@@ -128,6 +128,12 @@ impl Spec for File {
     }
 
     fn harm(&self, _: &Target, protection: &Protection) -> Option<String> {
-        protection.harm_at(self.path.as_path(), true)
+        let (path, text) = (self.path.as_path(), || self.body.as_ref().and_then(Edit::text_of));
+        protection.harm_at(path, true).or_else(|| match self.state {
+            Presence::Absent => protection.harm_to_unit(path, Edit::Remove),
+            Presence::Present => protection.harm_to_unit(path, Edit::Write(&text)).or_else(|| {
+                protection.harm_of_access(path, self.owner.as_ref(), self.group.as_ref(), self.mode)
+            }),
+        })
     }
 }

@@ -126,7 +126,11 @@ impl Spec for Service {
     }
 
     fn harm(&self, target: &Target, _: &Protection) -> Option<String> {
-        (target.name() == AGENT_UNIT && self.runs() == Some(false))
-            .then(|| "stop the agent's own unit".into())
+        let verb = match (self.runs(), self.enabled) {
+            (Some(false), _) => "stop",
+            (_, Some(false)) => "disable",
+            _ => return None,
+        };
+        (target.name() == AGENT_UNIT).then(|| format!("{verb} the agent's own unit"))
     }
 }

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared, inode};
-use crate::protection::Protection;
+use crate::protection::{Edit, Protection};
 use crate::resolve::Resolver;
 use crate::values::{AbsolutePath, Account, Target, TargetRef, Want};
 
@@ -63,6 +63,8 @@ impl Spec for Symlink {
     }
 
     fn harm(&self, _: &Target, protection: &Protection) -> Option<String> {
-        protection.harm_at(self.path.as_path(), true)
+        let target = self.target.as_deref().filter(|_| self.state == Presence::Present);
+        let (path, edit) = (self.path.as_path(), target.map_or(Edit::Remove, Edit::Link));
+        protection.harm_at(path, true).or_else(|| protection.harm_to_unit(path, edit))
     }
 }

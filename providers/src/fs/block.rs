@@ -1,97 +1,39 @@
 //! Blocks: some lines of a file, with every byte outside their markers left alone.
 
 use std::io::Read;
-use std::ops::Range;
+use std::path::Path;
 
-use datum_manifests::{Block, Content, Digest, Resource, Target, Value};
-use nix::sys::stat::FileStat;
+use datum_manifests::{Account, Block, Content, Digest, Mode, Resource, Target, Value};
 
 use super::found::{Found, Sort};
 use super::inode::Inode;
-use super::job::Task;
+use super::job::{Purpose, Task};
+use super::metadata::Inherit;
+use super::splice::{Place, find, restored, spliced};
 use super::walk::Parent;
-use super::{Filesystem, apply};
+use super::{Filesystem, access, apply};
 use crate::failure::{Failure, Obstacle, Until, clear};
 use crate::provider::{Forecast, Observation, Outcome, Pass};
-
-/// Where a block stands in its file.
-#[derive(Debug, PartialEq)]
-struct Place {
-    /// With its markers.
-    whole: Range<usize>,
-    body: Range<usize>,
-    comment: String,
-}
-
-/// The error says what is wrong with the markers. Guessing could take someone else's lines.
-fn find(block: &Block, name: &str, file: &[u8]) -> Result<Option<Place>, String> {
-    // The block that the line is in, with its number and bytes; and ours, once it has ended.
-    let (mut open, mut found, mut at) = (None::<(&str, usize, Range<usize>, &str)>, None, 0);
-    for (index, line) in file.split_inclusive(|&byte| byte == b'\n').enumerate() {
-        let (bytes, number) = (at..at + line.len(), index + 1);
-        at = bytes.end;
-        let Some(marker) = block.marker(line) else { continue };
-        let is_ours = marker.name == name;
-        match open.take() {
-            None if is_ours && found.is_some() => {
-                return Err(format!("line {number} has a second marker of it"));
-            }
-            None if marker.begins => open = Some((marker.name, number, bytes, marker.comment)),
-            None if is_ours => return Err(format!("line {number} ends it, but no line begins it")),
-            Some((begun, _, first, comment)) if begun == marker.name && !marker.begins => {
-                let place = || Place {
-                    whole: first.start..bytes.end,
-                    body: first.end..bytes.start,
-                    comment: comment.into(),
-                };
-                found = is_ours.then(place).or(found);
-            }
-            Some((begun, since, ..)) if begun == name => {
-                return Err(format!(
-                    "line {since} begins it, but line {number} has another marker before its end"
-                ));
-            }
-            // Another block's damage is that one's to tell.
-            Some(_) if is_ours && (found.is_some() || !marker.begins) => {
-                return Err(format!("line {number} has a stray marker of it"));
-            }
-            _ => open = marker.begins.then_some((marker.name, number, bytes, marker.comment)),
-        }
-    }
-    match open.filter(|(begun, ..)| *begun == name) {
-        Some((_, since, ..)) => Err(format!("line {since} begins it, but no line ends it")),
-        None => Ok(found),
-    }
-}
-
-/// The file with the block as `body` has it, or without the block.
-fn spliced(
-    block: &Block,
-    name: &str,
-    file: &[u8],
-    place: Option<&Place>,
-    body: Option<&[u8]>,
-) -> Vec<u8> {
-    const BOM: &[u8] = "\u{feff}".as_bytes();
-    let first = if file.starts_with(BOM) { BOM.len() } else { 0 };
-    let spot = if block.goes_first() { first } else { file.len() };
-    let whole = place.map_or(spot..spot, |place| place.whole.start.max(first)..place.whole.end);
-    let mut bytes = file[..whole.start].to_vec();
-    if let Some(body) = body {
-        let marker = |word| format!("{} {word} datum {name}\n", block.comment());
-        // A last line that has no end of its own must not run into the marker.
-        bytes.extend(bytes[first..].last().filter(|&&last| last != b'\n').map(|_| b'\n'));
-        bytes.extend([marker("BEGIN").as_bytes(), body, marker("END").as_bytes()].concat());
-    }
-    bytes.extend(&file[whole.end..]);
-    bytes
-}
 
 /// A block's file, as it was read.
 struct Reading {
     bytes: Vec<u8>,
-    stat: FileStat,
+    found: Found,
     place: Option<Place>,
+}
+
+/// A block's file, as it was before a change that is being rolled back.
+pub(super) struct Earlier {
+    pub(super) bytes: Vec<u8>,
+    /// Who had access to the file, if it was sensitive.
+    pub(super) private: Option<Access>,
+}
+
+pub(super) struct Access {
+    pub(super) owner: Account,
+    pub(super) group: Account,
+    pub(super) mode: Mode,
+    pub(super) acl: Option<Vec<u8>>,
 }
 
 /// One Block, with the provider that reads and writes its file.
@@ -111,6 +53,52 @@ impl<'a> Part<'a> {
             name: resource.reference.name(),
             inode: Inode::of(resource).ok()?,
         })
+    }
+
+    /// A block that a checkpoint names. The manifest may no longer declare it.
+    pub(super) fn undeclared(files: &'a Filesystem<'a>, block: &'a Block, name: &'a str) -> Self {
+        Self { files, block, name, inode: Inode::bare(block.path.as_path(), Sort::File) }
+    }
+
+    /// Whether this block has put a secret into the file at `real_path`.
+    pub(super) fn has_secret_in(&self, real_path: &Path) -> bool {
+        self.inode.sensitive
+            && self.inode.path.file_name() == real_path.file_name()
+            && self.read().is_ok_and(|(reading, real, _)| {
+                *real_path == *real && reading.is_some_and(|reading| reading.place.is_some())
+            })
+    }
+
+    /// Puts this block back as the `earlier` file had it, and leaves every other line as it is now.
+    pub(super) fn restore(&self, earlier: &Earlier, pass: &dyn Pass) -> Result<(), Failure> {
+        // A Block makes no file, so a file that someone has removed stays removed.
+        let (Some(now), _, is_sensitive) = self.read()? else { return Ok(()) };
+        let path = self.inode.path.display();
+        let bytes = restored(self.block, self.name, &earlier.bytes, &now.bytes).map_err(|why| {
+            Failure::new(format!(
+                "the kept copy of the block {} in {path} is damaged: {why}",
+                self.name
+            ))
+        })?;
+        if bytes == now.bytes {
+            return Ok(());
+        }
+        let (content, mut inode) = (Content::bytes(bytes), self.inode);
+        let had_block = matches!(find(self.block, self.name, &earlier.bytes), Ok(Some(_)));
+        let private = earlier.private.as_ref().filter(|_| had_block);
+        (inode.content, inode.sensitive) = (Some(&content), is_sensitive || private.is_some());
+        let (mut inherit, mut acl) = (Inherit::Everything, None);
+        // The old lines may hold a secret, so they return under the access that they had.
+        if let Some(access) = private {
+            (inode.owner, inode.group) = (Some(&access.owner), Some(&access.group));
+            (inode.mode, acl) = (Some(access.mode), access.acl.as_deref());
+            inherit = Inherit::SecurityLabel;
+        }
+        let (based_on, purpose) = (Some(now.found.stat), Purpose::Rollback { acl });
+        let task = Task { based_on, inherit, purpose, ..Task::write(inode) };
+        apply::apply(&[task], self.files.planner(), pass)
+            .into_iter()
+            .try_for_each(|it| it.map(drop))
     }
 
     /// The file if it is there, its real path, and whether anything in it is sensitive.
@@ -137,10 +125,10 @@ impl<'a> Part<'a> {
         }
         let place = find(self.block, self.name, &bytes).map_err(|why| {
             Failure::new(format!("the block {} in {path} is damaged: {why}", self.name)).help(
-                "nothing was changed; mend its BEGIN and END lines by hand, or remove the block",
+                "nothing was changed; fix its BEGIN and END lines by hand, or remove the block",
             )
         })?;
-        Ok((Some(Reading { bytes, stat: found.stat, place }), real, is_sensitive))
+        Ok((Some(Reading { bytes, found, place }), real, is_sensitive))
     }
 
     /// What is to stand between the markers.
@@ -162,7 +150,7 @@ impl<'a> Part<'a> {
     pub(super) fn observe(&self) -> Result<Observation, Failure> {
         let (wanted, (reading, real, is_sensitive)) = (self.body()?, self.read()?);
         let mut observation = Observation::absent();
-        if let Some(Reading { bytes, place: Some(place), .. }) = reading {
+        if let Some(Reading { bytes, found, place: Some(place) }) = reading {
             let held = &bytes[place.body];
             let content = match is_sensitive {
                 true => Value::Sensitive { as_declared: wanted.as_deref() == Some(held) },
@@ -171,6 +159,9 @@ impl<'a> Part<'a> {
             observation = Observation::present()
                 .with("content", content)
                 .with("comment", Value::Text(place.comment));
+            if self.inode.sensitive {
+                access::observe_acl(&found.file, &mut observation);
+            }
         }
         observation.identity =
             (*self.inode.path != *real).then(|| Target::Block(format!("{real}#{}", self.name)));
@@ -186,7 +177,7 @@ impl<'a> Part<'a> {
     fn with_task<T>(&self, then: impl FnOnce(Task<'_>) -> T) -> Result<T, Obstacle> {
         let (body, (reading, real, is_sensitive)) = (self.body()?, self.read()?);
         let path = self.inode.path.display();
-        let Reading { bytes, stat, place } = reading.ok_or_else(|| {
+        let Reading { bytes, found: Found { stat, .. }, place } = reading.ok_or_else(|| {
             Failure::new(format!("{path} does not exist"))
                 .help("a Block makes no file; require the Package that brings it, or a File with no content")
                 .until(Until::AnyChanges(vec![Target::Path(path.to_string()), Target::Path(real)]), &[])
@@ -204,7 +195,10 @@ impl<'a> Part<'a> {
         let mut inode = self.inode;
         // Another block's secret is still in there.
         (inode.content, inode.absent, inode.sensitive) = (Some(&whole), false, is_sensitive);
-        Ok(then(Task { inode, rewrite: true, based_on: Some(stat) }))
+        // Only a block that brings a secret can show it to someone new.
+        let inherit =
+            if self.inode.sensitive { Inherit::SecurityLabel } else { Inherit::Everything };
+        Ok(then(Task { based_on: Some(stat), inherit, ..Task::write(inode) }))
     }
 
     pub(super) fn forecast(&self) -> Forecast {

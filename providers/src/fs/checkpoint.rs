@@ -3,17 +3,19 @@
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 
-use datum_manifests::{Account, Content, Mode};
+use datum_manifests::{Account, Block, Content, Desired, Mode, Resource};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+use super::block::{Access, Earlier, Part};
 use super::found::{Found, Sort};
-use super::inode::Inode;
-use super::job::Task;
+use super::inode::{Inode, Site};
+use super::job::{Purpose, Task};
 use super::walk::Parent;
-use super::{Filesystem, apply};
+use super::{Filesystem, apply, metadata};
 use crate::failure::Failure;
 use crate::provider::{Change, Pass};
 
@@ -24,6 +26,26 @@ pub struct Checkpoint {
     path: String,
     /// Nothing if the change makes it.
     held: Option<Held>,
+    #[serde(default, skip_serializing_if = "Scope::is_whole")]
+    scope: Scope,
+}
+
+/// The part of a path that a resource manages. A rollback puts back that part and no more.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Scope {
+    #[default]
+    Whole,
+    /// The copy is of the whole file, which tells where a removed block belongs.
+    Block { name: String, comment: String },
+    /// A File that declares no content.
+    OwnerAndMode { had_secret: bool },
+}
+
+impl Scope {
+    fn is_whole(&self) -> bool {
+        *self == Self::Whole
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +58,15 @@ struct Held {
     link_to: Option<String>,
     /// The name of a file's copy, which tells nothing of its content.
     copy: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    acl: Option<Vec<u8>>,
+}
+
+impl Held {
+    fn access(&self) -> Access {
+        let (owner, group) = (Account::Id(self.uid), Account::Id(self.gid));
+        Access { owner, group, mode: self.mode, acl: self.acl.clone() }
+    }
 }
 
 impl Checkpoint {
@@ -44,8 +75,13 @@ impl Checkpoint {
     }
 
     /// Names what the checkpoint covers. Of two checkpoints with one key, a rollback uses the first.
+    /// A rollback restores in the order of the keys: blocks, whole files, then owners and modes.
     pub fn key(&self) -> String {
-        self.path.clone()
+        match &self.scope {
+            Scope::Block { name, .. } => format!("#{name} {}", self.path),
+            Scope::Whole => self.path.clone(),
+            Scope::OwnerAndMode { .. } => format!("~{}", self.path),
+        }
     }
 
     /// The file that it needs in the folder of copies.
@@ -74,23 +110,58 @@ impl Filesystem<'_> {
         copies: &Path,
     ) -> Result<Vec<Checkpoint>, Failure> {
         let (own, strays) = (Inode::of(change.resource)?, self.strays(change, &OnceLock::new())?);
-        let inodes = strays.iter().map(|(path, sort)| Inode::bare(path, *sort));
-        let inodes = inodes.chain((own.sort != Sort::Folder).then_some(own));
-        inodes.map(|inode| self.checkpoint_of(&inode, copies)).collect()
+        let mut checkpoints = Vec::new();
+        for (path, sort) in &strays {
+            checkpoints.push(self.checkpoint_of(&Inode::bare(path, *sort), None, copies)?);
+        }
+        if own.sort != Sort::Folder {
+            checkpoints.push(self.checkpoint_of(&own, Some(change.resource), copies)?);
+        }
+        Ok(checkpoints)
     }
 
-    fn checkpoint_of(&self, inode: &Inode<'_>, copies: &Path) -> Result<Checkpoint, Failure> {
+    fn scope_of(&self, resource: &Resource, inode: &Inode<'_>, site: &Site) -> Scope {
+        // A symlink that the File replaces has to return whole. So has a setuid or setgid file, or
+        // its privilege could pass to content that someone else has written since.
+        let is_plain = |stat| Sort::of(&stat) == Sort::File && stat.st_mode & 0o6000 == 0;
+        match &*resource.desired {
+            Desired::Block(block) => Scope::Block {
+                name: resource.reference.name().into(),
+                comment: block.comment().into(),
+            },
+            Desired::File(_)
+                if inode.content.is_none() && !inode.absent && site.stat.is_none_or(is_plain) =>
+            {
+                Scope::OwnerAndMode { had_secret: self.has_secret_block(&site.real_path) }
+            }
+            _ => Scope::Whole,
+        }
+    }
+
+    fn has_secret_block(&self, real_path: &Path) -> bool {
+        let mut blocks = self.manifest.resources().iter().filter_map(|it| Part::of(self, it));
+        self.sensitive.holds(real_path) && blocks.any(|block| block.has_secret_in(real_path))
+    }
+
+    fn checkpoint_of(
+        &self,
+        inode: &Inode<'_>,
+        resource: Option<&Resource>,
+        copies: &Path,
+    ) -> Result<Checkpoint, Failure> {
         let site = inode.locate(&mut self.walker(), self.options)?;
         let path = site.real_path.to_str().map(String::from).ok_or_else(|| {
             Failure::new(format!("the name of {} is not UTF-8", site.real_path.display()))
                 .help("rename or remove it")
         })?;
+        let scope = resource.map_or(Scope::Whole, |it| self.scope_of(it, inode, &site));
         let (Parent::Open(folder), Some(stat)) = (&site.parent, site.stat) else {
-            return Ok(Checkpoint { path, held: None });
+            return Ok(Checkpoint { path, held: None, scope });
         };
         let hold = || -> io::Result<_> {
             let found = Found::open(folder, inode.name(), Sort::of(&stat))?;
             let is_link = found.sort() == Sort::Symlink;
+            let needs_copy = !is_link && !matches!(scope, Scope::OwnerAndMode { .. });
             Ok(Held {
                 uid: found.stat.st_uid,
                 gid: found.stat.st_gid,
@@ -100,13 +171,14 @@ impl Filesystem<'_> {
                     .then(|| found.link_target())
                     .transpose()?
                     .map(|it| it.to_string_lossy().into()),
-                copy: (!is_link).then(|| store(&found, copies)).transpose()?,
+                copy: needs_copy.then(|| store(&found, copies)).transpose()?,
+                acl: needs_copy.then(|| metadata::acl(&found.file)).flatten(),
             })
         };
         let held = hold().map_err(|it| {
             Failure::io(format!("keep a copy of {path} in {}", copies.display()), it)
         })?;
-        Ok(Checkpoint { path, held: Some(held) })
+        Ok(Checkpoint { path, held: Some(held), scope })
     }
 
     pub(super) fn put_back(
@@ -115,28 +187,86 @@ impl Filesystem<'_> {
         copies: &Path,
         pass: &dyn Pass,
     ) -> Result<(), Failure> {
-        let path = PathBuf::from(&checkpoint.path);
-        let content = checkpoint.copy().map(|name| Content::of_file(copies.join(name))).transpose();
-        let content = content
-            .map_err(|it| Failure::io(format!("read the kept copy of {}", path.display()), it))?;
-        let accounts = checkpoint.held.as_ref().map(|held| [held.uid, held.gid].map(Account::Id));
-        let task = match checkpoint.held.as_ref().zip(accounts.as_ref()) {
-            None => match path.symlink_metadata() {
-                Err(_) => return Ok(()),
-                Ok(now) => {
-                    Task::removal(&path, if now.is_symlink() { Sort::Symlink } else { Sort::File })
-                }
-            },
-            Some((held, [owner, group])) => {
-                let mut inode =
-                    Inode::bare(&path, if content.is_some() { Sort::File } else { Sort::Symlink });
-                (inode.owner, inode.group, inode.mode) =
-                    (Some(owner), Some(group), content.as_ref().map(|_| held.mode));
-                (inode.content, inode.link_to) = (content.as_ref(), held.link_to.as_deref());
-                (inode.sensitive, inode.replace) = (held.sensitive, true);
-                Task { inode, rewrite: true, based_on: None }
+        let (path, held) = (Path::new(&checkpoint.path), checkpoint.held.as_ref());
+        let copy = checkpoint.copy().map(|name| copies.join(name));
+        let unreadable =
+            |error| Failure::io(format!("read the kept copy of {}", path.display()), error);
+        match (&checkpoint.scope, held) {
+            (Scope::Whole, None) => self.remove_new(path, pass),
+            (Scope::Whole, Some(held)) => {
+                let content = copy.map(Content::of_file).transpose().map_err(unreadable)?;
+                self.put_back_whole(path, held, content.as_ref(), pass)
             }
-        };
+            (Scope::Block { name, comment }, _) => {
+                let bytes = copy.map_or(Ok(Vec::new()), std::fs::read).map_err(unreadable)?;
+                let private = held.filter(|held| held.sensitive).map(Held::access);
+                let block: Block =
+                    serde_json::from_value(json!({"path": path, "comment": comment}))
+                        .map_err(|error| unreadable(error.into()))?;
+                Part::undeclared(self, &block, name).restore(&Earlier { bytes, private }, pass)
+            }
+            (Scope::OwnerAndMode { had_secret }, _) => {
+                self.put_back_owner_and_mode(path, held, *had_secret, pass)
+            }
+        }
+    }
+
+    fn remove_new(&self, path: &Path, pass: &dyn Pass) -> Result<(), Failure> {
+        let Ok(now) = path.symlink_metadata() else { return Ok(()) };
+        let sort = if now.is_symlink() { Sort::Symlink } else { Sort::File };
+        self.roll_back(Task::removal(path, sort), None, pass)
+    }
+
+    fn put_back_whole(
+        &self,
+        path: &Path,
+        held: &Held,
+        content: Option<&Content>,
+        pass: &dyn Pass,
+    ) -> Result<(), Failure> {
+        let access = held.access();
+        let mut inode =
+            Inode::bare(path, if content.is_some() { Sort::File } else { Sort::Symlink });
+        (inode.owner, inode.group) = (Some(&access.owner), Some(&access.group));
+        (inode.mode, inode.content) = (content.map(|_| access.mode), content);
+        (inode.link_to, inode.sensitive) = (held.link_to.as_deref(), held.sensitive);
+        inode.replace = true;
+        self.roll_back(Task::write(inode), access.acl.as_deref(), pass)
+    }
+
+    fn put_back_owner_and_mode(
+        &self,
+        path: &Path,
+        held: Option<&Held>,
+        had_secret: bool,
+        pass: &dyn Pass,
+    ) -> Result<(), Failure> {
+        let mut inode = Inode::bare(path, Sort::File);
+        let Some(now) = inode.locate(&mut self.walker(), self.options)?.stat else { return Ok(()) };
+        match held.map(Held::access) {
+            // The File made an empty file. What has been written to it since is someone else's.
+            None if now.st_size > 0 => Ok(()),
+            None => {
+                let removal = Task { based_on: Some(now), ..Task::removal(path, Sort::File) };
+                self.roll_back(removal, None, pass)
+            }
+            // The old owner and mode could expose a secret that a Block has added since.
+            Some(_) if !had_secret && self.has_secret_block(path) => Ok(()),
+            Some(access) => {
+                (inode.owner, inode.group) = (Some(&access.owner), Some(&access.group));
+                inode.mode = Some(access.mode);
+                self.roll_back(Task { rewrite: false, ..Task::write(inode) }, None, pass)
+            }
+        }
+    }
+
+    fn roll_back(
+        &self,
+        task: Task<'_>,
+        acl: Option<&[u8]>,
+        pass: &dyn Pass,
+    ) -> Result<(), Failure> {
+        let task = Task { purpose: Purpose::Rollback { acl }, ..task };
         apply::apply(&[task], self.planner(), pass).into_iter().try_for_each(|it| it.map(drop))
     }
 }

@@ -235,8 +235,11 @@ impl<'a> Inode<'a> {
                 let mut observation = Observation::present();
                 observation.fields.reserve_exact(4);
                 if self.content.is_some() || self.sort == Sort::Symlink {
-                    let read = || -> io::Result<_> {
+                    let mut read = || -> io::Result<_> {
                         let found = Found::open(folder, self.name(), self.sort)?;
+                        if self.sensitive {
+                            super::access::observe_acl(&found.file, &mut observation);
+                        }
                         Ok((self.body(&found, secret.as_ref(), options)?, found.stat))
                     };
                     let ((field, value), opened) =

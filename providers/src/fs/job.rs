@@ -11,7 +11,7 @@ use nix::sys::statvfs::{FsFlags, fstatvfs};
 
 use super::found::{self, Found, Sort};
 use super::inode::Inode;
-use super::metadata::{self, Metadata};
+use super::metadata::{self, Inherit, Metadata};
 use super::sensitive::Sensitive;
 use super::walk::{Folder, Parent, Walker};
 use crate::account::{Names, Table};
@@ -30,6 +30,16 @@ pub(super) enum Step {
     Remove,
 }
 
+/// Why a path is changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose<'a> {
+    Converge,
+    /// Puts back an earlier state, with the ACL that the file had then.
+    Rollback {
+        acl: Option<&'a [u8]>,
+    },
+}
+
 /// What is asked for one path.
 #[derive(Clone, Copy)]
 pub(super) struct Task<'a> {
@@ -38,24 +48,37 @@ pub(super) struct Task<'a> {
     pub(super) rewrite: bool,
     /// The file from which the new content was made, which has to be there still.
     pub(super) based_on: Option<FileStat>,
+    pub(super) inherit: Inherit,
+    pub(super) purpose: Purpose<'a>,
 }
 
 impl<'a> Task<'a> {
     pub(super) fn of(change: &Change<'a>) -> Result<Self, Failure> {
-        let rewrite = change.sets("content") || change.sets("target");
-        Ok(Self { inode: Inode::of(change.resource)?, rewrite, based_on: None })
+        let task = Self::write(Inode::of(change.resource)?);
+        // Sensitive content moves to a new inode even for a change of owner or mode, because a
+        // descriptor that is open on the old inode keeps the access that it was opened with.
+        let rewrite =
+            change.sets("content") || change.sets("target") || task.inherit != Inherit::Everything;
+        Ok(Self { rewrite, ..task })
+    }
+
+    pub(super) fn write(inode: Inode<'a>) -> Self {
+        let is_sensitive = inode.sensitive && inode.content.is_some();
+        let inherit = if is_sensitive { Inherit::SecurityLabel } else { Inherit::Everything };
+        Self { inode, rewrite: true, based_on: None, inherit, purpose: Purpose::Converge }
     }
 
     pub(super) fn removal(path: &'a Path, sort: Sort) -> Self {
         let mut inode = Inode::bare(path, sort);
         inode.absent = true;
-        Self { inode, rewrite: false, based_on: None }
+        Self { rewrite: false, ..Self::write(inode) }
     }
 }
 
 pub(super) struct Job<'a> {
     pub(super) inode: Inode<'a>,
     pub(super) step: Step,
+    pub(super) purpose: Purpose<'a>,
     pub(super) folder: Arc<Folder>,
     pub(super) old: Option<Found>,
     pub(super) metadata: Metadata,
@@ -78,7 +101,7 @@ impl Planner<'_> {
     /// Every obstacle is given, since some may be lifted by the time the change has its turn.
     pub(super) fn job<'c>(
         &mut self,
-        Task { inode, rewrite, based_on }: Task<'c>,
+        Task { inode, rewrite, based_on, inherit, purpose }: Task<'c>,
     ) -> Result<Job<'c>, Vec<Obstacle>> {
         let only = |failure: Failure| vec![failure.always()];
 
@@ -96,6 +119,7 @@ impl Planner<'_> {
                 uid: id(Table::Users, inode.owner),
                 gid: id(Table::Groups, inode.group),
                 mode: inode.mode.map(|mode| mode.bits()),
+                inherit,
             };
         }
         let folder = match site.parent {
@@ -121,6 +145,7 @@ impl Planner<'_> {
         let mut job = Job {
             inode,
             step,
+            purpose,
             folder,
             old,
             metadata,
@@ -130,6 +155,13 @@ impl Planner<'_> {
             notes: Vec::new(),
         };
         obstacles.extend(job.check_old().err());
+        // Both checks need the ids of the owner and the group, which an obstacle may stand for.
+        if obstacles.is_empty() && purpose == Purpose::Converge {
+            obstacles.extend(self.protect_agent(&job).err());
+        }
+        if obstacles.is_empty() && step == Step::Write && inherit != Inherit::Everything {
+            obstacles.extend(self.restrict_access(&mut job).err());
+        }
         obstacles.extend(job.check_writable().err());
         obstacles.extend(job.validator().and_then(|it| validator::require(it).err()));
         job.decide_keeping(self.options.largest_kept, is_sensitive);

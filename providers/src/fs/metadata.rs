@@ -11,10 +11,22 @@ use nix::unistd::{self, Gid, Uid};
 use xattr::FileExt;
 
 use super::found::{Found, Sort};
+use crate::trust::ACL;
 
-const ACL: &str = "system.posix_acl_access";
+const SECURITY_LABELS: [&str; 2] = ["security.selinux", "security.SMACK64"];
 /// These vouch for one particular content, so they must not pass to another.
 const BOUND_TO_CONTENT: [&str; 2] = ["security.ima", "security.evm"];
+
+/// Which extended attributes new content takes from the file that it replaces.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Inherit {
+    #[default]
+    Everything,
+    /// Sensitive content gets no ACL, but a confined service can't read it without its label.
+    SecurityLabel,
+    /// Sensitive content that replaces a file which another user may have prepared.
+    Nothing,
+}
 
 /// What is declared; the rest is left as it is.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,6 +34,7 @@ pub(super) struct Metadata {
     pub(super) uid: Option<u32>,
     pub(super) gid: Option<u32>,
     pub(super) mode: Option<u32>,
+    pub(super) inherit: Inherit,
 }
 
 impl Metadata {
@@ -36,6 +49,7 @@ impl Metadata {
             uid: self.uid.or(Some(old.st_uid)),
             gid: self.gid.or(Some(old.st_gid)),
             mode: self.mode.or(Some(old.st_mode & 0o7777)),
+            ..self
         }
     }
 
@@ -48,8 +62,12 @@ impl Metadata {
             let (uid, gid) = (self.uid.map(Uid::from_raw), self.gid.map(Gid::from_raw));
             unistd::fchownat(&inode.file, "", uid, gid, AtFlags::AT_EMPTY_PATH)?;
         }
+        if self.inherit != Inherit::Everything {
+            // The ACL of a new file comes from the default ACL of its directory.
+            remove_acl(&inode.file)?;
+        }
         if let Some(old) = attributes_of {
-            copy_attributes(old, &inode.file)?;
+            copy_attributes(old, &inode.file, self.inherit)?;
         }
         // Last, since a change of owner clears setuid and an ACL sets the group bits.
         mode.map_or(Ok(()), chmod)
@@ -60,6 +78,22 @@ pub(super) fn has_capabilities(file: &File) -> bool {
     matches!(file.get_xattr("security.capability"), Ok(Some(_)))
 }
 
+/// The file's access ACL, as the kernel stores it.
+pub(super) fn acl(file: &File) -> Option<Vec<u8>> {
+    file.get_xattr(ACL).ok().flatten()
+}
+
+pub(super) fn set_acl(file: &File, acl: &[u8]) -> io::Result<()> {
+    file.set_xattr(ACL, acl)
+}
+
+fn remove_acl(file: &File) -> io::Result<()> {
+    if attribute_names(file)?.iter().any(|name| name == ACL) {
+        file.remove_xattr(ACL)?;
+    }
+    Ok(())
+}
+
 fn attribute_names(file: &File) -> io::Result<Vec<OsString>> {
     match file.list_xattr() {
         Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(Vec::new()),
@@ -68,14 +102,18 @@ fn attribute_names(file: &File) -> io::Result<Vec<OsString>> {
 }
 
 /// ACLs and SELinux labels are extended attributes too.
-fn copy_attributes(from: &File, to: &File) -> io::Result<()> {
-    let names = attribute_names(from)?;
-    // A new file takes its folder's default ACL, which the old one may not have had.
-    if !names.iter().any(|name| name == ACL) && attribute_names(to)?.iter().any(|name| name == ACL)
-    {
-        to.remove_xattr(ACL)?;
+fn copy_attributes(from: &File, to: &File, inherit: Inherit) -> io::Result<()> {
+    let mut names = attribute_names(from)?;
+    names.retain(|name| match inherit {
+        Inherit::Everything => !BOUND_TO_CONTENT.iter().any(|bound| name == bound),
+        Inherit::SecurityLabel => SECURITY_LABELS.iter().any(|label| name == label),
+        Inherit::Nothing => false,
+    });
+    // A new file takes its directory's default ACL, which the old one may not have had.
+    if !names.iter().any(|name| name == ACL) {
+        remove_acl(to)?;
     }
-    for name in names.iter().filter(|&name| !BOUND_TO_CONTENT.iter().any(|bound| name == bound)) {
+    for name in &names {
         let Some(value) = from.get_xattr(name)? else { continue };
         if to.get_xattr(name)?.as_ref() != Some(&value) {
             to.set_xattr(name, &value).map_err(|error| {

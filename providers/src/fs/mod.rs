@@ -1,5 +1,6 @@
 //! Files, folders, symlinks and blocks.
 
+mod access;
 mod adopt;
 mod apply;
 mod block;
@@ -14,6 +15,7 @@ mod own;
 mod purge;
 mod relay;
 mod sensitive;
+mod splice;
 mod staging;
 mod walk;
 

@@ -38,7 +38,7 @@ impl OwnFile {
         (inode.content, inode.absent) = (self.content.as_ref(), self.content.is_none());
         // apt reads keys as a user of its own.
         inode.mode = Some(datum_manifests::Mode::from_bits(0o644));
-        Task { inode, rewrite: true, based_on: None }
+        Task::write(inode)
     }
 }
 

@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use super::download::download;
 use super::found::{self, Found, Sort};
-use super::job::Job;
-use super::metadata::Metadata;
+use super::job::{Job, Purpose};
+use super::metadata::{self, Metadata};
 use super::walk::{Folder, Parent, Walker};
 use crate::failure::Failure;
 use crate::provider::Pass;
@@ -174,7 +174,11 @@ fn set_metadata(job: &Job<'_>, inode: &Found) -> io::Result<()> {
             ..job.metadata
         },
     };
-    metadata.set_on(inode, old.filter(|_| job.inode.sort == Sort::File).map(|old| &old.file))
+    metadata.set_on(inode, old.filter(|_| job.inode.sort == Sort::File).map(|old| &old.file))?;
+    match job.purpose {
+        Purpose::Rollback { acl: Some(acl) } => metadata::set_acl(&inode.file, acl),
+        _ => Ok(()),
+    }
 }
 
 /// A folder keeps the setgid bit that it inherits, as with mkdir.

@@ -57,6 +57,15 @@ impl Job {
         let enable = service.enabled.filter(|_| change.sets("enabled"));
         let validator = service.validate.filter(|_| verb.is_some_and(|verb| verb != Verb::Stop));
         let job = Self { unit, verb, enable, settle: service.settle(), validator };
+        // The loader refuses this under the unit's own name, but doesn't know its aliases.
+        if job.unit.id() == datum_manifests::AGENT_UNIT
+            && (verb == Some(Verb::Stop) || enable == Some(false))
+        {
+            return Err(Failure::new("this would stop or disable the agent's own unit")
+                .help("a manifest may not disable the agent or change what it trusts")
+                .because_of("trust-anchor")
+                .always());
+        }
         job.check_definition()?;
         validator.map_or(Ok(()), validator::require)?;
         if verb == Some(Verb::Stop) {

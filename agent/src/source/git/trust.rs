@@ -166,5 +166,5 @@ fn check_signers(git: &Git) -> Result<(), Failure> {
         return Err(Failure::new(format!("other users can write to the list of signers {shown}"))
             .help("give it to root with mode 0644"));
     }
-    Ok(())
+    datum_providers::check_trusted(&git.signers, "list of signers")
 }

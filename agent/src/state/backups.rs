@@ -1,11 +1,14 @@
 //! What passes overwrote or removed: `objects/` by digest, and `index.jsonl`, oldest first.
 
+mod retention;
+
 use std::collections::HashSet;
 use std::fs::{self, File, OpenOptions};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use bytesize::ByteSize;
@@ -15,13 +18,23 @@ use datum_providers::{Displaced, Failure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use self::retention::{Budget, Entry, object_key};
 use super::create_private;
 use crate::report;
-use crate::settings::real_path;
+use crate::settings::{BACKUP_BUDGET, real_path};
 
-pub(crate) const BUDGET: u64 = 256 << 20;
-/// What a version costs at the least, so that the budget bounds their number too.
-const LEAST_COST: u64 = 16 << 10;
+pub(crate) const BUDGET: u64 = BACKUP_BUDGET;
+/// An index up to this size is quick to read, so every pass that adds to it prunes it.
+const SMALL_INDEX: u64 = 1 << 20;
+
+/// Says when a large index is next worth reading. If it is lost, the next pass prunes at once.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct NextPruning {
+    format: Format,
+    at_index_size: u64,
+    after_bytes_kept: u64,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,35 +55,38 @@ impl Version {
         format!("{:.12}", self.digest.hex())
     }
 
-    fn cost(&self) -> u64 {
-        self.size.max(LEAST_COST)
+    fn entry(&self, hasher: &RandomState) -> Entry {
+        let state = (&self.path, self.digest, self.uid, self.gid, self.mode.bits(), self.symlink);
+        Entry {
+            object: object_key(&self.digest.hex()).unwrap_or_default(),
+            path: hasher.hash_one(&self.path),
+            state: hasher.hash_one(state),
+            size: self.size,
+        }
     }
 }
 
 /// The backups of one pass.
 pub(crate) struct Backups {
     folder: PathBuf,
-    budget: u64,
+    budget: Budget,
     /// Stored, but not in the index yet.
     unlisted: Mutex<Vec<Version>>,
     begun: AtomicUsize,
     listed: AtomicUsize,
+    listed_bytes: AtomicU64,
 }
 
 impl Backups {
     /// Only for reading.
     pub(crate) fn at(state: &Path) -> Self {
-        let (unlisted, begun, listed) = Default::default();
-        Self { folder: state.join("backups"), budget: BUDGET, unlisted, begun, listed }
+        let (unlisted, begun, listed, listed_bytes) = Default::default();
+        let budget = Budget { newest: BUDGET, first_versions: BUDGET };
+        Self { folder: state.join("backups"), budget, unlisted, begun, listed, listed_bytes }
     }
 
     /// The versions of one path, under any of its names, or of what is below it, or of all. Newest first.
     pub(crate) fn of(&self, path: Option<&Path>) -> Result<Vec<Version>, Failure> {
-        let mut versions: Vec<_> = match self.versions().and_then(Iterator::collect) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            other => other
-                .map_err(|error| Failure::io(format!("read {}", self.index().display()), error))?,
-        };
         // The last part may be a link itself, or gone.
         let real = |path: &Path| {
             Some(real_path(&Path::new(".").join(path.parent()?)).join(path.file_name()?))
@@ -78,9 +94,17 @@ impl Backups {
         let is_same = |one: &Path, other: &Path| {
             one.file_name() == other.file_name() && real(one) == real(other)
         };
-        versions.retain(|it| {
-            path.is_none_or(|path| it.path.starts_with(path) || is_same(&it.path, path))
-        });
+        let is_wanted = |version: &io::Result<Version>| match (version, path) {
+            (Ok(version), Some(path)) => {
+                version.path.starts_with(path) || is_same(&version.path, path)
+            }
+            _ => true,
+        };
+        let mut versions = match self.versions().and_then(|all| all.filter(is_wanted).collect()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            other => other
+                .map_err(|error| Failure::io(format!("read {}", self.index().display()), error))?,
+        };
         versions.reverse();
         Ok(versions)
     }
@@ -99,6 +123,7 @@ impl Backups {
 
     /// The caller holds the pass's lock.
     pub(crate) fn open(state: &Path, budget: u64) -> Self {
+        let budget = Budget { newest: budget, first_versions: budget };
         let backups = Self { budget, ..Self::at(state) };
         // Copies that a kill cut short, of content that was therefore never replaced.
         let _ = fs::remove_dir_all(backups.incoming());
@@ -177,6 +202,7 @@ impl Backups {
         append()
             .map_err(|error| Failure::io(format!("write {}", self.index().display()), error))?;
         self.listed.fetch_add(versions.len(), Ordering::Relaxed);
+        self.listed_bytes.fetch_add(versions.iter().map(|it| it.size).sum(), Ordering::Relaxed);
         Ok(())
     }
 
@@ -185,34 +211,84 @@ impl Backups {
         Ok(lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).transpose()))
     }
 
-    /// Drops the oldest versions once the budget is spent; never those of this pass. It says so
-    /// when that leaves a path with none.
+    /// Drops the versions that the budget no longer covers, but never those of this pass. Returns
+    /// a warning if that leaves a path with no version.
     pub(crate) fn prune(&self) -> Result<Option<String>, Failure> {
         let ours = self.listed.load(Ordering::Relaxed);
         if ours == 0 {
             return Ok(None);
         }
-        let failed = |error| Failure::io(format!("tidy {}", self.folder.display()), error);
-        let costs = self.versions().map_err(failed)?.map(|version| Ok(version?.cost()));
-        if costs.sum::<io::Result<u64>>().map_err(failed)? <= self.budget {
+        let failed = |error| Failure::io(format!("prune {}", self.folder.display()), error);
+        let index_size = || self.index().metadata().map(|it| it.len()).map_err(failed);
+        let is_large = index_size()? > SMALL_INDEX;
+        if is_large && self.postpone_pruning(index_size()?) {
             return Ok(None);
         }
-        let versions: Vec<_> = self.versions().and_then(Iterator::collect).map_err(failed)?;
-        let kept = survivors(&versions, ours, self.budget);
-        record::replace(&self.index(), |index| write_lines(index, kept.iter().copied()))?;
-        let wanted: HashSet<_> = kept.iter().map(|version| version.digest.hex()).collect();
+        let hasher = RandomState::new();
+        let entries = self.versions().map_err(failed)?.map(|version| Ok(version?.entry(&hasher)));
+        let entries = entries.collect::<io::Result<Vec<_>>>().map_err(failed)?;
+        let mut stays = retention::select(&entries, ours, self.budget);
+        if is_large {
+            retention::drop_repeats(&entries, &mut stays);
+        }
+        if stays.contains(&false) {
+            self.retain(&entries, &stays)?;
+        }
+        if is_large {
+            let (at_index_size, after_bytes_kept) = (2 * index_size()?, self.budget.newest / 8);
+            self.save_next_pruning(&NextPruning {
+                format: Format,
+                at_index_size,
+                after_bytes_kept,
+            });
+        }
+        let (lost, budget) =
+            (retention::paths_lost(&entries, &stays), ByteSize(self.budget.newest));
+        Ok((lost > 0).then(|| {
+            format!("the backups keep the newest {budget}, and dropped their last copy of {lost} of the paths replaced earlier")
+        }))
+    }
+
+    fn next_pruning(&self) -> PathBuf {
+        self.folder.join("next-pruning.json")
+    }
+
+    /// Counts this pass towards the next pruning, and says whether that can wait.
+    fn postpone_pruning(&self, index_size: u64) -> bool {
+        let Ok(record::Found::Record(next)) = record::read::<NextPruning>(&self.next_pruning())
+        else {
+            return false;
+        };
+        let left = next.after_bytes_kept.checked_sub(self.listed_bytes.load(Ordering::Relaxed));
+        left.filter(|_| index_size < next.at_index_size).is_some_and(|after_bytes_kept| {
+            self.save_next_pruning(&NextPruning { after_bytes_kept, ..next })
+        })
+    }
+
+    /// Says whether it was saved. On a full disk it isn't, and pruning is then what helps.
+    fn save_next_pruning(&self, next: &NextPruning) -> bool {
+        record::write(&self.next_pruning(), next).is_ok()
+    }
+
+    /// Rewrites the index with the versions that stay, and then removes the other objects.
+    fn retain(&self, entries: &[Entry], stays: &[bool]) -> Result<(), Failure> {
+        record::replace(&self.index(), |index| {
+            for (version, &stays) in self.versions()?.zip(stays) {
+                write_lines(index, stays.then_some(&version?))?;
+            }
+            Ok(())
+        })?;
+        let staying = entries.iter().zip(stays).filter(|(_, stays)| **stays);
+        let wanted: HashSet<_> = staying.map(|(entry, _)| entry.object).collect();
+        let failed = |error| Failure::io(format!("prune {}", self.objects().display()), error);
         for object in fs::read_dir(self.objects()).map_err(failed)? {
             let object = object.map_err(failed)?;
-            if !wanted.contains(&*object.file_name().to_string_lossy()) {
+            let key = object_key(&object.file_name().to_string_lossy());
+            if !key.is_some_and(|key| wanted.contains(&key)) {
                 fs::remove_file(object.path()).map_err(failed)?;
             }
         }
-        let paths = |all: &mut dyn Iterator<Item = &Version>| {
-            all.map(|it| &it.path).collect::<HashSet<_>>().len()
-        };
-        let (lost, budget) =
-            (paths(&mut versions.iter()) - paths(&mut kept.iter().copied()), ByteSize(self.budget));
-        Ok((lost > 0).then(|| format!("to stay near {budget}, the backups dropped their last copy of {lost} of the paths replaced earlier")))
+        Ok(())
     }
 }
 
@@ -226,35 +302,13 @@ fn write_lines<'a>(
     })
 }
 
-/// The first version of a path is what the host had before us, so it goes last.
-fn survivors(versions: &[Version], spared: usize, budget: u64) -> Vec<&Version> {
-    let mut seen = HashSet::new();
-    let older = 0..versions.len().saturating_sub(spared);
-    let (firsts, later): (Vec<_>, Vec<_>) =
-        older.partition(|&index| seen.insert(&versions[index].path));
-    let mut total: u64 = versions.iter().map(Version::cost).sum();
-    let mut dropped = HashSet::new();
-    for index in later.into_iter().chain(firsts) {
-        if total <= budget {
-            break;
-        }
-        total -= versions[index].cost();
-        dropped.insert(index);
-    }
-    versions
-        .iter()
-        .enumerate()
-        .filter(|(index, _)| !dropped.contains(index))
-        .map(|(_, it)| it)
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn keep(state: &Path, versions: &[(&str, &str)]) -> Vec<String> {
-        let backups = Backups::open(state, 3 * LEAST_COST);
+        let budget = Budget { newest: 4, first_versions: 2 };
+        let backups = Backups { budget, ..Backups::open(state, 0) };
         for (path, text) in versions {
             backups.keep(Displaced::new(Path::new(path), &mut text.as_bytes())).unwrap();
         }
@@ -283,6 +337,33 @@ mod tests {
         let state = tempfile::tempdir().unwrap();
         let all = [("/a", "a"), ("/b", "b"), ("/c", "c"), ("/d", "d")];
         assert_eq!(keep(state.path(), &all), ["a", "b", "c", "d"]);
+    }
+
+    #[test]
+    fn a_large_index_loses_only_its_repeats() {
+        let state = tempfile::tempdir().unwrap();
+        let pass = |path: &str, text: &str| {
+            let backups = Backups::open(state.path(), BUDGET);
+            backups.keep(Displaced::new(Path::new(path), &mut text.as_bytes())).unwrap();
+            backups.sync().unwrap();
+            assert_eq!(backups.prune().unwrap(), None);
+            backups
+        };
+        let backups = pass("/precious", "precious");
+        let precious = backups.of(None).unwrap().remove(0);
+        let others = (0..20_000).map(|number| Version {
+            path: format!("/{}", number % 17_000).into(),
+            ..precious.clone()
+        });
+        let mut lines = fs::read(backups.index()).unwrap();
+        write_lines(&mut lines, &Vec::from_iter(others)).unwrap();
+        write_lines(&mut lines, [&precious; 10]).unwrap();
+        fs::write(backups.index(), lines).unwrap();
+        pass("/later", "later");
+        assert_eq!(pass("/last", "last").of(None).unwrap().len(), 20_004);
+        let kept = backups.of(Some(Path::new("/precious"))).unwrap();
+        assert_eq!(kept.len(), 2);
+        assert_eq!(io::read_to_string(backups.content(&kept[1]).unwrap()).unwrap(), "precious");
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use nix::errno::Errno;
 use nix::unistd::{Gid, Group, User, geteuid};
 
+use crate::deadline;
 use crate::failure::Failure;
 
 /// The extended attribute that holds a file's access ACL.
@@ -47,12 +48,13 @@ pub(crate) fn is_trusted_user(uid: u32) -> bool {
 
 /// Whether the group is root's, or the private group of the user who runs datum.
 pub(crate) fn is_trusted_group(gid: u32) -> bool {
-    let is_private = || {
+    let is_private = move || {
         let user = User::from_uid(geteuid()).ok()??;
         let group = Group::from_gid(Gid::from_raw(gid)).ok()??;
         Some(group.name == user.name && group.mem.iter().all(|member| *member == user.name))
     };
-    gid == 0 || (gid == nix::unistd::getegid().as_raw() && is_private() == Some(true))
+    let ask = || deadline::within("the name service", deadline::short_wait(), is_private);
+    gid == 0 || (gid == nix::unistd::getegid().as_raw() && matches!(ask(), Ok(Some(true))))
 }
 
 enum Cause {

@@ -9,6 +9,7 @@ mod fuzz;
 mod host_files;
 mod limits;
 mod order;
+mod protection;
 mod refusals;
 mod templates;
 mod warnings;

@@ -15,6 +15,7 @@ mod report;
 mod settings;
 mod source;
 mod state;
+mod template_worker;
 mod view;
 
 use std::process::ExitCode;
@@ -25,6 +26,9 @@ use nix::sys::stat::{Mode, umask};
 const MOST_THREADS: usize = 8;
 
 fn main() -> ExitCode {
+    if let Some(code) = template_worker::run_if_asked() {
+        return code;
+    }
     // The programs that we run inherit this, and must do the same whoever started us.
     umask(Mode::from_bits_truncate(0o022));
     // Two at least: a pass may wait on one of them for work that it has handed to the pool.

@@ -11,6 +11,7 @@ use crate::discover;
 use crate::document::Document;
 use crate::files::{self, Parsed};
 use crate::fleet::{Fleet, Host, Layer, Outline};
+use crate::jinja::Renderer;
 use crate::library::Library;
 use crate::load::Options;
 use crate::values::Reference;
@@ -61,10 +62,14 @@ impl Catalog {
             None => (shown, discover::yaml_files(path, &mut errors)),
             Some(file) => (parent(shown), vec![file.into()]),
         };
-        let mut parsed = files::parse_all(folder, shown_folder, names);
+        let mut parsed = files::parse_all(folder, shown_folder, names)?;
         let (root, fleet) = find_fleet(&mut parsed, &mut errors);
-        let library =
-            Library::new(&folder.join(&root), &shown_folder.join(&root), options.max_source_size);
+        let library = Library::new(
+            &folder.join(&root),
+            &shown_folder.join(&root),
+            options.max_source_size,
+            Renderer::new(options.template_worker.clone()),
+        );
         let mut catalog = Self {
             options: options.clone(),
             library: library.map_err(unreadable)?.into(),
@@ -233,6 +238,11 @@ impl Catalog {
     }
 
     pub(crate) fn host(&self, name: &str) -> Result<Host, Vec<Diagnostic>> {
+        self.with_layer_vars(self.host_as_written(name)?)
+    }
+
+    /// The host with only its own `vars`.
+    pub(crate) fn host_as_written(&self, name: &str) -> Result<Host, Vec<Diagnostic>> {
         let Some(fleet) = &self.fleet else {
             return Ok(Host { name: name.into(), ..Host::default() });
         };
@@ -247,7 +257,10 @@ impl Catalog {
             );
             return Err(Vec::from_iter(self.complete.then(|| error.with_help(help))));
         };
-        let mut host = Host::read(outline, fleet)?;
+        Host::read(outline, fleet)
+    }
+
+    pub(crate) fn with_layer_vars(&self, mut host: Host) -> Result<Host, Vec<Diagnostic>> {
         let layers = self.layers.iter().filter(|it| it.vars.is_some() && it.matches(&host.labels));
         host.vars = crate::fleet::vars::merged(layers.collect(), host.vars.as_ref())?;
         Ok(host)

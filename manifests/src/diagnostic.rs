@@ -9,6 +9,8 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 
 /// More than this many messages bury the first, which is usually the cause of the rest.
 pub(crate) const MOST_SHOWN: usize = 50;
+/// A long list of mistakes is no longer searched after this many errors, which bounds their memory.
+pub(crate) const MOST_KEPT: usize = 10_000;
 /// How many characters of a source line are quoted on either side of a mark.
 const CONTEXT: usize = 100;
 
@@ -56,7 +58,13 @@ impl Span {
     }
 
     pub(crate) fn covers(&self, text: &str) -> bool {
-        self.len as usize == text.len() && self.line().1.starts_with(text)
+        self.len as usize == text.len()
+            && self.source.text[self.start as usize..].starts_with(text)
+            && !text.contains(['\n', '\r'])
+    }
+
+    pub(crate) fn follows_a_quote(&self) -> bool {
+        self.source.text[..self.start as usize].ends_with(['"', '\''])
     }
 
     pub(crate) fn is_in_file_of(&self, other: &Self) -> bool {
@@ -158,6 +166,12 @@ impl Diagnostic {
             Some((span, _)) => Some(span.position()),
             None => self.file.as_deref().map(|file| Position { file, line: None, column: None }),
         }
+    }
+
+    /// Roughly, in bytes.
+    pub(crate) fn size_in_memory(&self) -> usize {
+        let marks = self.marks.capacity() * size_of::<(Span, String)>();
+        size_of::<Self>() + marks + self.message.len() + self.help().map_or(0, str::len)
     }
 
     /// How many of a fleet's hosts it reaches, where all were resolved.

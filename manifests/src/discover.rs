@@ -6,6 +6,10 @@ use walkdir::WalkDir;
 
 use crate::diagnostic::Diagnostic;
 
+/// Symlinks to directories can make a small tree list the same files an exponential number of times.
+const MAX_ENTRIES: usize = 500_000;
+const TOO_LARGE: &str = "this directory is over the limit of 500,000 files and directories";
+
 /// A path as messages give it.
 pub(crate) fn shown(path: &Path) -> String {
     path.strip_prefix(".").unwrap_or(path).display().to_string()
@@ -40,7 +44,8 @@ pub fn folder_and_file(path: &Path) -> (&Path, Option<&Path>) {
 
 /// Whether loading this folder would read any file.
 pub fn holds_manifests(folder: &Path) -> bool {
-    !yaml_files(folder, &mut Vec::new()).is_empty()
+    let mut errors = Vec::new();
+    !yaml_files(folder, &mut errors).is_empty() || errors.iter().any(|it| it.message() == TOO_LARGE)
 }
 
 /// Every visible `.yaml` and `.yml` below `folder`, relative to it and in a fixed order.
@@ -51,7 +56,13 @@ pub(crate) fn yaml_files(folder: &Path, errors: &mut Vec<Diagnostic>) -> Vec<Pat
     };
     let mut files = Vec::new();
     let walk = WalkDir::new(folder).follow_links(true).into_iter();
-    for entry in walk.filter_entry(|entry| !hidden(entry.path())) {
+    for (count, entry) in walk.filter_entry(|entry| !hidden(entry.path())).enumerate() {
+        if count > MAX_ENTRIES {
+            *errors = vec![Diagnostic::in_file(&folder.display().to_string(), TOO_LARGE).with_help(
+                "give the directory that holds only the manifests, and check its symlinks to directories",
+            )];
+            return Vec::new();
+        }
         match entry {
             Ok(entry) if entry.file_type().is_dir() || !is_yaml(entry.path()) => {}
             Ok(entry) if entry.file_type().is_file() => {

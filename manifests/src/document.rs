@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use crate::diagnostic::{Diagnostic, Span, quoted, suggest};
+use crate::diagnostic::{Diagnostic, MOST_KEPT, Span, quoted, suggest};
 use crate::manifest::Refresh;
 use crate::types::Kind;
 use crate::values::Reference;
@@ -92,13 +92,14 @@ impl Document {
     fn take(&mut self, entry: Entry, errors: &mut Vec<Diagnostic>) {
         let (key, kind) = (&*entry.key, self.reference.kind);
         if !KEYS.contains(&key) && !kind.envelope().contains(&key) {
-            errors.push(misplaced(&entry, kind));
+            errors.extend((errors.len() < MOST_KEPT).then(|| misplaced(&entry, kind)));
         } else if let Some((_, refresh)) = EDGES.iter().find(|(name, _)| *name == key) {
             for item in entry.value.items() {
                 match yaml::read(item) {
                     Ok(to) => {
                         self.edges.push(Edge { to, refresh: *refresh, span: item.span.clone() })
                     }
+                    Err(_) if errors.len() >= MOST_KEPT => break,
                     Err(error) => errors.push(error),
                 }
             }

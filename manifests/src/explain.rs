@@ -6,7 +6,7 @@ use crate::catalog::{Catalog, Placed};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span, nearest};
 use crate::fleet::Host;
 use crate::merge::{self, Setting};
-use crate::substitute::Lookup;
+use crate::substitute::{HostContext, Lookup};
 use crate::values::{Reference, SENSITIVE};
 
 #[derive(Debug, Serialize)]
@@ -67,7 +67,8 @@ impl Catalog {
         let documents: Vec<_> = all.iter().filter(|placed| matching[placed.layer]).collect();
         let mut fields = Vec::new();
         if !documents.is_empty() {
-            let resolved = self.resolve(&documents, &host);
+            let mut resolved = self.resolve(&documents, &HostContext::new(&host));
+            resolved.errors.extend(resolved.cost.refusal(&documents[0].document.span));
             if !resolved.errors.is_empty() {
                 return Err(Diagnostics::new(resolved.errors));
             }

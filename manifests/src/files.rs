@@ -2,15 +2,30 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use glob::Pattern;
 use rayon::prelude::*;
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, MOST_KEPT};
 use crate::document::Document;
 use crate::fleet::Outline;
 use crate::library::Library;
 use crate::{discover, yaml};
+
+/// What all the YAML files together may take in memory, with their aliases expanded.
+const MAX_PARSED_BYTES: usize = 1 << 30;
+/// While it reads a document, the YAML library can take sixty times the document's size.
+const LARGE_FILE_BYTES: usize = 4 << 20;
+
+/// What the threads that parse have taken between them.
+#[derive(Default)]
+struct Memory {
+    parsed_bytes: AtomicUsize,
+    /// Held while a large file is parsed, so that only one is at a time.
+    large_file: Mutex<()>,
+}
 
 /// One YAML file, read as if it were a manifest.
 pub(crate) struct Parsed {
@@ -30,26 +45,51 @@ impl Parsed {
 }
 
 /// `shown` is what messages call the folder.
-pub(crate) fn parse_all(folder: &Path, shown: &Path, files: Vec<PathBuf>) -> Vec<Parsed> {
-    files
-        .into_par_iter()
-        .with_max_len(1)
-        .map(|path| parse(&folder.join(&path), discover::shown(&shown.join(&path)), path))
-        .collect()
+pub(crate) fn parse_all(
+    folder: &Path,
+    shown: &Path,
+    files: Vec<PathBuf>,
+) -> Result<Vec<Parsed>, Diagnostic> {
+    let memory = Memory::default();
+    let parse_within_limit = |path: PathBuf| {
+        let name = discover::shown(&shown.join(&path));
+        let parsed = parse(&folder.join(&path), name, path, &memory);
+        (memory.parsed_bytes.load(Ordering::Relaxed) <= MAX_PARSED_BYTES).then_some(parsed)
+    };
+    let parsed: Option<_> = files.into_par_iter().with_max_len(1).map(parse_within_limit).collect();
+    parsed.ok_or_else(|| {
+        let message = "these YAML files together are over the limit of 1 GiB once they are parsed";
+        Diagnostic::in_file(&shown.display().to_string(), message).with_help(
+            "look for aliases that repeat large values, and move large YAML files that are not \
+             manifests out of this directory",
+        )
+    })
 }
 
-fn parse(file: &Path, name: String, path: PathBuf) -> Parsed {
+fn parse(file: &Path, name: String, path: PathBuf, memory: &Memory) -> Parsed {
     let mut errors = Vec::new();
     let source = yaml::read_source(file, name).map_err(|error| errors.push(error));
-    let nodes = source.map(|source| yaml::parse(&source, &mut errors)).unwrap_or_default();
+    let nodes = source.map(|source| {
+        let _turn = (source.text.len() > LARGE_FILE_BYTES)
+            .then(|| memory.large_file.lock().unwrap_or_else(PoisonError::into_inner));
+        let (nodes, bytes) = yaml::parse(&source, &mut errors);
+        memory.parsed_bytes.fetch_add(bytes, Ordering::Relaxed);
+        nodes
+    });
+    let nodes = nodes.unwrap_or_default();
     let (found, clean) = (nodes.len(), errors.is_empty());
     let (mut documents, mut outlines) = (Vec::new(), Vec::new());
     for node in nodes {
+        if errors.len() >= MOST_KEPT {
+            break;
+        }
         match Outline::kind_of(&node) {
             Some(kind) => outlines.extend(Outline::read(kind, node, &mut errors)),
             None => documents.extend(Document::read(node, &mut errors)),
         }
     }
+    let error_bytes = errors.iter().map(Diagnostic::size_in_memory).sum();
+    memory.parsed_bytes.fetch_add(error_bytes, Ordering::Relaxed);
     Parsed {
         path,
         complete: clean && documents.len() + outlines.len() == found,

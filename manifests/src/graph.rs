@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use crate::diagnostic::{Diagnostic, MOST_SHOWN, nearest};
+use crate::diagnostic::{Diagnostic, MOST_KEPT, MOST_SHOWN, nearest};
 use crate::document::{Document, Edge};
+use crate::limits::Cost;
 use crate::types::Kind;
 use crate::values::Reference;
 
@@ -22,12 +23,13 @@ pub(crate) struct Graph<'a> {
 impl<'a> Graph<'a> {
     /// Unless `complete`, some documents couldn't be read, and a reference may well lead to those.
     /// A reference to one of `lists` leads to all its members.
+    /// There is no graph if that makes too many dependencies.
     pub(crate) fn link(
         documents: &[&'a Document],
         lists: Vec<(&'a Reference, Range<usize>)>,
         complete: bool,
         errors: &mut Vec<Diagnostic>,
-    ) -> Self {
+    ) -> Option<Self> {
         let mut index = HashMap::default();
         index.reserve(documents.len());
         for (at, document) in documents.iter().enumerate() {
@@ -46,14 +48,23 @@ impl<'a> Graph<'a> {
         }
         index.extend(lists);
         let mut dangling = Vec::new();
-        let mut follow = |edge: &'a Edge| {
-            let found = index.get(&edge.to).cloned();
-            dangling.extend(found.is_none().then_some(edge));
-            found.unwrap_or_default().map(move |position| (position, edge))
-        };
-        let links: Vec<Vec<_>> = (documents.iter())
-            .map(|document| document.edges.iter().flat_map(&mut follow).collect())
-            .collect();
+        let (mut links, mut total) = (Vec::with_capacity(documents.len()), Cost::default());
+        for document in documents {
+            let mut own = Vec::new();
+            for edge in &document.edges {
+                let Some(found) = index.get(&edge.to) else {
+                    dangling.extend((dangling.len() < MOST_KEPT).then_some(edge));
+                    continue;
+                };
+                total.dependencies += found.len();
+                if let Some(refusal) = total.refusal(&edge.span) {
+                    errors.push(refusal);
+                    return None;
+                }
+                own.extend(found.clone().map(|position| (position, edge)));
+            }
+            links.push(own);
+        }
         if complete {
             // A suggestion costs a look at every name, so only errors that can be shown get one.
             let among = |count| if count < MOST_SHOWN { documents } else { &[] };
@@ -63,7 +74,7 @@ impl<'a> Graph<'a> {
         for (position, links) in links.iter().enumerate() {
             links.iter().for_each(|&(to, _)| dependents[to].push(position));
         }
-        Self { links, dependents }
+        Some(Self { links, dependents })
     }
 
     /// Batches of one type each, every member of which is ready once the earlier batches are done.

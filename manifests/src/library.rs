@@ -1,12 +1,14 @@
 //! The content files below one root.
 
 use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
 use std::ffi::OsString;
 use std::fs;
-use std::io;
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use bytesize::ByteSize;
 use foldhash::HashMap;
@@ -15,7 +17,14 @@ use nix::fcntl::OFlag;
 use crate::content::Content;
 use crate::diagnostic::Source;
 use crate::discover;
+use crate::jinja::Renderer;
 use crate::values::{Digest, Invalid};
+
+/// Templates are held in memory, unlike sources.
+const MAX_TEMPLATE_BYTES: u64 = 64 << 20;
+const MAX_BYTES_OF_ALL_TEMPLATES: u64 = 256 << 20;
+/// Hashing a smaller source again costs about as much as opening it.
+const LARGE_SOURCE_BYTES: u64 = 64 << 10;
 
 /// Opening a named pipe must not hang, and a link is checked before it is followed.
 pub(crate) fn open(path: &Path) -> io::Result<fs::File> {
@@ -33,7 +42,11 @@ pub(crate) struct Library {
     /// Resolving a folder takes a system call a component, and most sources share a few folders.
     folders: Cache<PathBuf>,
     sources: Cache<Content>,
+    /// By device and inode, since any number of paths can lead to one file.
+    large_sources: Mutex<HashMap<(u64, u64), (Digest, u64)>>,
     templates: Cache<Arc<Source>>,
+    template_bytes: AtomicU64,
+    pub(crate) renderer: Arc<Renderer>,
 }
 
 /// A content path, and the folder below the root that it starts from.
@@ -50,10 +63,23 @@ impl Named<'_> {
 }
 
 impl Library {
-    pub(crate) fn new(folder: &Path, shown: &Path, max_size: u64) -> io::Result<Self> {
-        let root = Path::new(".").join(folder).canonicalize()?;
-        let (folders, sources, templates) = (Cache::new(), Cache::new(), Cache::new());
-        Ok(Self { root, shown: shown.into(), max_size, folders, sources, templates })
+    pub(crate) fn new(
+        folder: &Path,
+        shown: &Path,
+        max_size: u64,
+        renderer: Renderer,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            root: Path::new(".").join(folder).canonicalize()?,
+            shown: shown.into(),
+            max_size,
+            folders: Cache::new(),
+            sources: Cache::new(),
+            large_sources: Mutex::default(),
+            templates: Cache::new(),
+            template_bytes: AtomicU64::new(0),
+            renderer: renderer.into(),
+        })
     }
 
     /// Every content path that was read, from the root.
@@ -96,16 +122,43 @@ impl Library {
 
     pub(crate) fn source(&self, named: Named<'_>) -> Result<Content, Invalid> {
         self.sources.get(&named.path(), || {
-            let (path, file, size) = self.open(named)?;
+            let (path, file, metadata) = self.open(named)?;
             let (digest, size) =
-                Digest::of_file(&file, size).map_err(|error| self.unreadable(named, &error))?;
+                self.hash(&file, &metadata).map_err(|error| self.unreadable(named, &error))?;
             Ok(Content::file(path, digest, size))
         })
     }
 
+    fn hash(&self, file: &fs::File, metadata: &fs::Metadata) -> io::Result<(Digest, u64)> {
+        if metadata.len() < LARGE_SOURCE_BYTES {
+            return Digest::of_file(file, metadata.len());
+        }
+        let large_sources = || self.large_sources.lock().unwrap_or_else(PoisonError::into_inner);
+        let inode = (metadata.dev(), metadata.ino());
+        if let Some(known) = large_sources().get(&inode) {
+            return Ok(*known);
+        }
+        let hashed = Digest::of_file(file, metadata.len())?;
+        large_sources().insert(inode, hashed);
+        Ok(hashed)
+    }
+
     pub(crate) fn template(&self, named: Named<'_>) -> Result<Arc<Source>, Invalid> {
-        self.templates.get(&named.path(), || {
-            let text = io::read_to_string(self.open(named)?.1).map_err(|error| {
+        self.templates.get_exclusively(&named.path(), || {
+            let (_, file, metadata) = self.open(named)?;
+            let over = |fault| {
+                let help = "use `source` for large content, since a source is not held in memory";
+                Err(Invalid::new(named.written, fault, help))
+            };
+            if metadata.len() > MAX_TEMPLATE_BYTES {
+                return over("is over the limit of 64 MiB for a template");
+            }
+            let held = self.template_bytes.load(Ordering::Relaxed) + metadata.len();
+            if held > MAX_BYTES_OF_ALL_TEMPLATES {
+                return over("takes the templates over the limit of 256 MiB in all");
+            }
+            self.template_bytes.store(held, Ordering::Relaxed);
+            let text = io::read_to_string(file.take(MAX_TEMPLATE_BYTES)).map_err(|error| {
                 if error.kind() == io::ErrorKind::InvalidData {
                     let help = "save it as UTF-8, or use `source`, which copies bytes as they are";
                     return Invalid::new(named.written, "is not UTF-8 text", help);
@@ -116,7 +169,7 @@ impl Library {
         })
     }
 
-    fn open(&self, named: Named<'_>) -> Result<(PathBuf, fs::File, u64), Invalid> {
+    fn open(&self, named: Named<'_>) -> Result<(PathBuf, fs::File, fs::Metadata), Invalid> {
         let invalid = |fault: &str, help: &str| Err(Invalid::new(named.written, fault, help));
         if named.written.starts_with('/') {
             return invalid("is not a relative path", &self.help(named));
@@ -150,7 +203,7 @@ impl Library {
                 format!("is over the limit of {} for a content file", ByteSize(self.max_size));
             return invalid(&fault, "raise `source.maxSourceSize` in agent.yaml");
         }
-        Ok((path, file, metadata.len()))
+        Ok((path, file, metadata))
     }
 
     fn help(&self, named: Named<'_>) -> String {
@@ -181,10 +234,8 @@ impl<T: Clone> Cache<T> {
     }
 
     fn get<E>(&self, key: &Path, find: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        if let Some(known) =
-            self.0.read().unwrap_or_else(PoisonError::into_inner).get(key.as_os_str())
-        {
-            return Ok(known.clone());
+        if let Some(known) = self.known(key) {
+            return Ok(known);
         }
         let found = find()?;
         Ok(self
@@ -194,6 +245,21 @@ impl<T: Clone> Cache<T> {
             .entry(key.into())
             .or_insert(found)
             .clone())
+    }
+
+    /// Like `get`, but only one `find` runs at a time, and none for a key that has been found.
+    fn get_exclusively<E>(&self, key: &Path, find: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        if let Some(known) = self.known(key) {
+            return Ok(known);
+        }
+        match self.0.write().unwrap_or_else(PoisonError::into_inner).entry(key.into()) {
+            Entry::Occupied(entry) => Ok(entry.get().clone()),
+            Entry::Vacant(entry) => Ok(entry.insert(find()?).clone()),
+        }
+    }
+
+    fn known(&self, key: &Path) -> Option<T> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).get(key.as_os_str()).cloned()
     }
 
     fn keys(&self) -> Vec<PathBuf> {

@@ -10,6 +10,7 @@ use crate::content::Content;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::document::{self, Document};
 use crate::library::{Library, Named};
+use crate::limits::Cost;
 use crate::substitute::{Scope, has_placeholder};
 use crate::types::{Desired, Spec};
 use crate::values::Invalid;
@@ -139,9 +140,15 @@ impl<'a> Resolver<'a> {
             .template(named)
             .map_err(|invalid| self.reject("template", invalid))
             .ok()?;
+        // Comparing the layers of one resource can render many templates.
+        if !self.scope.cost().is_within_limits() {
+            return None;
+        }
         if written.ends_with(".j2") {
+            let (variables, mut cost) = (self.scope.jinja_variables(), Cost::default());
             let rendered =
-                crate::jinja::resolve(self.library, named, source, self.scope.whole_host());
+                crate::jinja::resolve(self.library, named, &source, variables, &mut cost);
+            self.scope.charge(cost);
             let (content, vars) = rendered.map_err(|error| self.errors.push(error)).ok()?;
             self.scope.note_vars(vars);
             return Some(content);

@@ -15,7 +15,7 @@ impl SettingsFile {
     pub fn open(path: &Path) -> Result<Self, Diagnostics> {
         let source = yaml::read_source(path, path.display().to_string())?;
         let mut errors = Vec::new();
-        let mut documents = yaml::parse(&source, &mut errors).into_iter();
+        let mut documents = yaml::parse(&source, &mut errors).0.into_iter();
         let empty = || Node { span: Span::new(&source, 0, 0), shape: Shape::Map(Vec::new()) };
         let mut root = documents.next().unwrap_or_else(empty);
         errors.extend(documents.next().map(|second| {

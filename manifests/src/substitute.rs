@@ -1,15 +1,22 @@
 //! `{{ host }}` and its kin: one pass over the text, with no expressions.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
 
 use crate::content::Part;
 use crate::diagnostic::{Diagnostic, MOST_SHOWN, Span, nearest, quoted};
 use crate::fleet::Host;
+use crate::jinja::Variables;
+use crate::limits::Cost;
 use crate::values::SecretName;
 use crate::yaml::{Node, Shape};
 
 const ESCAPE_HELP: &str = "write {{ \"{{\" }} for the braces themselves, \
                            or use `source`, which copies a file as it is";
+
+/// How much the placeholders of one resource may add to it.
+const MAX_FILLED_BYTES: usize = 64 << 20;
 
 /// Something that was taken from the host, and what it was.
 #[derive(Debug, PartialEq, Eq)]
@@ -40,10 +47,28 @@ impl Lookup {
     }
 }
 
-/// The names that a placeholder may use, and those that have been.
+/// A host, with what its resources share while they are resolved.
+pub(crate) struct HostContext<'a> {
+    pub(crate) host: &'a Host,
+    /// Made when the first Jinja template needs them.
+    jinja_variables: OnceLock<Arc<Variables>>,
+}
+
+impl<'a> HostContext<'a> {
+    pub(crate) fn new(host: &'a Host) -> Self {
+        Self { host, jinja_variables: OnceLock::new() }
+    }
+}
+
+/// The names that one resource's placeholders may use, those that they have used, and the cost.
 pub(crate) struct Scope<'a> {
     host: &'a Host,
+    jinja_variables: &'a OnceLock<Arc<Variables>>,
     lookups: RefCell<Vec<Lookup>>,
+    /// The kind and name of each of `lookups`, to note each once without a search.
+    noted: RefCell<BTreeSet<(&'static str, String)>>,
+    filled_bytes: Cell<usize>,
+    cost: Cell<Cost>,
 }
 
 enum Meaning<'a> {
@@ -60,8 +85,41 @@ pub(crate) fn has_placeholder(node: &Node) -> bool {
 }
 
 impl<'a> Scope<'a> {
-    pub(crate) fn new(host: &'a Host) -> Self {
-        Self { host, lookups: RefCell::default() }
+    pub(crate) fn new(context: &'a HostContext<'_>) -> Self {
+        Self {
+            host: context.host,
+            jinja_variables: &context.jinja_variables,
+            lookups: RefCell::default(),
+            noted: RefCell::default(),
+            filled_bytes: Cell::new(0),
+            cost: Cell::default(),
+        }
+    }
+
+    pub(crate) fn cost(&self) -> Cost {
+        self.cost.get()
+    }
+
+    pub(crate) fn charge(&self, more: Cost) {
+        let mut cost = self.cost.get();
+        cost += more;
+        self.cost.set(cost);
+    }
+
+    /// Counts the bytes that a placeholder at `span` is about to add, and says whether they fit.
+    fn has_room_for(&self, bytes: usize, span: &Span, errors: &mut Vec<Diagnostic>) -> bool {
+        self.filled_bytes.set(self.filled_bytes.get() + bytes);
+        let fits = self.filled_bytes.get() <= MAX_FILLED_BYTES;
+        if fits {
+            self.charge(Cost { generated_bytes: bytes, ..Cost::default() });
+        } else if !self.cost().was_cut_short {
+            self.charge(Cost { was_cut_short: true, ..Cost::default() });
+            errors.push(
+                (span.error("placeholders expand this resource past the limit of 64 MiB"))
+                    .with_help("put large content in a file and name it with `source`"),
+            );
+        }
+        fits
     }
 
     pub(crate) fn into_lookups(self) -> Vec<Lookup> {
@@ -70,12 +128,18 @@ impl<'a> Scope<'a> {
 
     /// Fills a field that isn't content: one value, or a list of them.
     pub(crate) fn fill_field(&self, node: &mut Node, errors: &mut Vec<Diagnostic>) {
+        if self.cost().was_cut_short {
+            return;
+        }
         // A placeholder that is the whole value may stand for a list.
         let whole = node
             .text()
             .and_then(|it| it.strip_prefix("{{")?.strip_suffix("}}")?.trim().strip_prefix("vars."));
         if let Some(list) = whole.and_then(|path| self.var(path)).filter(|it| it.text().is_none()) {
-            return *node = list.clone();
+            if self.has_room_for(list.size_in_memory(), &node.span, errors) {
+                *node = list.clone();
+            }
+            return;
         }
         match &mut node.shape {
             Shape::List(items) => items.iter_mut().for_each(|item| self.fill_field(item, errors)),
@@ -94,6 +158,7 @@ impl<'a> Scope<'a> {
 
     /// Fills a text that stands at or after `span`. Secrets are left as gaps for the host to fill.
     pub(crate) fn fill(&self, text: &str, span: &Span, errors: &mut Vec<Diagnostic>) -> Vec<Part> {
+        self.charge(Cost { generated_bytes: text.len(), ..Cost::default() });
         let (mut parts, mut filled, mut rest) =
             (Vec::new(), String::with_capacity(text.len()), text);
         while let Some(open) = rest.find("{{").filter(|_| errors.len() <= MOST_SHOWN) {
@@ -108,8 +173,16 @@ impl<'a> Scope<'a> {
             };
             let (placeholder, after) = rest.split_at(close + 2);
             match self.look_up(placeholder[2..close].trim()) {
-                Ok(Meaning::Text(value)) => filled.push_str(value),
+                Ok(Meaning::Text(value)) => {
+                    if !self.has_room_for(value.len(), span, errors) {
+                        break;
+                    }
+                    filled.push_str(value);
+                }
                 Ok(Meaning::Secret(name)) => {
+                    if !self.has_room_for(2 * size_of::<Part>(), span, errors) {
+                        break;
+                    }
                     parts.extend([Part::Text(std::mem::take(&mut filled)), Part::Secret(name)])
                 }
                 Err((message, help)) => {
@@ -122,23 +195,23 @@ impl<'a> Scope<'a> {
         parts
     }
 
-    fn note(&self, lookup: Lookup) {
-        let mut lookups = self.lookups.borrow_mut();
-        if !lookups.contains(&lookup) {
-            lookups.push(lookup);
+    /// `lookup` is made only the first time, since it copies the whole value.
+    fn note(&self, kind: &'static str, name: &str, lookup: impl FnOnce() -> Lookup) {
+        if self.noted.borrow_mut().insert((kind, name.into())) {
+            self.lookups.borrow_mut().push(lookup());
         }
     }
 
     fn look_up(&self, name: &str) -> Result<Meaning<'a>, (String, String)> {
         match (name, name.split_once('.')) {
             ("host", _) => {
-                self.note(Lookup::Itself);
+                self.note("host", "", || Lookup::Itself);
                 Ok(Meaning::Text(&self.host.name))
             }
             ("\"{{\"" | "'{{'", _) => Ok(Meaning::Text("{{")),
             (_, Some(("labels", label))) => {
                 let value = self.host.labels.get(label);
-                self.note(Lookup::Label(label.into(), value.cloned()));
+                self.note("labels", label, || Lookup::Label(label.into(), value.cloned()));
                 value.map(|it| Meaning::Text(it)).ok_or_else(|| {
                     (format!("{} is not defined", quoted(name)), self.label_help(label))
                 })
@@ -169,18 +242,21 @@ impl<'a> Scope<'a> {
     }
 
     fn var(&self, path: &str) -> Option<&'a Node> {
-        self.note(Lookup::var(self.host, path));
+        self.note("vars", path, || Lookup::var(self.host, path));
         self.host.vars.as_ref()?.at(path)
     }
 
-    /// For a Jinja template, which may use anything of it.
-    pub(crate) fn whole_host(&self) -> &'a Host {
-        self.note(Lookup::Itself);
-        self.host
+    /// A Jinja template may use anything of the host.
+    pub(crate) fn jinja_variables(&self) -> &'a Arc<Variables> {
+        self.note("host", "", || Lookup::Itself);
+        self.jinja_variables.get_or_init(|| Variables::of(self.host).into())
     }
 
     pub(crate) fn note_vars(&self, names: impl IntoIterator<Item = String>) {
-        names.into_iter().for_each(|name| self.note(Lookup::Var(name, None)));
+        for name in names {
+            self.charge(Cost { generated_bytes: name.len(), ..Cost::default() });
+            self.note("vars", &name, || Lookup::Var(name.clone(), None));
+        }
     }
 
     fn var_help(&self, path: &str) -> String {

@@ -1,7 +1,7 @@
 //! Resolving every host of a fleet, in time that grows no faster than their number.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashMap;
@@ -11,11 +11,15 @@ use crate::advice;
 use crate::catalog::{Catalog, Placed};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Host, Layer};
-use crate::load::{Checked, Resolved};
+use crate::limits::MAX_GENERATED_BYTES;
+use crate::load::{Checked, Refusal, Resolved, collect_within_limits};
+use crate::substitute::HostContext;
 use crate::values::{Digest, Invalid};
 
 /// A resource that differs on more hosts than this probably differs on all of them.
 const MOST_VARIANTS: usize = 32;
+/// Reaching a limit can take seconds, and what takes one host there usually takes all of them.
+const MOST_HOSTS_OVER_A_LIMIT: usize = 3;
 
 /// Manifests that load, and what is doubtful about them.
 #[derive(Debug)]
@@ -29,7 +33,11 @@ pub struct Validation {
 }
 
 /// What one thread has resolved, by reference. Most resources are the same on many hosts.
-struct Memo<'a>(Vec<Vec<(Vec<&'a Placed>, Arc<Resolved<'a>>)>>);
+struct Memo<'a> {
+    variants: Vec<Vec<(Vec<&'a Placed>, Arc<Resolved<'a>>)>>,
+    /// Roughly the memory that the variants take. It may be as much as one host is allowed.
+    bytes: usize,
+}
 
 impl<'a> Memo<'a> {
     fn resolve(
@@ -37,9 +45,9 @@ impl<'a> Memo<'a> {
         catalog: &Catalog,
         position: usize,
         documents: Vec<&'a Placed>,
-        host: &Host,
+        context: &HostContext<'_>,
     ) -> Arc<Resolved<'a>> {
-        let variants = &mut self.0[position];
+        let (variants, host) = (&mut self.variants[position], context.host);
         let fits = |(from, resolved): &&(Vec<&Placed>, Arc<Resolved<'_>>)| {
             from.iter().map(|it| it.layer).eq(documents.iter().map(|it| it.layer))
                 && resolved.lookups.iter().all(|lookup| lookup.holds_for(host))
@@ -47,10 +55,13 @@ impl<'a> Memo<'a> {
         if let Some((_, known)) = variants.iter().find(fits) {
             return Arc::clone(known);
         }
-        let resolved = Arc::new(catalog.resolve(&documents, host));
+        let resolved = Arc::new(catalog.resolve(&documents, context));
+        let bytes = self.bytes.saturating_add(resolved.cost.size_in_memory());
         if variants.len() < MOST_VARIANTS
+            && bytes <= MAX_GENERATED_BYTES
             && !resolved.lookups.iter().any(|lookup| lookup.is_unique())
         {
+            self.bytes = bytes;
             variants.push((documents, Arc::clone(&resolved)));
         }
         resolved
@@ -93,11 +104,12 @@ impl Catalog {
         }
         let (errors, warnings) = (Tally::default(), Tally::default());
         let used: Vec<_> = self.layers.iter().map(|_| AtomicBool::new(false)).collect();
-        self.each_host(&used, |name, result| match result {
+        let finished = self.each_host(&used, |name, result| match result {
             Ok((_, checked)) => warnings.add(name, advice::warnings(&checked)),
             Err(found) => errors.add(name, found),
         });
-        let errors = [self.errors.clone(), errors.into_vec()].concat();
+        let errors =
+            [self.errors.clone(), errors.into_vec(), Vec::from_iter(finished.err())].concat();
         if !errors.is_empty() {
             return Err(Diagnostics::new(errors));
         }
@@ -150,18 +162,20 @@ impl Catalog {
         self.each_host(&[], |name, result| {
             let digest = result.ok().map(|(host, checked)| checked.arrange(host).digest());
             digests.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into(), digest);
-        });
+        })?;
         Ok(digests.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// Marks in `used` the layers that select some host.
+    /// Marks in `used` the layers that select some host. It fails if it left hosts out.
     fn each_host(
         &self,
         used: &[AtomicBool],
         visit: impl Fn(&str, Result<(&Host, Checked<'_>), Vec<Diagnostic>>) + Sync,
-    ) {
+    ) -> Result<(), Diagnostic> {
+        // The layers' vars are added later, or all hosts would hold a copy of them at once.
         let read = |name: &String| {
-            let host = self.host(name).map_err(|errors| visit(name, Err(errors))).ok()?;
+            let host =
+                self.host_as_written(name).map_err(|errors| visit(name, Err(errors))).ok()?;
             Some((self.matching(&host), host))
         };
         let mut hosts: Vec<_> =
@@ -169,21 +183,36 @@ impl Catalog {
         // With like hosts side by side, what they share is still in the processor's cache.
         hosts.sort_by(|a, b| a.0.cmp(&b.0));
         let share = hosts.len().div_ceil(rayon::current_num_threads()).max(1);
-        hosts.par_chunks(share).for_each(|hosts| {
-            let mut memo = Memo(vec![Vec::new(); self.resources.len()]);
+        let hosts_over_a_limit = AtomicUsize::new(0);
+        hosts.par_chunks_mut(share).try_for_each(|hosts| {
+            let mut memo = Memo { variants: vec![Vec::new(); self.resources.len()], bytes: 0 };
             for (matching, host) in hosts {
+                if hosts_over_a_limit.load(Ordering::Relaxed) >= MOST_HOSTS_OVER_A_LIMIT {
+                    let message = "several hosts are over a limit, so the rest were not checked";
+                    return Err(Diagnostic::in_file(&self.shown, message).with_help(
+                        "`datum validate` names the limit; fix that, and run this again",
+                    ));
+                }
                 used.iter()
-                    .zip(matching)
+                    .zip(&*matching)
                     .filter(|it| *it.1)
                     .for_each(|it| it.0.store(true, Ordering::Relaxed));
-                let visited = self.choose(matching).and_then(|chosen| {
-                    let resolve = |(at, documents)| memo.resolve(self, at, documents, host);
-                    let resolved: Vec<_> = chosen.into_iter().map(resolve).collect();
-                    visit(&host.name, Ok((host, self.check(&resolved)?)));
+                let name = host.name.clone();
+                let host = self.with_layer_vars(std::mem::take(host)).map_err(Refusal::from);
+                let visited = host.and_then(|host| {
+                    let context = HostContext::new(&host);
+                    let resolve = |(at, documents)| memo.resolve(self, at, documents, &context);
+                    let resolved =
+                        collect_within_limits(self.choose(matching).into_iter().map(resolve))?;
+                    visit(&name, Ok((&host, self.check(&resolved)?)));
                     Ok(())
                 });
-                visited.unwrap_or_else(|errors| visit(&host.name, Err(errors)));
+                if let Err(refusal) = visited {
+                    hosts_over_a_limit.fetch_add(refusal.is_over_a_limit.into(), Ordering::Relaxed);
+                    visit(&name, Err(refusal.errors));
+                }
             }
-        });
+            Ok(())
+        })
     }
 }

@@ -8,6 +8,7 @@ mod files;
 mod fleet;
 mod import;
 mod interface;
+mod limits;
 mod purge;
 mod reference;
 mod secrets;

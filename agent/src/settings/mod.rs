@@ -218,6 +218,7 @@ impl Settings {
         let mut options = datum_manifests::Options::new(self.host()?);
         options.host_is_named = self.host.is_some();
         options.max_source_size = self.max_source_size;
+        options.template_worker = Some(crate::template_worker::command());
         options.protection = self.protection();
         Ok(options)
     }

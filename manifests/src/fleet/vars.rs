@@ -1,7 +1,9 @@
 //! `vars`: any YAML, merged from the layers by precedence, and then the Host's own.
 
+use foldhash::HashMap;
+
 use super::Layer;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, MOST_KEPT};
 use crate::yaml::{Node, Shape};
 
 /// The `vars` of a document, which have to be a map.
@@ -27,7 +29,9 @@ pub(crate) fn merged(
         for first in layers[..rank].iter().filter(|first| first.precedence == second.precedence) {
             if let (Some(a), Some(b)) = (&first.vars, &second.vars) {
                 compare("vars", a, b, &mut |name, a, b| {
-                    errors.push(rivalry(name, (first, a), (second, b)))
+                    if errors.len() < MOST_KEPT {
+                        errors.push(rivalry(name, (first, a), (second, b)));
+                    }
                 });
             }
         }
@@ -39,8 +43,10 @@ pub(crate) fn merged(
 
 fn compare(name: &str, a: &Node, b: &Node, differs: &mut impl FnMut(&str, &Node, &Node)) {
     match (&a.shape, &b.shape) {
-        (Shape::Map(entries), Shape::Map(_)) => {
-            for (entry, other) in entries.iter().filter_map(|it| Some((it, b.get(&it.key)?))) {
+        (Shape::Map(entries), Shape::Map(others)) => {
+            let others: HashMap<_, _> = others.iter().map(|it| (&it.key, &it.value)).collect();
+            for (entry, other) in entries.iter().filter_map(|it| Some((it, *others.get(&it.key)?)))
+            {
                 compare(&format!("{name}.{}", entry.key), &entry.value, other, differs);
             }
         }

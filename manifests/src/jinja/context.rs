@@ -1,20 +1,51 @@
 //! What a template is given.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use minijinja::value::{Enumerator, Object};
 use minijinja::{Error, ErrorKind, Value};
+use serde::{Deserialize, Serialize};
 
+use crate::fleet::Host;
 use crate::values::SecretName;
 use crate::yaml::{Node, Reading, Shape};
 
 /// Gives a secret's text, or why it can't be had.
 pub type SecretReader = Arc<dyn Fn(&SecretName) -> Result<String, String> + Send + Sync>;
 
+/// Something that a running template needs, and that only the loading process can read.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Request {
+    Template(String),
+    Secret(SecretName),
+}
+
+/// Answers a request with the text, with nothing if there is no such template, or with an error.
+pub(super) type Inputs = Arc<dyn Fn(Request) -> Result<Option<String>, String> + Send + Sync>;
+
+/// What every template of one host sees.
+#[derive(Debug, Default)]
+pub(crate) struct Variables {
+    pub(super) host: String,
+    pub(super) labels: Value,
+    pub(super) vars: Value,
+}
+
+impl Variables {
+    pub(crate) fn of(host: &Host) -> Self {
+        let no_vars = || Value::from_pairs::<_, &str, &str>([]);
+        Self {
+            host: host.name.clone(),
+            labels: Value::from_pairs(&host.labels),
+            vars: host.vars.as_ref().map_or_else(no_vars, value_of),
+        }
+    }
+}
+
 /// A scalar is a number or a flag only where that loses nothing of what was typed.
-pub(super) fn value_of(node: &Node) -> Value {
+fn value_of(node: &Node) -> Value {
     match &node.shape {
         Shape::List(items) => items.iter().map(value_of).collect(),
         Shape::Map(entries) => {
@@ -47,8 +78,8 @@ impl Asked {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into());
     }
 
-    pub(super) fn names(&self) -> BTreeSet<String> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub(super) fn names(&self) -> Vec<String> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 }
 
@@ -69,10 +100,15 @@ impl Object for Vars {
 
 /// They can be asked for by name, and not listed.
 pub(super) struct Secrets {
-    pub(super) read: SecretReader,
-    pub(super) asked: Asked,
-    /// The first that couldn't be had. No `default` in the template makes up for it.
-    pub(super) fault: Mutex<Option<String>>,
+    inputs: Inputs,
+    /// A loop that uses a secret reads it only once.
+    known: Mutex<BTreeMap<String, Value>>,
+}
+
+impl Secrets {
+    pub(super) fn new(inputs: Inputs) -> Self {
+        Self { inputs, known: Mutex::default() }
+    }
 }
 
 impl fmt::Debug for Secrets {
@@ -84,10 +120,12 @@ impl fmt::Debug for Secrets {
 impl Object for Secrets {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let name = key.as_str()?.parse::<SecretName>().ok()?;
-        self.asked.note(&name.to_string());
-        Some((self.read)(&name).map(Value::from).unwrap_or_else(|why| {
-            self.fault.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(why);
-            Error::new(ErrorKind::InvalidOperation, "a secret can't be read").into()
-        }))
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let entry = known.entry(name.to_string());
+        let value = entry.or_insert_with(|| match (self.inputs)(Request::Secret(name)) {
+            Ok(Some(text)) => text.into(),
+            _ => Error::new(ErrorKind::InvalidOperation, "a secret can't be read").into(),
+        });
+        Some(value.clone())
     }
 }

@@ -8,9 +8,13 @@ mod tidy;
 mod typed;
 
 use std::fs;
-use std::io::Read;
+use std::io::{self, Read};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
+
+use foldhash::HashMap;
+use nix::fcntl::OFlag;
 
 use crate::diagnostic::{Diagnostic, Source, Span};
 
@@ -100,9 +104,16 @@ impl Node {
         let (Shape::Map(mut entries), Shape::Map(more)) = (self.shape, &over.shape) else {
             return over.clone();
         };
+        // A map has each key once, so an entry that is added here is never looked for again.
+        let positions: HashMap<_, _> =
+            entries.iter().enumerate().map(|(at, entry)| (entry.key.clone(), at)).collect();
         for entry in more {
-            match entries.iter_mut().find(|own| own.key == entry.key) {
-                Some(own) => own.value = own.value.clone().overlaid(&entry.value),
+            match positions.get(&entry.key) {
+                Some(&at) => {
+                    let own = &mut entries[at].value;
+                    let shape = std::mem::replace(&mut own.shape, Shape::List(Vec::new()));
+                    *own = Node { span: own.span.clone(), shape }.overlaid(&entry.value);
+                }
                 None => entries.push(entry.clone()),
             }
         }
@@ -111,10 +122,22 @@ impl Node {
 
     /// A word for true or false that is not in quotes.
     pub(crate) fn as_bare_flag(&self) -> Option<bool> {
-        let (before, _) = self.span.line();
         read(self).ok().filter(|_| {
-            self.span.covers(self.text().unwrap_or_default()) && !before.ends_with(['"', '\''])
+            self.span.covers(self.text().unwrap_or_default()) && !self.span.follows_a_quote()
         })
+    }
+
+    /// Roughly, in bytes.
+    pub(crate) fn size_in_memory(&self) -> usize {
+        let of_entry = |entry: &Entry| {
+            size_of::<Entry>() - size_of::<Self>() + entry.key.len() + entry.value.size_in_memory()
+        };
+        size_of::<Self>()
+            + match &self.shape {
+                Shape::Scalar(text, _) => text.len(),
+                Shape::List(items) => items.iter().map(Self::size_in_memory).sum(),
+                Shape::Map(entries) => entries.iter().map(of_entry).sum(),
+            }
     }
 
     /// On one line, as in YAML's flow style.
@@ -144,10 +167,26 @@ pub fn write(value: &impl serde::Serialize) -> Result<String, String> {
     serde_yaml::to_string(value).map_err(|error| error.to_string())
 }
 
+/// Opens a file whose reading will end. A named pipe or a device could hold its reader for ever.
+fn open(path: &Path) -> io::Result<fs::File> {
+    let file =
+        fs::OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
+    let kind = file.metadata()?.file_type();
+    if kind.is_file() || kind.is_dir() || path == Path::new("/dev/null") {
+        Ok(file)
+    } else if kind.is_fifo() && path.canonicalize().is_err() {
+        // A pipe that has no name comes from the caller's shell, as /dev/stdin or <(...) does.
+        nix::fcntl::fcntl(&file, nix::fcntl::FcntlArg::F_SETFL(OFlag::empty()))?;
+        Ok(file)
+    } else {
+        Err(io::Error::other("it is not a regular file"))
+    }
+}
+
 /// Reads a YAML file as text: UTF-8, or what its byte order mark says.
 pub(crate) fn read_source(path: &Path, name: String) -> Result<Arc<Source>, Diagnostic> {
     let mut bytes = Vec::new();
-    fs::File::open(path)
+    open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| Diagnostic::in_file(&name, format!("can't read this file: {error}")))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {

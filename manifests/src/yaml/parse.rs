@@ -18,17 +18,19 @@ const MAX_EXPANDED_BYTES: usize = 64 << 20;
 /// Roughly what a node takes in memory. Counted only once the free nodes are used up.
 const NODE_BYTES: usize = 96;
 
-/// The file's documents, without the empty ones. A syntax error ends the file.
-pub(crate) fn parse(source: &Arc<Source>, errors: &mut Vec<Diagnostic>) -> Vec<Node> {
+/// The file's documents, without the empty ones, and roughly the bytes of memory that they took.
+/// A syntax error ends the file.
+pub(crate) fn parse(source: &Arc<Source>, errors: &mut Vec<Diagnostic>) -> (Vec<Node>, usize) {
     if let Some(offset) = nesting::too_deep(&source.text) {
         errors.push(too_deep(&Span::new(source, offset, 1)));
-        return Vec::new();
+        return (Vec::new(), source.text.len());
     }
+    let free_nodes = source.text.len() / 6;
     let reader = Reader {
         source,
         last: Cell::new((0, 0)),
         bytes: Cell::new(0),
-        free_nodes: Cell::new(source.text.len() / 6),
+        free_nodes: Cell::new(free_nodes),
         unspelt: Cell::new(false),
         refusal: Cell::new(None),
     };
@@ -53,7 +55,8 @@ pub(crate) fn parse(source: &Arc<Source>, errors: &mut Vec<Diagnostic>) -> Vec<N
     }
     documents.retain(|document| !document.is_null());
     documents.iter_mut().for_each(|document| tidy::maps(document, errors));
-    documents
+    let free_bytes = (free_nodes - reader.free_nodes.get()) * NODE_BYTES;
+    (documents, source.text.len() + reader.bytes.get() + free_bytes)
 }
 
 fn too_deep(span: &Span) -> Diagnostic {

@@ -53,6 +53,106 @@ fn more_than_200_000_resources() {
     refused(load(&text), &["200,000"]);
 }
 
+fn package_list(name: &str, count: usize, rest: &str) -> String {
+    let names = Vec::from_iter((0..count).map(|n| format!("{name}{n}"))).join(",");
+    doc("Package", name, &format!("{{names: [{names}]}}\n{rest}"))
+}
+
+/// A fleet of the host web1, whose one layer has these vars and resources.
+fn fleet(vars: &str, resources: &str) -> String {
+    let outline = |kind, name| format!("---\ndatum: v1alpha1\ntype: {kind}\nname: {name}\n");
+    let outlines = outline("Fleet", "f") + &outline("Host", "web1") + &outline("Layer", "base");
+    format!("{outlines}vars: {vars}\n{resources}")
+}
+
+#[test]
+fn each_of_names_counts_as_a_resource() {
+    refused(load(&package_list("p", 200_001, "")), &["200,000 resources"]);
+    let two = package_list("p", 10, "") + &package_list("q", 199_991, "");
+    refused(load(&two), &["10: ", "200,000 resources"]);
+}
+
+#[test]
+fn dependencies_that_names_multiply_past_5_million() {
+    let to_a_list = package_list("p", 3000, "") + &package_list("q", 3000, "requires: Package[p]");
+    refused(load(&to_a_list), &["5 million dependencies"]);
+    let many = format!("requires:\n{}", "- User[u]\n".repeat(3000));
+    let from_a_list = doc("User", "u", "{}") + &package_list("q", 3000, &many);
+    refused(load(&from_a_list), &["5 million dependencies"]);
+}
+
+#[test]
+fn placeholders_that_expand_one_resource_past_64_mib() {
+    let vars = format!("{{text: {0}, list: [{0}]}}", "x".repeat(1 << 20));
+    let (texts, lists) = ("{{ vars.text }}".repeat(9000), "'{{ vars.list }}',".repeat(9000));
+    for resource in [
+        doc("File", "f", &format!("{{path: /f, content: '{texts}'}}")),
+        doc("File", "f", &format!("{{path: '/{texts}'}}")),
+        doc("User", "u", &format!("{{groups: [{lists}]}}")),
+    ] {
+        refused(load(&fleet(&vars, &resource)), &["placeholders", "64 MiB"]);
+    }
+}
+
+#[test]
+fn one_plain_template_that_many_resources_copy_past_256_mib() {
+    let file = |n| doc("File", &format!("f{n}"), &format!("{{path: /f{n}, template: big}}"));
+    let text = String::from_iter((0..1000).map(file));
+    let files = [("a.yaml", text.as_bytes()), ("big", &vec![b'x'; 15 << 20])];
+    refused(load_files(&files), &["256 MiB of generated text"]);
+}
+
+#[test]
+fn templates_that_together_take_over_100_million_steps() {
+    let file = |n| doc("File", &format!("f{n}"), &format!("{{path: /f{n}, template: t.j2}}"));
+    let text = String::from_iter((0..1000).map(file));
+    let template =
+        b"{% for _ in range(100) %}{% set text = 'x' * (1000000 + loop.index) %}{% endfor %}";
+    refused(load_files(&[("a.yaml", text.as_bytes()), ("t.j2", template)]), &["100 million"]);
+}
+
+#[test]
+fn a_template_file_over_64_mib() {
+    let folder = folder(&[("a.yaml", doc("File", "f", "{path: /f, template: big}").as_bytes())]);
+    std::fs::File::create(folder.path().join("big")).unwrap().set_len(65 << 20).unwrap();
+    refused(datum_manifests::load(folder.path(), &options()), &["`big`", "64 MiB"]);
+}
+
+#[test]
+fn files_whose_aliases_each_fit_but_together_pass_1_gib() {
+    let text = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(600));
+    let names = Vec::from_iter((0..200).map(|n| format!("{n}.yaml")));
+    let files = Vec::from_iter(names.iter().map(|name| (name.as_str(), text.as_bytes())));
+    refused(load_files(&files), &["1 GiB"]);
+}
+
+#[test]
+fn a_named_pipe_or_a_device_is_refused_without_waiting() {
+    let load_path = |path: &std::path::Path| datum_manifests::load(path, &options());
+    for field in ["source: pipe.j2", "template: pipe.j2", "template: includes.j2"] {
+        let text = doc("File", "f", &format!("{{path: /f, {field}}}"));
+        let folder =
+            folder(&[("a.yaml", text.as_bytes()), ("includes.j2", b"{% include 'pipe.j2' %}")]);
+        let pipe = folder.path().join("pipe.j2");
+        nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        refused(load_path(folder.path()), &["not a regular file"]);
+        refused(load_path(&pipe), &["not a regular file"]);
+    }
+    refused(load_path("/dev/zero".as_ref()), &["not a regular file"]);
+}
+
+#[test]
+fn a_pipe_from_the_shell_is_still_read() {
+    use std::io::Write;
+    use std::os::fd::AsRawFd;
+
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    writer.write_all(doc("User", "u", "{}").as_bytes()).unwrap();
+    drop(writer);
+    let path = format!("/dev/fd/{}", reader.as_raw_fd());
+    assert_eq!(datum_manifests::load(path.as_ref(), &options()).unwrap().resources().len(), 1);
+}
+
 #[test]
 fn text_full_of_brackets_is_just_text() {
     let art = "[31m[ - - [{\n".repeat(500);

@@ -1,0 +1,33 @@
+//! This program as the child process that renders Jinja, so that no template can end the agent.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use datum_manifests::TemplateWorker;
+
+use crate::view;
+
+const ARGUMENT: &str = "--internal-template-worker";
+/// This leads to the running program even after an upgrade has replaced its file.
+const RUNNING_PROGRAM: &str = "/proc/self/exe";
+
+pub(crate) fn command() -> TemplateWorker {
+    // A chroot in which an image is being built may have no /proc.
+    let program = match std::env::args_os().next() {
+        Some(invoked_as) if !Path::new(RUNNING_PROGRAM).exists() => PathBuf::from(invoked_as),
+        _ => PathBuf::from(RUNNING_PROGRAM),
+    };
+    TemplateWorker::new(program, ARGUMENT)
+}
+
+/// Serves the parent and returns the exit code, if this process was started as a worker.
+pub(crate) fn run_if_asked() -> Option<ExitCode> {
+    std::env::args_os().nth(1).filter(|argument| argument == ARGUMENT)?;
+    Some(match datum_manifests::serve_templates() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            view::err(&error.to_string());
+            ExitCode::FAILURE
+        }
+    })
+}

@@ -7,6 +7,7 @@ mod bundle;
 mod cli;
 mod converge;
 mod daemon;
+mod deadline;
 mod engine;
 mod error;
 mod fleet;
@@ -16,6 +17,7 @@ mod settings;
 mod source;
 mod state;
 mod template_worker;
+mod sync;
 mod view;
 
 use std::process::ExitCode;

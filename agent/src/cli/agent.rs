@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use datum_manifests::{Period, printable};
-use datum_providers::Failure;
 use serde_json::{Value, json};
 
 use super::Context;
 use crate::error::{Error, Exit};
-use crate::report::{self, Paused};
 use crate::state::StateFolder;
 use crate::view::{self, Progress};
 
@@ -24,8 +22,7 @@ const GIT_ONLY: [&str; 7] = [
 
 pub(super) fn pause(context: &Context, length: Duration, reason: String) -> Result<Exit, Error> {
     let state = StateFolder::at(context.settings.state()?);
-    let paused = Paused { reason, until: report::now().checked_add(length).map_err(Failure::new)? };
-    state.set_paused(Some(paused.clone()))?;
+    let paused = state.begin_pause(length, reason)?;
     // Whoever pauses is about to edit, and needs to know that nothing is still being repaired.
     let mut warnings = match super::pass::lock(&state, &Progress::new(), false) {
         Err(Error::Locked(holder)) => {
@@ -33,7 +30,7 @@ pub(super) fn pause(context: &Context, length: Duration, reason: String) -> Resu
         }
         other => other.map(|_| Vec::new())?,
     };
-    if state.agent_runs() != Some(true) {
+    if !state.agent().is_some_and(|(agent, _)| agent.holds_the_lock()) {
         let folder = state.path().display();
         warnings.push(format!(
             "no agent is running on the state folder {folder}; the system's agent is paused by root"
@@ -48,7 +45,7 @@ pub(super) fn pause(context: &Context, length: Duration, reason: String) -> Resu
 pub(super) fn resume(context: &Context) -> Result<Exit, Error> {
     let state = StateFolder::at(context.settings.state()?);
     let was_paused = state.paused(false, &mut Vec::new())?.is_some();
-    state.set_paused(None)?;
+    state.end_pause()?;
     let text = if was_paused { "resumed\n" } else { "the agent was not paused\n" };
     context.show(&json!({"format": 1, "paused": null}), &[], || text.into())?;
     Ok(Exit::Done)

@@ -12,6 +12,7 @@ mod pass;
 mod past;
 mod revision;
 mod rollout;
+mod status;
 
 use clap::Parser;
 use serde::Serialize;
@@ -76,7 +77,9 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
             let context = context()?;
             rayon::scope(|_| pass::converge(&context, &args))
         }
-        Command::Status { resources } => pass::status(&at_any_rate()?, resources),
+        Command::Status { resources } => {
+            status::status(&at_any_rate()?, resources, common.host.as_deref())
+        }
         Command::History(args) => past::history(&at_any_rate()?, &args),
         Command::Backup(command) => past::backup(&at_any_rate()?, &command),
         Command::Plan(args) => inspect::plan(&context()?, &args.manifests, Some(&args)),

@@ -1,4 +1,4 @@
-//! `converge` and `status`.
+//! `converge`.
 
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
@@ -14,7 +14,7 @@ use crate::converge::{self, Done, Request};
 use crate::engine::{self, PassObserver, Selection};
 use crate::error::{Error, Exit};
 use crate::report::{self, HostState, Mode, Report, State, Trigger};
-use crate::source::{Fetch, Source};
+use crate::source::{Fetch, Source, Writing};
 use crate::state::{Locked, StateFolder};
 use crate::view::{self, Progress};
 
@@ -39,21 +39,28 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     let approved = args.expect.as_deref().map(Approved::read).transpose()?;
     let (progress, folder) = (Progress::new(), StateFolder::at(settings.state()?));
     let take_lock = || lock(&folder, &progress, args.wait);
-    let fetch =
-        Fetch { settings, state: &folder, observer: &progress, is_agent: false, lock: &take_lock };
+    let mode = args.mode.unwrap_or(if given.is_some() { Mode::Enforce } else { settings.mode });
+    let fetch = Fetch {
+        settings,
+        mode,
+        state: &folder,
+        observer: &progress,
+        is_agent: false,
+        lock: &take_lock,
+    };
     // `plan` fetches nothing, so what was approved is what is here already.
     let fetched = (given.is_none() && approved.is_none()).then(|| fetch.run()).flatten();
     let state = take_lock()?;
     let mut warnings = Vec::new();
     let mut source = Source::default();
     if given.is_none() {
-        source.refresh(settings, &state, fetched, &mut warnings);
+        source.refresh(settings, &state, fetched, Writing::Finished, &mut warnings);
     }
     let previous = state.past(&mut warnings)?;
     let mut request = Request {
         settings,
         trigger: Trigger::Manual,
-        mode: args.mode.unwrap_or(if given.is_some() { Mode::Enforce } else { settings.mode }),
+        mode,
         strict: args.strict,
         observer: &progress,
         source: given.is_none().then_some(&source),
@@ -109,31 +116,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     Ok(exit)
 }
 
-pub(super) fn status(context: &Context, all: bool) -> Result<Exit, Error> {
-    let state = StateFolder::at(context.settings.state()?);
-    let mut warnings = Vec::new();
-    let mut report = match state.report(&mut warnings)? {
-        Some(report) => report,
-        None => Report::before_any_pass(context.settings.host()?),
-    };
-    let owed = state.ledger(&mut warnings)?.owed();
-    if state.has_unfinished_pass() {
-        warnings.push(
-            "a later pass has begun to make changes, and was killed or is still running".into(),
-        );
-        if report.host_state != HostState::Failed {
-            report.host_state = HostState::Drifted;
-        }
-    }
-    (report.owed, report.paused) = (owed, state.paused(false, &mut warnings)?);
-    report.warnings.extend(warnings);
-    context.show(&report, &report.warnings, || {
-        view::status(&report, all, state.path(), state.agent_runs())
-    })?;
-    Ok(exit(&report))
-}
-
-fn exit(report: &Report) -> Exit {
+pub(super) fn exit(report: &Report) -> Exit {
     match report.host_state {
         HostState::Failed => Exit::Failed,
         HostState::Drifted => Exit::Differs,

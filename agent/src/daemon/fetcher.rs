@@ -1,10 +1,16 @@
 //! Fetches on a thread of its own, so that enforcing goes on while a remote is slow or gone.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use super::Shared;
+use datum_manifests::Resource;
+use datum_providers::Failure;
+
+use super::shared::Shared;
+use crate::engine::PassObserver;
 use crate::settings::Settings;
-use crate::source::{Fetch, Offer};
+use crate::source::{Fetch, Offer, Reason, Refusal};
 
 /// A remote that stays away is tried every eighth interval.
 const MOST_DOUBLINGS: u32 = 3;
@@ -40,17 +46,17 @@ impl Fetcher {
         if !settings.has_remote() {
             return;
         }
-        let (used, shared) = (settings.clone(), Arc::clone(shared));
+        let (used, inbox, shared) = (settings.clone(), &shared.inbox, Arc::clone(shared));
         let fetch = move || {
-            let (state, observer) = (&shared.state, &*shared);
-            let lock = || state.lock(|_| !shared.inbox.is_stopping());
-            let offer =
-                Fetch { settings: &used, state, observer, is_agent: true, lock: &lock }.run();
-            shared.inbox.post(|mail| mail.fetched = offer);
+            let offer = catch_unwind(AssertUnwindSafe(|| fetch(&used, &shared)));
+            // Without an answer, the worker would never begin another fetch.
+            let offer = offer.unwrap_or_else(|_| failed("the fetch has crashed"));
+            shared.inbox.post(|mail| mail.fetched = Some(offer));
         };
-        match std::thread::Builder::new().name("fetch".into()).spawn(fetch) {
-            Ok(_) => self.running = Some((settings.clone(), false)),
-            Err(error) => tracing::error!("can't start a fetch: {error}"),
+        self.running = Some((settings.clone(), false));
+        if let Err(error) = std::thread::Builder::new().name("fetch".into()).spawn(fetch) {
+            let offer = failed(&format!("can't start a fetch: {error}"));
+            inbox.post(|mail| mail.fetched = Some(offer));
         }
     }
 
@@ -65,13 +71,38 @@ impl Fetcher {
     }
 }
 
+fn fetch(settings: &Settings, shared: &Shared) -> Offer {
+    let (state, observer) = (&shared.state, &FetchObserver(shared));
+    let lock = &|| state.lock(|_| !shared.inbox.is_stopping());
+    let fetch = Fetch { settings, mode: settings.mode, state, observer, is_agent: true, lock };
+    fetch.run().unwrap_or_default()
+}
+
+fn failed(message: &str) -> Offer {
+    Refusal::new(Reason::Unreachable, None, Failure::new(message)).into()
+}
+
+/// A fetch's progress is not passed on, because it is no sign that the worker is alive.
+struct FetchObserver<'a>(&'a Shared);
+
+impl PassObserver for FetchObserver<'_> {
+    fn applying(&self, _: &[&Resource]) {}
+
+    fn progress(&self, _: &str) {}
+
+    /// A reload may have switched to observe mode since the fetch began.
+    fn is_paused(&self) -> bool {
+        self.0.is_paused() || self.0.is_observing.load(Ordering::SeqCst)
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.0.is_stopping()
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use datum_providers::Failure;
-
     use super::*;
-    use crate::settings::Settings;
-    use crate::source::{Reason, Refusal};
 
     #[test]
     fn a_failing_fetch_backs_off_to_eight_intervals_and_a_good_one_ends_that() {

@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use datum_providers::Failure;
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
@@ -13,15 +15,48 @@ use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use super::Shared;
+use super::publisher::Publisher;
 
 const MOST_CLIENTS: usize = 32;
 const LONGEST_VISIT: Duration = Duration::from_secs(10);
 const LONGEST_REQUEST: usize = 16 * 1024;
 
-pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+pub(super) struct Server {
+    runtime: Handle,
+    publisher: Arc<Publisher>,
+    listening: Option<(SocketAddr, JoinHandle<()>)>,
+}
+
+impl Server {
+    pub(super) fn new(runtime: Handle, publisher: Arc<Publisher>) -> Self {
+        Self { runtime, publisher, listening: None }
+    }
+
+    /// Serves the metrics at this address, unless they are served there already.
+    pub(super) fn listen(&mut self, address: Option<SocketAddr>) -> Result<(), Failure> {
+        if self.listening.as_ref().map(|(current, _)| *current) == address {
+            return Ok(());
+        }
+        if let Some((_, task)) = self.listening.take() {
+            task.abort();
+            // The new address may share the old one's port, which is free only once this has ended.
+            let _ = self.runtime.block_on(task);
+        }
+        let Some(address) = address else { return Ok(()) };
+        let listener = self.runtime.block_on(TcpListener::bind(address)).map_err(|error| {
+            Failure::io(format!("serve metrics on {address}"), error)
+                .help("change `metrics.listen`, or free the port")
+        })?;
+        let task = self.runtime.spawn(serve(listener, Arc::clone(&self.publisher)));
+        self.listening = Some((address, task));
+        Ok(())
+    }
+}
+
+async fn serve(listener: TcpListener, publisher: Arc<Publisher>) {
     let mut clients: VecDeque<JoinHandle<()>> = VecDeque::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -35,14 +70,14 @@ pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         {
             oldest.abort();
         }
-        clients.push_back(tokio::spawn(visit(stream, Arc::clone(&shared))));
+        clients.push_back(tokio::spawn(visit(stream, Arc::clone(&publisher))));
         tokio::task::yield_now().await;
     }
 }
 
-async fn visit(stream: TcpStream, shared: Arc<Shared>) {
+async fn visit(stream: TcpStream, publisher: Arc<Publisher>) {
     let service =
-        service_fn(|request| std::future::ready(Ok::<_, Infallible>(answer(&request, &shared))));
+        service_fn(|request| std::future::ready(Ok::<_, Infallible>(answer(&request, &publisher))));
     let mut server = http1::Builder::new();
     server.keep_alive(false).half_close(true).max_buf_size(LONGEST_REQUEST);
     // A client's faults are its own.
@@ -51,9 +86,9 @@ async fn visit(stream: TcpStream, shared: Arc<Shared>) {
             .await;
 }
 
-fn answer(request: &Request<Incoming>, shared: &Shared) -> Response<Full<Bytes>> {
+fn answer(request: &Request<Incoming>, publisher: &Publisher) -> Response<Full<Bytes>> {
     let (status, body) = match (request.uri().path(), request.method()) {
-        ("/metrics", &Method::GET | &Method::HEAD) => (StatusCode::OK, shared.metrics()),
+        ("/metrics", &Method::GET | &Method::HEAD) => (StatusCode::OK, publisher.page()),
         ("/metrics", _) => (StatusCode::METHOD_NOT_ALLOWED, "use GET\n".into()),
         _ => (StatusCode::NOT_FOUND, "see /metrics\n".into()),
     };

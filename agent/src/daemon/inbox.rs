@@ -1,23 +1,25 @@
 //! What has happened since the worker last looked. However many events come, it stays this size.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use super::problems::Subject;
 use crate::source::Offer;
 
 #[derive(Debug, Default)]
 pub(super) struct Mail {
     pub(super) reload: bool,
-    /// Events were lost, so anything may have changed.
-    pub(super) rescan: Option<&'static str>,
-    /// A folder came or went, so the watches have to be renewed.
+    /// The kernel's queue overflowed, so anything may have changed.
+    pub(super) events_were_lost: bool,
+    /// A directory came or went, so the watches have to be renewed.
     pub(super) rewatch: bool,
     pub(super) source_changed: Option<Instant>,
     /// Positions in the manifest that is being watched.
     pub(super) touched: BTreeSet<usize>,
     pub(super) fetched: Option<Offer>,
-    pub(super) warnings: Vec<String>,
+    /// What the listening threads have found wrong, or right again.
+    pub(super) problems: BTreeMap<Subject, Option<String>>,
 }
 
 #[derive(Default)]

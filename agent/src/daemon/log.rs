@@ -80,18 +80,18 @@ macro_rules! at_level {
 }
 
 /// The log of one pass. Changes are told as they are made, so that a kill erases none.
-pub(super) struct Story {
+pub(super) struct PassLog {
     id: i64,
-    told: HashSet<(String, &'static str)>,
+    logged: HashSet<(String, &'static str)>,
 }
 
-impl Story {
+impl PassLog {
     pub(super) fn new() -> Self {
-        Self { id: report::now().as_millisecond(), told: HashSet::new() }
+        Self { id: report::now().as_millisecond(), logged: HashSet::new() }
     }
 
     pub(super) fn resource(&mut self, entry: &Entry) {
-        if !self.told.insert((entry.reference.clone(), entry.state.word())) {
+        if !self.logged.insert((entry.reference.clone(), entry.state.word())) {
             return;
         }
         let level = match entry.state {
@@ -113,14 +113,19 @@ impl Story {
         );
     }
 
-    /// `told` are the warnings that are in the log already.
-    pub(super) fn pass(&mut self, report: &Report, news: &[usize], told: &HashSet<&String>) {
+    /// `already_logged` holds the warnings that are in the log already.
+    pub(super) fn pass(
+        &mut self,
+        report: &Report,
+        news: &[usize],
+        already_logged: &HashSet<&String>,
+    ) {
         news.iter()
             .filter_map(|&index| report.resources.get(index))
             .for_each(|entry| self.resource(entry));
         let id = self.id;
-        self.told = HashSet::new();
-        for warning in report.warnings.iter().filter(|warning| !told.contains(warning)) {
+        self.logged = HashSet::new();
+        for warning in report.warnings.iter().filter(|warning| !already_logged.contains(warning)) {
             tracing::warn!(datum_pass = id, "{warning}");
         }
         let (Some(outcome), Some(trigger)) = (report.outcome, report.trigger) else { return };

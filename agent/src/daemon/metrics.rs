@@ -1,37 +1,41 @@
 //! The latest pass as Prometheus metrics. Nothing here reads the host, or is labelled by resource.
 
 use std::collections::HashMap;
-use std::fs;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 use std::sync::atomic::AtomicU64;
 
-use datum_providers::Failure;
 use jiff::Timestamp;
 use prometheus_client::encoding::prometheus_text;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
-use super::worker::Worker;
 use crate::report::{HostState, Mode, Outcome, Report};
-use crate::settings::Require;
-use crate::source::{Reason, Refusal};
+use crate::settings::{Require, Settings};
+use crate::source::{Reason, Refusal, Source};
 
 type Labels = Vec<(&'static str, String)>;
 
+/// What the metrics are made from.
+pub(super) struct Facts<'a> {
+    pub(super) report: &'a Report,
+    pub(super) settings: &'a Settings,
+    pub(super) source: &'a Source,
+    pub(super) totals: &'a Totals,
+    pub(super) is_paused: bool,
+    pub(super) is_source_unconfirmed: bool,
+}
+
 /// What is counted over the agent's life.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct Totals {
     passes: HashMap<&'static str, u64>,
     refusals: HashMap<&'static str, u64>,
     refused_revisions: HashMap<&'static str, u64>,
     consecutive_failures: u64,
 }
 
-impl Tally {
+impl Totals {
     pub(super) fn count_refusal(&mut self, refusal: &Refusal) {
         *self.refused_revisions.entry(refusal.reason.word()).or_default() += 1;
     }
@@ -50,6 +54,17 @@ impl Tally {
 struct Page(Registry);
 
 impl Page {
+    fn new() -> Self {
+        Self(Registry::with_prefix("datum"))
+    }
+
+    fn text(&self) -> String {
+        let mut text = String::new();
+        // Writing to a string doesn't fail.
+        let _ = prometheus_text::encode(&mut text, &self.0);
+        text
+    }
+
     fn gauge(&mut self, name: &str, help: &str, value: f64) {
         self.0.register(name, help, ConstGauge::new(value));
     }
@@ -93,27 +108,39 @@ fn seconds(time: Option<Timestamp>) -> f64 {
     time.map_or(0.0, |time| time.as_millisecond() as f64 / 1000.0)
 }
 
-pub(super) fn render(worker: &Worker) -> String {
-    let mut page = Page(Registry::with_prefix("datum"));
-    let none = Report::before_any_pass(worker.settings.host().unwrap_or_default());
-    let report = worker.report.as_ref().unwrap_or(&none);
+/// Returns every metric but those of [`render_state`].
+pub(super) fn render(facts: &Facts<'_>) -> String {
+    let (mut page, report) = (Page::new(), facts.report);
     let labels = vec![
         ("version", env!("CARGO_PKG_VERSION").into()),
         ("revision", report.revision_applied.clone().unwrap_or_default()),
         ("host", report.host.clone()),
     ];
     page.gauges("agent_info", "The agent, and the revision that it enforces", [(labels, 1.0)]);
-    passes(&mut page, report, worker);
-    host(&mut page, report, worker);
-    revisions(&mut page, report, worker);
-    trust(&mut page, worker);
-    let mut text = String::new();
-    // Writing to a string doesn't fail.
-    let _ = prometheus_text::encode(&mut text, &page.0);
-    text
+    passes(&mut page, facts);
+    host(&mut page, facts);
+    revisions(&mut page, facts);
+    trust(&mut page, facts);
+    page.text()
 }
 
-fn passes(page: &mut Page, report: &Report, worker: &Worker) {
+/// Returns the metrics that can change while a pass is running.
+pub(super) fn render_state(host_state: HostState, is_overrunning: bool, overruns: u64) -> String {
+    use HostState::{AwaitingReboot, Converged, Degraded, Drifted, Failed, Unknown};
+    let mut page = Page::new();
+    let states =
+        [Converged, AwaitingReboot, Degraded, Drifted, Failed, Unknown].map(HostState::word);
+    let help = "1 for the state that the host is in";
+    page.one_of("host_state", help, "state", &states, host_state.word());
+    let help = "Whether a pass is still running after reconciliation.timeout";
+    page.gauge("pass_overrunning", help, is_overrunning.into());
+    let help = "Passes that ran past reconciliation.timeout since the agent started";
+    page.0.register("pass_overruns", help, ConstCounter::new(overruns));
+    page.text()
+}
+
+fn passes(page: &mut Page, facts: &Facts<'_>) {
+    let report = facts.report;
     let outcomes = [Outcome::Converged, Outcome::Changed, Outcome::Drifted, Outcome::Failed]
         .map(Outcome::word);
     page.counters(
@@ -121,7 +148,7 @@ fn passes(page: &mut Page, report: &Report, worker: &Worker) {
         "Passes since the agent started",
         "outcome",
         &outcomes,
-        &worker.tally.passes,
+        &facts.totals.passes,
     );
     page.gauge(
         "pass_duration_seconds",
@@ -141,14 +168,14 @@ fn passes(page: &mut Page, report: &Report, worker: &Worker) {
     page.gauge(
         "pass_consecutive_failures",
         "Failed passes in a row",
-        worker.tally.consecutive_failures as f64,
+        facts.totals.consecutive_failures as f64,
     );
     page.gauge(
         "schedule_interval_seconds",
         "The time between full passes",
-        worker.settings.interval.as_secs_f64(),
+        facts.settings.interval.as_secs_f64(),
     );
-    let offset = worker.settings.offset().unwrap_or_default();
+    let offset = facts.settings.offset().unwrap_or_default();
     page.gauge(
         "schedule_offset_seconds",
         "This host's offset into each interval",
@@ -156,25 +183,16 @@ fn passes(page: &mut Page, report: &Report, worker: &Worker) {
     );
 }
 
-fn host(page: &mut Page, report: &Report, worker: &Worker) {
-    use HostState::{AwaitingReboot, Converged, Degraded, Drifted, Failed, Unknown};
-    let states =
-        [Converged, AwaitingReboot, Degraded, Drifted, Failed, Unknown].map(HostState::word);
-    page.one_of(
-        "host_state",
-        "1 for the state that the host is in",
-        "state",
-        &states,
-        report.host_state.word(),
-    );
+fn host(page: &mut Page, facts: &Facts<'_>) {
+    let report = facts.report;
     let modes = [Mode::Enforce, Mode::Observe].map(Mode::word);
-    page.one_of("mode", "1 for the configured mode", "mode", &modes, worker.settings.mode.word());
+    page.one_of("mode", "1 for the configured mode", "mode", &modes, facts.settings.mode.word());
     page.gauge(
         "reboot_required",
         "Whether the host awaits a reboot",
         report.reboot_required.into(),
     );
-    page.gauge("paused", "Whether the agent is paused", worker.paused.is_some().into());
+    page.gauge("paused", "Whether the agent is paused", facts.is_paused.into());
     let counts = report.counts;
     page.gauge("resources_total", "Declared resources", counts.total as f64);
     let by_state = [
@@ -206,27 +224,23 @@ fn host(page: &mut Page, report: &Report, worker: &Worker) {
         "Changes refused as unsafe",
         "reason",
         &reasons,
-        &worker.tally.refusals,
+        &facts.totals.refusals,
     );
 }
 
-fn revisions(page: &mut Page, report: &Report, worker: &Worker) {
+fn revisions(page: &mut Page, facts: &Facts<'_>) {
+    let report = facts.report;
     let applied =
-        worker.source.accepted().filter(|it| Some(&it.id) == report.revision_applied.as_ref());
+        facts.source.accepted().filter(|it| Some(&it.id) == report.revision_applied.as_ref());
     for (name, help, revision, manifest) in [
-        ("revision_attempted", "The newest revision tried", worker.source.attempted(), None),
+        ("revision_attempted", "The newest revision tried", facts.source.attempted(), None),
         (
             "revision_applied",
             "The revision that the last pass enforced",
             applied,
             report.manifest.clone(),
         ),
-        (
-            "last_known_good",
-            "The newest revision that was accepted",
-            worker.source.accepted(),
-            None,
-        ),
+        ("last_known_good", "The newest revision that was accepted", facts.source.accepted(), None),
     ] {
         let Some(revision) = revision else { continue };
         let labels = [("revision", revision.id.clone())]
@@ -241,8 +255,8 @@ fn revisions(page: &mut Page, report: &Report, worker: &Worker) {
     }
 }
 
-fn trust(page: &mut Page, worker: &Worker) {
-    let (source, git) = (&worker.source, &worker.settings.git);
+fn trust(page: &mut Page, facts: &Facts<'_>) {
+    let (source, git) = (facts.source, &facts.settings.git);
     // The last two are faults of reaching a revision, not of the revision.
     let help = "Revisions refused since the agent started";
     page.counters(
@@ -250,7 +264,7 @@ fn trust(page: &mut Page, worker: &Worker) {
         help,
         "reason",
         &Reason::WORDS[..6],
-        &worker.tally.refused_revisions,
+        &facts.totals.refused_revisions,
     );
     let reason = source.refusal().map_or("", |refusal| refusal.reason.word());
     page.one_of(
@@ -261,7 +275,7 @@ fn trust(page: &mut Page, worker: &Worker) {
         reason,
     );
     let help = "Whether a new bundle's repository has yet to be reached since it was applied";
-    page.gauge("source_unconfirmed", help, worker.fetcher.unconfirmed.into());
+    page.gauge("source_unconfirmed", help, facts.is_source_unconfirmed.into());
     if git.url.is_none() {
         return;
     }
@@ -283,15 +297,4 @@ fn trust(page: &mut Page, worker: &Worker) {
         "Whether there is a revision to descend from",
         source.has_baseline().into(),
     );
-}
-
-/// Renamed into place, since a collector may read at any moment.
-pub(super) fn write_textfile(path: &Path, text: &str) -> Result<(), Failure> {
-    let staged = path.with_added_extension("new");
-    // The folder is often the collector's own, so nothing that is already there is trusted.
-    let _ = fs::remove_file(&staged);
-    (fs::OpenOptions::new().write(true).create_new(true).mode(0o644).open(&staged))
-        .and_then(|mut file| file.write_all(text.as_bytes()))
-        .and_then(|()| fs::rename(&staged, path))
-        .map_err(|error| Failure::io(format!("write the metrics to {}", path.display()), error))
 }

@@ -1,69 +1,65 @@
-//! `datum agent`. One thread makes the passes; this one keeps answering signals, systemd's
-//! watchdog and HTTP however long they take.
+//! `datum agent`. The worker's thread makes the passes. The main thread keeps answering signals,
+//! systemd's watchdog and HTTP however long a pass takes, and announces a pass that is late.
 
-mod agenda;
-mod brakes;
+mod backoff;
 mod fetcher;
 mod http;
 mod inbox;
-mod interests;
 mod log;
 mod metrics;
 mod notify;
-mod pass;
+mod problems;
+mod program;
+mod progress;
+mod publisher;
+mod scheduler;
+mod shared;
 mod watch;
 mod worker;
 
-use std::net::SocketAddr;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use datum_manifests::Resource;
 use datum_providers::Failure;
-use hyper::body::Bytes;
 use sd_notify::NotifyState;
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::JoinHandle;
 
-use self::inbox::Inbox;
+use self::program::Program;
+use self::shared::Shared;
 use self::worker::Worker;
-use crate::engine::PassObserver;
 use crate::error::{Error, Exit};
-use crate::report::Entry;
-use crate::settings::{Overrides, Settings};
+use crate::settings::Overrides;
 use crate::state::StateFolder;
 
 pub(crate) fn run(overrides: Overrides) -> Result<Exit, Error> {
     let settings = overrides.read()?;
     let state = StateFolder::at(settings.state()?);
-    let _only_agent = state.claim_for_agent()?;
+    let agent_lock = state.lock_for_agent()?;
     log::install();
     let failed = |error| Failure::io("start the agent", error);
     let program = Program::this().map_err(failed)?;
     let runtime = Builder::new_current_thread().enable_all().build().map_err(failed)?;
-    let shared = Arc::new(Shared::new(runtime.handle().clone(), state.clone()));
-    let worker = Worker::new(Arc::clone(&shared), overrides, settings, state);
+    let shared = Arc::new(Shared::new(state, agent_lock));
+    let server = http::Server::new(runtime.handle().clone(), Arc::clone(&shared.publisher));
+    let worker = Worker::new(Arc::clone(&shared), server, overrides, settings);
     let exit = runtime.block_on(attend(worker, program.clone(), &shared)).map_err(failed)?;
+    shared.agent_lock().mark_released();
     if exit == Exit::Replaced && std::env::var_os("NOTIFY_SOCKET").is_none() {
-        // No one else would start the new program.
-        let error =
-            std::process::Command::new(&program.path).args(std::env::args_os().skip(1)).exec();
-        return Err(Failure::io("start the new program", error).into());
+        // Outside systemd, nobody else would start the new program.
+        return Err(Failure::io("start the new program", program.start_anew()).into());
     }
     Ok(exit)
 }
 
-async fn attend(worker: Worker, program: Program, shared: &Shared) -> std::io::Result<Exit> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+async fn attend(worker: Worker, program: Program, shared: &Arc<Shared>) -> std::io::Result<Exit> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hang_up = signal(SignalKind::hangup())?;
-    // Before the first pass: the apt that is starting us holds a lock which that pass may need.
+    // This comes before the first pass, which may need the lock of the apt that is starting us.
     notify::send(NotifyState::Ready);
     tracing::info!("datum {} started", env!("CARGO_PKG_VERSION"));
+    tokio::spawn(announce_delays(Arc::clone(shared)));
     let mut work = tokio::task::spawn_blocking(move || worker.run(&program));
     let watchdog = sd_notify::watchdog_enabled();
     let mut pulse =
@@ -74,7 +70,11 @@ async fn attend(worker: Worker, program: Program, shared: &Shared) -> std::io::R
     };
     loop {
         tokio::select! {
-            exit = &mut work => return exit.map_err(std::io::Error::other),
+            exit = &mut work => return exit.map_err(|error| match error.try_into_panic() {
+                // A crash of the worker is a crash of the agent, and must be recorded as one.
+                Ok(panic) => std::panic::resume_unwind(panic),
+                Err(error) => std::io::Error::other(error),
+            }),
             _ = terminate.recv() => stop(),
             _ = interrupt.recv() => stop(),
             _ = hang_up.recv() => shared.inbox.post(|mail| mail.reload = true),
@@ -85,118 +85,20 @@ async fn attend(worker: Worker, program: Program, shared: &Shared) -> std::io::R
     }
 }
 
-/// The file that we were started from.
-#[derive(Clone)]
-struct Program {
-    path: PathBuf,
-    inode: (u64, u64),
-}
-
-impl Program {
-    fn this() -> std::io::Result<Self> {
-        let path = std::env::current_exe()?;
-        path.metadata().map(|it| Self { inode: (it.dev(), it.ino()), path })
-    }
-
-    fn was_replaced(&self) -> bool {
-        self.path.metadata().is_ok_and(|it| (it.dev(), it.ino()) != self.inode)
-    }
-}
-
-/// What the threads have in common.
-struct Shared {
-    inbox: Arc<Inbox>,
-    runtime: Handle,
-    state: StateFolder,
-    story: Mutex<log::Story>,
-    metrics: Mutex<Bytes>,
-    server: Mutex<Option<(SocketAddr, JoinHandle<()>)>>,
-    /// While there is work in hand: its latest sign of life, and how long it may go without one.
-    life: Mutex<Option<(Instant, Duration)>>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Shared {
-    fn new(runtime: Handle, state: StateFolder) -> Self {
-        let (inbox, metrics, server, life) = Default::default();
-        Self { inbox, runtime, state, story: Mutex::new(log::Story::new()), metrics, server, life }
-    }
-
-    fn story(&self) -> MutexGuard<'_, log::Story> {
-        locked(&self.story)
-    }
-
-    fn metrics(&self) -> Bytes {
-        locked(&self.metrics).clone()
-    }
-
-    fn set_metrics(&self, text: String) {
-        *locked(&self.metrics) = text.into();
-    }
-
-    /// Serves the metrics at this address, if it doesn't already.
-    fn listen(self: &Arc<Self>, address: Option<SocketAddr>) -> Result<(), Failure> {
-        let mut server = locked(&self.server);
-        if server.as_ref().map(|(held, _)| *held) == address {
-            return Ok(());
+/// No timer runs while the worker sleeps, so that an idle agent is never woken.
+async fn announce_delays(shared: Arc<Shared>) {
+    let mut checked = Instant::now();
+    loop {
+        let moved = shared.check_moved.notified();
+        let Some(next_check) = shared.next_check(checked) else {
+            moved.await;
+            continue;
+        };
+        if tokio::time::timeout_at(next_check.into(), moved).await.is_err() {
+            checked = Instant::now();
+            // Announcing writes files, which this thread must never wait for.
+            let shared = Arc::clone(&shared);
+            tokio::task::spawn_blocking(move || shared.announce_delay());
         }
-        if let Some((_, task)) = server.take() {
-            task.abort();
-            // The new address may share the old one's port, which is free only once this has ended.
-            let _ = self.runtime.block_on(task);
-        }
-        let Some(address) = address else { return Ok(()) };
-        let listener =
-            self.runtime.block_on(tokio::net::TcpListener::bind(address)).map_err(|error| {
-                Failure::io(format!("serve metrics on {address}"), error)
-                    .help("change `metrics.listen`, or free the port")
-            })?;
-        *server = Some((address, self.runtime.spawn(http::serve(listener, Arc::clone(self)))));
-        Ok(())
-    }
-
-    /// Every wait in a pass has a deadline, so work that outlasts them all is stuck in the kernel.
-    fn working(&self, settings: Option<&Settings>) {
-        *locked(&self.life) =
-            settings.map(|it| (Instant::now(), it.timeout + 2 * it.action_timeout));
-    }
-
-    fn alive(&self) {
-        locked(&self.life).iter_mut().for_each(|(seen, _)| *seen = Instant::now());
-    }
-
-    fn is_stuck(&self) -> bool {
-        locked(&self.life).is_some_and(|(seen, allowed)| seen.elapsed() > allowed)
-    }
-}
-
-impl PassObserver for Shared {
-    fn applying(&self, resources: &[&Resource]) {
-        self.alive();
-        let names: Vec<_> = resources.iter().take(3).map(|it| it.reference.to_string()).collect();
-        notify::say(&format!(
-            "applying {}{}",
-            names.join(", "),
-            if resources.len() > 3 { " and more" } else { "" }
-        ));
-    }
-
-    fn applied(&self, entry: &Entry) {
-        self.story().resource(entry);
-    }
-
-    fn is_paused(&self) -> bool {
-        matches!(self.state.paused(false, &mut Vec::new()), Ok(Some(_)))
-    }
-
-    fn progress(&self, _: &str) {
-        self.alive();
-    }
-
-    fn is_stopping(&self) -> bool {
-        self.inbox.is_stopping()
     }
 }

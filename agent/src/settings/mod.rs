@@ -18,6 +18,7 @@ use self::bundled::Bundled;
 pub(crate) use self::bundled::check_bundled;
 pub(crate) use self::file::{HostName, Require};
 pub(crate) use self::read::Overrides;
+use crate::deadline;
 use crate::report::Mode;
 
 /// How much of the newest overwritten content is kept, and so the largest file that can be kept.
@@ -110,6 +111,13 @@ impl Settings {
         path.parent().filter(|_| path.is_file()).unwrap_or(path)
     }
 
+    /// Every pass asks for this, and must go on while the source is on a dead mount.
+    fn real_source_folder(&self) -> PathBuf {
+        let (settings, step) = (self.clone(), format!("resolve {}", self.source_path().display()));
+        deadline::run(&step, deadline::ONE_CALL, move || real_path(settings.source_folder()))
+            .unwrap_or_else(|_| self.source_path().into())
+    }
+
     pub(crate) fn may_use_a_bundle(&self) -> bool {
         self.source_path.is_none() && self.git.url.is_none()
     }
@@ -184,7 +192,7 @@ impl Settings {
         ];
         let mut protection = Protection::default();
         self.package.iter().for_each(|name| protection.add_bundle(name));
-        protection.add_source(real_path(self.source_folder()));
+        protection.add_source(self.real_source_folder());
         let needed = ["git", "git-core", "openssh-client", "openssh-clients"];
         needed
             .into_iter()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use datum_manifests::{Catalog, Digest, Options};
 use datum_providers::Failure;
 
-use super::{Refusal, Revision, Snapshot, Source, snapshot};
+use super::{Refusal, Revision, Snapshot, Source, Writing, probe, snapshot};
 use crate::bundle::Installed;
 use crate::report;
 use crate::settings::Settings;
@@ -64,7 +64,10 @@ impl Source {
         settings: &Settings,
         state: &Locked,
         options: &Options,
+        writing: Writing,
     ) -> Result<(), Refusal> {
+        probe::check_that_it_answers(settings.source_path())
+            .map_err(|failure| Refusal::invalid(None, failure))?;
         match Local::of(settings).map_err(|failure| Refusal::invalid(None, failure))? {
             Local::Folder(path)
                 if self.snapshot.as_ref().is_some_and(|it| it.bundle.is_some())
@@ -79,7 +82,7 @@ impl Source {
                     Failure::new("the bundle that is in force is no longer installed").help(help),
                 ))
             }
-            Local::Folder(path) => self.take_folder(&path, state, options),
+            Local::Folder(path) => self.take_folder(&path, state, options, writing),
             Local::Bundle(bundle) => self.take_bundle(&bundle, state, options),
         }
     }
@@ -108,7 +111,9 @@ impl Source {
         path: &Path,
         state: &Locked,
         options: &Options,
+        writing: Writing,
     ) -> Result<(), Refusal> {
+        let last_reading = self.last_reading.take();
         let read = Catalog::read(path, options).and_then(|catalog| {
             let manifest = catalog.manifest()?;
             Ok((manifest.digest(), manifest.resources().is_empty(), catalog.inputs()))
@@ -133,10 +138,16 @@ impl Source {
             .map(|input| path.join(input))
             .filter(|input| input.is_symlink())
             .collect();
+        self.last_reading = Some(digest);
         let revision = Revision::of_folder("", digest);
         let is_held = self.accepted().is_some_and(|held| held.id == revision.id);
         if self.manifest().map_or(is_empty, |held| is_held && held.digest() == digest) {
             return Ok(());
+        }
+        if writing == Writing::Continuing && last_reading != Some(digest) {
+            let message = format!("the manifests in {} are still being written", path.display());
+            let help = "they are taken up once they have stayed the same for a few seconds";
+            return Err(Refusal::invalid(None, Failure::new(message).help(help)));
         }
         let (root, file) = datum_manifests::folder_and_file(path);
         // The new ones load, so the old need not be in memory beside them. They are still on disk.

@@ -2,13 +2,14 @@
 
 pub(crate) mod git;
 mod local;
+mod probe;
 mod refusal;
 mod remote;
 mod snapshot;
 
 use std::path::{Path, PathBuf};
 
-use datum_manifests::{Manifest, Options};
+use datum_manifests::{Digest, Manifest, Options};
 use datum_providers::Failure;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -46,13 +47,23 @@ impl Revision {
     }
 }
 
+/// Whether something is still writing to a source on this host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Writing {
+    Finished,
+    /// New manifests may be half written, so they count only once two readings agree.
+    Continuing,
+}
+
 #[derive(Default)]
 pub(crate) struct Source {
     /// Known even when its copy no longer loads, since later revisions must still descend from it.
     snapshot: Option<Snapshot>,
     manifest: Option<Manifest>,
     refusal: Option<Refusal>,
-    /// The files of a folder that are symlinks, and so may be edited outside it.
+    /// The digest of the manifests at the last reading of a directory.
+    last_reading: Option<Digest>,
+    /// The files of a directory that are symlinks, and so may be edited outside it.
     pub(crate) links: Vec<PathBuf>,
 }
 
@@ -95,6 +106,10 @@ impl Source {
     ) {
         let mut attempt = || -> Result<(), Error> {
             let Some(on_disk) = Snapshot::read(state.folder(), true, warnings)? else {
+                // If the state directory was deleted, the manifests have lost their content files.
+                if self.snapshot.as_ref().is_some_and(|held| !held.has_its_copy(state.path())) {
+                    self.manifest = None;
+                }
                 return Ok(());
             };
             if self.snapshot.as_ref() != Some(&on_disk) {
@@ -123,26 +138,28 @@ impl Source {
         settings: &Settings,
         state: &Locked,
         fetched: Option<Offer>,
+        writing: Writing,
         warnings: &mut Vec<String>,
     ) {
         self.resume(settings, state, warnings);
         let options = settings.loading().map_err(|failure| Refusal::invalid(None, failure));
         let outcome = match (&settings.git.url, fetched) {
             (None, fetched) => {
-                let taken = options.and_then(|options| self.take_local(settings, state, &options));
+                let taken =
+                    options.and_then(|options| self.take_local(settings, state, &options, writing));
                 // What the last look at the repository met stands until the next.
                 let standing = |it: &mut Refusal| {
                     it.reason == Reason::Unreachable && settings.package.is_some()
                 };
-                let remote =
-                    fetched.map_or_else(|| self.refusal.take_if(standing), |it| it.refusal);
+                let answer = fetched.filter(|offer| !offer.was_interrupted);
+                let remote = answer.map_or_else(|| self.refusal.take_if(standing), |it| it.refusal);
                 match (taken, remote) {
                     (Err(refusal), _) if refusal.revision.is_some() => Err(refusal),
                     (taken, remote) => remote.map_or(taken, Err),
                 }
             }
             (Some(_), None) => return,
-            (Some(_), Some(Offer { revision, refusal })) => {
+            (Some(_), Some(Offer { revision, refusal, .. })) => {
                 let take = |revision| self.take_commit(revision, &settings.git, state, &options?);
                 revision.map_or(Ok(()), take).and(refusal.map_or(Ok(()), Err))
             }

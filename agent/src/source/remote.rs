@@ -1,10 +1,11 @@
 //! The part of following a source that waits on a network: a Git fetch, or a bundle's upgrade.
 
-use datum_providers::{Displaced, Failure, Pass, follow};
+use datum_providers::{Displaced, Ending, Failure, Interruption, Pass, follow};
 
 use super::{Reason, Refusal, Revision, git};
 use crate::engine::PassObserver;
 use crate::error::Error;
+use crate::report::Mode;
 use crate::settings::Settings;
 use crate::state::{Locked, StateFolder};
 
@@ -14,11 +15,13 @@ use crate::state::{Locked, StateFolder};
 pub(crate) struct Offer {
     pub(super) revision: Option<Revision>,
     pub(super) refusal: Option<Refusal>,
+    /// A pause or a stop cut the fetch short, so it says nothing about the remote.
+    pub(super) was_interrupted: bool,
 }
 
 impl From<Refusal> for Offer {
     fn from(refusal: Refusal) -> Self {
-        Self { revision: None, refusal: Some(refusal) }
+        Self { refusal: Some(refusal), ..Self::default() }
     }
 }
 
@@ -30,6 +33,8 @@ impl Offer {
 
 pub(crate) struct Fetch<'a> {
     pub(crate) settings: &'a Settings,
+    /// In observe mode no bundle is upgraded. A Git fetch changes only the state directory.
+    pub(crate) mode: Mode,
     pub(crate) state: &'a StateFolder,
     pub(crate) observer: &'a dyn PassObserver,
     pub(crate) is_agent: bool,
@@ -47,31 +52,39 @@ impl Fetch<'_> {
             }));
         }
         let name = self.settings.package.as_ref()?;
-        let refuse = |error| {
-            let failure = Failure::new(format!("can't bring {name} up to date: {error}"));
-            Refusal::new(Reason::Unreachable, None, failure).into()
-        };
-        Some(self.upgrade(name).map_or_else(refuse, |()| Offer::default()))
+        // Even refreshing the package index is a change to the host.
+        if self.mode == Mode::Observe {
+            return Some(Offer::default());
+        }
+        Some(match self.upgrade(name) {
+            Ok(()) => Offer::default(),
+            Err(Error::Failed(failure)) if matches!(failure.ending(), Ending::Interrupted(_)) => {
+                Offer { was_interrupted: true, ..Offer::default() }
+            }
+            Err(error) => {
+                let failure = Failure::new(format!("can't bring {name} up to date: {error}"));
+                Refusal::new(Reason::Unreachable, None, failure).into()
+            }
+        })
     }
 
     fn upgrade(&self, name: &str) -> Result<(), Error> {
-        let (mut options, onlooker) = (self.settings.providing()?, Onlooker(self.observer));
+        let (mut options, context) = (self.settings.providing()?, UpgradeContext(self.observer));
         options.is_agent = self.is_agent;
-        let Some(version) = follow::candidate(name, &options, &onlooker)? else { return Ok(()) };
+        context.may_begin().map_err(Failure::from)?;
+        let Some(version) = follow::candidate(name, &options, &context)? else { return Ok(()) };
         let _lock = (self.lock)()?;
-        // Installing is a change to the host.
-        if !self.observer.is_paused() {
-            tracing::info!("installing {name} {version}");
-            follow::install(name, &version, &options, &onlooker)?;
-        }
-        Ok(())
+        // This is asked under the lock, so that nothing changes once `datum pause` has returned.
+        context.may_begin().map_err(Failure::from)?;
+        tracing::info!("installing {name} {version}");
+        Ok(follow::install(name, &version, &options, &context)?)
     }
 }
 
-/// What a package manager is given outside a pass.
-struct Onlooker<'a>(&'a dyn PassObserver);
+/// What a package manager is given while it upgrades the bundle, outside any pass.
+struct UpgradeContext<'a>(&'a dyn PassObserver);
 
-impl Pass for Onlooker<'_> {
+impl Pass for UpgradeContext<'_> {
     fn keep(&self, old: Displaced<'_>) -> Result<(), Failure> {
         Err(Failure::new(format!("{} can be replaced only in a pass", old.path.display())))
     }
@@ -86,5 +99,15 @@ impl Pass for Onlooker<'_> {
 
     fn is_stopping(&self) -> bool {
         self.0.is_stopping()
+    }
+
+    fn may_begin(&self) -> Result<(), Interruption> {
+        if self.0.is_stopping() {
+            Err(Interruption::Stopping)
+        } else if self.0.is_paused() {
+            Err(Interruption::Paused)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use datum_manifests::{Digest, Manifest, Options};
@@ -49,6 +50,10 @@ impl Snapshot {
         warnings: &mut Vec<String>,
     ) -> Result<Option<Self>, Failure> {
         state.read(RECORD, set_aside, warnings)
+    }
+
+    pub(super) fn has_its_copy(&self, state: &Path) -> bool {
+        state.join(COPIES).join(&self.copy).exists()
     }
 
     pub(crate) fn save(&self, state: &Locked) -> Result<(), Failure> {
@@ -103,7 +108,15 @@ impl Snapshot {
 pub(crate) fn copy(root: &Path, inputs: &BTreeSet<PathBuf>, to: &Path) -> Result<(), Failure> {
     let copy = |input: &PathBuf| -> io::Result<()> {
         fs::create_dir_all(to.join(input.parent().unwrap_or(input)))?;
-        io::copy(&mut File::open(root.join(input))?, &mut File::create(to.join(input))?).map(drop)
+        // Opening would wait for good if a FIFO had taken the file's place since it was loaded.
+        let mut original = File::options()
+            .read(true)
+            .custom_flags(nix::libc::O_NONBLOCK)
+            .open(root.join(input))?;
+        if !original.metadata()?.is_file() {
+            return Err(io::Error::other(format!("{} is not a regular file", input.display())));
+        }
+        io::copy(&mut original, &mut File::create(to.join(input))?).map(drop)
     };
     inputs
         .iter()

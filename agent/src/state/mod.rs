@@ -1,7 +1,9 @@
 //! The state folder: the lock, owed restarts, the latest report, and kept content.
 
 pub(crate) mod backups;
+mod clock;
 mod history;
+mod holder;
 pub(crate) mod ledger;
 mod lock;
 mod pause;
@@ -9,11 +11,14 @@ mod pause;
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use datum_providers::Failure;
 use datum_providers::record::{self, Found};
 use serde::de::DeserializeOwned;
 
+use self::holder::Holder;
+pub(crate) use self::holder::{AgentNotice, Liveness};
 use self::ledger::Ledger;
 pub(crate) use self::lock::Lock;
 use crate::error::Error;
@@ -22,6 +27,7 @@ use crate::report::{Past, Report};
 const REPORT: &str = "report.json";
 /// There from a pass's first change until its report is saved.
 const UNFINISHED: &str = "unfinished";
+const PASS_LOCK: &str = "lock";
 const AGENT_LOCK: &str = "agent.lock";
 const LEDGER: &str = "owed.json";
 
@@ -58,7 +64,7 @@ impl StateFolder {
         self.create()?;
         Ok(Locked {
             folder: self.clone(),
-            _lock: Lock::take(&self.path.join("lock"), keep_waiting)?,
+            _lock: Lock::take(&self.path.join(PASS_LOCK), keep_waiting)?,
         })
     }
 
@@ -68,19 +74,33 @@ impl StateFolder {
         Lock::take(&self.path.join("git.lock"), keep_waiting)
     }
 
-    /// Nothing if no agent has ever used this folder.
-    pub(crate) fn agent_runs(&self) -> Option<bool> {
-        lock::holder_runs(&self.path.join(AGENT_LOCK))
+    /// Describes the process that holds the lock of a pass, and says how long it has held it.
+    pub(crate) fn running_pass(&self) -> Option<(String, Duration)> {
+        let holder = Holder::read(&self.path.join(PASS_LOCK))?;
+        holder.liveness().holds_the_lock().then_some((holder.to_string(), holder.held_for()?))
     }
 
-    /// Two agents would each take the other's repairs for drift.
-    pub(crate) fn claim_for_agent(&self) -> Result<Lock, Error> {
+    pub(crate) fn agent_lock_path(&self) -> PathBuf {
+        self.path.join(AGENT_LOCK)
+    }
+
+    /// Returns nothing if no agent has ever used this directory.
+    pub(crate) fn agent(&self) -> Option<(Liveness, AgentNotice)> {
+        lock::inspect(&self.agent_lock_path())
+    }
+
+    /// Only one agent may run, because two would each take the other's repairs for drift.
+    pub(crate) fn lock_for_agent(&self) -> Result<Lock, Error> {
         self.create()?;
-        Lock::take(&self.path.join(AGENT_LOCK), |_| false).map_err(|error| match error {
-            Error::Locked(holder) => {
-                Failure::new(format!("an agent is already running: {holder}")).into()
+        // `datum status` may be testing the lock at this very moment.
+        let give_up = Instant::now() + Duration::from_millis(200);
+        Lock::take(&self.agent_lock_path(), |_| Instant::now() < give_up).map_err(|error| {
+            match error {
+                Error::Locked(holder) => {
+                    Failure::new(format!("an agent is already running: {holder}")).into()
+                }
+                other => other,
             }
-            other => other,
         })
     }
 

@@ -12,6 +12,7 @@ use super::{DIM, GREEN, PLAIN, RED, YELLOW, error_line, paint, tally};
 use crate::report::{
     Action, Control, Entry, HostState, Mode, Outcome, Owed, Paused, Report, State,
 };
+use crate::state::Liveness;
 
 pub(crate) fn pass(report: &Report) -> String {
     account(report, false)
@@ -58,14 +59,27 @@ pub(crate) fn past_pass(report: &Report) -> String {
     format!("pass {}: {facts}\n\n{}", report.id.unwrap_or(0), account(report, true))
 }
 
-pub(crate) fn status(report: &Report, all: bool, state: &Path, agent: Option<bool>) -> String {
+/// The first line of `status`. Without its agent, a host's state is only as good as the last pass.
+fn headline(report: &Report, agent: Option<Liveness>) -> String {
+    let (host, state) = (printable(&report.host), report.host_state.word());
+    let alarm = match agent {
+        Some(Liveness::Died) => Some("the agent has died"),
+        Some(Liveness::Suspended) => Some("the agent is suspended"),
+        Some(Liveness::Running | Liveness::Stopped) | None => None,
+    };
+    if let Some(alarm) = alarm {
+        return format!("{host}: {}; the last known state is {state}\n", paint(RED.bold(), alarm));
+    }
     let style = match report.host_state {
         HostState::Failed => RED,
         HostState::Converged => GREEN,
         _ => YELLOW,
     };
-    let mut text =
-        format!("{}: {}\n", printable(&report.host), paint(style.bold(), report.host_state.word()));
+    format!("{host}: {}\n", paint(style.bold(), state))
+}
+
+pub(crate) fn status(report: &Report, all: bool, state: &Path, agent: Option<Liveness>) -> String {
+    let mut text = headline(report, agent);
     let mut fact = |name: &str, value: &str| {
         for (index, line) in value.lines().enumerate() {
             let name = paint(DIM, format_args!("{:<13}", if index == 0 { name } else { "" }));
@@ -98,7 +112,13 @@ pub(crate) fn status(report: &Report, all: bool, state: &Path, agent: Option<boo
         }
         _ => fact("last pass", &format!("none yet in {}", state.display())),
     }
-    fact("agent", agent.map_or("", |runs| if runs { "running" } else { "not running" }));
+    let agent = agent.map_or("", |agent| match agent {
+        Liveness::Running => "running",
+        Liveness::Suspended => "suspended by a signal; SIGCONT continues it",
+        Liveness::Stopped => "not running",
+        Liveness::Died => "not running; it was killed or crashed, see `journalctl -u datum`",
+    });
+    fact("agent", agent);
     fact("paused", &report.paused.as_ref().map(paused).unwrap_or_default());
     if report.source_error != report.error {
         fact("source", report.source_error.as_deref().unwrap_or_default());

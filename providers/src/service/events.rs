@@ -5,12 +5,14 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use crate::failure::Failure;
 
 const SOCKET: &str = "/run/systemd/private";
 const UNITS: &str = "/org/freedesktop/systemd1/unit/";
 const LONGEST_HEADER: u32 = 64 * 1024;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const PATH: u8 = 1;
 const MEMBER: u8 = 3;
 
@@ -21,11 +23,14 @@ impl UnitEvents {
     pub fn connect() -> Result<Self, Failure> {
         let attempt = || -> io::Result<_> {
             let mut stream = BufReader::new(UnixStream::connect(SOCKET)?);
+            // The kernel accepts a connection even for a systemd that is frozen.
+            stream.get_ref().set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
             let uid: String =
                 nix::unistd::geteuid().to_string().bytes().map(|it| format!("{it:02x}")).collect();
             stream.get_ref().write_all(format!("\0AUTH EXTERNAL {uid}\r\nBEGIN\r\n").as_bytes())?;
             let mut answer = String::new();
             (&mut stream).take(256).read_line(&mut answer)?;
+            stream.get_ref().set_read_timeout(None)?;
             if answer.starts_with("OK ") {
                 Ok(Self(stream))
             } else {
@@ -42,7 +47,7 @@ impl UnitEvents {
             let (path, member) = read_message(&mut self.0)?;
             match (&*member, path.strip_prefix(UNITS)) {
                 ("PropertiesChanged", Some(unit)) => return Ok(Some(unescape(unit))),
-                ("UnitFilesChanged", _) => return Ok(None),
+                ("UnitFilesChanged" | "Reloading", _) => return Ok(None),
                 _ => {}
             }
         }

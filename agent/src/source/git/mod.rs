@@ -5,6 +5,8 @@ mod fetch;
 mod repository;
 mod trust;
 
+use std::time::Instant;
+
 use datum_providers::Failure;
 
 pub(crate) use self::repository::Repository;
@@ -27,8 +29,10 @@ pub(crate) fn fetch(
 ) -> Offer {
     let repository = clone(git, state);
     let attempt = || -> Result<Offer, Refusal> {
+        // The holder's own fetch has a deadline, so a holder that takes much longer is stuck.
+        let give_up = Instant::now() + 2 * git.fetch_timeout;
         let _lock = state
-            .lock_clone(|_| !is_stopping())
+            .lock_clone(|_| !is_stopping() && Instant::now() < give_up)
             .map_err(|error| Refusal::new(Reason::Unreachable, None, error))?;
         repository.fetch(url, git, is_stopping).map_err(|failure| {
             Refusal::new(

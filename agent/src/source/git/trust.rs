@@ -22,10 +22,14 @@ impl Repository {
             check_signers(git)?;
         }
         Ok(match git.require {
-            Require::None => Offer { revision: Some(self.revision(&tip, None)?), refusal: None },
+            Require::None => {
+                Offer { revision: Some(self.revision(&tip, None)?), ..Offer::default() }
+            }
             Require::SignedTag => self.choose_tag(git, &tip)?,
             Require::SignedCommit => match self.verify("commit", &tip, git)? {
-                Ok(key) => Offer { revision: Some(self.revision(&tip, Some(key))?), refusal: None },
+                Ok(key) => {
+                    Offer { revision: Some(self.revision(&tip, Some(key))?), ..Offer::default() }
+                }
                 Err(reason) => {
                     self.distrust(&tip, &format!("commit {tip:.12}"), reason, git)?.into()
                 }
@@ -129,7 +133,11 @@ impl Repository {
                 )
                 .into());
             }
-            return Ok(Offer { revision: good.pop().map(|(_, revision)| revision), refusal });
+            return Ok(Offer {
+                revision: good.pop().map(|(_, revision)| revision),
+                refusal,
+                ..Offer::default()
+            });
         }
         let pattern = git.tag_pattern.as_deref().unwrap_or("*");
         let none = Failure::new(format!("no tag on the branch {} matches {pattern}", git.branch))

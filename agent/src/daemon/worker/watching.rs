@@ -1,0 +1,66 @@
+//! Works out what the agent has to watch.
+
+use std::path::PathBuf;
+
+use datum_providers::{Cue, Providers};
+
+use super::Worker;
+use crate::daemon::scheduler::Event;
+use crate::daemon::watch::{Concern, Interests, through_links};
+use crate::source::Snapshot;
+use crate::{bundle, deadline};
+
+impl Worker {
+    pub(super) fn renew_watches(&mut self) {
+        let mut interests = Interests::default();
+        interests.add(Cue::Path(self.shared.state.pause_path()), Concern::Wake);
+        interests.add(Cue::Path(self.shared.state.agent_lock_path()), Concern::Wake);
+        if self.settings.watch {
+            self.add_source(&mut interests);
+            self.add_resources(&mut interests);
+        }
+        for concern in self.watches.renew(interests, &mut self.problems) {
+            if let Concern::Resource(index) = concern {
+                self.schedule(Event::Touched(index));
+            }
+        }
+    }
+
+    fn add_source(&self, interests: &mut Interests) {
+        let source: PathBuf = match self.settings.git.url {
+            // The only local changes to a Git source are a reset and a manual pass.
+            Some(_) => Snapshot::record_path(&self.shared.state),
+            None => self.settings.source_path().into(),
+        };
+        let step = format!("follow the links of {}", source.display());
+        let written: Vec<_> = self.source.links.iter().cloned().chain([source]).collect();
+        let to_resolve = written.clone();
+        let resolve = move || to_resolve.iter().flat_map(|path| through_links(path)).collect();
+        // If the source does not answer, reading it fails too, and that failure is reported.
+        for path in deadline::run(&step, deadline::ONE_CALL, resolve).unwrap_or(written) {
+            interests.add(Cue::Path(path), Concern::Source);
+        }
+        if self.settings.may_use_a_bundle() {
+            interests.add(Cue::Path(bundle::FOLDER.into()), Concern::Source);
+            interests.add(Cue::Entries(bundle::FOLDER.into()), Concern::Source);
+            for name in bundle::folders() {
+                interests.add(Cue::Path(bundle::index_path(&name)), Concern::Source);
+            }
+        }
+    }
+
+    fn add_resources(&self, interests: &mut Interests) {
+        let (Some(manifest), Ok(options)) = (self.source.manifest(), self.settings.providing())
+        else {
+            return;
+        };
+        let providers = Providers::of_this_host(manifest, &options);
+        for (index, resource) in manifest.resources().iter().enumerate() {
+            let Ok(provider) = providers.get(resource.reference.kind()) else { continue };
+            let real = self.resources.identities.get(&index).unwrap_or(&resource.target);
+            for cue in provider.cues(resource, real) {
+                interests.add(cue, Concern::Resource(index));
+            }
+        }
+    }
+}

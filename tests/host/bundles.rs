@@ -90,6 +90,43 @@ fn a_fleet_needs_only_its_host_and_a_version_that_does_not_load_there_is_refused
     host.wait_for("datum status | grep 'no longer installed'");
 }
 
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn neither_observe_mode_nor_a_paused_agent_upgrades_the_bundle() {
+    let host = Host::boot();
+    let installed = "dpkg-query -Wf '${Version}' site";
+    host.sh("mkdeb datum-agent 9");
+    for version in [1, 2] {
+        pair(&host, &version.to_string());
+        let file = bundle(&host, version, "");
+        host.sh(&format!(
+            "cp {file} /srv/local; cd /srv/local; apt-ftparchive packages . >Packages"
+        ));
+        if version == 1 {
+            host.sh("apt-get update -qq");
+            host.install("site");
+        }
+    }
+    host.write("/etc/datum/agent.yaml", "source: {package: site}");
+    host.run("datum converge --mode observe").exits(2);
+    host.shows(installed, "1");
+
+    host.start_agent("source: {package: site}\nreconciliation: {mode: observe, interval: 1s}");
+    host.wait_for_log("schedule pass drifted");
+    host.run("datum converge --wait").exits(2);
+    host.shows(installed, "1");
+
+    host.sh(
+        "datum pause; sed -i s/observe/enforce/ /etc/datum/agent.yaml; systemctl restart datum",
+    );
+    host.wait_for(
+        "curl -fsS localhost:10056/metrics | grep -E 'passes_total.*drifted.* ([3-9]|[0-9]{2})'",
+    );
+    host.shows(installed, "1");
+    host.sh("datum resume");
+    wait_for_revision(&host, 2);
+}
+
 on_a_host! {
     fn the_same_input_gives_the_same_bytes_and_odd_names_stay_names(host) {
         let odd = "it's $(touch x) %{?x} %(id) *.conf";

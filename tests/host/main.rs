@@ -46,4 +46,5 @@ mod sysctl;
 mod transactions;
 mod trust;
 mod validators;
+mod vigilance;
 mod web_server;

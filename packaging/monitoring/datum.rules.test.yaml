@@ -44,6 +44,21 @@ tests:
               summary: "hung has made no pass for two intervals"
               description: "The agent answers, but its state is out of date. See `journalctl -u datum`."
 
+  - name: overrunning, but not for a moment
+    interval: 1m
+    input_series:
+      - {series: 'datum_pass_overrunning{job="datum",instance="hung"}', values: 1x10}
+      - {series: 'datum_pass_overrunning{job="datum",instance="late"}', values: 0x3 1 0x5}
+    alert_rule_test:
+      - {alertname: DatumPassOverrunning, eval_time: 1m, exp_alerts: []}
+      - alertname: DatumPassOverrunning
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: datum, instance: hung}
+            exp_annotations:
+              summary: "A pass on hung is running past its timeout"
+              description: "No other drift is repaired meanwhile. `datum status` there names the step."
+
   - name: failing, but not once
     interval: 1m
     input_series:

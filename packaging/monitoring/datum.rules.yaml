@@ -23,6 +23,14 @@ groups:
           summary: "{{ $labels.instance }} has made no pass for two intervals"
           description: "The agent answers, but its state is out of date. See `journalctl -u datum`."
 
+      - alert: DatumPassOverrunning
+        expr: datum_pass_overrunning == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A pass on {{ $labels.instance }} is running past its timeout"
+          description: "No other drift is repaired meanwhile. `datum status` there names the step."
+
       - alert: DatumHostFailing
         expr: datum_host_state{state="failed"} == 1
         for: 15m

@@ -7,7 +7,6 @@ mod bundle;
 mod cli;
 mod converge;
 mod daemon;
-mod deadline;
 mod engine;
 mod error;
 mod fleet;

@@ -71,7 +71,7 @@ pub fn within<T: Send + 'static>(
 
 /// Tells the waiting thread that a long call is getting on, which starts its wait again. Fails if
 /// nobody waits any more. Outside a worker it does nothing.
-pub(crate) fn report_progress() -> io::Result<()> {
+pub fn report_progress() -> io::Result<()> {
     CURRENT_CALL.with(|current| match current.get() {
         Some(call) if call.is_abandoned.load(Ordering::Relaxed) => {
             Err(io::Error::other("nobody is waiting for the result any more"))

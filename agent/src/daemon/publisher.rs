@@ -7,12 +7,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use datum_providers::Failure;
+use datum_providers::{Failure, deadline};
 use hyper::body::Bytes;
 
 use super::progress::Delay;
 use super::{metrics, notify};
-use crate::deadline;
 use crate::report::HostState;
 use crate::sync::locked;
 
@@ -75,10 +74,10 @@ impl Publisher {
         let page = Bytes::from(publication.metrics.clone() + &state);
         *locked(&self.page) = page.clone();
         let Some(path) = &publication.textfile else { return Ok(()) };
-        let step = format!("write the metrics to {}", path.display());
-        let path = path.clone();
-        deadline::run(&step, deadline::ONE_CALL, move || write_textfile(&path, &page))?
-            .map_err(|error| Failure::io(step, error))
+        let (subject, target) = (path.display().to_string(), path.clone());
+        deadline::within(&subject, deadline::short_wait(), move || write_textfile(&target, &page))
+            .unwrap_or_else(|silence| Err(silence.into()))
+            .map_err(|error| Failure::io(format!("write the metrics to {subject}"), error))
     }
 }
 

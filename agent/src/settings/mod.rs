@@ -11,14 +11,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use datum_manifests::{Account, Digest, Protection};
-use datum_providers::{Failure, check_trusted};
+use datum_providers::{Failure, check_trusted, deadline};
 use nix::unistd::{User, getegid, geteuid};
 
 use self::bundled::Bundled;
 pub(crate) use self::bundled::check_bundled;
 pub(crate) use self::file::{HostName, Require};
 pub(crate) use self::read::Overrides;
-use crate::deadline;
 use crate::report::Mode;
 
 /// How much of the newest overwritten content is kept, and so the largest file that can be kept.
@@ -113,9 +112,12 @@ impl Settings {
 
     /// Every pass asks for this, and must go on while the source is on a dead mount.
     fn real_source_folder(&self) -> PathBuf {
-        let (settings, step) = (self.clone(), format!("resolve {}", self.source_path().display()));
-        deadline::run(&step, deadline::ONE_CALL, move || real_path(settings.source_folder()))
-            .unwrap_or_else(|_| self.source_path().into())
+        let (settings, subject) =
+            (self.clone(), format!("the source {}", self.source_path().display()));
+        deadline::within(&subject, deadline::short_wait(), move || {
+            real_path(settings.source_folder())
+        })
+        .unwrap_or_else(|_| self.source_path().into())
     }
 
     pub(crate) fn may_use_a_bundle(&self) -> bool {

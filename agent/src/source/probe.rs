@@ -4,10 +4,8 @@ use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use datum_providers::Failure;
+use datum_providers::{Failure, deadline};
 use walkdir::{DirEntry, WalkDir};
-
-use crate::deadline;
 
 /// Lists every visible directory of the source, and opens every visible file. Only a call that
 /// never returns is a failure here, since the loader describes every other fault better.
@@ -16,15 +14,19 @@ pub(super) fn check_that_it_answers(path: &Path) -> Result<(), Failure> {
     let is_visible = |entry: &DirEntry| {
         entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
     };
-    let step = format!("read {}", path.display());
-    deadline::run_with_progress(&step, deadline::ONE_CALL, move |note_progress| {
+    let subject = format!("the source {}", path.display());
+    let look_at_everything = move || {
         for entry in walk.into_iter().filter_entry(is_visible).flatten() {
             // A listing may come from a cache, but NFS and FUSE ask their server to open a file.
             if entry.file_type().is_file() {
                 let mut options = File::options();
                 let _ = options.read(true).custom_flags(nix::libc::O_NONBLOCK).open(entry.path());
             }
-            note_progress();
+            if deadline::report_progress().is_err() {
+                break;
+            }
         }
-    })
+    };
+    deadline::within(&subject, deadline::short_wait(), look_at_everything)
+        .map_err(|silence| Failure::new(silence).help("look for a mount whose server has gone"))
 }

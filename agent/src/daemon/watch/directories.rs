@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 
+use datum_providers::deadline;
 use notify::{Config, ErrorKind, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::interests::Dispatcher;
 use super::mounts;
-use crate::deadline;
 use crate::sync::locked;
 
 pub(super) fn new_watcher(
@@ -122,7 +122,7 @@ impl DirectoryWatches {
         // The deadline is for each directory, so that any number of them can be watched.
         let mut last_seen = None;
         loop {
-            match receiver.recv_timeout(deadline::ONE_CALL / 2) {
+            match receiver.recv_timeout(deadline::short_wait() / 2) {
                 Ok(Ok((set, renewal))) => {
                     self.set = Some(set);
                     return Some(renewal);

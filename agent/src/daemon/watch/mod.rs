@@ -11,7 +11,9 @@ mod units;
 use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
+use datum_providers::deadline;
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 
 use self::directories::{DirectoryWatches, new_watcher, warning};
@@ -19,8 +21,10 @@ use self::interests::Dispatcher;
 pub(super) use self::interests::{Concern, Interests, through_links};
 use super::inbox::Inbox;
 use super::problems::{Problems, Subject};
-use crate::deadline;
 use crate::settings::{Settings, real_path};
+
+/// The deadline for setting a watch on every directory of the source.
+const WHOLE_TREE: Duration = Duration::from_secs(10);
 
 pub(super) struct Watches {
     dispatcher: Dispatcher,
@@ -91,9 +95,9 @@ impl Watches {
                 inbox.post(|mail| Concern::Source.add_to(mail));
             }
         };
-        let step = format!("watch {}", settings.source_path().display());
+        let subject = format!("the tree of {}", settings.source_path().display());
         let settings = settings.clone();
-        let watched = deadline::run(&step, deadline::WHOLE_TREE, move || {
+        let watched = deadline::within(&subject, WHOLE_TREE, move || {
             let tree = real_path(settings.source_folder());
             match new_watcher(handler) {
                 // The watcher is kept after an error, since it may cover a part of the tree.
@@ -104,8 +108,8 @@ impl Watches {
                 Err(error) => (None, warning(&tree, &error)),
             }
         });
-        let (watcher, warning) =
-            watched.unwrap_or_else(|failure| (None, Some(failure.to_string())));
+        let (watcher, warning) = watched
+            .unwrap_or_else(|silence| (None, Some(format!("can't watch the source: {silence}"))));
         self.source = watcher;
         warning
     }

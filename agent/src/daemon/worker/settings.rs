@@ -3,10 +3,11 @@
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
+use datum_providers::deadline;
+
 use super::Worker;
 use crate::daemon::problems::Subject;
 use crate::daemon::scheduler::Event;
-use crate::deadline;
 use crate::report::{Mode, Trigger};
 use crate::settings::Settings;
 
@@ -14,8 +15,8 @@ impl Worker {
     fn read_settings(&self) -> Result<Settings, String> {
         let (overrides, file) = (self.overrides.clone(), self.settings.config.display());
         let read = move || overrides.read().map_err(|errors| errors.to_string());
-        deadline::run(&format!("read {file}"), deadline::ONE_CALL, read)
-            .map_err(|failure| failure.to_string())?
+        deadline::within(&format!("the settings file {file}"), deadline::short_wait(), read)
+            .map_err(|silence| silence.to_string())?
     }
 
     pub(super) fn reload_settings(&mut self) {

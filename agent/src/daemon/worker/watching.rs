@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use datum_providers::{Cue, Providers};
+use datum_providers::{Cue, Providers, deadline};
 
 use super::Worker;
+use crate::bundle;
 use crate::daemon::scheduler::Event;
 use crate::daemon::watch::{Concern, Interests, through_links};
 use crate::source::Snapshot;
-use crate::{bundle, deadline};
 
 impl Worker {
     pub(super) fn renew_watches(&mut self) {
@@ -32,12 +32,12 @@ impl Worker {
             Some(_) => Snapshot::record_path(&self.shared.state),
             None => self.settings.source_path().into(),
         };
-        let step = format!("follow the links of {}", source.display());
+        let subject = format!("the source {}", source.display());
         let written: Vec<_> = self.source.links.iter().cloned().chain([source]).collect();
         let to_resolve = written.clone();
         let resolve = move || to_resolve.iter().flat_map(|path| through_links(path)).collect();
         // If the source does not answer, reading it fails too, and that failure is reported.
-        for path in deadline::run(&step, deadline::ONE_CALL, resolve).unwrap_or(written) {
+        for path in deadline::within(&subject, deadline::short_wait(), resolve).unwrap_or(written) {
             interests.add(Cue::Path(path), Concern::Source);
         }
         if self.settings.may_use_a_bundle() {

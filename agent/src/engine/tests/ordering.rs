@@ -1,18 +1,18 @@
-//! The engine alone, over a provider that only pretends.
+//! Resources go in order, and a failure blocks exactly the resources that depend on it.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use datum_manifests::{Kind, Manifest, Options, Resource, Target};
+use datum_manifests::{Kind, Manifest, Resource, Target};
 use datum_providers::{
     Change, Cue, Failure, Forecast, Observation, Outcome, Provider, Providers, Reach,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::options::Findings;
-use super::{DiskStore, Pass, PassObserver, PassOptions};
+use crate::engine::options::Findings;
+use crate::engine::{DiskStore, Pass, PassObserver, PassOptions, Selection};
 use crate::report::{Mode, State};
 use crate::state::StateFolder;
 
@@ -88,9 +88,7 @@ fn manifest(requires: &[Vec<usize>]) -> Manifest {
             "---\n{{datum: v1alpha1, type: Group, name: g{n}, desired: {{}}, requires: {requires:?}}}\n"
         )
     };
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, requires.iter().enumerate().map(document).collect::<String>()).unwrap();
-    datum_manifests::load(file.path(), &Options::new("test")).unwrap()
+    super::load(&requires.iter().enumerate().map(document).collect::<String>())
 }
 
 fn pass(manifest: &Manifest, fake: &Fake, timeout: Duration) -> Findings {
@@ -104,7 +102,7 @@ fn pass(manifest: &Manifest, fake: &Fake, timeout: Duration) -> Findings {
         observer: &Nobody,
         focus: None,
         held: &BTreeSet::new(),
-        selection: super::Selection::default(),
+        selection: Selection::default(),
         is_agent: false,
     };
     Pass::run(manifest, &providers, &DiskStore::new(&state), terms).unwrap()

@@ -15,8 +15,8 @@ mod report;
 mod settings;
 mod source;
 mod state;
-mod template_worker;
 mod sync;
+mod template_worker;
 mod view;
 
 use std::process::ExitCode;

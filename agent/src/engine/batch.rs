@@ -216,21 +216,18 @@ impl<'a> Pass<'a> {
     /// The resources that are blocked already, or that will be when their turn comes.
     fn known_to_be_blocked(&self) -> HashSet<&'a Reference> {
         let resources = self.resources();
-        let mut standings: Vec<Standing> = Vec::with_capacity(resources.len());
-        for (index, resource) in resources.iter().enumerate() {
-            let admitted =
-                decide::admit(resources, index, &self.options.selection, |at| standings[at]);
+        decide::foresee_blocked(resources, &self.options.selection, |index| {
+            let resource = &resources[index];
             let is_missing =
                 || self.compare(index).is_ok_and(|it| decide::is_missing(resource, &it));
-            standings.push(match admitted {
-                Err(_) => Standing::Blocked,
-                Ok(()) if resource.is_only_observed && is_missing() => Standing::Missing,
-                Ok(()) if self.tracker.progress(index).is_open() => Standing::InPlace,
-                Ok(()) => self.tracker.standing(index),
-            });
-        }
-        let blocked = resources.iter().zip(standings).filter(|(_, it)| *it == Standing::Blocked);
-        blocked.map(|(resource, _)| &resource.reference).collect()
+            if resource.is_only_observed && is_missing() {
+                Standing::Missing
+            } else if self.tracker.progress(index).is_open() {
+                Standing::InPlace
+            } else {
+                self.tracker.standing(index)
+            }
+        })
     }
 
     fn commit(

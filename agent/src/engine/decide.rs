@@ -2,9 +2,10 @@
 //!
 //! Everything in this file is pure.
 
+use std::collections::HashSet;
 use std::fmt;
 
-use datum_manifests::Resource;
+use datum_manifests::{Reference, Resource};
 use datum_providers::Activity;
 
 use super::diff::Diff;
@@ -141,6 +142,22 @@ pub(super) fn admit(
     };
     let obstructions = resources[index].requires.iter().filter_map(obstruction);
     obstructions.min_by_key(|(rank, _)| *rank).map_or(Ok(()), |(_, first)| Err(first))
+}
+
+/// The resources that are blocked already, or that will be when their turn comes. `standing` tells
+/// how a resource stands, or is expected to, if none of its requirements obstructs it.
+pub(super) fn foresee_blocked<'a>(
+    resources: &'a [Resource],
+    selection: &Selection,
+    standing: impl Fn(usize) -> Standing,
+) -> HashSet<&'a Reference> {
+    let mut standings: Vec<Standing> = Vec::with_capacity(resources.len());
+    for index in 0..resources.len() {
+        let admitted = admit(resources, index, selection, |at| standings[at]);
+        standings.push(admitted.map_or(Standing::Blocked, |()| standing(index)));
+    }
+    let blocked = resources.iter().zip(standings).filter(|(_, it)| *it == Standing::Blocked);
+    blocked.map(|(resource, _)| &resource.reference).collect()
 }
 
 pub(super) fn decide(situation: Situation<'_>) -> Decision {

@@ -1,9 +1,9 @@
 //! Works out a plan, without changing anything.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use datum_manifests::{Manifest, Resource, Target};
+use datum_manifests::{Manifest, Reference, Resource, Target};
 use datum_providers::record::Format;
 use datum_providers::{Forecast, Obstacle, Operation, Providers, Reach, Until};
 
@@ -247,16 +247,39 @@ impl<'a> Planner<'a> {
         else {
             return;
         };
+        let blocked = match provider.reach() {
+            Reach::Host => self.known_to_be_blocked(),
+            Reach::Target | Reach::Programs => HashSet::new(),
+        };
+        let forecasts = provider
+            .forecast_with_blocked(&changes, &|resource| blocked.contains(&resource.reference));
         let mut goes_ahead = None;
-        for ((index, diff), forecast) in planned.into_iter().zip(provider.forecast(&changes)) {
+        for ((index, diff), mut forecast) in planned.into_iter().zip(forecasts) {
+            let side_effects = std::mem::take(&mut forecast.side_effects);
             if self.weigh(index, &diff, forecast) {
                 self.expect(index, &diff, provider.reach());
+                self.expect_side_effects(index, &side_effects);
                 goes_ahead = goes_ahead.or(Some(index));
             }
         }
         if provider.reach() > Reach::Target {
             self.unforeseeable = self.unforeseeable.or(goes_ahead);
         }
+    }
+
+    fn known_to_be_blocked(&self) -> HashSet<&'a Reference> {
+        decide::foresee_blocked(self.resources, &self.selection, |index| {
+            let resource = &self.resources[index];
+            let is_missing =
+                |observed| decide::is_missing(resource, &Diff::new(resource, observed));
+            if resource.is_only_observed
+                && self.observations.observation(index).is_some_and(is_missing)
+            {
+                Standing::Missing
+            } else {
+                self.standings[index]
+            }
+        })
     }
 
     fn add_obstructed_step(
@@ -359,6 +382,28 @@ impl<'a> Planner<'a> {
         step.unchanged_fields.retain(|field| !fields.contains(field));
         step.known_on_apply_fields.retain(|field| !fields.contains(field));
         step.known_on_apply_fields.extend(fields);
+    }
+
+    /// Takes the declared resources at `targets` as changed along with the one at `cause`.
+    fn expect_side_effects(&mut self, cause: usize, targets: &[Target]) {
+        if targets.is_empty() {
+            return;
+        }
+        let targets = HashSet::<_>::from_iter(targets);
+        for (index, resource) in self.resources.iter().enumerate() {
+            if !targets.contains(&resource.target) {
+                continue;
+            }
+            self.selection.follow(resource);
+            self.ledger.owe(&effects::consequences(&self.observations, index));
+            // These services have had their turn, so the pass gives them a second one.
+            for &(debtor, operation) in resource.triggers.iter().filter(|(at, _)| *at < cause) {
+                self.plan.resources[cause].notes.push(format!(
+                    "{} changes too, which calls for a {operation} of {}",
+                    resource.reference, self.resources[debtor].reference
+                ));
+            }
+        }
     }
 
     /// Takes a change as made, for the sake of those after it.

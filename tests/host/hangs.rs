@@ -36,7 +36,7 @@ fn a_huge_sparse_file_is_replaced_without_being_read() {
         "File[plain] {path: /etc/plain, content: good}
          File[private] {path: /etc/private, content: good, sensitive: true}
          File[conf] {path: /etc/conf, content: good}
-         Service[app] {state: running} ; restartOn: ['File[conf]']",
+         Service[app] {state: running} ; restartOn: ['File[conf]'] ; onFailure: rollback",
     );
     host.converges();
     host.sh("truncate -s 1T /etc/plain /etc/private /etc/conf");
@@ -107,7 +107,7 @@ fn files_below_a_remote_mount_that_answers_are_changed_and_backed_up() {
     host.run("datum plan /m").says("old");
     host.converges();
     host.shows("cat /mnt/dead/file /etc/local; ls -A /mnt/dead/purged", "newherekept");
-    host.run("datum backups").says("/mnt/dead/file");
+    host.run("datum backup list /mnt/dead/file").says("/mnt/dead/file");
 }
 
 #[test]

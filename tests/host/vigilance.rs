@@ -193,7 +193,7 @@ fn repairs_go_on_while_the_source_and_the_textfile_are_on_a_dead_mount() {
     host.sh("echo edit >/srv/a/f");
     host.wait_for(REPAIRED);
     host.wait_for("datum status 2>&1 | grep \"can't write the metrics .* did not answer\"");
-    host.run("datum status").says("the source /m did not answer").says("can't watch /m");
+    host.run("datum status").says("the source /m did not answer").says("can't watch the source");
 
     host.sh("systemctl stop dead; umount -l /m");
     host.wait_until("converged");

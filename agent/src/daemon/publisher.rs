@@ -75,7 +75,8 @@ impl Publisher {
         *locked(&self.page) = page.clone();
         let Some(path) = &publication.textfile else { return Ok(()) };
         let (subject, target) = (path.display().to_string(), path.clone());
-        deadline::within(&subject, deadline::short_wait(), move || write_textfile(&target, &page))
+        let write = move || write_textfile(&target, &page);
+        deadline::at_path(path, &subject, deadline::short_wait(), write)
             .unwrap_or_else(|silence| Err(silence.into()))
             .map_err(|error| Failure::io(format!("write the metrics to {subject}"), error))
     }

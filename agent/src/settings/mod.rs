@@ -111,13 +111,13 @@ impl Settings {
     }
 
     /// Every pass asks for this, and must go on while the source is on a dead mount.
-    fn real_source_folder(&self) -> PathBuf {
+    fn real_source_folder(&self) -> Option<PathBuf> {
         let (settings, subject) =
             (self.clone(), format!("the source {}", self.source_path().display()));
-        deadline::within(&subject, deadline::short_wait(), move || {
+        deadline::at_path(self.source_path(), &subject, deadline::short_wait(), move || {
             real_path(settings.source_folder())
         })
-        .unwrap_or_else(|_| self.source_path().into())
+        .ok()
     }
 
     pub(crate) fn may_use_a_bundle(&self) -> bool {
@@ -194,7 +194,8 @@ impl Settings {
         ];
         let mut protection = Protection::default();
         self.package.iter().for_each(|name| protection.add_bundle(name));
-        protection.add_source(self.real_source_folder());
+        let real_source = self.real_source_folder();
+        protection.add_source(real_source.clone().unwrap_or_else(|| self.source_path().into()));
         let needed = ["git", "git-core", "openssh-client", "openssh-clients"];
         needed
             .into_iter()
@@ -205,9 +206,7 @@ impl Settings {
         }
         // Nothing stops an administrator from running a program or manifests that are in a user's
         // home directory. A manifest may then go on declaring that user as the owner.
-        let unchecked =
-            [real_path(self.source_folder())].into_iter().chain(std::env::current_exe());
-        for path in unchecked {
+        for path in real_source.into_iter().chain(std::env::current_exe()) {
             let foreign = path.ancestors().take_while(|it| check_trusted(it, "path").is_err());
             foreign
                 .filter(|it| {

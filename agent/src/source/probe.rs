@@ -27,6 +27,6 @@ pub(super) fn check_that_it_answers(path: &Path) -> Result<(), Failure> {
             }
         }
     };
-    deadline::within(&subject, deadline::short_wait(), look_at_everything)
+    deadline::at_path(path, &subject, deadline::short_wait(), look_at_everything)
         .map_err(|silence| Failure::new(silence).help("look for a mount whose server has gone"))
 }

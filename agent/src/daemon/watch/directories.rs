@@ -170,6 +170,12 @@ impl WatchSet {
                 }
                 position.directory = Some(directory.clone());
             }
+            if let Err(silence) = deadline::check_mount(directory) {
+                renewal
+                    .warning
+                    .get_or_insert_with(|| cannot_watch(directory, &silence.to_string()));
+                continue;
+            }
             match set.watch(directory) {
                 Ok(true) => renewal.newly_watched.push(directory.clone()),
                 Ok(false) => {}

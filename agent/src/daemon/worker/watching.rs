@@ -33,11 +33,12 @@ impl Worker {
             None => self.settings.source_path().into(),
         };
         let subject = format!("the source {}", source.display());
-        let written: Vec<_> = self.source.links.iter().cloned().chain([source]).collect();
+        let written: Vec<_> = self.source.links.iter().cloned().chain([source.clone()]).collect();
         let to_resolve = written.clone();
         let resolve = move || to_resolve.iter().flat_map(|path| through_links(path)).collect();
         // If the source does not answer, reading it fails too, and that failure is reported.
-        for path in deadline::within(&subject, deadline::short_wait(), resolve).unwrap_or(written) {
+        let resolved = deadline::at_path(&source, &subject, deadline::short_wait(), resolve);
+        for path in resolved.unwrap_or(written) {
             interests.add(Cue::Path(path), Concern::Source);
         }
         if self.settings.may_use_a_bundle() {

@@ -90,6 +90,17 @@ on_a_host! {
         host.sh("systemctl is-active it");
     }
 
+    fn a_restart_before_the_daemon_reload_does_not_pay_the_debt(host) {
+        running(&host);
+        host.write("/usr/local/bin/systemctl", "#!/bin/sh\ncase \"$*\" in *daemon-reload*) exit 1;; esac\nexec /usr/bin/systemctl \"$@\"\n");
+        host.sh("chmod +x /usr/local/bin/systemctl; mkdir /etc/systemd/system/it.service.d");
+        host.declare(&format!("File[a] {{path: /etc/systemd/system/it.service.d/a.conf, content: \"[Service]\\nEnvironment=NEW=1\\n\"}}\n{RESTARTS}"));
+        host.converge().fails("Service[it]", "daemon-reload");
+        host.sh("rm /usr/local/bin/systemctl; systemctl restart it");
+        host.converges().owes(&[]);
+        host.sh("grep -z NEW=1 /proc/$(systemctl show it -P MainPID)/environ");
+    }
+
     fn a_kill_after_the_restart_does_not_repeat_it(host) {
         running(&host);
         declare(&host, "one", &format!("{RESTARTS} ; settle: 0s"));

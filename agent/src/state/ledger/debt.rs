@@ -28,7 +28,8 @@ pub(crate) struct Debt {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Attempt {
     None,
-    /// The attempt proves nothing: a file has changed since, or the service was starting already.
+    /// The attempt proves nothing: a file has changed since, the service was starting already, or
+    /// a follow-up was still owed.
     Inconclusive,
     /// The service was down, so any invocation that runs now has started on the new state.
     WhileDown,
@@ -146,7 +147,7 @@ impl Debt {
         format!("a {} is owed since {} changed", self.operation, self.cause)
     }
 
-    fn outdate_attempt(&mut self) {
+    pub(super) fn outdate_attempt(&mut self) {
         if self.attempt != Attempt::None {
             self.attempt = Attempt::Inconclusive;
         }

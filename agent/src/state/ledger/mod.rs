@@ -73,8 +73,13 @@ impl Ledger {
 
     /// Records that the debtor is about to be started, restarted or reloaded.
     pub(crate) fn begin_attempt(&mut self, debtor: &Resource, activity: &Activity) {
+        // Until a `daemon-reload` is done, even a new invocation starts on the old definition.
+        let is_premature = !self.follow_ups.is_empty();
         if let Some(debt) = self.debt_mut(debtor) {
             debt.begin_attempt(activity);
+            if is_premature {
+                debt.outdate_attempt();
+            }
         }
     }
 

@@ -101,6 +101,16 @@ on_a_host! {
         host.sh("grep -z NEW=1 /proc/$(systemctl show it -P MainPID)/environ");
     }
 
+    fn a_trigger_that_restarts_as_part_of_a_later_service_counts_as_changed(host) {
+        running(&host);
+        host.service("early", "ExecStart=/bin/sleep infinity\n[Unit]\nPartOf=it.service");
+        host.service("user", "ExecStart=/bin/sleep infinity");
+        host.sh("systemctl start early user");
+        declare(&host, "one", &format!("Service[early] {{state: running}}\n{RESTARTS}\nService[user] {{state: running}} ; restartOn: Service[early]"));
+        host.converges().owes(&[]);
+        assert_eq!((host.starts("early"), host.starts("user")), (2, 2));
+    }
+
     fn a_kill_after_the_restart_does_not_repeat_it(host) {
         running(&host);
         declare(&host, "one", &format!("{RESTARTS} ; settle: 0s"));

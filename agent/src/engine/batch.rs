@@ -124,13 +124,14 @@ impl<'a> Pass<'a> {
     }
 
     /// The triggers that the batch may change without setting out to. A package may upgrade another
-    /// package, or ship any file. A service may start a later service that it depends on.
+    /// package, or ship any file. A service may start or restart another that is tied to it.
     fn bystanders(&self, work: &Work, provider: &dyn Provider) -> Vec<usize> {
         let resources = self.resources();
-        let candidates = match (provider.reach(), work.last()) {
+        let first_debtor = match (provider.reach(), work.last()) {
             (Reach::Target, _) | (_, None) => return Vec::new(),
-            (Reach::Programs, Some((last, _))) => last + 1..resources.len(),
-            (Reach::Host, _) => 0..resources.len(),
+            // If a debtor's own restart could make it owe another, that would never end.
+            (Reach::Programs, Some((last, _))) => last + 1,
+            (Reach::Host, _) => 0,
         };
         let targets: HashSet<_> =
             work.iter().filter(|(_, diff)| diff.triggers).map(|(index, _)| *index).collect();
@@ -139,8 +140,9 @@ impl<'a> Pass<'a> {
                 provider.reach() == Reach::Host || its_provider.name() == provider.name()
             })
         };
-        candidates
+        (0..resources.len())
             .filter(|index| !resources[*index].triggers.is_empty() && !targets.contains(index))
+            .filter(|&index| resources[index].triggers.iter().all(|(at, _)| *at >= first_debtor))
             .filter(|&index| is_within_reach(index))
             .collect()
     }

@@ -125,6 +125,26 @@ fn the_pass_after_a_kill_waits_for_a_transaction_that_holds_no_lock(manager: Man
     host.shows("wc -l </run/begun; cat /run/ran", "1\nlib=2");
 }
 
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_dpkg_that_outlives_its_apt_get_still_restarts() {
+    let host = Manager::Apt.host(&["lib 1", "lib 2"]);
+    Manager::Apt.run_app_on_lib_1(&host);
+    let dpkg = "until [ -e /run/release ]; do sleep .1; done; dpkg -i /srv/local/lib_2.deb";
+    let killed = format!("({dpkg}; touch /run/ended) & kill -9 $$");
+    let script = format!(
+        "#!/bin/sh\ncase \"$*\" in install*--yes*) {killed};; esac\nexec /usr/bin/apt-get \"$@\"\n"
+    );
+    host.write("/usr/local/bin/apt-get", &script);
+    host.sh("chmod +x /usr/local/bin/apt-get");
+    host.declare(&format!("{}\n{APP}", Manager::Apt.pin_lib_2()));
+    host.converge().fails("Package[lib]", "killed by signal 9").owes(&["restart Service[app]"]);
+    host.sh("touch /run/release");
+    host.wait_for("test -e /run/ended");
+    host.converges().owes(&[]);
+    host.shows("cat /run/ran", "lib=2");
+}
+
 fn a_trigger_upgraded_as_a_dependency_restarts(manager: Manager) {
     let host = manager.host(&["lib 1", "lib 2", "tool 1 'Depends: lib (>= 2)'"]);
     manager.run_app_on_lib_1(&host);

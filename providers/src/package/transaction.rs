@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -49,7 +50,7 @@ pub(super) enum End {
     Succeeded,
     /// With the last of its output.
     Failed(String),
-    /// We stopped waiting; it goes on.
+    /// It goes on, or may: we stopped waiting, or the program that we waited for was killed.
     Left(Failure),
 }
 
@@ -73,6 +74,9 @@ pub(super) fn run(
                 running::note_end(options, &file);
                 if status.success() {
                     return Ok(End::Succeeded);
+                }
+                if let Some(signal) = status.signal() {
+                    return Ok(End::Left(killed(signal, log)));
                 }
                 return Ok(End::Failed(command::last_lines(&tail(log))));
             }
@@ -99,6 +103,16 @@ pub(super) fn run(
         .help(format!("its output goes to {}; run again when it has ended", log.display()))
         .still_running(),
     ))
+}
+
+/// dpkg outlives the apt-get that started it, so what the host shows now is not the outcome.
+fn killed(signal: i32, log: &Path) -> Failure {
+    Failure::new(format!(
+        "the package manager was killed by signal {signal}; what it started may still be running"
+    ))
+    .quote(&command::last_lines(&tail(log)))
+    .help(format!("its output is in {}; run again to finish the transaction", log.display()))
+    .still_running()
 }
 
 pub(super) fn failure(

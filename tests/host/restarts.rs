@@ -111,6 +111,17 @@ on_a_host! {
         assert_eq!((host.starts("early"), host.starts("user")), (2, 2));
     }
 
+    fn a_drop_in_behind_a_link_gets_its_daemon_reload(host) {
+        running(&host);
+        host.sh("cd /etc/systemd/system; mkdir it.service.d /srv/all
+                 ln -s /srv/one.conf it.service.d; ln -s /srv/all service.d");
+        for (path, name) in [("/srv/one.conf", "ONE"), ("/srv/all/two.conf", "TWO")] {
+            host.declare(&format!("File[a] {{path: {path}, content: \"[Service]\\nEnvironment={name}=1\\n\"}}"));
+            host.converges();
+            host.sh(&format!("systemctl show it -P Environment | grep {name}=1"));
+        }
+    }
+
     fn a_kill_after_the_restart_does_not_repeat_it(host) {
         running(&host);
         declare(&host, "one", &format!("{RESTARTS} ; settle: 0s"));

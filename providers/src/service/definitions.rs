@@ -49,6 +49,7 @@ fn is_read_on_reload(path: &Path) -> bool {
     UNIT_DIRECTORIES.iter().chain(&GENERATOR_INPUTS).any(|it| path.starts_with(it))
         || MANAGER_DIRECTORIES.iter().any(is_managers)
         || is_linked_unit(path)
+        || is_linked_drop_in(path)
 }
 
 /// A unit file that lives elsewhere, as `systemctl link` arranges.
@@ -60,6 +61,22 @@ fn is_linked_unit(path: &Path) -> bool {
     UNIT_DIRECTORIES.iter().map(|directory| Path::new(directory).join(name)).any(|link| {
         link.read_link().is_ok_and(|it| it == path)
             || link.canonicalize().is_ok_and(|it| it == path)
+    })
+}
+
+/// A drop-in that lives elsewhere, because it or its directory is a link in /etc/systemd/system.
+fn is_linked_drop_in(path: &Path) -> bool {
+    let has_extension = |path: &Path, wanted| path.extension().is_some_and(|it| it == wanted);
+    let entries = |directory: &Path| {
+        directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+    };
+    let leads_to = |link: &Path, target: &Path| {
+        link.read_link()
+            .is_ok_and(|it| it == target || link.canonicalize().is_ok_and(|it| it == target))
+    };
+    let Some(parent) = path.parent().filter(|_| has_extension(path, "conf")) else { return false };
+    entries(Path::new("/etc/systemd/system")).filter(|it| has_extension(it, "d")).any(|directory| {
+        leads_to(&directory, parent) || entries(&directory).any(|link| leads_to(&link, path))
     })
 }
 

@@ -19,6 +19,15 @@ pub trait Provider: Sync {
     /// What the host holds now. Reads only, in bulk.
     fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>>;
 
+    /// Like [`Provider::observe`], but a long wait ends once `may_wait` returns false.
+    fn observe_while(
+        &self,
+        resources: &[&Resource],
+        _may_wait: &dyn Fn() -> bool,
+    ) -> Vec<Result<Observation, Failure>> {
+        self.observe(resources)
+    }
+
     /// What would stand in the way of [`Provider::apply`]. Reads only.
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast>;
 

@@ -122,6 +122,15 @@ on_a_host! {
         }
     }
 
+    fn the_wait_for_a_young_service_ends_with_the_pass(host) {
+        running(&host);
+        host.declare("Service[it] {state: running} ; settle: 20h");
+        host.write("/hasty.yaml", "reconciliation: {timeout: 2s, actionTimeout: 2s}");
+        let pass = host.run("timeout -s KILL 100 datum converge /m --json --config /hasty.yaml");
+        pass.is("failed").has("Service[it]", "state", "blocked");
+        assert_eq!(host.starts("it"), 1);
+    }
+
     fn a_kill_after_the_restart_does_not_repeat_it(host) {
         running(&host);
         declare(&host, "one", &format!("{RESTARTS} ; settle: 0s"));

@@ -27,6 +27,8 @@ pub(crate) struct Observations<'a> {
     aliases: HashMap<Target, BTreeSet<usize>>,
     /// Built when the first alias turns up.
     owners: HashMap<&'a Target, usize>,
+    /// Whether a provider may go on waiting, as it does for a young service to settle.
+    may_wait: Box<dyn Fn() -> bool + Sync + 'a>,
 }
 
 /// Freeing a large host's observations needn't delay its report.
@@ -41,7 +43,21 @@ impl<'a> Observations<'a> {
     pub(crate) fn new(resources: &'a [Resource], providers: &'a Providers<'a>) -> Self {
         let (aliases, owners) = Default::default();
         let (seen, seen_at) = (vec![None; resources.len()], vec![0; resources.len()]);
-        Self { resources, providers, seen, seen_at, applied: 0, aliases, owners }
+        Self {
+            resources,
+            providers,
+            seen,
+            seen_at,
+            applied: 0,
+            aliases,
+            owners,
+            may_wait: Box::new(|| true),
+        }
+    }
+
+    pub(super) fn waiting_while(mut self, may_wait: impl Fn() -> bool + Sync + 'a) -> Self {
+        self.may_wait = Box::new(may_wait);
+        self
     }
 
     pub(super) fn resources(&self) -> &'a [Resource] {
@@ -82,9 +98,10 @@ impl<'a> Observations<'a> {
             indexes.sort_unstable();
             indexes.dedup();
         }
-        let resources = self.resources;
+        let (resources, may_wait) = (self.resources, &*self.may_wait);
         let call = |(provider, indexes): &(&dyn Provider, Vec<usize>)| {
-            provider.observe(&Vec::from_iter(indexes.iter().map(|&index| &resources[index])))
+            let wanted = Vec::from_iter(indexes.iter().map(|&index| &resources[index]));
+            provider.observe_while(&wanted, may_wait)
         };
         let answers: Vec<_> = std::thread::scope(|scope| {
             // The largest stays on this thread, which would otherwise only wait.

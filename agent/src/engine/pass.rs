@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::time::Instant;
 
 use datum_manifests::{Manifest, Resource};
 use datum_providers::{Failure, Interruption, Provider, Providers};
@@ -44,10 +45,13 @@ impl<'a> Pass<'a> {
         options: PassOptions<'a>,
     ) -> Result<Findings, Failure> {
         let mut warnings = Vec::new();
+        let (observer, deadline) = (options.observer, options.deadline);
+        let may_wait = move || !observer.is_stopping() && Instant::now() < deadline;
         let mut pass = Self {
             ledger: DurableLedger::open(store, &mut warnings)?,
-            gate: Gate::new(options.observer, options.deadline),
-            observations: Observations::new(manifest.resources(), providers),
+            gate: Gate::new(observer, deadline),
+            observations: Observations::new(manifest.resources(), providers)
+                .waiting_while(may_wait),
             tracker: Tracker::new(manifest.resources(), options.focus),
             holds: Holds::default(),
             error: None,

@@ -4,7 +4,7 @@ use super::job::{Job, Verb};
 use super::journal::Journal;
 use super::settle::{self, Fate};
 use super::systemctl::{Systemctl, Unit};
-use crate::failure::{Blame, Ending, Failure};
+use crate::failure::{Blame, Ending, Failure, Interruption};
 use crate::provider::Pass;
 
 pub(super) struct Batch<'a> {
@@ -156,6 +156,7 @@ impl Batch<'_> {
         for ((index, _, before), fate) in watched.iter().zip(fates) {
             match fate {
                 Ok(Fate::Lasted(_)) => {}
+                Ok(Fate::Unproven(_)) => self.jobs[*index] = Err(Interruption::Stopping.into()),
                 Ok(Fate::Ended(unit)) => {
                     let last_words = self.journal.of_invocation(before);
                     self.jobs[*index] = Err(settle::explain(&unit, "did not stay up", &last_words)

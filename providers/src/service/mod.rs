@@ -104,7 +104,15 @@ impl Provider for Systemd<'_> {
     }
 
     fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
-        observe::observe(self.systemctl, self.manifest, resources)
+        self.observe_while(resources, &|| true)
+    }
+
+    fn observe_while(
+        &self,
+        resources: &[&Resource],
+        may_wait: &dyn Fn() -> bool,
+    ) -> Vec<Result<Observation, Failure>> {
+        observe::observe(self.systemctl, self.manifest, resources, may_wait)
     }
 
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {

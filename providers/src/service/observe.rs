@@ -18,11 +18,12 @@ pub(super) fn observe(
     systemctl: Systemctl,
     manifest: &Manifest,
     resources: &[&Resource],
+    may_wait: &dyn Fn() -> bool,
 ) -> Vec<Result<Observation, Failure>> {
     let names: Vec<_> = resources.iter().map(|resource| resource.target.name()).collect();
     let mut units: Vec<_> =
         systemctl.show(&names).into_iter().map(|unit| unit.map(Fate::Lasted)).collect();
-    settle_young(systemctl, resources, &mut units);
+    settle_young(systemctl, resources, &mut units, may_wait);
 
     let has_file = |fate: &&Fate| {
         fate.unit().get("LoadState") != "not-found" && !fate.unit().get("UnitFileState").is_empty()
@@ -57,6 +58,7 @@ fn settle_young(
     systemctl: Systemctl,
     resources: &[&Resource],
     units: &mut [Result<Fate, Failure>],
+    may_wait: &dyn Fn() -> bool,
 ) {
     let young = |(index, fate): (usize, &Result<Fate, Failure>)| {
         let unit = fate.as_ref().ok()?.unit().clone();
@@ -67,7 +69,10 @@ fn settle_young(
     };
     let young: Vec<_> = units.iter().enumerate().filter_map(young).collect();
     let waits: Vec<_> = young.iter().map(|(_, unit, left)| (unit, *left)).collect();
-    for ((index, ..), fate) in young.iter().zip(settle::watch(systemctl, &waits, &|| true)) {
+    // A wait that one look will end is cheaper than a healthy unit reported as still starting.
+    let is_short = waits.iter().all(|(_, left)| *left <= settle::LOOK_EVERY);
+    let fates = settle::watch(systemctl, &waits, &|| is_short || may_wait());
+    for ((index, ..), fate) in young.iter().zip(fates) {
         units[*index] = fate;
     }
 }
@@ -90,6 +95,7 @@ fn describe(
         (_, Fate::Lasted(_)) if unit.get("SubState") != "auto-restart" => {
             ("starting", Activity::Unsettled)
         }
+        (_, Fate::Unproven(_)) => ("starting", Activity::Unsettled),
         _ => ("restarting", Activity::Unsettled),
     };
     let mut observation = Observation::present().with("state", Value::text(state));

@@ -3,16 +3,18 @@
 use std::time::{Duration, Instant};
 
 use super::systemctl::{Systemctl, Unit};
-use crate::failure::{Failure, Interruption};
+use crate::failure::Failure;
 
 /// How often a long wait looks whether it can end early.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+pub(super) const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// What became of an active unit.
 pub(super) enum Fate {
     Lasted(Unit),
     /// It is down, or another invocation has taken its place.
     Ended(Unit),
+    /// The wait was cut short.
+    Unproven(Unit),
 }
 
 /// Watches each unit for its time, all at once. `carry_on` can end the wait.
@@ -43,8 +45,10 @@ pub(super) fn watch(
             };
         }
     }
-    let unverified = || Err(Interruption::Stopping.into());
-    fates.into_iter().map(|fate| fate.unwrap_or_else(unverified)).collect()
+    let or_unproven = |(fate, (unit, _)): (Option<_>, &(&Unit, Duration))| {
+        fate.unwrap_or_else(|| Ok(Fate::Unproven((*unit).clone())))
+    };
+    fates.into_iter().zip(units).map(or_unproven).collect()
 }
 
 /// systemd's account of a unit that should be running and isn't. `what` follows its name.
@@ -70,7 +74,7 @@ pub(super) fn explain(unit: &Unit, what: &str, last_words: &str) -> Failure {
 
 impl Fate {
     pub(super) fn unit(&self) -> &Unit {
-        let (Self::Lasted(unit) | Self::Ended(unit)) = self;
+        let (Self::Lasted(unit) | Self::Ended(unit) | Self::Unproven(unit)) = self;
         unit
     }
 }

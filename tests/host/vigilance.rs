@@ -240,3 +240,16 @@ fn status_refuses_to_answer_for_another_host() {
     host.run(&format!("datum status --host {}", host.name())).exits(0);
     host.run("datum status --host other").exits(1).says("not of other");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_link_in_a_wants_directory_that_the_agent_made_is_watched() {
+    let host = Host::boot();
+    let unit = "[Service]\nExecStart=/bin/sleep infinity\n[Install]\nWantedBy=new.target\n";
+    host.write("/etc/systemd/system/it.service", unit);
+    host.declare("Service[it] {enabled: true}").start_agent("");
+    host.wait_until("converged");
+    host.wait_for_sleep();
+    host.sh("rm /etc/systemd/system/new.target.wants/it.service");
+    host.wait_for("test -L /etc/systemd/system/new.target.wants/it.service");
+}

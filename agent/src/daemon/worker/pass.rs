@@ -151,10 +151,16 @@ impl Worker {
         is_news |= self.carry_over_warnings(&mut report, coverage);
         report.warnings.extend(warnings);
         self.back_off(&report, &news, trigger);
+        // Enabling a unit may have made a `.wants` directory that no watch covers yet.
+        let has_enabled_a_unit = news.iter().map(|&index| &report.resources[index]).any(|entry| {
+            entry.was_changed() && entry.fields.iter().any(|field| field == "enabled")
+        });
         if is_news || self.problems.differ_from_the_last_report() {
             self.record(Some(state), report, &news);
         }
-        self.learn_identities(identities);
+        if self.learn_identities(identities) || has_enabled_a_unit {
+            self.renew_watches();
+        }
     }
 
     /// No event is sure to come for a resource that is in flux, or that was only compared.
@@ -189,12 +195,12 @@ impl Worker {
         self.resources.warnings != before
     }
 
-    fn learn_identities(&mut self, identities: Vec<(usize, Target)>) {
+    /// Returns whether any of them is new.
+    fn learn_identities(&mut self, identities: Vec<(usize, Target)>) -> bool {
         let known = &mut self.resources.identities;
-        if identities.iter().any(|(index, real)| known.get(index) != Some(real)) {
-            known.extend(identities);
-            self.renew_watches();
-        }
+        let is_new = identities.iter().any(|(index, real)| known.get(index) != Some(real));
+        known.extend(identities);
+        is_new
     }
 
     fn back_off(&mut self, report: &Report, news: &[usize], trigger: Trigger) {

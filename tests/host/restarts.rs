@@ -95,7 +95,8 @@ on_a_host! {
         host.write("/usr/local/bin/systemctl", "#!/bin/sh\ncase \"$*\" in *daemon-reload*) exit 1;; esac\nexec /usr/bin/systemctl \"$@\"\n");
         host.sh("chmod +x /usr/local/bin/systemctl; mkdir /etc/systemd/system/it.service.d");
         host.declare(&format!("File[a] {{path: /etc/systemd/system/it.service.d/a.conf, content: \"[Service]\\nEnvironment=NEW=1\\n\"}}\n{RESTARTS}"));
-        host.converge().fails("Service[it]", "daemon-reload");
+        host.converge().is("failed").owes(&["daemon-reload File[a]", "restart Service[it]"]);
+        assert_eq!(host.starts("it"), 1);
         host.sh("rm /usr/local/bin/systemctl; systemctl restart it");
         host.converges().owes(&[]);
         host.sh("grep -z NEW=1 /proc/$(systemctl show it -P MainPID)/environ");

@@ -36,6 +36,10 @@ pub(super) enum Restraint {
     UndecidedTrigger {
         trigger: String,
     },
+    /// A restart before this follow-up, such as `daemon-reload`, would use the old definition.
+    OwedFollowUp {
+        operation: String,
+    },
     /// The whole pass changes nothing.
     ObserveMode,
 }
@@ -104,6 +108,9 @@ impl fmt::Display for Restraint {
             Self::BackingOff => f.write_str("repairs are backing off"),
             Self::UndecidedTrigger { trigger } => {
                 write!(f, "it is not known yet whether {trigger} has changed, so its restart waits")
+            }
+            Self::OwedFollowUp { operation } => {
+                write!(f, "it waits for the {operation} that is owed")
             }
             Self::ObserveMode => f.write_str("the pass only observes"),
         }

@@ -195,6 +195,11 @@ impl<'a> Pass<'a> {
             .or_else(|| self.holds.restraint(index))
             .or_else(|| self.options.held.contains(&index).then_some(Restraint::BackingOff))
             .or_else(|| (self.options.mode == Mode::Observe).then_some(Restraint::ObserveMode))
+            .or_else(|| {
+                let follow_up = self.ledger.current.follow_ups().first()?;
+                self.ledger.current.debt(&self.resources()[index])?;
+                Some(Restraint::OwedFollowUp { operation: follow_up.operation.clone() })
+            })
     }
 
     /// Compares a resource as it was last observed. The error is the event that ends its turn.

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -88,7 +89,9 @@ fn verify_unit(
     timeout: Duration,
 ) -> Result<Option<String>, Failure> {
     let failed = |error| Failure::io("make a copy of the unit to verify", error);
-    let private = tempfile::tempdir().map_err(failed)?;
+    // The unit may hold a secret, and a temporary directory is readable by everyone by default.
+    let only_us = fs::Permissions::from_mode(0o700);
+    let private = tempfile::Builder::new().permissions(only_us).tempdir().map_err(failed)?;
     let unit = match subject {
         Subject::Installed { unit } => unit.to_owned(),
         Subject::Staged { copy, path, .. } => {
@@ -120,7 +123,8 @@ fn place_unit(copy: &Path, path: &Path, folder: &Path) -> io::Result<String> {
         None => (&*name, folder.to_owned()),
     };
     fs::create_dir_all(&folder)?;
-    fs::write(folder.join(&name), fs::read(copy)?)?;
+    // Whoever owns the unit's directory could have put a named pipe in place of the staged copy.
+    fs::write(folder.join(&name), crate::mounts::read(copy)?)?;
     Ok(unit.replace("@.", "@instance."))
 }
 

@@ -33,8 +33,7 @@ pub(crate) enum PackageFormat {
 
 /// rpmbuild expands macros in its paths and hands them to a shell, so they are kept plain.
 pub(super) fn work_folder() -> Result<TempDir, Failure> {
-    let work =
-        tempfile::tempdir().map_err(|error| Failure::io("make a temporary folder", error))?;
+    let work = crate::state::private_temporary_directory()?;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
     if !work.path().to_string_lossy().chars().all(is_plain) {
         return Err(Failure::new(format!("can't build a package in {}", work.path().display()))

@@ -134,8 +134,7 @@ pub(crate) fn import(
     let Some(out) = out.filter(|_| !documents.is_empty()) else { return Ok(done) };
 
     // Tried out beside a copy of what is there, so that the folder gets all of it or none.
-    let trial =
-        tempfile::tempdir().map_err(|error| Failure::io("make a temporary folder", error))?;
+    let trial = crate::state::private_temporary_directory()?;
     crate::source::copy(out, &existing.map(|it| it.inputs()).unwrap_or_default(), trial.path())?;
     let stem = wish.kind.to_string().to_lowercase();
     let candidates = (1..).map(|n| {

@@ -166,6 +166,13 @@ pub(crate) fn create_private(path: &Path) -> Result<(), Failure> {
         .map_err(|error| Failure::io(format!("create the folder {}", path.display()), error))
 }
 
+/// For copies of manifests, which may be sensitive. By default everyone could read the directory.
+pub(crate) fn private_temporary_directory() -> Result<tempfile::TempDir, Failure> {
+    let only_us = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    (tempfile::Builder::new().permissions(only_us).tempdir())
+        .map_err(|error| Failure::io("make a temporary directory", error))
+}
+
 /// The state folder while this process holds its lock.
 pub(crate) struct Locked {
     folder: StateFolder,

@@ -9,10 +9,12 @@ use std::sync::Arc;
 use datum_manifests::{Content, Digest, Part, SecretName};
 use nix::fcntl::OFlag;
 use secrecy::{ExposeSecret, SecretSlice};
+use xattr::FileExt;
 
 use crate::failure::Failure;
 use crate::mounts::Mounts;
 use crate::provider::Cue;
+use crate::trust;
 
 const LARGEST: u64 = 16 << 20;
 
@@ -53,8 +55,15 @@ impl Secret {
             return Err(Failure::new(format!("other users can read or write the secret {shown}"))
                 .help("give it to root with mode 0600, and consider it exposed"));
         }
+        // Root's group may have access, but with an ACL the group bits stand for others too.
+        let acl = file.get_xattr(trust::ACL).ok().flatten();
+        if metadata.mode() & 0o040 != 0 && acl.is_some_and(|it| trust::acl_grants_others(&it, 0o4))
+        {
+            return Err(Failure::new(format!("an ACL lets other users read the secret {shown}"))
+                .help(format!("run `setfacl -b {shown}`, and consider it exposed")));
+        }
         // Whoever can write to its directory can put a link to any other private file in its place.
-        crate::trust::check_trusted(path, "secret")?;
+        trust::check_trusted(path, "secret")?;
         let mut bytes = Vec::with_capacity(usize::try_from(metadata.len()).unwrap_or(0));
         file.take(LARGEST).read_to_end(&mut bytes).map_err(failed)?;
         let secret = Self(bytes.into());

@@ -23,7 +23,8 @@ pub fn check_trusted(path: &Path, role: &str) -> Result<(), Failure> {
     let found = find_exposure(path)
         .map_err(|error| Failure::io(format!("check the {role} {}", path.display()), error))?;
     let Some((exposed, cause)) = found else { return Ok(()) };
-    let (verb, exposed) = (if exposed == path { "write to" } else { "replace" }, exposed.display());
+    let is_above = exposed != path;
+    let (verb, exposed) = (if is_above { "replace" } else { "write to" }, exposed.display());
     let (reason, fix) = match cause {
         Cause::Owner(uid) => {
             (format!("{exposed} belongs to uid {uid}"), format!("chown -h {} {exposed}", geteuid()))
@@ -36,8 +37,12 @@ pub fn check_trusted(path: &Path, role: &str) -> Result<(), Failure> {
         }
     };
     let message = format!("another user can {verb} the {role} {}: {reason}", path.display());
-    let help =
-        format!("check that nobody has tampered with it and run `{fix}`, or use another path");
+    let repair = format!("check that nobody has tampered with it and run `{fix}`");
+    // A directory above may be open for good reason, as a home directory is.
+    let help = match is_above {
+        true => format!("use a path outside {exposed}; if that was opened by mistake, {repair}"),
+        false => format!("{repair}, or use another path"),
+    };
     Err(Failure::new(message).help(help).because_of("untrusted-path"))
 }
 
@@ -116,15 +121,21 @@ fn other_writers(path: &Path, metadata: &Metadata) -> Option<Cause> {
     (mode & 0o002 != 0 || !is_trusted_group(metadata.gid())).then_some(Cause::Mode(mode))
 }
 
+pub(crate) fn acl_lets_others_write(acl: &[u8]) -> bool {
+    acl_grants_others(acl, 0o2)
+}
+
+/// Whether the ACL names another user or group with any of these `permissions`, as in a mode's
+/// last digit. It ignores the ACL's mask, which the mode shows as the group bits.
+///
 /// The format is that of linux/posix_acl_xattr.h: a version, then a tag, permissions and an id for
 /// each entry, all little-endian.
-pub(crate) fn acl_lets_others_write(acl: &[u8]) -> bool {
+pub(crate) fn acl_grants_others(acl: &[u8], permissions: u8) -> bool {
     const NAMED_USER: u8 = 0x02;
     const NAMED_GROUP: u8 = 0x08;
-    const WRITE: u8 = 0x02;
     acl.get(4..).unwrap_or_default().chunks_exact(8).any(|entry| {
         let id = u32::from_le_bytes([entry[4], entry[5], entry[6], entry[7]]);
-        entry[2] & WRITE != 0
+        entry[2] & permissions != 0
             && match entry[0] {
                 NAMED_USER => !is_trusted_user(id),
                 NAMED_GROUP => !is_trusted_group(id),

@@ -19,7 +19,9 @@ fn paths_that_another_user_controls_are_refused() {
         ("install -d -o eve /var/lib/datum/rollback", "/var/lib/datum/rollback belongs to uid"),
         ("setfacl -m u:eve:rw /etc/datum/agent.yaml", "can write to the settings file"),
         ("chown eve /etc/datum", "can replace the settings file"),
+        ("chown eve /etc/datum", "use a path outside /etc/datum"),
         ("chmod 777 /etc/datum/secrets", "can replace the secret"),
+        ("setfacl -m u:eve:r /etc/datum/secrets/key", "an ACL lets other users read the secret"),
     ] {
         host.sh(&format!("{reset}; {opening}"));
         host.converge().exits(1).says(words);
@@ -31,6 +33,27 @@ fn paths_that_another_user_controls_are_refused() {
     host.declare("File[f] {path: /tmp/own, owner: eve}");
     host.sh("umask 002; runuser -u eve -- mkdir /tmp/eve
              runuser -u eve -- datum converge /m --state /tmp/eve/state; test -f /tmp/own");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn no_other_user_can_read_a_unit_while_it_is_validated() {
+    let host = Host::boot();
+    host.write(
+        "/usr/local/sbin/systemd-analyze",
+        r#"#!/bin/sh
+           cat "${SYSTEMD_UNIT_PATH%:}/app.service" >/run/read-by-root
+           runuser -u nobody -- cat "${SYSTEMD_UNIT_PATH%:}/app.service" >/run/read-by-nobody 2>/dev/null
+           exit 0"#,
+    );
+    host.sh("chmod +x /usr/local/sbin/systemd-analyze
+             echo hunter2 | install -D -m 600 /dev/stdin /etc/datum/secrets/key");
+    host.declare(
+        "File[unit] {path: /etc/systemd/system/app.service, secretRef: key, validate: systemd-unit}",
+    );
+    host.converges();
+    host.shows("cat /run/read-by-root", "hunter2");
+    host.shows("cat /run/read-by-nobody", "");
 }
 
 #[test]

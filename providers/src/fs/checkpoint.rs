@@ -1,11 +1,13 @@
 //! How a file or a link stood before a change, and putting it back so.
 
+use std::fmt::Display;
 use std::fs::{DirBuilder, File, OpenOptions};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::OnceLock;
 
+use bytesize::ByteSize;
 use datum_manifests::{Account, Block, Content, Desired, Mode, Resource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -16,6 +18,7 @@ use super::inode::{Inode, Site};
 use super::job::{Purpose, Task};
 use super::walk::Parent;
 use super::{Filesystem, apply, metadata};
+use crate::deadline::Reporting;
 use crate::failure::Failure;
 use crate::provider::{Change, Pass};
 
@@ -96,7 +99,9 @@ fn store(found: &Found, copies: &Path) -> io::Result<String> {
         |path: &Path| OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
     let (mut copy, path) =
         tempfile::Builder::new().prefix("").rand_bytes(16).make_in(copies, create)?.keep()?;
-    io::copy(&mut &found.file, &mut copy)?;
+    // The file's owner can make it grow faster than it is copied.
+    let content = Reporting(&found.file).take(found.size());
+    io::copy(&mut io::BufReader::with_capacity(1 << 16, content), &mut copy)?;
     copy.sync_all()?;
     File::open(copies)?.sync_all()?;
     Ok(path.file_name().unwrap_or_default().to_string_lossy().into())
@@ -110,6 +115,13 @@ impl Filesystem<'_> {
         copies: &Path,
     ) -> Result<Vec<Checkpoint>, Failure> {
         let (own, strays) = (Inode::of(change.resource)?, self.strays(change, &OnceLock::new())?);
+        // Each of many sparse files could be within the limit, so the limit is on their sum too.
+        let mut total: u64 = 0;
+        for (path, sort) in &strays {
+            let stat = Inode::bare(path, *sort).locate(&mut self.walker(), self.options)?.stat;
+            total = total.saturating_add(stat.map_or(0, |stat| stat.st_size.unsigned_abs()));
+        }
+        self.check_size_of_copy(format_args!("what is purged from {}", own.path.display()), total)?;
         let mut checkpoints = Vec::new();
         for (path, sort) in &strays {
             checkpoints.push(self.checkpoint_of(&Inode::bare(path, *sort), None, copies)?);
@@ -158,27 +170,38 @@ impl Filesystem<'_> {
         let (Parent::Open(folder), Some(stat)) = (&site.parent, site.stat) else {
             return Ok(Checkpoint { path, held: None, scope });
         };
-        let hold = || -> io::Result<_> {
-            let found = Found::open(folder, inode.name(), Sort::of(&stat))?;
-            let is_link = found.sort() == Sort::Symlink;
-            let needs_copy = !is_link && !matches!(scope, Scope::OwnerAndMode { .. });
-            Ok(Held {
-                uid: found.stat.st_uid,
-                gid: found.stat.st_gid,
-                mode: Mode::from_bits(found.stat.st_mode),
-                sensitive: inode.sensitive || self.sensitive.holds(&site.real_path),
-                link_to: is_link
-                    .then(|| found.link_target())
-                    .transpose()?
-                    .map(|it| it.to_string_lossy().into()),
-                copy: needs_copy.then(|| store(&found, copies)).transpose()?,
-                acl: needs_copy.then(|| metadata::acl(&found.file)).flatten(),
-            })
+        let failed =
+            |error| Failure::io(format!("keep a copy of {path} in {}", copies.display()), error);
+        let found = Found::open(folder, inode.name(), Sort::of(&stat)).map_err(failed)?;
+        let is_link = found.sort() == Sort::Symlink;
+        let needs_copy = !is_link && !matches!(scope, Scope::OwnerAndMode { .. });
+        if needs_copy {
+            self.check_size_of_copy(inode.path.display(), found.size())?;
+        }
+        let link_to = is_link.then(|| found.link_target()).transpose();
+        let held = Held {
+            uid: found.stat.st_uid,
+            gid: found.stat.st_gid,
+            mode: Mode::from_bits(found.stat.st_mode),
+            sensitive: inode.sensitive || self.sensitive.holds(&site.real_path),
+            link_to: link_to.map_err(|it| failed(it.into()))?.map(|it| it.to_string_lossy().into()),
+            copy: needs_copy.then(|| store(&found, copies)).transpose().map_err(failed)?,
+            acl: needs_copy.then(|| metadata::acl(&found.file)).flatten(),
         };
-        let held = hold().map_err(|it| {
-            Failure::io(format!("keep a copy of {path} in {}", copies.display()), it)
-        })?;
         Ok(Checkpoint { path, held: Some(held), scope })
+    }
+
+    /// A copy of a huge sparse file would take hours, and fill the disk of the state directory.
+    fn check_size_of_copy(&self, subject: impl Display, size: u64) -> Result<(), Failure> {
+        let limit = self.options.largest_download.max(self.options.largest_kept);
+        if size <= limit {
+            return Ok(());
+        }
+        let (size, limit) = (ByteSize(size), ByteSize(limit));
+        Err(Failure::new(format!(
+            "{subject} ({size}) is too large to copy for a rollback: the limit is {limit}"
+        ))
+        .help("move that content away, or raise `source.maxSourceSize` in agent.yaml"))
     }
 
     pub(super) fn put_back(

@@ -23,7 +23,6 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use bytesize::ByteSize;
 use datum_manifests::{Account, Kind, Manifest, Resource, Target, Value};
 use rayon::prelude::*;
 
@@ -80,27 +79,6 @@ impl<'a> Filesystem<'a> {
         let notes = apply::apply(&tasks, self.planner(), pass).into_iter().zip(strays);
         let notes = notes.map(|(notes, (path, _))| Ok(about(path, notes?)));
         notes.collect::<Result<Vec<_>, _>>().map(|notes| notes.concat())
-    }
-
-    /// A copy of a huge sparse file would take hours, and fill the disk of the state directory.
-    fn check_size_for_rollback(&self, change: &Change<'_>) -> Result<(), Failure> {
-        let limit = self.options.largest_download.max(self.options.largest_kept);
-        let (strays, mut walker) = (self.strays(change, &OnceLock::new())?, self.walker());
-        let strays = strays.iter().map(|(path, sort)| Inode::bare(path, *sort));
-        for inode in strays.chain([Inode::of(change.resource)?]) {
-            let stat = inode.locate(&mut walker, self.options)?.stat;
-            let size = stat.map_or(0, |stat| stat.st_size.unsigned_abs());
-            if size > limit {
-                return Err(Failure::new(format!(
-                    "{} ({}) is too large to copy for a rollback: the limit is {}",
-                    inode.path.display(),
-                    ByteSize(size),
-                    ByteSize(limit)
-                ))
-                .help("move the file away, or raise `source.maxSourceSize` in agent.yaml"));
-            }
-        }
-        Ok(())
     }
 
     fn walker(&self) -> Walker {
@@ -233,7 +211,6 @@ impl Provider for Filesystem<'_> {
     }
 
     fn checkpoint(&self, change: &Change<'_>, copies: &Path) -> Result<Vec<Checkpoint>, Failure> {
-        self.check_size_for_rollback(change)?;
         self.checkpoints(change, copies)
     }
 

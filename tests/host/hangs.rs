@@ -47,6 +47,50 @@ fn a_huge_sparse_file_is_replaced_without_being_read() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
+fn the_limit_of_a_rollback_counts_all_that_it_would_copy_and_nothing_else() {
+    let host = Host::boot();
+    host.service("app", "ExecStart=/bin/sleep infinity");
+    host.sh("mkdir /srv/conf; truncate -s 600M /srv/conf/{a,b}; truncate -s 1T /srv/database");
+    let app = "Service[app] {state: running} ; onFailure: rollback ; settle: 0s";
+    host.declare(&format!(
+        "Directory[conf] {{path: /srv/conf, purge: true}}
+         {app} ; restartOn: Directory[conf]"
+    ));
+    converge(&host).fails("Directory[conf]", "too large to copy for a rollback");
+    host.shows("ls /srv/conf", "a\nb");
+    host.declare(&format!(
+        "File[database] {{path: /srv/database, mode: 600}}
+         {app} ; restartOn: File[database]"
+    ));
+    converge(&host).is("changed");
+    host.shows("stat -c %a /srv/database", "600");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_secrets_directory_on_a_dead_mount_fails_only_what_needs_a_secret() {
+    let host = Host::boot();
+    mount_dead_filesystem(&host);
+    host.write("/etc/datum/agent.yaml", "secrets: {path: /mnt/dead/secrets}");
+    host.declare(
+        "File[key] {path: /etc/key, secretRef: key}
+         File[local] {path: /etc/local, content: good}",
+    );
+    host.sh("systemd-run --unit pass -p StandardOutput=file:/run/out datum converge /m");
+    host.wait_for("grep good /etc/local && grep 'the fuse filesystem at /mnt/dead' /run/out");
+    host.sh("systemctl stop dead-mount");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_named_pipe_in_place_of_the_settings_is_refused() {
+    let host = Host::boot();
+    host.sh("mkdir -p /etc/datum; mkfifo /etc/datum/agent.yaml");
+    host.run("timeout -s KILL 60 datum config check").exits(1).says("not a regular file");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
 fn a_dead_mount_fails_only_what_is_on_it() {
     let host = Host::boot();
     mount_dead_filesystem(&host);

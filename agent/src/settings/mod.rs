@@ -202,7 +202,11 @@ impl Settings {
             .filter(|_| self.git.url.is_some())
             .for_each(|name| protection.add_package(name));
         for (path, role) in paths.into_iter().filter_map(|(path, role)| Some((path?, role))) {
-            names_of(&path).into_iter().for_each(|name| protection.add(name, role));
+            // Nothing can be changed on a dead mount, so the names that lie there don't matter.
+            let names = deadline::check_mount(&path).map(|()| names_of(&path));
+            for name in names.unwrap_or_else(|_| vec![path]) {
+                protection.add(name, role);
+            }
         }
         // Nothing stops an administrator from running a program or manifests that are in a user's
         // home directory. A manifest may then go on declaring that user as the owner.

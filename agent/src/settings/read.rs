@@ -1,11 +1,14 @@
 //! From the file and the command line to settings: merged over the defaults, then checked together.
 
+use std::fs::OpenOptions;
 use std::io::ErrorKind;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use datum_manifests::{AbsolutePath, Diagnostics, SettingsFile};
 use datum_providers::check_trusted;
+use nix::fcntl::OFlag;
 
 use super::file::File;
 use super::{Require, Settings};
@@ -71,7 +74,9 @@ impl Overrides {
 
 /// The default file may be missing, or be for root's eyes only.
 fn is_meant_for_us(path: &Path) -> bool {
-    let kind = std::fs::File::open(path).err().map(|error| error.kind());
+    // A plain open would wait for ever on a named pipe.
+    let opened = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path);
+    let kind = opened.err().map(|error| error.kind());
     !matches!(kind, Some(ErrorKind::NotFound | ErrorKind::PermissionDenied))
 }
 

@@ -127,23 +127,27 @@ fn neither_observe_mode_nor_a_paused_agent_upgrades_the_bundle() {
     wait_for_revision(&host, 2);
 }
 
-on_a_host! {
-    fn the_same_input_gives_the_same_bytes_and_odd_names_stay_names(host) {
-        let odd = "it's $(touch x) %{?x} %(id) *.conf";
-        host.write(&format!("/m/files/{odd}"), "odd");
-        host.write("/m/files/for-db1", "db1");
-        host.write("/m/files/for-web1", "web1");
-        host.write("/m/private.key", "not named");
-        host.declare(&format!("File[odd] {{path: /srv/odd, source: \"files/{odd}\"}}\nFile[own] {{path: /srv/own, source: 'files/for-{{{{ host }}}}'}}"));
-        host.sh("for format in deb rpm; do datum bundle /m --host web1 --name site --version 1.2-3 --format $format --out /srv/one; done
-                 sleep 1; cp -r /m /tmp/copy; chmod -R o+rX /tmp/copy; cd /tmp
-                 for format in deb rpm; do
-                   setpriv --reuid=65534 sh -c \"umask 077; TZ=Asia/Tokyo datum bundle copy --host db1 --state /tmp/s --name site --version 1.2-3 --format $format --out two\"
-                 done
-                 diff -r /srv/one /tmp/two; be-red-hat; rpm -i --nodeps /srv/one/site-1.2-3.noarch.rpm");
-        host.shows("cd /usr/share/datum/bundles/site/1.2-3; ls . files", &format!(".:\nfiles\nsite.yaml\n\nfiles:\nfor-db1\nfor-web1\n{odd}"));
-        let pass = host.run("datum converge --host db1 --json");
-        assert_eq!(pass.is("changed").json()["revisionApplied"], "1.2-3");
-        host.shows("cat /srv/odd /srv/own; dpkg-deb -f /srv/one/*.deb Depends", "odddb1datum-agent");
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn the_same_input_gives_the_same_bytes_and_odd_names_stay_names() {
+    let host = Host::boot();
+    let odd = "it's $(touch x) %{?x} %(id) *.conf";
+    host.write(&format!("/m/files/{odd}"), "odd");
+    host.write("/m/files/for-db1", "db1");
+    host.write("/m/files/for-web1", "web1");
+    host.write("/m/private.key", "not named");
+    host.declare(&format!("File[odd] {{path: /srv/odd, source: \"files/{odd}\"}}\nFile[own] {{path: /srv/own, source: 'files/for-{{{{ host }}}}'}}"));
+    host.sh("for format in deb rpm; do datum bundle /m --host web1 --name site --version 1.2-3 --format $format --out /srv/one; done
+             sleep 1; cp -r /m /tmp/copy; chmod -R o+rX /tmp/copy; cd /tmp
+             for format in deb rpm; do
+               setpriv --reuid=65534 sh -c \"umask 077; TZ=Asia/Tokyo datum bundle copy --host db1 --state /tmp/s --name site --version 1.2-3 --format $format --out two\"
+             done
+             diff -r /srv/one /tmp/two; be-red-hat; rpm -i --nodeps /srv/one/site-1.2-3.noarch.rpm");
+    host.shows(
+        "cd /usr/share/datum/bundles/site/1.2-3; ls . files",
+        &format!(".:\nfiles\nsite.yaml\n\nfiles:\nfor-db1\nfor-web1\n{odd}"),
+    );
+    let pass = host.run("datum converge --host db1 --json");
+    assert_eq!(pass.is("changed").json()["revisionApplied"], "1.2-3");
+    host.shows("cat /srv/odd /srv/own; dpkg-deb -f /srv/one/*.deb Depends", "odddb1datum-agent");
 }

@@ -57,9 +57,13 @@ fn keeps_the_contract(host: &Host, case: &Case) {
     host.status().is("failed");
 }
 
-on_a_host! {
-    fn file(host) {
-        keeps_the_contract(&host, &Case {
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn file() {
+    let host = Host::boot();
+    keeps_the_contract(
+        &host,
+        &Case {
             setup: "true",
             reference: "File[it]",
             present: "{path: /srv/it, content: one, owner: daemon, group: 8, mode: 640}",
@@ -74,11 +78,17 @@ on_a_host! {
             absent: "{path: /srv/it, state: absent}",
             gone: "test ! -e /srv/it",
             failing: "{path: /srv/bad, owner: nobody-here}",
-        });
-    }
+        },
+    );
+}
 
-    fn directory(host) {
-        keeps_the_contract(&host, &Case {
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn directory() {
+    let host = Host::boot();
+    keeps_the_contract(
+        &host,
+        &Case {
             setup: "true",
             reference: "Directory[it]",
             present: "{path: /srv/it, owner: daemon, mode: 750}",
@@ -87,24 +97,40 @@ on_a_host! {
             absent: "{path: /srv/it, state: absent}",
             gone: "test ! -e /srv/it",
             failing: "{path: /srv/mirror, state: absent}",
-        });
-    }
+        },
+    );
+}
 
-    fn block(host) {
-        keeps_the_contract(&host, &Case {
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn block() {
+    let host = Host::boot();
+    keeps_the_contract(
+        &host,
+        &Case {
             setup: "echo theirs >/srv/it",
             reference: "Block[it]",
             present: "{path: /srv/it, content: ours}",
             holds: "test \"$(xargs </srv/it)\" = 'theirs # BEGIN datum it ours # END datum it'",
-            drifts: &["sed -i s/^ours/edited/ /srv/it", "sed -i /^ours/d /srv/it", "echo theirs >/srv/it"],
+            drifts: &[
+                "sed -i s/^ours/edited/ /srv/it",
+                "sed -i /^ours/d /srv/it",
+                "echo theirs >/srv/it",
+            ],
             absent: "{path: /srv/it, state: absent}",
             gone: "test $(cat /srv/it) = theirs",
             failing: "{path: /srv/missing, content: x}",
-        });
-    }
+        },
+    );
+}
 
-    fn symlink(host) {
-        keeps_the_contract(&host, &Case {
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn symlink() {
+    let host = Host::boot();
+    keeps_the_contract(
+        &host,
+        &Case {
             setup: "true",
             reference: "Symlink[it]",
             present: "{path: /srv/it, target: ../nowhere//x/, owner: daemon}",
@@ -113,11 +139,17 @@ on_a_host! {
             absent: "{path: /srv/it, state: absent}",
             gone: "test ! -L /srv/it",
             failing: "{path: /etc/passwd, target: x}",
-        });
-    }
+        },
+    );
+}
 
-    fn package(host) {
-        keeps_the_contract(&host, &Case {
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn package() {
+    let host = Host::boot();
+    keeps_the_contract(
+        &host,
+        &Case {
             setup: "true",
             reference: "Package[it]",
             present: "{package: hello, hold: true}",
@@ -126,11 +158,17 @@ on_a_host! {
             absent: "{package: hello, hold: false, state: absent}",
             gone: "test ! -e /usr/bin/hello",
             failing: "{package: no-such-package}",
-        });
-    }
+        },
+    );
+}
 
-    fn package_on_dnf(host) {
-        keeps_the_contract(&host, &Case {
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn package_on_dnf() {
+    let host = Host::boot();
+    keeps_the_contract(
+        &host,
+        &Case {
             setup: "be-red-hat; mkrpm hello 1; dnf makecache",
             reference: "Package[it]",
             present: "{package: hello, hold: true}",
@@ -139,60 +177,82 @@ on_a_host! {
             absent: "{package: hello, hold: false, state: absent}",
             gone: "not rpm -q hello; not grep ^hello /etc/dnf/plugins/versionlock.list",
             failing: "{package: no-such-package}",
-        });
-    }
+        },
+    );
+}
 
-    fn repository(host) {
-        keeps_the_contract(&host, &Case {
-            setup: "mkkey one; mkkey two; mkdeb app 1; rm /etc/apt/sources.list.d/local.list; publish one stable /srv/local/*.deb",
-            reference: "Repository[it]",
-            present: "{url: 'copy:/srv/apt', suite: stable, components: [main], signingKey: one.asc}",
-            holds: "rm -f /var/lib/apt/lists/*_srv_apt_*; apt-get update -qq --error-on=any; apt-cache show app
-                    not grep Trusted /etc/apt/sources.list.d/it.sources",
-            drifts: &[
-                "cp /m/two.asc /etc/apt/keyrings/datum-it.asc",
-                "echo 'Trusted: yes' >>/etc/apt/sources.list.d/it.sources",
-                "echo 'Architectures: s390x' >>/etc/apt/sources.list.d/it.sources",
-                "echo nonsense >/etc/apt/sources.list.d/it.sources",
-                "rm /etc/apt/sources.list.d/it.sources",
-            ],
-            absent: "{state: absent}",
-            gone: "not ls /etc/apt/sources.list.d/it.*; not ls /etc/apt/keyrings/*; not apt-cache show app",
-            failing: "{url: 'copy:/srv/bad/', unsigned: true, priority: 1}",
-        });
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn repository() {
+    let host = Host::boot();
+    keeps_the_contract(&host, &Case {
+        setup: "mkkey one; mkkey two; mkdeb app 1; rm /etc/apt/sources.list.d/local.list; publish one stable /srv/local/*.deb",
+        reference: "Repository[it]",
+        present: "{url: 'copy:/srv/apt', suite: stable, components: [main], signingKey: one.asc}",
+        holds: "rm -f /var/lib/apt/lists/*_srv_apt_*; apt-get update -qq --error-on=any; apt-cache show app
+                not grep Trusted /etc/apt/sources.list.d/it.sources",
+        drifts: &[
+            "cp /m/two.asc /etc/apt/keyrings/datum-it.asc",
+            "echo 'Trusted: yes' >>/etc/apt/sources.list.d/it.sources",
+            "echo 'Architectures: s390x' >>/etc/apt/sources.list.d/it.sources",
+            "echo nonsense >/etc/apt/sources.list.d/it.sources",
+            "rm /etc/apt/sources.list.d/it.sources",
+        ],
+        absent: "{state: absent}",
+        gone: "not ls /etc/apt/sources.list.d/it.*; not ls /etc/apt/keyrings/*; not apt-cache show app",
+        failing: "{url: 'copy:/srv/bad/', unsigned: true, priority: 1}",
+    });
+}
 
-    fn repository_on_dnf(host) {
-        keeps_the_contract(&host, &Case {
-            setup: "be-red-hat; mkkey one; mkkey two",
-            reference: "Repository[it]",
-            present: "{url: 'file:///srv/rpms', signingKey: one.asc, priority: 5}",
-            holds: "dnf config-manager --dump it >/run/dump; test $(grep -cxE 'enabled = 1|gpgcheck = 1|priority = 5' /run/dump) = 3
-                    cmp /m/one.asc $(sed -n 's|^gpgkey = file://||p' /run/dump)",
-            drifts: &["cp /m/two.asc /etc/pki/rpm-gpg/*it", "dnf config-manager --set-disabled it", "rm /etc/yum.repos.d/it.repo"],
-            absent: "{state: absent}",
-            gone: "not ls /etc/yum.repos.d/it.*; not ls /etc/pki/rpm-gpg/*",
-            failing: "{url: 'file:///srv/bad', unsigned: true, suite: a}",
-        });
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn repository_on_dnf() {
+    let host = Host::boot();
+    keeps_the_contract(&host, &Case {
+        setup: "be-red-hat; mkkey one; mkkey two",
+        reference: "Repository[it]",
+        present: "{url: 'file:///srv/rpms', signingKey: one.asc, priority: 5}",
+        holds: "dnf config-manager --dump it >/run/dump; test $(grep -cxE 'enabled = 1|gpgcheck = 1|priority = 5' /run/dump) = 3
+                cmp /m/one.asc $(sed -n 's|^gpgkey = file://||p' /run/dump)",
+        drifts: &["cp /m/two.asc /etc/pki/rpm-gpg/*it", "dnf config-manager --set-disabled it", "rm /etc/yum.repos.d/it.repo"],
+        absent: "{state: absent}",
+        gone: "not ls /etc/yum.repos.d/it.*; not ls /etc/pki/rpm-gpg/*",
+        failing: "{url: 'file:///srv/bad', unsigned: true, suite: a}",
+    });
+}
 
-    fn sysctl(host) {
-        keeps_the_contract(&host, &Case {
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn sysctl() {
+    let host = Host::boot();
+    keeps_the_contract(
+        &host,
+        &Case {
             setup: "true",
             reference: "Sysctl[net.ipv4.ip_default_ttl]",
             present: "{value: 70}",
             holds: "test $(sysctl -n net.ipv4.ip_default_ttl) = 70; grep -x 'net.ipv4.ip_default_ttl = 70' /etc/sysctl.d/70-datum-*",
-            drifts: &["sysctl net.ipv4.ip_default_ttl=5", "sed -i s/70/71/ /etc/sysctl.d/70-datum-*", "rm /etc/sysctl.d/70-datum-*"],
+            drifts: &[
+                "sysctl net.ipv4.ip_default_ttl=5",
+                "sed -i s/70/71/ /etc/sysctl.d/70-datum-*",
+                "rm /etc/sysctl.d/70-datum-*",
+            ],
             absent: "{state: absent}",
             gone: "not ls /etc/sysctl.d/70-datum-*; test $(sysctl -n net.ipv4.ip_default_ttl) = 70",
             failing: "{value: 1}",
-        });
-    }
+        },
+    );
+}
 
-    fn service(host) {
-        host.service("it", "ExecStart=/bin/sleep infinity");
-        host.service("bad", "ExecStart=/bin/false");
-        keeps_the_contract(&host, &Case {
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn service() {
+    let host = Host::boot();
+    host.service("it", "ExecStart=/bin/sleep infinity");
+    host.service("bad", "ExecStart=/bin/false");
+    keeps_the_contract(
+        &host,
+        &Case {
             setup: "true",
             reference: "Service[it]",
             present: "{state: running, enabled: true} ; settle: 200ms",
@@ -206,27 +266,43 @@ on_a_host! {
             absent: "{state: stopped, enabled: false}",
             gone: "test \"$(systemctl is-active it) $(systemctl is-enabled it)\" = 'inactive disabled'",
             failing: "{state: running}",
-        });
-    }
+        },
+    );
+}
 
-    fn user(host) {
-        keeps_the_contract(&host, &Case {
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn user() {
+    let host = Host::boot();
+    keeps_the_contract(
+        &host,
+        &Case {
             setup: "true",
             reference: "User[it]",
             present: "{uid: 4000, primaryGroup: users, groups: [adm, 8], home: /srv/it, shell: /bin/sh, \
-                      comment: \"-It, $(id)\", locked: true}",
+                  comment: \"-It, $(id)\", locked: true}",
             holds: "test \"$(getent passwd it)\" = 'it:x:4000:100:-It, $(id):/srv/it:/bin/sh'; \
-                    test \"$(id -nG it) $(getent shadow it | cut -d: -f8)\" = 'users adm mail 1'; \
-                    test ! -e /srv/it",
-            drifts: &["usermod -s /bin/bash -c x -d /x -g adm it", "usermod -aG sudo it", "usermod -e '' it"],
+                test \"$(id -nG it) $(getent shadow it | cut -d: -f8)\" = 'users adm mail 1'; \
+                test ! -e /srv/it",
+            drifts: &[
+                "usermod -s /bin/bash -c x -d /x -g adm it",
+                "usermod -aG sudo it",
+                "usermod -e '' it",
+            ],
             absent: "{state: absent}",
             gone: "not id it",
             failing: "{primaryGroup: nobody-here}",
-        });
-    }
+        },
+    );
+}
 
-    fn group(host) {
-        keeps_the_contract(&host, &Case {
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn group() {
+    let host = Host::boot();
+    keeps_the_contract(
+        &host,
+        &Case {
             setup: "true",
             reference: "Group[it]",
             present: "{gid: 4000}",
@@ -235,6 +311,6 @@ on_a_host! {
             absent: "{state: absent}",
             gone: "not getent group it",
             failing: "{gid: 8}",
-        });
-    }
+        },
+    );
 }

@@ -14,34 +14,44 @@ fn serve(host: &Host) {
              systemctl restart nginx");
 }
 
-on_a_host! {
-    fn a_download_is_streamed_and_checked_and_not_repeated(host) {
-        serve(&host);
-        let sum = |name: &str| host.sh(&format!("sha256sum </srv/www/{name} | cut -c-64"));
-        let (tool, big) = (sum("tool-1/tool"), sum("big"));
-        let declare = |name: &str, sum: &str, more: &str| host.declare(&format!(
-            "File[it] {{path: /opt/it, mode: 755, fetch: {{url: 'https://localhost/{name}', sha256: '{sum}', {more}}}}}"));
-        let requests = || host.sh("wc -l </var/log/nginx/access.log");
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_download_is_streamed_and_checked_and_not_repeated() {
+    let host = Host::boot();
+    serve(&host);
+    let sum = |name: &str| host.sh(&format!("sha256sum </srv/www/{name} | cut -c-64"));
+    let (tool, big) = (sum("tool-1/tool"), sum("big"));
+    let declare = |name: &str, sum: &str, more: &str| {
+        host.declare(&format!(
+        "File[it] {{path: /opt/it, mode: 755, fetch: {{url: 'https://localhost/{name}', sha256: '{sum}', {more}}}}}"))
+    };
+    let requests = || host.sh("wc -l </var/log/nginx/access.log");
 
-        declare("tool.tgz", &tool, "member: tool-1/tool").plan().exits(2);
-        assert_eq!(requests(), "0");
-        host.converge().fails("File[it]", "certificate");
-        host.sh("cp /srv/ca.crt /usr/local/share/ca-certificates; update-ca-certificates");
-        host.converges();
-        host.sh("chmod 600 /opt/it");
-        host.converges();
-        assert_eq!(requests(), "1");
+    declare("tool.tgz", &tool, "member: tool-1/tool").plan().exits(2);
+    assert_eq!(requests(), "0");
+    host.converge().fails("File[it]", "certificate");
+    host.sh("cp /srv/ca.crt /usr/local/share/ca-certificates; update-ca-certificates");
+    host.converges();
+    host.sh("chmod 600 /opt/it");
+    host.converges();
+    assert_eq!(requests(), "1");
 
-        declare("tool.tgz", &big, "member: tool-1/tool").converge().fails("File[it]", &format!("has sha256:{tool}, not the declared"));
-        declare("tool.tgz", &big, "member: tool-1/link").converge().fails("File[it]", "it has ./tool-1/tool");
-        declare("tool-1/tool", &big, "member: tool").converge().fails("File[it]", "as a .tar.gz");
-        declare("gone", &big, "").converge().fails("File[it]", "404");
-        host.write("/small.yaml", "source: {maxSourceSize: 1MiB}");
-        declare("big", &big, "").run("datum converge /m --json --config /small.yaml").fails("File[it]", "over the limit");
-        host.shows("cat /opt/it; ls -A /opt", "tool\nit");
+    declare("tool.tgz", &big, "member: tool-1/tool")
+        .converge()
+        .fails("File[it]", &format!("has sha256:{tool}, not the declared"));
+    declare("tool.tgz", &big, "member: tool-1/link")
+        .converge()
+        .fails("File[it]", "it has ./tool-1/tool");
+    declare("tool-1/tool", &big, "member: tool").converge().fails("File[it]", "as a .tar.gz");
+    declare("gone", &big, "").converge().fails("File[it]", "404");
+    host.write("/small.yaml", "source: {maxSourceSize: 1MiB}");
+    declare("big", &big, "")
+        .run("datum converge /m --json --config /small.yaml")
+        .fails("File[it]", "over the limit");
+    host.shows("cat /opt/it; ls -A /opt", "tool\nit");
 
-        let peak = declare("latest", &big, "").sh("/usr/bin/time -f %M datum converge /m 2>&1 >/dev/null | tail -n 1");
-        assert!(peak.parse::<u32>().unwrap() < 60_000, "{peak} KiB");
-        host.sh("cmp /opt/it /srv/www/big");
-    }
+    let peak = declare("latest", &big, "")
+        .sh("/usr/bin/time -f %M datum converge /m 2>&1 >/dev/null | tail -n 1");
+    assert!(peak.parse::<u32>().unwrap() < 60_000, "{peak} KiB");
+    host.sh("cmp /opt/it /srv/www/big");
 }

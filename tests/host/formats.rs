@@ -38,27 +38,43 @@ fn enforce_the_snapshot(host: &Host) -> crate::support::Run {
     pass
 }
 
-on_a_host! {
-    fn the_first_state_folder_opens(host) {
-        as_it_was_left(&host, "state");
-        enforce_the_snapshot(&host).fails("Service[app]", "did not start").has("Service[app]", "operation", "restart");
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn the_first_state_folder_opens() {
+    let host = Host::boot();
+    as_it_was_left(&host, "state");
+    enforce_the_snapshot(&host).fails("Service[app]", "did not start").has(
+        "Service[app]",
+        "operation",
+        "restart",
+    );
+}
 
-    fn a_state_folder_with_history_and_a_fallback_opens(host) {
-        as_it_was_left(&host, "state-with-rollback");
-        host.run("datum history 1").exits(0).says("File[conf]");
-        enforce_the_snapshot(&host).has("File[conf]", "rolledBack", true);
-        host.shows("cat /srv/conf; systemctl is-active app", "goodactive");
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_state_folder_with_history_and_a_fallback_opens() {
+    let host = Host::boot();
+    as_it_was_left(&host, "state-with-rollback");
+    host.run("datum history 1").exits(0).says("File[conf]");
+    enforce_the_snapshot(&host).has("File[conf]", "rolledBack", true);
+    host.shows("cat /srv/conf; systemctl is-active app", "goodactive");
+}
 
-    fn a_saved_plan_and_the_bundles_open(host) {
-        host.copy_in("tests/fixtures/format-1", "/fixtures");
-        host.sh("printf old >/srv/motd; datum converge /fixtures/motd.yaml --expect /fixtures/plan.json");
-        for install in ["dpkg -i --force-depends /fixtures/site_1_all.deb", "dpkg -P site; be-red-hat; rpm -i --nodeps /fixtures/site-1-1.noarch.rpm"] {
-            host.sh(&format!("rm -r /srv/motd /var/lib/datum; {install}"));
-            assert_eq!(host.run("datum converge --json").is("changed").json()["revisionApplied"], "1");
-            host.shows("cat /srv/motd; datum config check | grep -c 'interval *7m'", "new1");
-        }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_saved_plan_and_the_bundles_open() {
+    let host = Host::boot();
+    host.copy_in("tests/fixtures/format-1", "/fixtures");
+    host.sh(
+        "printf old >/srv/motd; datum converge /fixtures/motd.yaml --expect /fixtures/plan.json",
+    );
+    for install in [
+        "dpkg -i --force-depends /fixtures/site_1_all.deb",
+        "dpkg -P site; be-red-hat; rpm -i --nodeps /fixtures/site-1-1.noarch.rpm",
+    ] {
+        host.sh(&format!("rm -r /srv/motd /var/lib/datum; {install}"));
+        assert_eq!(host.run("datum converge --json").is("changed").json()["revisionApplied"], "1");
+        host.shows("cat /srv/motd; datum config check | grep -c 'interval *7m'", "new1");
     }
 }
 

@@ -2,19 +2,6 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
-/// Tests that each get a freshly booted host. Cargo lists them as ignored unless asked for them.
-macro_rules! on_a_host {
-    ($($(#[$meta:meta])* fn $name:ident($host:ident) $body:block)*) => {$(
-        $(#[$meta])*
-        #[test]
-        #[ignore = "needs root: run tests/run"]
-        fn $name() {
-            let $host = crate::host::Host::boot();
-            $body
-        }
-    )*};
-}
-
 mod accounts;
 mod adoption;
 mod agent;

@@ -54,48 +54,78 @@ fn ask(host: &Host, query: &str) -> Value {
         .clone()
 }
 
-on_a_host! {
-    fn fifty_agents_are_each_shown_as_they_stand(host) {
-        start_fleet(&host);
-        let expected = "51 hosts: 1 failed, 2 unreachable, 1 stale, 1 drifted, 1 degraded, 45 converged";
-        host.wait_for(&format!("not datum fleet status --prometheus localhost:9090 --stale-after 15s >/run/out; grep '{expected}' /run/out"));
-        host.sh("grep 'stale *h4 ' /run/out");
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn fifty_agents_are_each_shown_as_they_stand() {
+    let host = Host::boot();
+    start_fleet(&host);
+    let expected =
+        "51 hosts: 1 failed, 2 unreachable, 1 stale, 1 drifted, 1 degraded, 45 converged";
+    host.wait_for(&format!("not datum fleet status --prometheus localhost:9090 --stale-after 15s >/run/out; grep '{expected}' /run/out"));
+    host.sh("grep 'stale *h4 ' /run/out");
 
-        let before = queries(&host);
-        let all = status(&host, "").exits(1).json();
-        let standing = |at: usize| format!("{} {}", all["hosts"][at]["host"], all["hosts"][at]["state"]).replace('"', "");
-        assert_eq!([0, 1, 2, 3, 4].map(standing), ["h1 failed", "127.0.0.1:11051 unreachable", "h3 unreachable", "h2 drifted", "h5 degraded"]);
-        assert_eq!((&all["counts"]["total"], &all["counts"]["converged"]), (&json!(51), &json!(46)));
-        let for_all = queries(&host) - before;
-        let one = status(&host, "--selector instance=127.0.0.1:11020").exits(0).json();
-        assert_eq!((for_all, queries(&host) - before), (3, 6));
+    let before = queries(&host);
+    let all = status(&host, "").exits(1).json();
+    let standing = |at: usize| {
+        format!("{} {}", all["hosts"][at]["host"], all["hosts"][at]["state"]).replace('"', "")
+    };
+    assert_eq!(
+        [0, 1, 2, 3, 4].map(standing),
+        ["h1 failed", "127.0.0.1:11051 unreachable", "h3 unreachable", "h2 drifted", "h5 degraded"]
+    );
+    assert_eq!((&all["counts"]["total"], &all["counts"]["converged"]), (&json!(51), &json!(46)));
+    let for_all = queries(&host) - before;
+    let one = status(&host, "--selector instance=127.0.0.1:11020").exits(0).json();
+    assert_eq!((for_all, queries(&host) - before), (3, 6));
 
-        assert_eq!(status(&host, "--selector ring=stable").exits(0).json()["counts"]["total"], 40);
-        status(&host, "--selector instance=127.0.0.1:11002").exits(2);
-        status(&host, "--selector ring=stabel").exits(1).says("knows no datum agent");
-        status(&host, "--selector host=h20").exits(1).says("such as `instance`");
-        status(&host, "--selector ring=stabel --revision 1 --wait 10m").exits(1);
-        let revision = |of: &Value, key: &str| of[key].as_str().unwrap().to_owned();
-        let own = revision(&one["hosts"][0], "revision");
-        status(&host, &format!("--selector instance=127.0.0.1:11020 --revision {own}")).exits(0);
-        status(&host, &format!("--selector 'instance=~.*(20|51)' --revision {own} --wait 1s")).exits(1).says("after 1s: 127.0.0.1:11051");
-        // Neither of these waits its ten minutes.
-        status(&host, &format!("--revision {} --wait 10m", revision(&all["hosts"][0], "revision"))).exits(1).says("failed on h1");
-        status(&host, &format!("--revision {} --wait 10m", revision(&all["hosts"][4], "revisionAttempted"))).exits(1).says("failed on h5");
-        host.run("datum fleet status --prometheus http://me:hunter2@localhost:11020").exits(1).says("http://localhost:11020 answered 404");
+    assert_eq!(status(&host, "--selector ring=stable").exits(0).json()["counts"]["total"], 40);
+    status(&host, "--selector instance=127.0.0.1:11002").exits(2);
+    status(&host, "--selector ring=stabel").exits(1).says("knows no datum agent");
+    status(&host, "--selector host=h20").exits(1).says("such as `instance`");
+    status(&host, "--selector ring=stabel --revision 1 --wait 10m").exits(1);
+    let revision = |of: &Value, key: &str| of[key].as_str().unwrap().to_owned();
+    let own = revision(&one["hosts"][0], "revision");
+    status(&host, &format!("--selector instance=127.0.0.1:11020 --revision {own}")).exits(0);
+    status(&host, &format!("--selector 'instance=~.*(20|51)' --revision {own} --wait 1s"))
+        .exits(1)
+        .says("after 1s: 127.0.0.1:11051");
+    // Neither of these waits its ten minutes.
+    status(&host, &format!("--revision {} --wait 10m", revision(&all["hosts"][0], "revision")))
+        .exits(1)
+        .says("failed on h1");
+    status(
+        &host,
+        &format!("--revision {} --wait 10m", revision(&all["hosts"][4], "revisionAttempted")),
+    )
+    .exits(1)
+    .says("failed on h5");
+    host.run("datum fleet status --prometheus http://me:hunter2@localhost:11020")
+        .exits(1)
+        .says("http://localhost:11020 answered 404");
 
-        let dashboard = std::fs::read(format!("{REPOSITORY}/packaging/monitoring/datum.dashboard.json")).unwrap();
-        let mut shown = Vec::new();
-        for panel in serde_json::from_slice::<Value>(&dashboard).unwrap()["panels"].as_array().unwrap() {
-            let query = panel["targets"][0]["expr"].as_str().unwrap().replace("$job", "agents").replace("$ring", ".*");
-            let result = ask(&host, &query);
-            assert_ne!(result, json!([]), "{query}");
-            shown.extend((panel["type"] == "stat").then(|| format!("{}={}", panel["title"], result[0]["value"][1])));
-        }
-        assert_eq!(shown.join(" ").replace('"', ""), "Converged=46 Failed=1 Unreachable=2 Stale=0 Stuck on a revision=1 Paused=0");
-
-        host.copy_in("packaging/monitoring", "/monitoring");
-        host.sh("cd /monitoring; promtool test rules datum.rules.test.yaml
-                 for name in $(grep -o 'datum_[a-z_]*' datum.rules.yaml); do curl -fsS localhost:11020/metrics | grep ^$name; done");
+    let dashboard =
+        std::fs::read(format!("{REPOSITORY}/packaging/monitoring/datum.dashboard.json")).unwrap();
+    let mut shown = Vec::new();
+    for panel in serde_json::from_slice::<Value>(&dashboard).unwrap()["panels"].as_array().unwrap()
+    {
+        let query = panel["targets"][0]["expr"]
+            .as_str()
+            .unwrap()
+            .replace("$job", "agents")
+            .replace("$ring", ".*");
+        let result = ask(&host, &query);
+        assert_ne!(result, json!([]), "{query}");
+        shown.extend(
+            (panel["type"] == "stat")
+                .then(|| format!("{}={}", panel["title"], result[0]["value"][1])),
+        );
     }
+    assert_eq!(
+        shown.join(" ").replace('"', ""),
+        "Converged=46 Failed=1 Unreachable=2 Stale=0 Stuck on a revision=1 Paused=0"
+    );
+
+    host.copy_in("packaging/monitoring", "/monitoring");
+    host.sh("cd /monitoring; promtool test rules datum.rules.test.yaml
+             for name in $(grep -o 'datum_[a-z_]*' datum.rules.yaml); do curl -fsS localhost:11020/metrics | grep ^$name; done");
 }

@@ -21,147 +21,203 @@ fn app(host: &Host, name: &str) {
     host.service(name, &format!("ExecStartPre={read}\nExecReload={read}\nExecStart={run}"));
 }
 
-on_a_host! {
-    fn a_bad_nginx_config_is_taken_back_and_the_site_stays_up(host) {
-        host.install("nginx-light");
-        let invocation = "systemctl show nginx -P InvocationID";
-        for (more, is_untouched) in [
-            ("restartOn: File[site] ; validate: nginx", true),
-            ("reloadOn: File[site]", true),
-            ("restartOn: File[site]", false),
-        ] {
-            site(&host, "return 200 good;", more);
-            host.converge().exits(0);
-            let before = host.sh(invocation);
-            site(&host, "retrun 200 bad;", more);
-            let pass = host.converge();
-            pass.is("failed").fails("Service[nginx]", "retrun").has("File[site]", "rolledBack", true).owes(&[]);
-            assert_eq!(pass.has("Service[nginx]", "rolledBack", true).json()["rolledBack"], true);
-            host.shows("curl -fsS localhost:81; nginx -tq; ls /var/lib/datum/rollback", "good");
-            assert_eq!(host.sh(invocation) == before, is_untouched, "{more}");
-        }
-        host.sh("datum backup cat /etc/nginx/conf.d/site.conf | grep retrun");
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_bad_nginx_config_is_taken_back_and_the_site_stays_up() {
+    let host = Host::boot();
+    host.install("nginx-light");
+    let invocation = "systemctl show nginx -P InvocationID";
+    for (more, is_untouched) in [
+        ("restartOn: File[site] ; validate: nginx", true),
+        ("reloadOn: File[site]", true),
+        ("restartOn: File[site]", false),
+    ] {
+        site(&host, "return 200 good;", more);
+        host.converge().exits(0);
+        let before = host.sh(invocation);
+        site(&host, "retrun 200 bad;", more);
+        let pass = host.converge();
+        pass.is("failed")
+            .fails("Service[nginx]", "retrun")
+            .has("File[site]", "rolledBack", true)
+            .owes(&[]);
+        assert_eq!(pass.has("Service[nginx]", "rolledBack", true).json()["rolledBack"], true);
+        host.shows("curl -fsS localhost:81; nginx -tq; ls /var/lib/datum/rollback", "good");
+        assert_eq!(host.sh(invocation) == before, is_untouched, "{more}");
     }
+    host.sh("datum backup cat /etc/nginx/conf.d/site.conf | grep retrun");
+}
 
-    fn everything_that_triggered_it_goes_back_and_other_services_follow(host) {
-        app(&host, "app");
-        app(&host, "other");
-        host.sh("printf old, >/srv/conf/a; chown daemon /srv/conf/a; chmod 600 /srv/conf/a; printf gone, >/srv/conf/b; printf stray, >/srv/conf/s
-                 printf linked, >/srv/one; printf relinked, >/srv/two; echo theirs >/srv/shared; ln -s /srv/one /srv/conf/l; systemctl start app other");
-        host.declare("
-            Directory[d] {path: /srv/conf, purge: true}
-            File[a] {path: /srv/conf/a, content: crash-app, owner: root, mode: 644, sensitive: true}
-            File[b] {path: /srv/conf/b, state: absent}
-            File[c] {path: /srv/conf/c, content: new}
-            Symlink[l] {path: /srv/conf/l, target: /srv/two}
-            File[unrelated] {path: /srv/unrelated, content: stays}
-            User[u] {}
-            Block[k] {path: /srv/shared, content: ours}
-            Service[other] {state: running} ; restartOn: File[c] ; settle: 0s
-            Service[app] {enabled: true} ; onFailure: rollback ; settle: 500ms ; restartOn: [\"Directory[d]\", \"File[a]\", \"File[b]\", \"File[c]\", \"Symlink[l]\", \"User[u]\", \"Block[k]\"]");
-        host.converge().fails("Service[app]", "did not stay up").has("User[u]", "rolledBack", false).owes(&[]);
-        let old = "old,gone,linked,stray,";
-        host.shows("cat /srv/conf/* /run/{app,other}.ran /srv/unrelated", &format!("{old}{old}{old}stays"));
-        host.shows("stat -c '%U %a' /srv/conf/a; systemctl is-active app other; id -un u; cat /srv/shared", "daemon 600\nactive\nactive\nu\ntheirs");
-        host.sh("not grep -rE 'old,|crash-app' /var/lib/datum");
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn everything_that_triggered_it_goes_back_and_other_services_follow() {
+    let host = Host::boot();
+    app(&host, "app");
+    app(&host, "other");
+    host.sh("printf old, >/srv/conf/a; chown daemon /srv/conf/a; chmod 600 /srv/conf/a; printf gone, >/srv/conf/b; printf stray, >/srv/conf/s
+             printf linked, >/srv/one; printf relinked, >/srv/two; echo theirs >/srv/shared; ln -s /srv/one /srv/conf/l; systemctl start app other");
+    host.declare("
+        Directory[d] {path: /srv/conf, purge: true}
+        File[a] {path: /srv/conf/a, content: crash-app, owner: root, mode: 644, sensitive: true}
+        File[b] {path: /srv/conf/b, state: absent}
+        File[c] {path: /srv/conf/c, content: new}
+        Symlink[l] {path: /srv/conf/l, target: /srv/two}
+        File[unrelated] {path: /srv/unrelated, content: stays}
+        User[u] {}
+        Block[k] {path: /srv/shared, content: ours}
+        Service[other] {state: running} ; restartOn: File[c] ; settle: 0s
+        Service[app] {enabled: true} ; onFailure: rollback ; settle: 500ms ; restartOn: [\"Directory[d]\", \"File[a]\", \"File[b]\", \"File[c]\", \"Symlink[l]\", \"User[u]\", \"Block[k]\"]");
+    host.converge()
+        .fails("Service[app]", "did not stay up")
+        .has("User[u]", "rolledBack", false)
+        .owes(&[]);
+    let old = "old,gone,linked,stray,";
+    host.shows(
+        "cat /srv/conf/* /run/{app,other}.ran /srv/unrelated",
+        &format!("{old}{old}{old}stays"),
+    );
+    host.shows(
+        "stat -c '%U %a' /srv/conf/a; systemctl is-active app other; id -un u; cat /srv/shared",
+        "daemon 600\nactive\nactive\nu\ntheirs",
+    );
+    host.sh("not grep -rE 'old,|crash-app' /var/lib/datum");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn it_goes_back_to_what_last_ran_and_not_to_what_was_last_written() {
+    let host = Host::boot();
+    app(&host, "app");
+    let declare = |content: &str, blocker: &str| {
+        host.declare(&format!("
+        File[a] {{path: /srv/conf/a, content: {content}}}
+        File[blocker] {{path: {blocker}}}
+        Service[app] {{state: running}} ; onFailure: rollback ; settle: 0s ; restartOn: File[a] ; requires: File[blocker]"))
+    };
+    declare("one", "/srv/b").converges();
+    declare("two", "/no/b").converge().has("Service[app]", "state", "blocked");
+    declare("refuse-app", "/srv/b").converge().has("File[a]", "rolledBack", true);
+    host.shows("cat /srv/conf/a /run/app.ran", "oneone");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_broken_unit_file_is_taken_back() {
+    let host = Host::boot();
+    let declare = |line: &str| {
+        host.declare(&format!("
+        File[unit] {{path: /etc/systemd/system/it.service, content: \"[Service]\\n{line}\\n\"}}
+        Service[it] {{state: running}} ; onFailure: rollback ; settle: 200ms ; restartOn: File[unit]"))
+    };
+    declare("ExecStart=/bin/false").converge().says("fails on those too");
+    host.sh("test ! -e /etc/systemd/system/it.service");
+    declare("ExecStart=/bin/sleep 1d").converges();
+    for line in ["ExecStart=/bin/false", "Typo=1"] {
+        declare(line).converge().has("File[unit]", "rolledBack", true).owes(&[]);
+        host.shows(
+            "systemctl show it -P ActiveState -P NeedDaemonReload | xargs; pgrep -fc 'sleep 1[d]'",
+            "active no\n1",
+        );
     }
+}
 
-    fn it_goes_back_to_what_last_ran_and_not_to_what_was_last_written(host) {
-        app(&host, "app");
-        let declare = |content: &str, blocker: &str| host.declare(&format!("
-            File[a] {{path: /srv/conf/a, content: {content}}}
-            File[blocker] {{path: {blocker}}}
-            Service[app] {{state: running}} ; onFailure: rollback ; settle: 0s ; restartOn: File[a] ; requires: File[blocker]"));
-        declare("one", "/srv/b").converges();
-        declare("two", "/no/b").converge().has("Service[app]", "state", "blocked");
-        declare("refuse-app", "/srv/b").converge().has("File[a]", "rolledBack", true);
-        host.shows("cat /srv/conf/a /run/app.ran", "oneone");
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn the_agent_does_not_flap_and_tries_again_only_for_a_reason() {
+    let host = Host::boot();
+    app(&host, "app");
+    let declare = |content: &str| {
+        host.declare(&format!(
+            "
+        File[unrelated] {{path: /srv/unrelated}}
+        File[a] {{path: /srv/conf/a, content: '{content}{{{{ secrets.s }}}}'}}
+        Service[app] {{state: running}} ; onFailure: rollback ; settle: 300ms ; restartOn: File[a]"
+        ))
+    };
+    let secret = |value: &str| {
+        host.sh(&format!(
+            "mkdir -p /etc/datum/secrets; umask 077; echo {value} >/etc/datum/secrets/s"
+        ))
+    };
+    secret("1");
+    declare("one").start_agent("reconciliation: {interval: 1s}");
+    host.wait_until("converged");
+    declare("crash-app");
+    host.wait_until("failed");
+    host.sh("systemctl restart datum");
+    host.wait_for_metric("datum_passes_total{outcome=\"failed\"} 4");
+    host.status().fails("Service[app]", "did not stay up").has("File[a]", "rolledBack", true);
+    assert_eq!(host.starts("app"), 3);
+    host.sh("datum converge --wait --only 'File[unrelated]'; datum plan | grep 'rolled back before' || test $? = 2");
+    host.status().has("File[a]", "rolledBack", true);
+    // It is still looked after, on the old files.
+    host.sh("systemctl stop app");
+    host.wait_for("systemctl is-active app; test $(cat /run/app.ran) = one1");
 
-    fn a_broken_unit_file_is_taken_back(host) {
-        let declare = |line: &str| host.declare(&format!("
-            File[unit] {{path: /etc/systemd/system/it.service, content: \"[Service]\\n{line}\\n\"}}
-            Service[it] {{state: running}} ; onFailure: rollback ; settle: 200ms ; restartOn: File[unit]"));
-        declare("ExecStart=/bin/false").converge().says("fails on those too");
-        host.sh("test ! -e /etc/systemd/system/it.service");
-        declare("ExecStart=/bin/sleep 1d").converges();
-        for line in ["ExecStart=/bin/false", "Typo=1"] {
-            declare(line).converge().has("File[unit]", "rolledBack", true).owes(&[]);
-            host.shows("systemctl show it -P ActiveState -P NeedDaemonReload | xargs; pgrep -fc 'sleep 1[d]'", "active no\n1");
-        }
-    }
+    host.run("datum converge --wait --json").fails("Service[app]", "did not stay up");
+    assert_eq!(host.starts("app"), 6);
+    declare("two");
+    host.wait_until("converged");
+    secret("crash-app");
+    host.wait_until("failed");
+    secret("2");
+    host.wait_for("test $(cat /run/app.ran) = two2; datum status");
+}
 
-    fn the_agent_does_not_flap_and_tries_again_only_for_a_reason(host) {
-        app(&host, "app");
-        let declare = |content: &str| host.declare(&format!("
-            File[unrelated] {{path: /srv/unrelated}}
-            File[a] {{path: /srv/conf/a, content: '{content}{{{{ secrets.s }}}}'}}
-            Service[app] {{state: running}} ; onFailure: rollback ; settle: 300ms ; restartOn: File[a]"));
-        let secret = |value: &str| host.sh(&format!("mkdir -p /etc/datum/secrets; umask 077; echo {value} >/etc/datum/secrets/s"));
-        secret("1");
-        declare("one").start_agent("reconciliation: {interval: 1s}");
-        host.wait_until("converged");
-        declare("crash-app");
-        host.wait_until("failed");
-        host.sh("systemctl restart datum");
-        host.wait_for_metric("datum_passes_total{outcome=\"failed\"} 4");
-        host.status().fails("Service[app]", "did not stay up").has("File[a]", "rolledBack", true);
-        assert_eq!(host.starts("app"), 3);
-        host.sh("datum converge --wait --only 'File[unrelated]'; datum plan | grep 'rolled back before' || test $? = 2");
-host.status().has("File[a]", "rolledBack", true);
-// It is still looked after, on the old files.
-        host.sh("systemctl stop app");
-        host.wait_for("systemctl is-active app; test $(cat /run/app.ran) = one1");
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_rollback_that_was_cut_off_is_finished_by_the_agent() {
+    let host = Host::boot();
+    app(&host, "app");
+    let declare = |content: &str| {
+        host.declare(&format!(
+            "
+        File[a] {{path: /srv/conf/a, content: {content}}}
+        Service[app] {{state: running}} ; onFailure: rollback ; settle: 0s ; restartOn: File[a]"
+        ))
+    };
+    declare("one").converges();
+    // The failing start itself leaves the files unable to go back.
+    host.sh("mkdir /etc/systemd/system/app.service.d; mount --bind /srv/conf /srv/conf
+             printf '[Service]\\nExecStopPost=/bin/sh -c \"! grep -q refuse /run/app.ran || mount -o remount,ro,bind /srv/conf\"' >/etc/systemd/system/app.service.d/a.conf
+             systemctl daemon-reload");
+    declare("refuse-app")
+        .converge()
+        .says("the rollback is unfinished")
+        .owes(&["rollback Service[app]"]);
+    host.sh("umount /srv/conf");
+    host.start_agent("");
+    host.wait_until("failed");
+    host.shows("cat /srv/conf/a /run/app.ran; systemctl is-active app", "oneoneactive");
+    host.status().owes(&[]);
+    assert_eq!(host.starts("app"), 3);
+}
 
-        host.run("datum converge --wait --json").fails("Service[app]", "did not stay up");
-        assert_eq!(host.starts("app"), 6);
-        declare("two");
-        host.wait_until("converged");
-        secret("crash-app");
-        host.wait_until("failed");
-        secret("2");
-        host.wait_for("test $(cat /run/app.ran) = two2; datum status");
-    }
-
-    fn a_rollback_that_was_cut_off_is_finished_by_the_agent(host) {
-        app(&host, "app");
-        let declare = |content: &str| host.declare(&format!("
-            File[a] {{path: /srv/conf/a, content: {content}}}
-            Service[app] {{state: running}} ; onFailure: rollback ; settle: 0s ; restartOn: File[a]"));
-        declare("one").converges();
-        // The failing start itself leaves the files unable to go back.
-        host.sh("mkdir /etc/systemd/system/app.service.d; mount --bind /srv/conf /srv/conf
-                 printf '[Service]\\nExecStopPost=/bin/sh -c \"! grep -q refuse /run/app.ran || mount -o remount,ro,bind /srv/conf\"' >/etc/systemd/system/app.service.d/a.conf
-                 systemctl daemon-reload");
-        declare("refuse-app").converge().says("the rollback is unfinished").owes(&["rollback Service[app]"]);
-        host.sh("umount /srv/conf");
-        host.start_agent("");
-        host.wait_until("failed");
-        host.shows("cat /srv/conf/a /run/app.ran; systemctl is-active app", "oneoneactive");
-        host.status().owes(&[]);
-        assert_eq!(host.starts("app"), 3);
-    }
-
-    fn only_takes_what_a_resource_requires_and_restarts_and_observe_changes_nothing(host) {
-        app(&host, "app");
-        app(&host, "theirs");
-        host.sh("systemctl start app theirs");
-        host.declare("
-            Directory[d] {path: /srv/d}
-            File[a] {path: /srv/d/a} ; requires: Directory[d]
-            File[b] {path: /srv/b, content: new}
-            Package[hello] {} ; policy: observe
-            Service[app] {state: running} ; settle: 0s ; restartOn: [\"File[a]\", \"File[b]\"]
-            Service[theirs] {state: running} ; policy: observe ; settle: 0s ; restartOn: File[a]");
-        host.run("datum plan /m --json --only 'File[a]'").fails("Service[app]", "File[b], which is missing");
-        host.sh("touch /srv/b; datum plan /m --only 'File[a]' --out /run/plan || test $? = 2");
-        let pass = host.run("datum converge /m --json --only 'File[a]' --expect /run/plan");
-        assert_eq!(pass.is("changed").owes(&[]).json()["counts"]["total"], 4);
-        host.sh("test -e /srv/d/a -a ! -s /srv/b");
-        host.status().is("drifted").has("File[b]", "state", "drifted");
-        host.converge().is("drifted").has("Package[hello]", "state", "drifted");
-        assert_eq!((host.starts("app"), host.starts("theirs")), (3, 1));
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn only_takes_what_a_resource_requires_and_restarts_and_observe_changes_nothing() {
+    let host = Host::boot();
+    app(&host, "app");
+    app(&host, "theirs");
+    host.sh("systemctl start app theirs");
+    host.declare(
+        "
+        Directory[d] {path: /srv/d}
+        File[a] {path: /srv/d/a} ; requires: Directory[d]
+        File[b] {path: /srv/b, content: new}
+        Package[hello] {} ; policy: observe
+        Service[app] {state: running} ; settle: 0s ; restartOn: [\"File[a]\", \"File[b]\"]
+        Service[theirs] {state: running} ; policy: observe ; settle: 0s ; restartOn: File[a]",
+    );
+    host.run("datum plan /m --json --only 'File[a]'")
+        .fails("Service[app]", "File[b], which is missing");
+    host.sh("touch /srv/b; datum plan /m --only 'File[a]' --out /run/plan || test $? = 2");
+    let pass = host.run("datum converge /m --json --only 'File[a]' --expect /run/plan");
+    assert_eq!(pass.is("changed").owes(&[]).json()["counts"]["total"], 4);
+    host.sh("test -e /srv/d/a -a ! -s /srv/b");
+    host.status().is("drifted").has("File[b]", "state", "drifted");
+    host.converge().is("drifted").has("Package[hello]", "state", "drifted");
+    assert_eq!((host.starts("app"), host.starts("theirs")), (3, 1));
 }
 
 #[test]

@@ -6,142 +6,216 @@ use crate::host::Host;
 
 const SLEEP: &str = "ExecStart=/bin/sleep infinity";
 
-on_a_host! {
-    fn a_service_that_dies_soon_after_starting_has_failed(host) {
-        let dies = "ExecStart=/bin/sh -c 'sleep 0.3; echo bad config; exit 7'";
-        host.service("once", dies);
-        host.service("looping", &format!("{dies}\nRestart=always\n[Unit]\nStartLimitIntervalSec=0"));
-        host.service("unmet", &format!("{SLEEP}\n[Unit]\nConditionPathExists=/nowhere"));
-        host.declare("Service[once] {state: running}\nService[looping] {state: running}\nService[unmet] {state: running}");
-        for _ in 0..2 {
-            let pass = host.converge();
-            pass.fails("Service[once]", "exit-code, status 7").fails("Service[once]", "bad config");
-            pass.fails("Service[looping]", "bad config").fails("Service[unmet]", "condition");
-        }
-        host.plan().exits(2).has("Service[looping]", "action", "update");
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_service_that_dies_soon_after_starting_has_failed() {
+    let host = Host::boot();
+    let dies = "ExecStart=/bin/sh -c 'sleep 0.3; echo bad config; exit 7'";
+    host.service("once", dies);
+    host.service("looping", &format!("{dies}\nRestart=always\n[Unit]\nStartLimitIntervalSec=0"));
+    host.service("unmet", &format!("{SLEEP}\n[Unit]\nConditionPathExists=/nowhere"));
+    host.declare("Service[once] {state: running}\nService[looping] {state: running}\nService[unmet] {state: running}");
+    for _ in 0..2 {
+        let pass = host.converge();
+        pass.fails("Service[once]", "exit-code, status 7").fails("Service[once]", "bad config");
+        pass.fails("Service[looping]", "bad config").fails("Service[unmet]", "condition");
     }
+    host.plan().exits(2).has("Service[looping]", "action", "update");
+}
 
-    fn a_changed_unit_file_is_loaded_with_or_without_a_service(host) {
-        host.service("it", SLEEP);
-        host.sh("systemctl start it");
-        let files = "
-            Directory[d] {path: /etc/systemd/system/it.service.d}
-            File[d] {path: /etc/systemd/system/it.service.d/x.conf, content: \"[Service]\\nEnvironment=A=ONE\\n\"}";
-        host.declare(files).converges().owes(&[]);
-        host.shows("systemctl show it -P NeedDaemonReload,Environment | sort | xargs", "A=ONE no");
-        host.declare(&(files.replace("ONE", "TWO") + "\nService[it] {state: running} ; restartOn: File[d]")).converges();
-        host.sh("grep -z A=TWO /proc/$(systemctl show it -P MainPID)/environ");
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_changed_unit_file_is_loaded_with_or_without_a_service() {
+    let host = Host::boot();
+    host.service("it", SLEEP);
+    host.sh("systemctl start it");
+    let files = "
+        Directory[d] {path: /etc/systemd/system/it.service.d}
+        File[d] {path: /etc/systemd/system/it.service.d/x.conf, content: \"[Service]\\nEnvironment=A=ONE\\n\"}";
+    host.declare(files).converges().owes(&[]);
+    host.shows("systemctl show it -P NeedDaemonReload,Environment | sort | xargs", "A=ONE no");
+    host.declare(
+        &(files.replace("ONE", "TWO") + "\nService[it] {state: running} ; restartOn: File[d]"),
+    )
+    .converges();
+    host.sh("grep -z A=TWO /proc/$(systemctl show it -P MainPID)/environ");
+}
 
-    fn enabled_is_unknown_where_it_cannot_be_set(host) {
-        host.service("runtime", SLEEP);
-        host.service("real", &format!("{SLEEP}\n[Install]\nAlias=other.service"));
-        host.write("/etc/systemd/system/fixed.service", &format!("[Service]\n{SLEEP}\n"));
-        host.write("/etc/systemd/system/also.service", &format!("[Service]\n{SLEEP}\n[Install]\nAlso=real.service\n"));
-        host.sh("systemctl enable --runtime runtime; systemctl enable real");
-        host.declare("
-            Service[fixed] {enabled: true}
-            Service[also] {enabled: false}
-            Service[runtime] {enabled: true}
-            Service[other] {state: running, enabled: true}");
-        host.plan().has("Service[fixed]", "unknownFields", json!(["enabled"]));
-        host.converges().says("`enabled` is unknown");
-        host.shows("systemctl is-enabled runtime; systemctl is-active real", "enabled\nactive");
-        host.declare("Service[other] {state: running}\nService[real] {state: stopped}").refuses("Service[real]", "both");
-        host.declare("Service[other] {state: stopped, enabled: false}").refuses("Service[other]", "name the Service real.service");
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn enabled_is_unknown_where_it_cannot_be_set() {
+    let host = Host::boot();
+    host.service("runtime", SLEEP);
+    host.service("real", &format!("{SLEEP}\n[Install]\nAlias=other.service"));
+    host.write("/etc/systemd/system/fixed.service", &format!("[Service]\n{SLEEP}\n"));
+    host.write(
+        "/etc/systemd/system/also.service",
+        &format!("[Service]\n{SLEEP}\n[Install]\nAlso=real.service\n"),
+    );
+    host.sh("systemctl enable --runtime runtime; systemctl enable real");
+    host.declare(
+        "
+        Service[fixed] {enabled: true}
+        Service[also] {enabled: false}
+        Service[runtime] {enabled: true}
+        Service[other] {state: running, enabled: true}",
+    );
+    host.plan().has("Service[fixed]", "unknownFields", json!(["enabled"]));
+    host.converges().says("`enabled` is unknown");
+    host.shows("systemctl is-enabled runtime; systemctl is-active real", "enabled\nactive");
+    host.declare("Service[other] {state: running}\nService[real] {state: stopped}")
+        .refuses("Service[real]", "both");
+    host.declare("Service[other] {state: stopped, enabled: false}")
+        .refuses("Service[other]", "name the Service real.service");
+}
 
-    fn instances_timers_and_sockets_work(host) {
-        let install = "[Install]\nWantedBy=multi-user.target\n";
-        host.write("/etc/systemd/system/it@.service", &format!("[Service]\n{SLEEP}\n{install}"));
-        host.service("job", "Type=oneshot\nExecStart=/bin/true");
-        host.write("/etc/systemd/system/job.timer", &format!("[Timer]\nOnCalendar=yearly\n{install}"));
-        host.write("/etc/systemd/system/job.socket", &format!("[Socket]\nListenStream=/run/job\n{install}"));
-        let names = ["it@a\\x2db", "job.timer", "job.socket"];
-        host.declare(&names.map(|name| format!("Service[{name}] {{state: running, enabled: true}}\n")).concat()).converges();
-        host.shows("systemctl is-active 'it@a\\x2db' job.timer job.socket | xargs", "active active active");
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn instances_timers_and_sockets_work() {
+    let host = Host::boot();
+    let install = "[Install]\nWantedBy=multi-user.target\n";
+    host.write("/etc/systemd/system/it@.service", &format!("[Service]\n{SLEEP}\n{install}"));
+    host.service("job", "Type=oneshot\nExecStart=/bin/true");
+    host.write("/etc/systemd/system/job.timer", &format!("[Timer]\nOnCalendar=yearly\n{install}"));
+    host.write(
+        "/etc/systemd/system/job.socket",
+        &format!("[Socket]\nListenStream=/run/job\n{install}"),
+    );
+    let names = ["it@a\\x2db", "job.timer", "job.socket"];
+    host.declare(
+        &names.map(|name| format!("Service[{name}] {{state: running, enabled: true}}\n")).concat(),
+    )
+    .converges();
+    host.shows(
+        "systemctl is-active 'it@a\\x2db' job.timer job.socket | xargs",
+        "active active active",
+    );
+}
 
-    fn the_start_limit_does_not_outlast_the_fault(host) {
-        host.service("it", "ExecStart=/bin/sh -c 'grep good /srv/conf && exec sleep infinity'\nRestart=always\n[Unit]\nStartLimitIntervalSec=1h");
-        host.sh("systemctl start it");
-        host.wait_for("systemctl is-failed it");
-        host.declare("File[conf] {path: /srv/conf, content: good}\nService[it] {state: running} ; restartOn: File[conf]").converges();
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn the_start_limit_does_not_outlast_the_fault() {
+    let host = Host::boot();
+    host.service("it", "ExecStart=/bin/sh -c 'grep good /srv/conf && exec sleep infinity'\nRestart=always\n[Unit]\nStartLimitIntervalSec=1h");
+    host.sh("systemctl start it");
+    host.wait_for("systemctl is-failed it");
+    host.declare("File[conf] {path: /srv/conf, content: good}\nService[it] {state: running} ; restartOn: File[conf]").converges();
+}
 
-    fn what_cannot_hold_is_explained_and_not_tried(host) {
-        host.service("oneshot", "Type=oneshot\nExecStart=/bin/true");
-        host.service("revived", SLEEP);
-        host.write("/etc/systemd/system/revived.socket", "[Socket]\nListenStream=/run/revived\n");
-        host.sh("systemctl mask masked; systemctl start revived.socket revived");
-        host.declare("
-            Service[masked] {state: running}
-            Service[missing] {enabled: true}
-            Service[oneshot] {state: running}
-            Service[revived] {state: stopped}");
-        let pass = host.refuses("Service[masked]", "is masked");
-        pass.fails("Service[missing]", "no unit").fails("Service[oneshot]", "RemainAfterExit");
-        pass.fails("Service[revived]", "Service[revived.socket]");
-        assert_eq!(host.starts("oneshot"), 0);
-        host.declare("
-            Service[masked] {state: stopped, enabled: false}
-            Service[revived] {state: stopped}
-            Service[revived.socket] {state: stopped}").converges();
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn what_cannot_hold_is_explained_and_not_tried() {
+    let host = Host::boot();
+    host.service("oneshot", "Type=oneshot\nExecStart=/bin/true");
+    host.service("revived", SLEEP);
+    host.write("/etc/systemd/system/revived.socket", "[Socket]\nListenStream=/run/revived\n");
+    host.sh("systemctl mask masked; systemctl start revived.socket revived");
+    host.declare(
+        "
+        Service[masked] {state: running}
+        Service[missing] {enabled: true}
+        Service[oneshot] {state: running}
+        Service[revived] {state: stopped}",
+    );
+    let pass = host.refuses("Service[masked]", "is masked");
+    pass.fails("Service[missing]", "no unit").fails("Service[oneshot]", "RemainAfterExit");
+    pass.fails("Service[revived]", "Service[revived.socket]");
+    assert_eq!(host.starts("oneshot"), 0);
+    host.declare(
+        "
+        Service[masked] {state: stopped, enabled: false}
+        Service[revived] {state: stopped}
+        Service[revived.socket] {state: stopped}",
+    )
+    .converges();
+}
 
-    fn a_link_that_outlives_its_unit_is_still_enabled(host) {
-        host.service("it", SLEEP);
-        host.sh("systemctl enable --now it");
-        host.declare("File[unit] {path: /etc/systemd/system/it.service, state: absent}\nService[it] {state: stopped, enabled: false}");
-        host.run("datum validate /m").says("File[unit] probably has to wait for Service[it]");
-        host.converges();
-        host.shows("find /etc/systemd -name it.service", "");
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_link_that_outlives_its_unit_is_still_enabled() {
+    let host = Host::boot();
+    host.service("it", SLEEP);
+    host.sh("systemctl enable --now it");
+    host.declare("File[unit] {path: /etc/systemd/system/it.service, state: absent}\nService[it] {state: stopped, enabled: false}");
+    host.run("datum validate /m").says("File[unit] probably has to wait for Service[it]");
+    host.converges();
+    host.shows("find /etc/systemd -name it.service", "");
+}
 
-    fn a_loop_that_is_slower_than_settle_is_warned_of(host) {
-        host.service("it", &format!("{SLEEP}\nRestart=always"));
-        host.sh("systemctl start it; systemctl kill -s KILL it");
-        host.wait_for("test $(wc -l </var/log/it.starts) = 2 && systemctl is-active it");
-        host.declare("Service[it] {state: running}").converge().is("converged").says("started again by systemd");
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_loop_that_is_slower_than_settle_is_warned_of() {
+    let host = Host::boot();
+    host.service("it", &format!("{SLEEP}\nRestart=always"));
+    host.sh("systemctl start it; systemctl kill -s KILL it");
+    host.wait_for("test $(wc -l </var/log/it.starts) = 2 && systemctl is-active it");
+    host.declare("Service[it] {state: running}")
+        .converge()
+        .is("converged")
+        .says("started again by systemd");
+}
 
-    fn a_wrapper_is_warned_of(host) {
-        host.service("db", "Type=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true\n[Unit]\nWants=db-main.service");
-        host.service("db-main", &format!("{SLEEP}\n[Unit]\nPartOf=db.service"));
-        host.declare("Service[db] {state: running}").converges().says("declare db-main.service");
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_wrapper_is_warned_of() {
+    let host = Host::boot();
+    host.service(
+        "db",
+        "Type=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true\n[Unit]\nWants=db-main.service",
+    );
+    host.service("db-main", &format!("{SLEEP}\n[Unit]\nPartOf=db.service"));
+    host.declare("Service[db] {state: running}").converges().says("declare db-main.service");
+}
 
-    fn a_name_that_systemctl_rejects_hides_no_other_unit(host) {
-        host.write(
-            "/usr/local/bin/systemctl",
-            "#!/bin/sh\nfor word; do shift; [ $word = odd.service ] && word=getty@.service; set -- \"$@\" \"$word\"; done\n\
-             exec /usr/bin/systemctl \"$@\"\n",
-        );
-        host.sh("chmod +x /usr/local/bin/systemctl");
-        host.declare("Service[odd] {state: running}\nService[systemd-journald] {state: running}");
-        host.converge().fails("Service[odd]", "getty@").has("Service[systemd-journald]", "state", "converged");
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_name_that_systemctl_rejects_hides_no_other_unit() {
+    let host = Host::boot();
+    host.write(
+        "/usr/local/bin/systemctl",
+        "#!/bin/sh\nfor word; do shift; [ $word = odd.service ] && word=getty@.service; set -- \"$@\" \"$word\"; done\n\
+         exec /usr/bin/systemctl \"$@\"\n",
+    );
+    host.sh("chmod +x /usr/local/bin/systemctl");
+    host.declare("Service[odd] {state: running}\nService[systemd-journald] {state: running}");
+    host.converge().fails("Service[odd]", "getty@").has(
+        "Service[systemd-journald]",
+        "state",
+        "converged",
+    );
+}
 
-    fn everything_works_without_a_dbus_daemon(host) {
-        host.sh("systemctl mask --now dbus.socket dbus.service; rm -rf /run/dbus");
-        host.copy_in("manifests/examples/nginx", "/m");
-        host.converges();
-        host.sh("curl -fsS localhost");
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn everything_works_without_a_dbus_daemon() {
+    let host = Host::boot();
+    host.sh("systemctl mask --now dbus.socket dbus.service; rm -rf /run/dbus");
+    host.copy_in("manifests/examples/nginx", "/m");
+    host.converges();
+    host.sh("curl -fsS localhost");
+}
 
-    fn in_a_chroot_services_are_skipped(host) {
-        host.declare("
-            File[conf] {path: /srv/conf}
-            Package[hello] {}
-            Service[it] {state: running} ; restartOn: File[conf]
-            File[after] {path: /srv/after} ; requires: Service[it]");
-        host.sh("mkdir /run/image; mount --bind / /run/image; mount --rbind /dev /run/image/dev");
-        let pass = host.run("chroot /run/image datum converge /m --json");
-        pass.is("changed").has("Service[it]", "state", "skipped").has("File[after]", "state", "skipped");
-        pass.says("systemd is not running").owes(&[]);
-        assert_eq!(pass.json()["hostState"], "degraded");
-        host.run("chroot /run/image datum converge /m --json --strict").is("failed");
-    }
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn in_a_chroot_services_are_skipped() {
+    let host = Host::boot();
+    host.declare(
+        "
+        File[conf] {path: /srv/conf}
+        Package[hello] {}
+        Service[it] {state: running} ; restartOn: File[conf]
+        File[after] {path: /srv/after} ; requires: Service[it]",
+    );
+    host.sh("mkdir /run/image; mount --bind / /run/image; mount --rbind /dev /run/image/dev");
+    let pass = host.run("chroot /run/image datum converge /m --json");
+    pass.is("changed").has("Service[it]", "state", "skipped").has(
+        "File[after]",
+        "state",
+        "skipped",
+    );
+    pass.says("systemd is not running").owes(&[]);
+    assert_eq!(pass.json()["hostState"], "degraded");
+    host.run("chroot /run/image datum converge /m --json --strict").is("failed");
 }
 
 #[test]

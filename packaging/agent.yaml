@@ -5,7 +5,7 @@
 #host: web1
 
 #source:
-#  # The manifests to enforce: a folder, a bundle to keep up to date, or a Git repository.
+#  # The manifests to enforce: a directory, a bundle to keep up to date, or a Git repository.
 #  # With none of them, the installed bundle if there is one.
 #  path: /etc/datum/manifests
 #  package: site
@@ -23,7 +23,7 @@
 #  signers: /etc/datum/allowed-signers
 #  tagPattern: release-*
 #  requireDescendant: true
-#  # Refuse every path through a folder that others can write.
+#  # Refuse every path through a directory that others can write.
 #  strictPaths: false
 
 #reconciliation:

@@ -1,4 +1,5 @@
-//! What a pass found and did. Its JSON is both what scripts read and what the state folder keeps.
+//! What a pass found and did. Its JSON is both what scripts read and what the state directory
+//! keeps.
 
 use std::path::Path;
 

@@ -113,13 +113,18 @@ fn missing(host: &Checked<'_>) -> Vec<MissingEdge> {
 }
 
 impl Manifest {
-    /// The folder of a resource, if it isn't declared and is where packages put none.
-    pub fn lacks_folder_of<'a>(&self, resource: &'a Resource) -> Option<&'a str> {
+    /// The directory of a resource, if it isn't declared and is where packages put none.
+    pub fn lacks_directory_of<'a>(&self, resource: &'a Resource) -> Option<&'a str> {
         let Target::Path(path) = &resource.target else { return None };
-        let (folder, _) = path.rsplit_once('/')?;
+        let (directory, _) = path.rsplit_once('/')?;
         let is_local =
-            ["/srv/", "/opt/", "/home/", "/root/"].iter().any(|top| folder.starts_with(top));
-        (is_local && self.find(&Target::Path(folder.into())).is_none()).then_some(folder)
+            ["/srv/", "/opt/", "/home/", "/root/"].iter().any(|top| directory.starts_with(top));
+        (is_local && self.find(&Target::Path(directory.into())).is_none()).then_some(directory)
+    }
+
+    #[deprecated = "use `lacks_directory_of`"]
+    pub fn lacks_folder_of<'a>(&self, resource: &'a Resource) -> Option<&'a str> {
+        self.lacks_directory_of(resource)
     }
 }
 

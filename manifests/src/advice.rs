@@ -33,20 +33,20 @@ pub(crate) fn expected_order(
 
     let mut order = Vec::new();
     for (position, resource) in resources.iter().enumerate() {
-        let mut folder_found = false;
+        let mut directory_found = false;
         resource.desired.uses(&resource.target, &mut |used| {
-            // Of the folders above a path only the nearest declared one counts.
-            if used.is_path() && folder_found {
+            // Of the directories above a path only the nearest declared one counts.
+            if used.is_path() && directory_found {
                 return;
             }
             let owner = owners.get(&used).filter(|&&owner| owner != position);
-            folder_found |= used.is_path() && owner.is_some();
+            directory_found |= used.is_path() && owner.is_some();
             let others =
                 owner.map(std::slice::from_ref).or_else(|| suppliers.get(&used).map(Vec::as_slice));
             for &other in others.unwrap_or_default().iter().filter(|&&other| other != position) {
                 match (resource.desired.is_absent(), resources[other].desired.is_absent()) {
                     (false, false) => order.push((other, position)),
-                    // A folder can go only after what is in it.
+                    // A directory can go only after what is in it.
                     (true, true) if used.is_path() => order.push((position, other)),
                     // Without its file, systemd no longer knows how a unit is to be stopped.
                     (false, true)
@@ -83,7 +83,7 @@ fn missing_edges(
     order.retain(|&(first, later)| {
         let requires =
             |from: usize, other| host.graph.links[from].iter().take(8).any(|it| it.0 == other);
-        // A folder may wait for its files, so as to be purged only once they are in place.
+        // A directory may wait for its files, so as to be purged only once they are in place.
         let purges = matches!(&*host.resources[first].desired, Desired::Directory(it) if it.purge);
         !(requires(later, first)
             || purges && host.graph.links[first].iter().any(|it| it.0 == later))

@@ -45,7 +45,7 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Reads a file, or the files below a folder. Their faults are told when a host is resolved.
+    /// Reads a file, or the files below a directory. Their faults are told when a host is resolved.
     pub fn read(path: &Path, options: &Options) -> Result<Self, Diagnostics> {
         let shown = options.shown_as.as_deref().unwrap_or(path);
         let unreadable = |error: std::io::Error| {
@@ -53,20 +53,20 @@ impl Catalog {
                 &shown.display().to_string(),
                 format!("can't read the manifests: {error}"),
             )
-            .with_help("give the path of a manifest file, or of a folder of them")
+            .with_help("give the path of a manifest file, or of a directory of them")
         };
         let mut errors = Vec::new();
         path.metadata().map_err(unreadable)?;
-        let (folder, file) = discover::folder_and_file(path);
-        let (shown_folder, names) = match file {
+        let (directory, file) = discover::directory_and_file(path);
+        let (shown_directory, names) = match file {
             None => (shown, discover::yaml_files(path, &mut errors)),
             Some(file) => (parent(shown), vec![file.into()]),
         };
-        let mut parsed = files::parse_all(folder, shown_folder, names)?;
+        let mut parsed = files::parse_all(directory, shown_directory, names)?;
         let (root, fleet) = find_fleet(&mut parsed, &mut errors);
         let library = Library::new(
-            &folder.join(&root),
-            &shown_folder.join(&root),
+            &directory.join(&root),
+            &shown_directory.join(&root),
             options.max_source_size,
             Renderer::new(options.template_worker.clone()),
         );
@@ -93,7 +93,7 @@ impl Catalog {
         self.fleet.as_ref().map(|_| self.hosts.keys().map(String::as_str).collect())
     }
 
-    /// The files read so far, relative to the folder. A copy of those loads the same.
+    /// The files read so far, relative to the directory. A copy of those loads the same.
     pub fn inputs(&self) -> BTreeSet<PathBuf> {
         self.files
             .iter()
@@ -119,12 +119,12 @@ impl Catalog {
         let has_layer = |file: &&Parsed| {
             self.fleet.is_some() && file.outlines.iter().any(|it| it.kind == "Layer")
         };
-        let folders: BTreeSet<PathBuf> =
-            parsed.iter().filter(has_layer).map(|file| file.folder().into()).collect();
+        let directories: BTreeSet<PathBuf> =
+            parsed.iter().filter(has_layer).map(|file| file.directory().into()).collect();
         let base_of = |file: &Parsed| {
-            file.folder()
+            file.directory()
                 .ancestors()
-                .find(|it| folders.contains(*it))
+                .find(|it| directories.contains(*it))
                 .unwrap_or(Path::new(""))
                 .into()
         };
@@ -136,15 +136,16 @@ impl Catalog {
             self.files.push(file.path.clone());
             std::mem::take(&mut file.outlines)
                 .into_iter()
-                .for_each(|outline| self.add_outline(outline, file.folder()));
+                .for_each(|outline| self.add_outline(outline, file.directory()));
         }
         let layers: HashMap<_, _> =
-            self.layers.iter().enumerate().map(|(at, it)| (it.folder.clone(), at)).collect();
+            self.layers.iter().enumerate().map(|(at, it)| (it.directory.clone(), at)).collect();
         let count = parsed.iter().map(|file| file.documents.len()).sum();
         let mut positions = HashMap::with_capacity(count);
         self.resources.reserve_exact(count);
         for file in parsed {
-            let layer = file.folder().ancestors().find_map(|folder| layers.get(folder).copied());
+            let layer =
+                file.directory().ancestors().find_map(|directory| layers.get(directory).copied());
             file.documents
                 .into_iter()
                 .for_each(|document| self.place(document, layer, &mut positions));
@@ -158,7 +159,7 @@ impl Catalog {
         }
     }
 
-    fn add_outline(&mut self, outline: Outline, folder: &Path) {
+    fn add_outline(&mut self, outline: Outline, directory: &Path) {
         let twice = |first: &crate::diagnostic::Span, message: String, help: &str| {
             outline.span.error(message).mark(first, "the first is here").with_help(help)
         };
@@ -169,7 +170,7 @@ impl Catalog {
             kind if self.fleet.is_none() => (outline
                 .span
                 .error(format!("a {kind} belongs to a fleet, but there is no Fleet here")))
-            .with_help("give the folder that holds the Fleet document, or add one"),
+            .with_help("give the directory that holds the Fleet document, or add one"),
             "Host" => match self.hosts.get(&outline.name) {
                 Some(first) => twice(
                     &first.span,
@@ -178,15 +179,15 @@ impl Catalog {
                 ),
                 None => return drop(self.hosts.insert(outline.name.clone(), outline)),
             },
-            "Layer" => match layer_in(&|layer| &*layer.folder == folder) {
+            "Layer" => match layer_in(&|layer| &*layer.directory == directory) {
                 Some(first) => twice(
                     first,
-                    "there are two Layers in one folder".into(),
-                    "give each a folder of its own",
+                    "there are two Layers in one directory".into(),
+                    "give each a directory of its own",
                 ),
                 None => {
                     let before = self.errors.len();
-                    self.layers.push(Layer::read(&outline, folder, &mut self.errors));
+                    self.layers.push(Layer::read(&outline, directory, &mut self.errors));
                     self.complete &= self.errors.len() == before;
                     return;
                 }
@@ -203,14 +204,14 @@ impl Catalog {
         positions: &mut HashMap<Reference, usize>,
     ) {
         let Some(layer) = layer else {
-            let help = "move it into a Layer's folder, or add a Layer document to this folder or one above";
+            let help = "move it into a Layer's directory, or add a Layer document to this directory or one above";
             let error = document
                 .span
                 .error(format!("{} belongs to no Layer", document.reference))
                 .with_help(help);
             return self.errors.extend(self.complete.then_some(error));
         };
-        document.base = self.layers[layer].folder.clone();
+        document.base = self.layers[layer].directory.clone();
         let position = *positions.entry(document.reference.clone()).or_insert(self.resources.len());
         match self.resources.get_mut(position) {
             None => self.resources.push(vec![Placed { layer, document }]),

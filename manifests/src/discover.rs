@@ -6,7 +6,8 @@ use walkdir::WalkDir;
 
 use crate::diagnostic::Diagnostic;
 
-/// Symlinks to directories can make a small tree list the same files an exponential number of times.
+/// Symlinks to directories can make a small tree list the same files an exponential number of
+/// times.
 const MAX_ENTRIES: usize = 500_000;
 const TOO_LARGE: &str = "this directory is over the limit of 500,000 files and directories";
 
@@ -34,31 +35,32 @@ pub fn is_yaml(path: &Path) -> bool {
     ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")
 }
 
-/// A PATH as a folder, and the one file in it that is meant, if not all.
-pub fn folder_and_file(path: &Path) -> (&Path, Option<&Path>) {
+/// A PATH as a directory, and the one file in it that is meant, if not all.
+pub fn directory_and_file(path: &Path) -> (&Path, Option<&Path>) {
     match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) if !path.is_dir() => (folder, Some(Path::new(name))),
+        (Some(directory), Some(name)) if !path.is_dir() => (directory, Some(Path::new(name))),
         _ => (path, None),
     }
 }
 
-/// Whether loading this folder would read any file.
-pub fn holds_manifests(folder: &Path) -> bool {
+/// Whether loading this directory would read any file.
+pub fn holds_manifests(directory: &Path) -> bool {
     let mut errors = Vec::new();
-    !yaml_files(folder, &mut errors).is_empty() || errors.iter().any(|it| it.message() == TOO_LARGE)
+    !yaml_files(directory, &mut errors).is_empty()
+        || errors.iter().any(|it| it.message() == TOO_LARGE)
 }
 
-/// Every visible `.yaml` and `.yml` below `folder`, relative to it and in a fixed order.
-pub(crate) fn yaml_files(folder: &Path, errors: &mut Vec<Diagnostic>) -> Vec<PathBuf> {
+/// Every visible `.yaml` and `.yml` below `directory`, relative to it and in a fixed order.
+pub(crate) fn yaml_files(directory: &Path, errors: &mut Vec<Diagnostic>) -> Vec<PathBuf> {
     let hidden = |path: &Path| {
         path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-            && path != folder
+            && path != directory
     };
     let mut files = Vec::new();
-    let walk = WalkDir::new(folder).follow_links(true).into_iter();
+    let walk = WalkDir::new(directory).follow_links(true).into_iter();
     for (count, entry) in walk.filter_entry(|entry| !hidden(entry.path())).enumerate() {
         if count > MAX_ENTRIES {
-            *errors = vec![Diagnostic::in_file(&folder.display().to_string(), TOO_LARGE).with_help(
+            *errors = vec![Diagnostic::in_file(&directory.display().to_string(), TOO_LARGE).with_help(
                 "give the directory that holds only the manifests, and check its symlinks to directories",
             )];
             return Vec::new();
@@ -66,14 +68,14 @@ pub(crate) fn yaml_files(folder: &Path, errors: &mut Vec<Diagnostic>) -> Vec<Pat
         match entry {
             Ok(entry) if entry.file_type().is_dir() || !is_yaml(entry.path()) => {}
             Ok(entry) if entry.file_type().is_file() => {
-                files.extend(entry.path().strip_prefix(folder).map(Path::to_owned))
+                files.extend(entry.path().strip_prefix(directory).map(Path::to_owned))
             }
             Ok(entry) => errors.push(
                 Diagnostic::in_file(&shown(entry.path()), "this is not a regular file")
                     .with_help("move it, or hide it with a leading `.`"),
             ),
             Err(error) => {
-                let path = error.path().unwrap_or(folder);
+                let path = error.path().unwrap_or(directory);
                 // An editor's lock file, or any other link to nowhere that isn't a manifest.
                 let dangling = path.is_symlink() && !path.exists() && !is_yaml(path);
                 if !hidden(path) && !dangling {

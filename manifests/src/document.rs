@@ -39,7 +39,7 @@ pub(crate) struct Document {
     pub(crate) desired: Option<Node>,
     /// `policy`, and the keys beside `desired` that belong to the type.
     pub(crate) extras: Vec<Entry>,
-    /// The folder, below the root, that its content paths start from.
+    /// The directory, below the root, that its content paths start from.
     pub(crate) base: Arc<Path>,
 }
 
@@ -153,7 +153,7 @@ pub(crate) fn check_version(node: &Node) -> Result<(), Diagnostic> {
         return Err(node.span.error("this YAML document has no `datum` key").with_help(if meant {
             format!("start the document with `datum: {VERSION}`")
         } else {
-            "if it is not a manifest, move it out of this folder, hide it (a leading `.`), \
+            "if it is not a manifest, move it out of this directory, hide it (a leading `.`), \
              name it as a File's `source` or, in a fleet, `exclude` it"
                 .into()
         }));

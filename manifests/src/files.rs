@@ -39,21 +39,21 @@ pub(crate) struct Parsed {
 }
 
 impl Parsed {
-    pub(crate) fn folder(&self) -> &Path {
+    pub(crate) fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }
 }
 
-/// `shown` is what messages call the folder.
+/// `shown` is what messages call the directory.
 pub(crate) fn parse_all(
-    folder: &Path,
+    directory: &Path,
     shown: &Path,
     files: Vec<PathBuf>,
 ) -> Result<Vec<Parsed>, Diagnostic> {
     let memory = Memory::default();
     let parse_within_limit = |path: PathBuf| {
         let name = discover::shown(&shown.join(&path));
-        let parsed = parse(&folder.join(&path), name, path, &memory);
+        let parsed = parse(&directory.join(&path), name, path, &memory);
         (memory.parsed_bytes.load(Ordering::Relaxed) <= MAX_PARSED_BYTES).then_some(parsed)
     };
     let parsed: Option<_> = files.into_par_iter().with_max_len(1).map(parse_within_limit).collect();
@@ -100,7 +100,7 @@ fn parse(file: &Path, name: String, path: PathBuf, memory: &Memory) -> Parsed {
 }
 
 /// A YAML file that another file names as content is not a manifest, whatever it holds.
-/// `base_of` gives the folder that a file's content paths start from.
+/// `base_of` gives the directory that a file's content paths start from.
 pub(crate) fn drop_content(
     parsed: &mut Vec<Parsed>,
     library: &Library,

@@ -37,7 +37,7 @@ pub use adoption::MissingEdge;
 pub use catalog::Catalog;
 pub use content::{Content, Part};
 pub use diagnostic::{Diagnostic, Diagnostics, Position, printable};
-pub use discover::{folder_and_file, holds_manifests, is_yaml};
+pub use discover::{directory_and_file, holds_manifests, is_yaml};
 pub use explain::{Explanation, LayerMatch, Provenance};
 pub use fleet::Expectation;
 pub use jinja::{SecretReader, TemplateWorker, serve_templates};
@@ -57,3 +57,8 @@ pub use values::{
     Target, Validator, Value, Want,
 };
 pub use yaml::write as to_yaml;
+
+#[deprecated = "use `directory_and_file`"]
+pub fn folder_and_file(path: &std::path::Path) -> (&std::path::Path, Option<&std::path::Path>) {
+    directory_and_file(path)
+}

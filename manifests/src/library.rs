@@ -39,8 +39,9 @@ pub(crate) struct Library {
     /// As the user wrote it, for messages.
     shown: PathBuf,
     max_size: u64,
-    /// Resolving a folder takes a system call a component, and most sources share a few folders.
-    folders: Cache<PathBuf>,
+    /// Resolving a directory takes a system call a component, and most sources share a few
+    /// directories.
+    directories: Cache<PathBuf>,
     sources: Cache<Content>,
     /// By device and inode, since any number of paths can lead to one file.
     large_sources: Mutex<HashMap<(u64, u64), (Digest, u64)>>,
@@ -49,7 +50,7 @@ pub(crate) struct Library {
     pub(crate) renderer: Arc<Renderer>,
 }
 
-/// A content path, and the folder below the root that it starts from.
+/// A content path, and the directory below the root that it starts from.
 #[derive(Clone, Copy)]
 pub(crate) struct Named<'a> {
     pub(crate) base: &'a Path,
@@ -64,16 +65,16 @@ impl Named<'_> {
 
 impl Library {
     pub(crate) fn new(
-        folder: &Path,
+        directory: &Path,
         shown: &Path,
         max_size: u64,
         renderer: Renderer,
     ) -> io::Result<Self> {
         Ok(Self {
-            root: Path::new(".").join(folder).canonicalize()?,
+            root: Path::new(".").join(directory).canonicalize()?,
             shown: shown.into(),
             max_size,
-            folders: Cache::new(),
+            directories: Cache::new(),
             sources: Cache::new(),
             large_sources: Mutex::default(),
             templates: Cache::new(),
@@ -108,16 +109,16 @@ impl Library {
 
     /// Where a path from the root leads, with every symlink resolved.
     pub(crate) fn locate(&self, path: &Path) -> io::Result<PathBuf> {
-        let path = self.in_real_folder(path)?;
+        let path = self.in_real_directory(path)?;
         if path.symlink_metadata()?.is_symlink() { path.canonicalize() } else { Ok(path) }
     }
 
     /// The same but for its last part.
-    fn in_real_folder(&self, path: &Path) -> io::Result<PathBuf> {
-        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+    fn in_real_directory(&self, path: &Path) -> io::Result<PathBuf> {
+        let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else {
             return self.root.join(path).canonicalize();
         };
-        Ok(self.folders.get(folder, || self.root.join(folder).canonicalize())?.join(name))
+        Ok(self.directories.get(directory, || self.root.join(directory).canonicalize())?.join(name))
     }
 
     pub(crate) fn source(&self, named: Named<'_>) -> Result<Content, Invalid> {
@@ -176,7 +177,7 @@ impl Library {
         }
         let written = named.path();
         let mut path =
-            self.in_real_folder(&written).map_err(|error| self.unreadable(named, &error))?;
+            self.in_real_directory(&written).map_err(|error| self.unreadable(named, &error))?;
         let try_open = |path: &Path| path.starts_with(&self.root).then(|| open(path));
         let mut opened = try_open(&path);
         // Most are no symlink, which opening tells without a system call of its own.
@@ -184,12 +185,12 @@ impl Library {
             path = self.locate(&written).map_err(|error| self.unreadable(named, &error))?;
             opened = try_open(&path);
         }
-        // Even a path that comes back in would lead elsewhere in a copy of the folder.
+        // Even a path that comes back in would lead elsewhere in a copy of the directory.
         let Some(opened) =
             opened.filter(|_| !named.written.contains("..") || discover::tidy(&written).is_some())
         else {
             return invalid(
-                "leads out of the manifests' folder",
+                "leads out of the manifests' directory",
                 "keep content beside the manifests",
             );
         };
@@ -214,9 +215,11 @@ impl Library {
 
     fn unreadable(&self, named: Named<'_>, error: &io::Error) -> Invalid {
         match error.kind() {
-            io::ErrorKind::NotFound if named.written.contains('\\') => {
-                Invalid::new(named.written, "does not exist", "separate folders with `/`, not `\\`")
-            }
+            io::ErrorKind::NotFound if named.written.contains('\\') => Invalid::new(
+                named.written,
+                "does not exist",
+                "separate directories with `/`, not `\\`",
+            ),
             io::ErrorKind::NotFound => {
                 Invalid::new(named.written, "does not exist", self.help(named))
             }

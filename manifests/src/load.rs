@@ -51,7 +51,7 @@ impl Options {
     }
 }
 
-/// Loads one host's manifest from a file, or from the files below a folder.
+/// Loads one host's manifest from a file, or from the files below a directory.
 pub fn load(path: &Path, options: &Options) -> Result<Manifest, Diagnostics> {
     Catalog::read(path, options)?.manifest()
 }

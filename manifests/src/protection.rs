@@ -10,15 +10,15 @@ use crate::values::{Account, Mode};
 pub const AGENT_PACKAGE: &str = "datum-agent";
 
 /// Every resource is compared with every protected path, and their first bytes settle most.
-fn is_within(path: &Path, folder: &Path) -> bool {
+fn is_within(path: &Path, directory: &Path) -> bool {
     let initial = |path: &Path| {
         path.as_os_str().as_encoded_bytes().get(1).copied().filter(u8::is_ascii_alphanumeric)
     };
-    initial(path).zip(initial(folder)).is_none_or(|(one, other)| one == other)
-        && path.starts_with(folder)
+    initial(path).zip(initial(directory)).is_none_or(|(one, other)| one == other)
+        && path.starts_with(directory)
 }
 
-/// The agent's own files and folders.
+/// The agent's own files and directories.
 #[derive(Clone, Debug, Default)]
 pub struct Protection {
     paths: Vec<(PathBuf, &'static str)>,
@@ -44,9 +44,9 @@ impl Protection {
         self.packages.push(name);
     }
 
-    /// Protects the folder of the manifests, and those below it, from being purged.
-    pub fn add_source(&mut self, folder: PathBuf) {
-        self.sources.push(folder);
+    /// Protects the directory of the manifests, and those below it, from being purged.
+    pub fn add_source(&mut self, directory: PathBuf) {
+        self.sources.push(directory);
     }
 
     /// Protects the bundle that the manifests come in, or that is followed.
@@ -135,17 +135,17 @@ impl Protection {
         }
     }
 
-    /// What purging the entries of `folder` would do to the agent.
-    pub fn harm_of_purging(&self, folder: &Path) -> Option<String> {
-        if let Some(source) = self.sources.iter().find(|it| folder.starts_with(it)) {
+    /// What purging the entries of `directory` would do to the agent.
+    pub fn harm_of_purging(&self, directory: &Path) -> Option<String> {
+        if let Some(source) = self.sources.iter().find(|it| directory.starts_with(it)) {
             return Some(format!("purge the agent's manifests, {}", source.display()));
         }
-        let (protected, role) = self.paths.iter().find(|(it, _)| it.parent() == Some(folder))?;
-        Some(format!("purge the folder that holds the agent's {role}, {}", protected.display()))
+        let (protected, role) = self.paths.iter().find(|(it, _)| it.parent() == Some(directory))?;
+        Some(format!("purge the directory that holds the agent's {role}, {}", protected.display()))
     }
 
-    /// What managing `path` would do to the agent. A folder above a protected path may be managed,
-    /// but not by something that `displaces` it.
+    /// What managing `path` would do to the agent. A directory above a protected path may be
+    /// managed, but not by something that `displaces` it.
     pub fn harm_at(&self, path: &Path, displaces: bool) -> Option<String> {
         let (protected, role) = self.paths.iter().find(|(protected, _)| {
             is_within(path, protected) || (displaces && is_within(protected, path))

@@ -23,7 +23,7 @@ const QUOTED_LINES: usize = 15;
 
 /// Where a program is installed, whatever the caller's `PATH`.
 pub fn locate(program: &str) -> Option<PathBuf> {
-    PATH.split(':').map(|folder| Path::new(folder).join(program)).find(|path| path.is_file())
+    PATH.split(':').map(|directory| Path::new(directory).join(program)).find(|path| path.is_file())
 }
 
 /// A program to run, in a process group of its own and with nothing of our environment.

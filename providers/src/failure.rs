@@ -76,7 +76,7 @@ impl Failure {
                 failure.help("run datum as root")
             }
             Errno::EPERM => {
-                failure.help("see whether `lsattr` shows it or its folder as immutable")
+                failure.help("see whether `lsattr` shows it or its directory as immutable")
             }
             _ => failure,
         }

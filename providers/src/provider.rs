@@ -64,8 +64,8 @@ pub trait Provider: Sync {
         None
     }
 
-    /// Records how the files that a change touches stand, with any copies in the folder `copies`.
-    /// What gives no checkpoint is never rolled back.
+    /// Records how the files that a change touches stand, with any copies in the directory
+    /// `copies`. What gives no checkpoint is never rolled back.
     fn checkpoint(&self, _change: &Change<'_>, _copies: &Path) -> Result<Vec<Checkpoint>, Failure> {
         Ok(Vec::new())
     }
@@ -112,7 +112,7 @@ pub trait Provider: Sync {
 pub enum Cue {
     /// Any change to the entry at this path.
     Path(PathBuf),
-    /// Any change to an entry directly inside this folder.
+    /// Any change to an entry directly inside this directory.
     Entries(PathBuf),
     /// What [`crate::UnitEvents`] tells of this unit.
     Unit(String),

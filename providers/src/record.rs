@@ -1,4 +1,4 @@
-//! The JSON records of the state folder: each is replaced whole, and says which format it has.
+//! The JSON records of the state directory: each is replaced whole, and says which format it has.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter};
@@ -57,7 +57,7 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Found<T>, Failure> {
     ) {
         Ok(Header { format }) if format > FORMAT => {
             Err(Failure::new(format!("{} has format {format}, from a later datum", path.display()))
-                .help("upgrade datum, or give it another folder with `--state`"))
+                .help("upgrade datum, or give it another directory with `--state`"))
         }
         _ => Ok(Found::Corrupt(error.to_string())),
     })
@@ -68,7 +68,7 @@ pub fn write(path: &Path, record: &impl Serialize) -> Result<(), Failure> {
     replace(path, |file| Ok(serde_json::to_writer(file, record)?))
 }
 
-/// Replaces a file of the state folder whole, with what `fill` writes.
+/// Replaces a file of the state directory whole, with what `fill` writes.
 pub fn replace(
     path: &Path,
     fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,

@@ -18,14 +18,14 @@ pub struct Options {
     pub state: PathBuf,
     /// How long one program, or one wait for a lock, may take.
     pub action_timeout: Duration,
-    /// Whether to refuse every path through a folder that others can write.
+    /// Whether to refuse every path through a directory that others can write.
     pub strict_paths: bool,
     /// The largest content that is kept before it is overwritten or removed.
     pub largest_kept: u64,
     /// The largest file that a `fetch` may bring.
     pub largest_download: u64,
     pub protection: Protection,
-    /// The folder of secrets.
+    /// The directory of secrets.
     pub secrets: PathBuf,
     /// Whether this is the agent, which has to end a pass before it can be restarted.
     pub is_agent: bool,

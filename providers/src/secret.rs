@@ -75,13 +75,13 @@ impl Secret {
         Ok(secret)
     }
 
-    pub(crate) fn named(folder: &Path, name: &SecretName) -> Result<Self, Failure> {
-        Self::read(&folder.join(name.to_string()))
+    pub(crate) fn named(directory: &Path, name: &SecretName) -> Result<Self, Failure> {
+        Self::read(&directory.join(name.to_string()))
     }
 
     /// Content with its gaps filled.
-    pub(crate) fn assemble(folder: &Path, content: &Content) -> Result<Self, Failure> {
-        let own = folder.to_owned();
+    pub(crate) fn assemble(directory: &Path, content: &Content) -> Result<Self, Failure> {
+        let own = directory.to_owned();
         let read = move |name: &SecretName| {
             let secret = Self::named(&own, name).map_err(|failure| failure.to_string())?;
             String::from_utf8(secret.line().into())
@@ -94,8 +94,8 @@ impl Secret {
         for part in content.secret_parts().unwrap_or_default() {
             match part {
                 Part::Text(text) => bytes.extend(text.as_bytes()),
-                Part::Secret(name) => bytes.extend(Self::named(folder, name)?.line()),
-                Part::SecretFile(name) => bytes.extend(Self::named(folder, name)?.bytes()),
+                Part::Secret(name) => bytes.extend(Self::named(directory, name)?.line()),
+                Part::SecretFile(name) => bytes.extend(Self::named(directory, name)?.bytes()),
             }
         }
         Ok(Self(bytes.into()))
@@ -117,15 +117,15 @@ impl Secret {
 }
 
 /// What tells of a rotation, be it of the file or of what a link to it leads to.
-pub(crate) fn cues(folder: &Path, name: &SecretName) -> impl Iterator<Item = Cue> + use<> {
-    let path = folder.join(name.to_string());
+pub(crate) fn cues(directory: &Path, name: &SecretName) -> impl Iterator<Item = Cue> + use<> {
+    let path = directory.join(name.to_string());
     let real = Mounts::current().ask(&path, Path::canonicalize).ok().filter(|real| *real != path);
     [path].into_iter().chain(real).map(Cue::Path)
 }
 
 /// Differs after a rotation, and tells nothing of the value.
-pub(crate) fn stamp(folder: &Path, name: &SecretName) -> String {
-    let metadata = Mounts::current().ask(&folder.join(name.to_string()), Path::metadata);
+pub(crate) fn stamp(directory: &Path, name: &SecretName) -> String {
+    let metadata = Mounts::current().ask(&directory.join(name.to_string()), Path::metadata);
     metadata
         .map(|it| format!("{}@{}.{};", it.ino(), it.ctime(), it.ctime_nsec()))
         .unwrap_or_default()

@@ -13,7 +13,7 @@ use crate::fs::{Filesystem, OwnFile};
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 
 /// By sysctl.d(5), a file in an earlier one of these hides those of its name in the later.
-const FOLDERS: [&str; 5] = [
+const DIRECTORIES: [&str; 5] = [
     "/etc/sysctl.d",
     "/run/sysctl.d",
     "/usr/local/lib/sysctl.d",
@@ -80,7 +80,9 @@ fn holds(resource: &Resource) -> bool {
 /// For each key, the file that has the last word on it at boot, and that word.
 fn last_settings() -> HashMap<String, (PathBuf, String)> {
     let mut files = BTreeMap::new();
-    for entry in FOLDERS.iter().filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten() {
+    for entry in
+        DIRECTORIES.iter().filter_map(|directory| fs::read_dir(directory).ok()).flatten().flatten()
+    {
         if entry.path().extension().is_some_and(|ending| ending == "conf") {
             files.entry(entry.file_name()).or_insert(entry.path());
         }

@@ -95,7 +95,7 @@ fn verify_unit(
     let unit = match subject {
         Subject::Installed { unit } => unit.to_owned(),
         Subject::Staged { copy, path, .. } => {
-            // The final colon keeps the usual folders, after ours.
+            // The final colon keeps the usual directories, after ours.
             command.env("SYSTEMD_UNIT_PATH", format!("{}:", private.path().display()));
             place_unit(copy, path, private.path()).map_err(failed)?
         }
@@ -114,17 +114,17 @@ fn verify_unit(
     Ok(if about_it.is_empty() { complaints(output) } else { Some(about_it) })
 }
 
-/// Copies a unit file or a drop-in into `folder`, and names a unit that reads it.
-fn place_unit(copy: &Path, path: &Path, folder: &Path) -> io::Result<String> {
+/// Copies a unit file or a drop-in into `directory`, and names a unit that reads it.
+fn place_unit(copy: &Path, path: &Path, directory: &Path) -> io::Result<String> {
     let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let (name, parent) = (name_of(path), name_of(path.parent().unwrap_or(path)));
-    let (unit, folder) = match parent.strip_suffix(".d").filter(|_| name.ends_with(".conf")) {
-        Some(unit) => (unit, folder.join(&parent)),
-        None => (&*name, folder.to_owned()),
+    let (unit, directory) = match parent.strip_suffix(".d").filter(|_| name.ends_with(".conf")) {
+        Some(unit) => (unit, directory.join(&parent)),
+        None => (&*name, directory.to_owned()),
     };
-    fs::create_dir_all(&folder)?;
+    fs::create_dir_all(&directory)?;
     // Whoever owns the unit's directory could have put a named pipe in place of the staged copy.
-    fs::write(folder.join(&name), crate::mounts::read(copy)?)?;
+    fs::write(directory.join(&name), crate::mounts::read(copy)?)?;
     Ok(unit.replace("@.", "@instance."))
 }
 

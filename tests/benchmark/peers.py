@@ -9,7 +9,7 @@ from .host import TESTS, Cost, Host, output, require
 class Tool(NamedTuple):
     name: str
     packages: str
-    command: str  # With @ for the folder of its workload.
+    command: str  # With @ for the directory of its workload.
     runs: int
 
 
@@ -52,14 +52,14 @@ def install(host: Host, tools: list[Tool]) -> None:
 
 def workload(host: Host, tool: Tool, scale: int) -> tuple[str, str]:
     """The tool's command, and a script that sees with the host's own tools whether it worked."""
-    folder = f"/bench/{tool.name}-{scale}"
+    directory = f"/bench/{tool.name}-{scale}"
     options = ["--scale", str(scale), *(["--files-only"] if scale > 1 else [])]
-    if not (host.root / folder[1:]).exists():
-        output(TESTS / "workload", tool.name, host.root / folder[1:], *options)
+    if not (host.root / directory[1:]).exists():
+        output(TESTS / "workload", tool.name, host.root / directory[1:], *options)
     digests = "-name 'f-*' -execdir cksum {} + | sort"
     check = f"""
         test $(find /srv/bench -type f -perm 644 -user root -group root | wc -l) = {1000 * scale}
-        cmp <(find {folder}/files {digests}) <(find /srv/bench {digests})
+        cmp <(find {directory}/files {digests}) <(find /srv/bench {digests})
     """
     if scale == 1:
         check += """
@@ -67,7 +67,7 @@ def workload(host: Host, tool: Tool, scale: int) -> tuple[str, str]:
             test $(systemctl is-active bench-{1..10} | grep -cx active) = 10
             test $(systemctl is-enabled bench-{1..10} | grep -cx enabled) = 10
         """
-    return tool.command.replace("@", folder), check
+    return tool.command.replace("@", directory), check
 
 
 def show(title: str, costs: dict[str, Cost]) -> dict[str, Cost]:

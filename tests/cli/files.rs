@@ -9,13 +9,13 @@ use crate::Scene;
 fn something_else_at_the_path_is_named_and_left() {
     for state in ["present", "absent"] {
         let file = |name| format!("File[{name}] {{path: @/{name}, state: {state}, content: x}}\n");
-        let scene = Scene::new(&["link", "folder", "pipe"].map(file).concat());
-        scene.write("t/folder/inside", "old");
-        symlink("folder/inside", scene.path("t/link")).unwrap();
+        let scene = Scene::new(&["link", "directory", "pipe"].map(file).concat());
+        scene.write("t/directory/inside", "old");
+        symlink("directory/inside", scene.path("t/link")).unwrap();
         nix::unistd::mkfifo(&scene.path("t/pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
         let pass = scene.converge();
         pass.fails("File[link]", "is a symlink")
-            .fails("File[folder]", "is a folder")
+            .fails("File[directory]", "is a directory")
             .fails("File[pipe]", "named pipe");
         assert_eq!(scene.read("t/link"), "old");
     }
@@ -53,7 +53,7 @@ fn with_no_content_only_metadata_is_managed() {
 }
 
 #[test]
-fn a_missing_folder_fails_with_a_document_that_mends_it() {
+fn a_missing_directory_fails_with_a_document_that_mends_it() {
     let scene = Scene::new(
         "File[a] {path: '@/new: one/a'}\nFile[gone] {path: @/no/such/file, state: absent}",
     );
@@ -61,12 +61,12 @@ fn a_missing_folder_fails_with_a_document_that_mends_it() {
     let pass = scene.converge();
     pass.has("File[gone]", "state", "converged");
     let error = pass.resource("File[a]")["error"].as_str().unwrap().to_owned();
-    scene.write("m/folder.yaml", error.split_once("`requires`:\n").unwrap().1);
+    scene.write("m/directory.yaml", error.split_once("`requires`:\n").unwrap().1);
     scene.converge().is("changed");
 }
 
 #[test]
-fn a_plan_foresees_folders_that_are_made_and_emptied() {
+fn a_plan_foresees_directories_that_are_made_and_emptied() {
     let scene = Scene::new(
         "Directory[a] {path: @/a}\nDirectory[b] {path: @/a/b}\nSymlink[now] {path: @/now, target: a}
          File[c] {path: @/now/b/c} ; requires: Symlink[now]",

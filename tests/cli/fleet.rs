@@ -18,7 +18,7 @@ fn sh(scene: &Scene, script: &str) -> Run {
         .into()
 }
 
-/// The example fleet, committed in a folder below the top of a repository.
+/// The example fleet, committed in a directory below the top of a repository.
 fn example() -> Scene {
     let scene = Scene::new("");
     sh(

@@ -1,4 +1,4 @@
-//! `import`, of files in a temporary folder.
+//! `import`, of files in a temporary directory.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -30,7 +30,8 @@ fn what_is_imported_plans_no_change_whatever_it_holds() {
     fs::rename(scene.path("t/d"), scene.path("t/original")).unwrap();
     scene.datum("converge out --json").is("changed");
     for name in names {
-        let [old, new] = ["original", "d"].map(|folder| scene.path(&format!("t/{folder}/{name}")));
+        let [old, new] =
+            ["original", "d"].map(|directory| scene.path(&format!("t/{directory}/{name}")));
         let [old, new] = [old, new]
             .map(|path| (path.metadata().unwrap().permissions(), fs::read(path).unwrap()));
         assert_eq!(old, new, "{name}");
@@ -42,7 +43,7 @@ fn it_overwrites_nothing_and_writes_all_or_nothing() {
     let scene = Scene::new("");
     ["a", "b", "c"].iter().for_each(|name| scene.write(&format!("t/{name}"), "one"));
     import(&scene, "File @/a @/typo").exits(1).says("does not exist");
-    import(&scene, "File @").exits(1).says("is a folder");
+    import(&scene, "File @").exits(1).says("is a directory");
     import(&scene, "Symlink").exits(1).says("name each one");
     assert!(!scene.path("out").exists());
     import(&scene, "File @/a").exits(0);

@@ -1,4 +1,4 @@
-//! The real program on files in a temporary folder, as any user.
+//! The real program on files in a temporary directory, as any user.
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
@@ -24,7 +24,7 @@ use std::process::Command;
 
 use support::{PROGRAM, Run, manifests};
 
-/// A folder with the manifests in `m/`, the state in `state/`, and targets in `t/`.
+/// A directory with the manifests in `m/`, the state in `state/`, and targets in `t/`.
 struct Scene(tempfile::TempDir);
 
 impl Scene {
@@ -35,7 +35,7 @@ impl Scene {
         scene
     }
 
-    /// `@` stands for the folder of targets.
+    /// `@` stands for the directory of targets.
     fn declare(&self, lines: &str) {
         self.write("m/site.yaml", manifests(lines).replace('@', self.path("t").to_str().unwrap()));
     }

@@ -18,7 +18,7 @@ fn pass(scene: &Scene) -> Run {
     scene.datum("converge m --json --config agent.yaml")
 }
 
-/// Everything that any command prints, and all that the state folder holds.
+/// Everything that any command prints, and all that the state directory holds.
 fn all_that_shows(scene: &Scene, commands: &[&str]) -> String {
     let runs = commands.iter().flat_map(|it| {
         [" --json", ""].map(|form| scene.datum(&format!("{it}{form} --config agent.yaml")))

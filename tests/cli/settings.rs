@@ -99,7 +99,7 @@ fn without_a_path_the_configured_source_and_mode_apply_and_the_last_good_manifes
 }
 
 #[test]
-fn strict_paths_refuses_a_folder_that_others_can_write() {
+fn strict_paths_refuses_a_directory_that_others_can_write() {
     let scene = Scene::new("File[a] {path: @/a}");
     fs::set_permissions(scene.path("t"), std::os::unix::fs::PermissionsExt::from_mode(0o777))
         .unwrap();

@@ -1,4 +1,4 @@
-//! The state folder and its lock.
+//! The state directory and its lock.
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
@@ -60,7 +60,7 @@ fn nothing_is_overwritten_while_it_is_unknown_what_is_sensitive() {
 }
 
 #[test]
-fn the_state_folder_is_private_and_cannot_be_managed() {
+fn the_state_directory_is_private_and_cannot_be_managed() {
     let scene = Scene::new("File[a] {path: @/a}");
     fs::create_dir(scene.path("state")).unwrap();
     fs::set_permissions(scene.path("state"), fs::Permissions::from_mode(0o777)).unwrap();

@@ -77,7 +77,7 @@ fn repositories_and_unreadable_files_on_apt() {
         .says("no package brings /etc/systemd/system/own.service");
     host.run("datum import File /srv/mirror/Packages --out /other")
         .exits(0)
-        .says("may lack the folder /srv/mirror");
+        .says("may lack the directory /srv/mirror");
     host.shows("stat -c %a /out/files/etc/issue.net", "600");
     host.sh("sed -i s/stable/testing/ /out/repository.yaml; datum converge /out; apt-cache policy");
     host.shows("ls /etc/apt/sources.list.d | xargs", "flat.sources global.list old.sources");

@@ -175,7 +175,7 @@ fn a_pause_takes_hold_in_the_middle_of_a_pass() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn an_emptied_folder_is_not_taken_for_a_wish_to_manage_nothing() {
+fn an_emptied_directory_is_not_taken_for_a_wish_to_manage_nothing() {
     let host = Host::boot();
     enforcing(&host, FILE, "");
     host.sh("rm /m/*");

@@ -116,7 +116,7 @@ fn the_agent_can_manage_its_own_drop_in() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn a_corrupt_or_full_state_folder_does_not_end_the_agent() {
+fn a_corrupt_or_full_state_directory_does_not_end_the_agent() {
     let host = Host::boot();
     host.sh("mkdir /var/lib/datum; mount -t tmpfs -o size=256k,mode=700 none /var/lib/datum
              for name in source pause report owed; do echo torn >/var/lib/datum/$name.json; done");
@@ -129,18 +129,21 @@ fn a_corrupt_or_full_state_folder_does_not_end_the_agent() {
     host.wait_for("grep right /srv/f");
 }
 
-/// On this machine, in a temporary folder: a test host's `/proc/sys` is read-only.
+/// On this machine, in a temporary directory: a test host's `/proc/sys` is read-only.
 #[test]
 #[ignore = "needs root: run tests/run"]
 fn an_agent_outside_systemd_logs_to_stderr_and_says_when_watches_run_out() {
-    let folder = tempfile::tempdir().unwrap();
-    let at = folder.path().display();
+    let directory = tempfile::tempdir().unwrap();
+    let at = directory.path().display();
     let settings = format!(
         "source: {{path: {at}/m.yaml}}\nreconciliation: {{interval: 1s}}\nmetrics: {{listen: none}}\nstate: {at}/state"
     );
-    std::fs::write(folder.path().join(".agent"), settings).unwrap();
-    std::fs::write(folder.path().join("m.yaml"), manifests(&FILE.replace("/srv", &at.to_string())))
-        .unwrap();
+    std::fs::write(directory.path().join(".agent"), settings).unwrap();
+    std::fs::write(
+        directory.path().join("m.yaml"),
+        manifests(&FILE.replace("/srv", &at.to_string())),
+    )
+    .unwrap();
     // The limit that is lowered is that of the new user namespace alone.
     let script = "echo 1 >/proc/sys/user/max_inotify_watches; \"$0\" agent --config .agent &
                   for round in 1 2; do rm -f f; timeout 60 sh -c 'until grep -s right f; do sleep .05; done'; done
@@ -149,7 +152,7 @@ fn an_agent_outside_systemd_logs_to_stderr_and_says_when_watches_run_out() {
     let run = Run::from(
         unshare
             .args(["-Ur", "sh", "-ec", script, PROGRAM])
-            .current_dir(folder.path())
+            .current_dir(directory.path())
             .output()
             .unwrap(),
     );

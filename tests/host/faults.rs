@@ -9,7 +9,7 @@ fn declare(host: &Host, content: &str) {
     ));
 }
 
-/// The target and the state folder each on a small disk, with a service that runs on `one`.
+/// The target and the state directory each on a small disk, with a service that runs on `one`.
 fn on_small_disks(host: &Host) {
     host.sh("for disk in /srv/target /var/lib/datum; do mkdir $disk; mount -t tmpfs -o size=256k,mode=700 none $disk; done");
     host.service(
@@ -117,14 +117,14 @@ fn two_passes_and_the_agent_take_turns() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn a_user_who_swaps_links_into_their_folder_redirects_nothing() {
+fn a_user_who_swaps_links_into_their_directory_redirects_nothing() {
     let host = Host::boot();
     host.sh("useradd -m ann; mkdir /root/victim; echo precious | tee /root/victim/{key,stray} >/dev/null; chmod 600 /root/victim/*
-             setpriv --reuid=ann sh -c 'cd ~ann; mkdir .ssh; ln -s /root/victim folder; ln -s /root/victim/key file'");
+             setpriv --reuid=ann sh -c 'cd ~ann; mkdir .ssh; ln -s /root/victim directory; ln -s /root/victim/key file'");
     let look = "find /root/victim -printf '%p %u %m %C@ %s\\n' | sort";
     let before = host.sh(look);
     host.write("/swap.py", "import ctypes, os\nos.chdir('/home/ann')\nexchange = lambda a, b: ctypes.CDLL(None).renameat2(-100, a, -100, b, 2)\n\
-                            while True:\n    exchange(b'.ssh', b'folder')\n    exchange(b'profile', b'file')\n");
+                            while True:\n    exchange(b'.ssh', b'directory')\n    exchange(b'profile', b'file')\n");
     let declare = |n: usize| {
         host.declare(&format!(
             "

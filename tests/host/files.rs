@@ -158,7 +158,7 @@ fn what_a_kill_leaves_staged_is_hidden_and_the_next_pass_removes_it() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn content_is_synced_and_kept_before_the_rename_and_the_folder_after_it() {
+fn content_is_synced_and_kept_before_the_rename_and_the_directory_after_it() {
     let host = Host::boot();
     host.install("strace");
     host.sh("echo old >/srv/f");
@@ -177,7 +177,7 @@ fn content_is_synced_and_kept_before_the_rename_and_the_folder_after_it() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn nothing_is_overwritten_when_the_state_folder_cannot_keep_it() {
+fn nothing_is_overwritten_when_the_state_directory_cannot_keep_it() {
     let host = Host::boot();
     host.sh("mkdir /var/lib/datum; mount -t tmpfs -o size=64k,mode=700 none /var/lib/datum
              head -c 200000 /dev/zero >/srv/f");

@@ -1,7 +1,7 @@
 //! What earlier versions stored. The fixtures are never made again: every version has to open them.
 //!
-//! Each state folder is of a pass that replaced `good` in /srv/conf with `bad`, and was blocked from
-//! restarting `app`. In `state-with-rollback` that service has `onFailure: rollback`.
+//! Each state directory is of a pass that replaced `good` in /srv/conf with `bad`, and was blocked
+//! from restarting `app`. In `state-with-rollback` that service has `onFailure: rollback`.
 
 use crate::host::Host;
 
@@ -40,7 +40,7 @@ fn enforce_the_snapshot(host: &Host) -> crate::support::Run {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn the_first_state_folder_opens() {
+fn the_first_state_directory_opens() {
     let host = Host::boot();
     as_it_was_left(&host, "state");
     enforce_the_snapshot(&host).fails("Service[app]", "did not start").has(
@@ -52,7 +52,7 @@ fn the_first_state_folder_opens() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn a_state_folder_with_history_and_a_fallback_opens() {
+fn a_state_directory_with_history_and_a_fallback_opens() {
     let host = Host::boot();
     as_it_was_left(&host, "state-with-rollback");
     host.run("datum history 1").exits(0).says("File[conf]");

@@ -96,7 +96,7 @@ impl Host {
         path
     }
 
-    /// Copies a file or a folder; `from` may be relative to the repository.
+    /// Copies a file or a directory; `from` may be relative to the repository.
     pub(crate) fn copy_in(&self, from: &str, to: &str) {
         let mut cp = Command::new("cp");
         cp.current_dir(REPOSITORY).args(["-rT", from]).arg(self.outside(to));

@@ -47,8 +47,8 @@ fn the_schema_takes_the_examples_and_refuses_wrong_documents() {
         File[a] {path: '{{ vars.path }}', mode: 0640, owner: 0, sensitive: 'Yes', content: 5} ; requires: Package[p]
         Package[p] {version: 1.10, names: git}
         Service[getty@tty1] {enabled: on} ; settle: 0 ; restartOn:"));
-    let judge = |folders: &str| {
-        host.sh(&format!("find {folders} -name '*.yaml' | xargs python3 /validate.py"))
+    let judge = |directories: &str| {
+        host.sh(&format!("find {directories} -name '*.yaml' | xargs python3 /validate.py"))
     };
     let verdicts = judge("/examples /fleet /manual");
     assert!(!verdicts.contains(" wrong "), "{verdicts}");

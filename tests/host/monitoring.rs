@@ -9,7 +9,7 @@ use crate::support::{REPOSITORY, Run, manifests};
 /// its newest manifests. Agents 1 to 10 are canaries. The 51st target never had an agent.
 fn start_fleet(host: &Host) {
     for n in 1..=50 {
-        let path = if n == 1 { "/no/folder".into() } else { format!("/srv/{n}") };
+        let path = if n == 1 { "/no/directory".into() } else { format!("/srv/{n}") };
         host.write(
             &format!("/a/{n}/m/site.yaml"),
             &manifests(&format!("File[f] {{path: {path}}}")),

@@ -51,7 +51,7 @@ fn a_dot_in_an_interface_and_a_later_file_follow_sysctl_d() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn the_agent_repairs_repositories_sysctls_blocks_and_purged_folders() {
+fn the_agent_repairs_repositories_sysctls_blocks_and_purged_directories() {
     let host = Host::boot();
     host.sh("mkkey good");
     host.declare(

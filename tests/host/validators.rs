@@ -20,7 +20,7 @@ fn a_broken_sshd_config_never_reaches_its_path() {
         .owes(&[]);
     host.shows("cat /etc/ssh/sshd_config; ls -A /etc/ssh | grep -c datum || true", "Port 2222\n0");
     host.shows("systemctl show ssh -P InvocationID", &before);
-    // The folder that `sshd -t` wants goes with the service.
+    // The directory that `sshd -t` wants goes with the service.
     host.sh("systemctl stop ssh; test ! -e /run/sshd");
     declare("Port 2223").converges();
 }

@@ -71,10 +71,10 @@ fn a_kill_between_the_write_and_the_restart_loses_nothing() {
 #[ignore = "needs root: run tests/run"]
 fn a_pass_with_nothing_to_do_starts_at_most_two_programs_a_provider() {
     let host = Host::boot();
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let mut workload = std::process::Command::new(format!("{}/tests/workload", REPOSITORY));
-    assert!(workload.arg("datum").arg(folder.path()).status().unwrap().success());
-    host.copy_in(folder.path().to_str().unwrap(), "/m");
+    assert!(workload.arg("datum").arg(directory.path()).status().unwrap().success());
+    host.copy_in(directory.path().to_str().unwrap(), "/m");
     host.install("strace");
     assert_eq!(host.converge().is("changed").json()["counts"]["converged"], 1101);
     host.run("strace -f -qq -e trace=execve -o /run/trace datum converge /m --json")
@@ -90,13 +90,13 @@ fn the_callers_environment_makes_no_difference() {
     host.copy_in("manifests/examples/nginx", "/m");
     host.write(
         "/m/more.yaml",
-        &manifests("File[plain] {path: /srv/plain}\nDirectory[plain] {path: /srv/folder}"),
+        &manifests("File[plain] {path: /srv/plain}\nDirectory[plain] {path: /srv/directory}"),
     );
     let odd = "umask 077; env PATH=/nowhere LANGUAGE=de LANG=de_DE.UTF-8 /usr/local/bin/datum converge /m --json";
     host.run(odd).is("changed");
     host.run(odd).is("converged");
     host.shows(
-        "stat -c %a /srv/plain /srv/folder /var/lib/datum /var/www/html/index* | xargs",
+        "stat -c %a /srv/plain /srv/directory /var/lib/datum /var/www/html/index* | xargs",
         "644 755 700 644",
     );
     host.sh("curl -fsS localhost");

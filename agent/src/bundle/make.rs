@@ -9,7 +9,7 @@ use datum_providers::Failure;
 use datum_providers::record::Format;
 
 use super::package::{self, PackageFormat};
-use super::{FOLDER, INDEX, Index, Name, SETTINGS, Version, copy};
+use super::{DIRECTORY, INDEX, Index, Name, SETTINGS, Version, copy};
 use crate::error::Error;
 use crate::settings;
 
@@ -32,15 +32,17 @@ pub(crate) fn make(
     let validation = catalog.validate(true)?;
     if validation.resources == 0 || validation.hosts == Some(0) {
         let message = format!("{} declares no resources for any host", path.display());
-        return Err(Failure::new(message).help("give the folder that holds the manifests").into());
+        return Err(Failure::new(message)
+            .help("give the directory that holds the manifests")
+            .into());
     }
     let followed =
         order.settings.map(|file| settings::check_bundled(file, order.name)).transpose()?;
 
-    let work = package::work_folder()?;
+    let work = package::work_directory()?;
     let tree = work.path().join("tree");
-    let home = tree.join(FOLDER.trim_start_matches('/')).join(&order.name.0);
-    let (folder, file) = datum_manifests::folder_and_file(path);
+    let home = tree.join(DIRECTORY.trim_start_matches('/')).join(&order.name.0);
+    let (directory, file) = datum_manifests::directory_and_file(path);
     let root = home.join(&order.version.0);
     let stage = |from: &Path, to: &Path| -> Result<Digest, Failure> {
         let copied = File::open(from).and_then(|from| copy(from, to));
@@ -54,7 +56,7 @@ pub(crate) fn make(
                 .help("rename it, in UTF-8 and without control characters")
                 .into());
         }
-        files.insert(input.clone(), stage(&folder.join(&input), &root.join(&input))?);
+        files.insert(input.clone(), stage(&directory.join(&input), &root.join(&input))?);
     }
     // What is shipped is the copy, and an edit may have come in between.
     Catalog::read(&root.join(file.unwrap_or(Path::new(""))), &options)?.validate(true)?;
@@ -75,7 +77,7 @@ pub(crate) fn make(
     Ok((deliver(&built, order.out)?, validation))
 }
 
-/// Whole or not at all, since the folder may be one that a repository is indexed from.
+/// Whole or not at all, since the directory may be one that a repository is indexed from.
 fn deliver(built: &Path, out: &Path) -> Result<PathBuf, Failure> {
     let path = out.join(built.file_name().unwrap_or_default());
     let digest =

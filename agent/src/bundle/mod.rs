@@ -1,7 +1,7 @@
 //! Bundles: manifests and their content as a .deb or an .rpm.
 //!
 //! One is installed as `/usr/share/datum/bundles/NAME/`, which holds `bundle.json`, perhaps an
-//! `agent.yaml`, and the manifests in a folder named for the version. A package manager replaces
+//! `agent.yaml`, and the manifests in a directory named for the version. A package manager replaces
 //! one file at a time, so `bundle.json` lists the digest of each, and only a whole set is taken.
 
 mod make;
@@ -22,7 +22,7 @@ pub(crate) use self::make::{Order, make};
 pub(crate) use self::names::{Name, Version};
 pub(crate) use self::package::PackageFormat;
 
-pub(crate) const FOLDER: &str = "/usr/share/datum/bundles";
+pub(crate) const DIRECTORY: &str = "/usr/share/datum/bundles";
 const INDEX: &str = "bundle.json";
 const SETTINGS: &str = "agent.yaml";
 
@@ -46,12 +46,12 @@ pub(crate) struct Installed {
 }
 
 pub(crate) fn index_path(name: &str) -> PathBuf {
-    Path::new(FOLDER).join(name).join(INDEX)
+    Path::new(DIRECTORY).join(name).join(INDEX)
 }
 
-/// The names of the folders that have, or may be about to have, a bundle.
-pub(crate) fn folders() -> Vec<String> {
-    let entries = fs::read_dir(FOLDER).into_iter().flatten().flatten();
+/// The names of the directories that have, or may be about to have, a bundle.
+pub(crate) fn directories() -> Vec<String> {
+    let entries = fs::read_dir(DIRECTORY).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries.filter_map(|it| it.file_name().into_string().ok()).collect();
     names.sort();
     names
@@ -60,7 +60,7 @@ pub(crate) fn folders() -> Vec<String> {
 impl Installed {
     /// The bundle of this name, or with none given, the only one.
     pub(crate) fn find(name: Option<&str>) -> Result<Option<Self>, Failure> {
-        let mut names = name.map_or_else(folders, |name| vec![name.into()]);
+        let mut names = name.map_or_else(directories, |name| vec![name.into()]);
         names.retain(|name| index_path(name).exists());
         let name = match &names[..] {
             [] => return Ok(None),

@@ -12,7 +12,7 @@ use datum_providers::{Failure, command};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use super::{FOLDER, Order};
+use super::{DIRECTORY, Order};
 
 /// The time of everything in a bundle: the start of 2000.
 const EPOCH: u64 = 946_684_800;
@@ -32,7 +32,7 @@ pub(crate) enum PackageFormat {
 }
 
 /// rpmbuild expands macros in its paths and hands them to a shell, so they are kept plain.
-pub(super) fn work_folder() -> Result<TempDir, Failure> {
+pub(super) fn work_directory() -> Result<TempDir, Failure> {
     let work = crate::state::private_temporary_directory()?;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
     if !work.path().to_string_lossy().chars().all(is_plain) {
@@ -42,7 +42,7 @@ pub(super) fn work_folder() -> Result<TempDir, Failure> {
     Ok(work)
 }
 
-/// `home` is the bundle's own folder in `tree`. Gives the package, which is in `work`.
+/// `home` is the bundle's own directory in `tree`. Gives the package, which is in `work`.
 pub(super) fn build(
     order: &Order<'_>,
     work: &Path,
@@ -84,8 +84,8 @@ pub(super) fn build(
             command.args(["--root-owner-group", "-Zgzip", "--build"]).args([tree, &package])
         }
         PackageFormat::Rpm => {
-            for folder in ["_topdir", "_rpmdir", "_tmppath", "_dbpath"] {
-                command.arg("--define").arg(format!("{folder} {}", work.display()));
+            for directory in ["_topdir", "_rpmdir", "_tmppath", "_dbpath"] {
+                command.arg("--define").arg(format!("{directory} {}", work.display()));
             }
             command.args(["--define", "_rpmfilename %%{NAME}-%%{VERSION}-%%{RELEASE}.noarch.rpm"]);
             command.args(["--quiet", "-bb"]).arg(recipe)
@@ -96,7 +96,7 @@ pub(super) fn build(
 }
 
 /// Gives everything the same time and mode. Manifests may hold sensitive content, so the bundle's
-/// own folder is root's alone.
+/// own directory is root's alone.
 fn level(tree: &Path, home: &Path) -> io::Result<()> {
     for entry in WalkDir::new(tree) {
         let entry = entry?;
@@ -120,7 +120,7 @@ fn control(Order { name, version, .. }: &Order<'_>) -> String {
     )
 }
 
-/// No name of a manifest or of its content is in here: rpm takes the folder whole.
+/// No name of a manifest or of its content is in here: rpm takes the directory whole.
 fn spec(order: &Order<'_>, tree: &Path) -> String {
     let (name, (version, release)) = (&order.name.0, order.version.split());
     let tree = tree.display();
@@ -152,7 +152,7 @@ cp -a {tree}/. %{{buildroot}}
 
 %files
 %defattr(-,root,root,-)
-{FOLDER}/{name}
+{DIRECTORY}/{name}
 "
     )
 }

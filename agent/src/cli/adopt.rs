@@ -23,7 +23,7 @@ pub(crate) struct Import {
     /// Names, or absolute paths [default: those worth having, where the type can be listed]
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
-    /// The folder to add the manifests to [default: only list what would be imported]
+    /// The directory to add the manifests to [default: only list what would be imported]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Declare a TARGET that doesn't exist absent

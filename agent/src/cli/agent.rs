@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Context;
 use crate::error::{Error, Exit};
-use crate::state::StateFolder;
+use crate::state::StateDirectory;
 use crate::view::{self, Progress};
 
 const GIT_ONLY: [&str; 7] = [
@@ -21,7 +21,7 @@ const GIT_ONLY: [&str; 7] = [
 ];
 
 pub(super) fn pause(context: &Context, length: Duration, reason: String) -> Result<Exit, Error> {
-    let state = StateFolder::at(context.settings.state()?);
+    let state = StateDirectory::at(context.settings.state()?);
     let paused = state.begin_pause(length, reason)?;
     // Whoever pauses is about to edit, and needs to know that nothing is still being repaired.
     let mut warnings = match super::pass::lock(&state, &Progress::new(), false) {
@@ -31,9 +31,9 @@ pub(super) fn pause(context: &Context, length: Duration, reason: String) -> Resu
         other => other.map(|_| Vec::new())?,
     };
     if !state.agent().is_some_and(|(agent, _)| agent.holds_the_lock()) {
-        let folder = state.path().display();
+        let directory = state.path().display();
         warnings.push(format!(
-            "no agent is running on the state folder {folder}; the system's agent is paused by root"
+            "no agent is running on the state directory {directory}; the system's agent is paused by root"
         ));
     }
     let result = json!({"format": 1, "paused": paused, "warnings": warnings});
@@ -43,7 +43,7 @@ pub(super) fn pause(context: &Context, length: Duration, reason: String) -> Resu
 }
 
 pub(super) fn resume(context: &Context) -> Result<Exit, Error> {
-    let state = StateFolder::at(context.settings.state()?);
+    let state = StateDirectory::at(context.settings.state()?);
     let was_paused = state.paused(false, &mut Vec::new())?.is_some();
     state.end_pause()?;
     let text = if was_paused { "resumed\n" } else { "the agent was not paused\n" };

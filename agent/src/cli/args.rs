@@ -33,7 +33,7 @@ pub(crate) struct Common {
     /// This host's name [default: `host` in the settings, else the machine's name]
     #[arg(long, global = true, value_name = "NAME", value_parser = host_name)]
     pub(crate) host: Option<String>,
-    /// The state folder [default: /var/lib/datum for root, else ~/.local/state/datum]
+    /// The state directory [default: /var/lib/datum for root, else ~/.local/state/datum]
     #[arg(long, global = true, value_name = "DIR")]
     state: Option<PathBuf>,
     /// Print one JSON object; the same as --output json
@@ -147,9 +147,9 @@ pub(crate) enum Command {
     Config(Config),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
-    /// Write the manual pages into a folder
+    /// Write the manual pages into a directory
     #[command(hide = true)]
-    Manpages { folder: PathBuf },
+    Manpages { directory: PathBuf },
     /// Show the version
     Version,
 }
@@ -205,7 +205,7 @@ pub(crate) struct Init {
 
 #[derive(Debug, Args)]
 pub(crate) struct Manifests {
-    /// A manifest file, or a folder of them [default: the configured source]
+    /// A manifest file, or a directory of them [default: the configured source]
     path: Option<PathBuf>,
     /// The same as PATH
     #[arg(long, value_name = "PATH", conflicts_with = "path")]

@@ -25,9 +25,9 @@ pub(super) fn completions(shell: clap_complete::Shell) -> Result<Exit, Error> {
     Ok(Exit::Done)
 }
 
-pub(super) fn manpages(folder: &Path) -> Result<Exit, Error> {
-    clap_mangen::generate_to(Cli::command(), folder).map_err(|error| {
-        Failure::io(format!("write manual pages to {}", folder.display()), error)
+pub(super) fn manpages(directory: &Path) -> Result<Exit, Error> {
+    clap_mangen::generate_to(Cli::command(), directory).map_err(|error| {
+        Failure::io(format!("write manual pages to {}", directory.display()), error)
     })?;
     Ok(Exit::Done)
 }

@@ -23,7 +23,7 @@ fn files(args: &Init, host: &str) -> Vec<(String, String)> {
         (
             "fleet.yaml".into(),
             document(
-                "Marks the root. Nothing outside this folder is read.",
+                "Marks the root. Nothing outside this directory is read.",
                 "Fleet",
                 &args.name,
                 "",
@@ -41,7 +41,7 @@ fn files(args: &Init, host: &str) -> Vec<(String, String)> {
         (
             "base/layer.yaml".into(),
             document(
-                "With no `match`, the resources in this folder go to every host.",
+                "With no `match`, the resources in this directory go to every host.",
                 "Layer",
                 "base",
                 "precedence: 0\n",
@@ -92,7 +92,7 @@ pub(super) fn init(context: &Context, args: &Init) -> Result<Exit, Error> {
     if let Some((taken, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
         let failure =
             Failure::new(format!("{} already exists, so nothing was written", taken.display()));
-        return Err(failure.help("give `datum init` a new or empty folder").into());
+        return Err(failure.help("give `datum init` a new or empty directory").into());
     }
     for (path, text) in &files {
         fs::create_dir_all(path.parent().unwrap_or(path))

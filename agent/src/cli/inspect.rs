@@ -8,7 +8,7 @@ use super::args::{self, Manifests};
 use super::origin::Origin;
 use crate::engine::{self, Observations, Selection};
 use crate::error::{Error, Exit};
-use crate::state::StateFolder;
+use crate::state::StateDirectory;
 use crate::view::{self, Purpose};
 
 /// Without `planning`, only the differences.
@@ -23,7 +23,7 @@ pub(super) fn plan(
     let options = context.settings.providing()?;
     let providers = Providers::of_this_host(&manifest, &options);
     let mut warnings = Vec::new();
-    let ledger = StateFolder::at(options.state.clone()).ledger(&mut warnings)?;
+    let ledger = StateDirectory::at(options.state.clone()).ledger(&mut warnings)?;
     let (mut plan, purpose) = match planning {
         Some(args) => (
             engine::plan(

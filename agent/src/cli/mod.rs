@@ -109,7 +109,7 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         Command::Resume => agent::resume(&at_any_rate()?),
         Command::Config(Config::Check) => agent::check_config(&context()?),
         Command::Completions { shell } => help::completions(shell),
-        Command::Manpages { folder } => help::manpages(&folder),
+        Command::Manpages { directory } => help::manpages(&directory),
         Command::Version => help::version(&Context { settings: Settings::default(), json }),
     }
 }

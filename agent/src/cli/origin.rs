@@ -11,7 +11,7 @@ use super::args::Manifests;
 use crate::error::Error;
 use crate::source::git::Repository;
 use crate::source::{Local, Snapshot};
-use crate::state::StateFolder;
+use crate::state::StateDirectory;
 use crate::view;
 
 /// Manifests on disk. An exported revision lasts as long as this does.
@@ -38,13 +38,13 @@ impl Origin {
                 let local = Local::of(settings)?;
                 let revision = match &local {
                     Local::Bundle(bundle) => Some(bundle.index.version.clone()),
-                    Local::Folder(_) => None,
+                    Local::Directory(_) => None,
                 };
                 Ok(Self { revision, ..here(&local.path(), options) })
             }
             // Only a pass fetches.
             (None, None) => {
-                let state = StateFolder::at(settings.state()?);
+                let state = StateDirectory::at(settings.state()?);
                 let snapshot = Snapshot::read(&state, false, &mut Vec::new())?.ok_or_else(|| {
                     Failure::new(format!("no revision of {} has been accepted yet", settings.source_name()))
                         .help("see `datum status`; `datum converge --mode observe` fetches one and changes nothing")
@@ -68,12 +68,12 @@ impl Origin {
         let git = &context.settings.git;
         let path = path.map_or(Path::new("."), PathBuf::as_path);
         path.metadata().map_err(|error| Failure::io(format!("read {}", path.display()), error))?;
-        let (folder, file) = datum_manifests::folder_and_file(path);
-        let repository = Repository::around(folder, git.fetch_timeout);
+        let (directory, file) = datum_manifests::directory_and_file(path);
+        let repository = Repository::around(directory, git.fetch_timeout);
         let (commit, mut below) = (repository.commit(revision)?, repository.prefix()?);
         below.extend(file);
-        let export =
-            tempfile::tempdir().map_err(|error| Failure::io("make a temporary folder", error))?;
+        let export = tempfile::tempdir()
+            .map_err(|error| Failure::io("make a temporary directory", error))?;
         let tree = export.path().join("tree");
         crate::state::create_private(&tree)?;
         repository.export(&commit, &tree, git.max_size)?;

@@ -15,12 +15,16 @@ use crate::engine::{self, PassObserver, Selection};
 use crate::error::{Error, Exit};
 use crate::report::{self, HostState, Mode, Report, State, Trigger};
 use crate::source::{Fetch, Source, Writing};
-use crate::state::{Locked, StateFolder};
+use crate::state::{Locked, StateDirectory};
 use crate::view::{self, Progress};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
-pub(super) fn lock(state: &StateFolder, progress: &Progress, wait: bool) -> Result<Locked, Error> {
+pub(super) fn lock(
+    state: &StateDirectory,
+    progress: &Progress,
+    wait: bool,
+) -> Result<Locked, Error> {
     let asked = Instant::now();
     state.lock(|holder| {
         progress.progress(&format!("waiting for {holder}"));
@@ -37,13 +41,13 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     let origin = args.manifests.path().map(|_| Origin::of(context, &args.manifests)).transpose()?;
     let given = origin.as_ref().map(Origin::manifest).transpose()?;
     let approved = args.expect.as_deref().map(Approved::read).transpose()?;
-    let (progress, folder) = (Progress::new(), StateFolder::at(settings.state()?));
-    let take_lock = || lock(&folder, &progress, args.wait);
+    let (progress, directory) = (Progress::new(), StateDirectory::at(settings.state()?));
+    let take_lock = || lock(&directory, &progress, args.wait);
     let mode = args.mode.unwrap_or(if given.is_some() { Mode::Enforce } else { settings.mode });
     let fetch = Fetch {
         settings,
         mode,
-        state: &folder,
+        state: &directory,
         observer: &progress,
         is_agent: false,
         lock: &take_lock,
@@ -78,7 +82,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     request.selection = Selection::of(manifest, &args.only.references)?;
     if let Some(approved) = approved {
         // Under the lock, so that no other pass comes between the check and the changes.
-        let (options, ledger) = (settings.providing()?, state.folder().ledger(&mut Vec::new())?);
+        let (options, ledger) = (settings.providing()?, state.directory().ledger(&mut Vec::new())?);
         let providers = Providers::of_this_host(manifest, &options);
         approved.check(&engine::plan(manifest, &providers, ledger, request.selection.clone()))?;
     }
@@ -86,7 +90,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     if let Some(origin) = &origin {
         report.revision_applied.clone_from(&origin.revision);
     }
-    report.paused = state.folder().paused(true, &mut warnings)?;
+    report.paused = state.directory().paused(true, &mut warnings)?;
     report.warnings.extend(warnings);
     converge::save(&state, &mut report);
     // A slow reader of our output must not hold up the next pass.

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Context;
 use crate::error::{Error, Exit};
-use crate::state::StateFolder;
+use crate::state::StateDirectory;
 use crate::state::backups::{Backups, Version};
 use crate::view;
 
@@ -41,7 +41,7 @@ pub(crate) enum Backup {
 }
 
 pub(super) fn history(context: &Context, args: &History) -> Result<Exit, Error> {
-    let (state, mut warnings) = (StateFolder::at(context.settings.state()?), Vec::new());
+    let (state, mut warnings) = (StateDirectory::at(context.settings.state()?), Vec::new());
     if let Some(id) = args.id {
         let pass = state.past_pass(id, &mut warnings)?.ok_or_else(|| {
             Failure::new(warnings.pop().unwrap_or(format!("the history has no pass {id}")))

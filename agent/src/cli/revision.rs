@@ -6,13 +6,13 @@ use serde_json::json;
 use super::Context;
 use crate::error::{Error, Exit};
 use crate::source::Snapshot;
-use crate::state::StateFolder;
+use crate::state::StateDirectory;
 use crate::view::Progress;
 
 pub(super) fn show(context: &Context) -> Result<Exit, Error> {
     let mut warnings = Vec::new();
     let snapshot =
-        Snapshot::read(&StateFolder::at(context.settings.state()?), false, &mut warnings)?;
+        Snapshot::read(&StateDirectory::at(context.settings.state()?), false, &mut warnings)?;
     let revision = snapshot.as_ref().map(|snapshot| &snapshot.revision);
     let baseline = snapshot.as_ref().is_some_and(|snapshot| snapshot.baseline);
     let result = json!({
@@ -43,8 +43,8 @@ pub(super) fn show(context: &Context) -> Result<Exit, Error> {
 /// The manifests stay in force until another revision has been verified.
 pub(super) fn reset(context: &Context) -> Result<Exit, Error> {
     let state =
-        super::pass::lock(&StateFolder::at(context.settings.state()?), &Progress::new(), false)?;
-    if let Some(mut snapshot) = Snapshot::read(state.folder(), false, &mut Vec::new())? {
+        super::pass::lock(&StateDirectory::at(context.settings.state()?), &Progress::new(), false)?;
+    if let Some(mut snapshot) = Snapshot::read(state.directory(), false, &mut Vec::new())? {
         snapshot.baseline = false;
         snapshot.save(&state)?;
     }

@@ -23,7 +23,7 @@ const ASK_EVERY: Duration = Duration::from_secs(2);
 #[command(
     override_usage = "datum bundle [OPTIONS] <PATH> --name <NAME> --version <VERSION> --format <FORMAT>"
 )]
-#[command(mut_arg("path", |path| path.required_unless_present("repo").help("A manifest file, a folder of them, or a fleet")))]
+#[command(mut_arg("path", |path| path.required_unless_present("repo").help("A manifest file, a directory of them, or a fleet")))]
 pub(crate) struct Bundle {
     #[command(flatten)]
     manifests: Manifests,
@@ -35,7 +35,7 @@ pub(crate) struct Bundle {
     version: Version,
     #[arg(long)]
     format: PackageFormat,
-    /// The folder to leave the package in
+    /// The directory to leave the package in
     #[arg(long, value_name = "DIR", default_value = ".")]
     out: PathBuf,
     /// Defaults for the hosts' agent.yaml, to carry along

@@ -8,7 +8,7 @@ use super::Context;
 use super::pass::exit;
 use crate::error::{Error, Exit};
 use crate::report::{HostState, Report};
-use crate::state::{Liveness, StateFolder};
+use crate::state::{Liveness, StateDirectory};
 use crate::view;
 
 #[derive(Serialize)]
@@ -26,7 +26,7 @@ pub(super) fn status(
     all: bool,
     asked_host: Option<&str>,
 ) -> Result<Exit, Error> {
-    let state = StateFolder::at(context.settings.state()?);
+    let state = StateDirectory::at(context.settings.state()?);
     let mut warnings = Vec::new();
     let mut report = match state.report(&mut warnings)? {
         Some(report) => report,
@@ -68,7 +68,7 @@ pub(super) fn status(
 }
 
 /// Finds a pass that can't speak for itself: a manual pass, or the pass of a suspended agent.
-fn overrunning_pass(context: &Context, state: &StateFolder) -> Option<String> {
+fn overrunning_pass(context: &Context, state: &StateDirectory) -> Option<String> {
     let timeout = context.settings.timeout;
     let (holder, _) = state.running_pass().filter(|(_, length)| *length > timeout)?;
     let timeout = Period(timeout);

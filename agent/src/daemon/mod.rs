@@ -30,11 +30,11 @@ use self::shared::Shared;
 use self::worker::Worker;
 use crate::error::{Error, Exit};
 use crate::settings::Overrides;
-use crate::state::StateFolder;
+use crate::state::StateDirectory;
 
 pub(crate) fn run(overrides: Overrides) -> Result<Exit, Error> {
     let settings = overrides.read()?;
-    let state = StateFolder::at(settings.state()?);
+    let state = StateDirectory::at(settings.state()?);
     let agent_lock = state.lock_for_agent()?;
     log::install();
     let failed = |error| Failure::io("start the agent", error);

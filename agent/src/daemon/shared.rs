@@ -15,12 +15,12 @@ use super::publisher::Publisher;
 use crate::engine::PassObserver;
 use crate::report::Entry;
 use crate::settings::Settings;
-use crate::state::{Lock, StateFolder};
+use crate::state::{Lock, StateDirectory};
 use crate::sync::locked;
 
 pub(super) struct Shared {
     pub(super) inbox: Arc<Inbox>,
-    pub(super) state: StateFolder,
+    pub(super) state: StateDirectory,
     pub(super) publisher: Arc<Publisher>,
     /// Whether the settings in force say `observe`. A fetch may have begun under older settings.
     pub(super) is_observing: AtomicBool,
@@ -34,7 +34,7 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(state: StateFolder, agent_lock: Lock) -> Self {
+    pub(super) fn new(state: StateDirectory, agent_lock: Lock) -> Self {
         Self {
             inbox: Arc::default(),
             state,

@@ -45,14 +45,14 @@ pub(crate) struct Imported {
     pub(crate) warnings: Vec<String>,
 }
 
-/// A file to write, relative to the folder.
+/// A file to write, relative to the directory.
 struct Output<'a> {
     path: PathBuf,
     bytes: &'a [u8],
     is_private: bool,
 }
 
-/// Reads the host. `declared` is what the folder has already, which is left to stand.
+/// Reads the host. `declared` is what the directory has already, which is left to stand.
 fn draft(
     wish: &Wish<'_>,
     declared: &Manifest,
@@ -124,16 +124,19 @@ pub(crate) fn import(
     if let Some(out) =
         out.filter(|out| out.is_file() || existing.as_ref().is_some_and(|it| it.hosts().is_some()))
     {
-        return Err(Failure::new(format!("{} is not a folder of plain manifests", out.display()))
-            .help("import into a new folder; a Layer document then makes that part of a fleet")
-            .into());
+        return Err(Failure::new(format!(
+            "{} is not a directory of plain manifests",
+            out.display()
+        ))
+        .help("import into a new directory; a Layer document then makes that part of a fleet")
+        .into());
     }
     let declared = existing.as_ref().map(Catalog::manifest).transpose()?.unwrap_or_default();
     let mut documents = draft(wish, &declared, settings, &mut done)?;
     done.resources = documents.iter().map(Document::item).collect();
     let Some(out) = out.filter(|_| !documents.is_empty()) else { return Ok(done) };
 
-    // Tried out beside a copy of what is there, so that the folder gets all of it or none.
+    // Tried out beside a copy of what is there, so that the directory gets all of it or none.
     let trial = crate::state::private_temporary_directory()?;
     crate::source::copy(out, &existing.map(|it| it.inputs()).unwrap_or_default(), trial.path())?;
     let stem = wish.kind.to_string().to_lowercase();
@@ -161,17 +164,17 @@ pub(crate) fn import(
     }
     let text = document::text(&documents)?;
     fs::write(trial.path().join(&name), &text)
-        .map_err(|error| Failure::io("write to a temporary folder", error))?;
+        .map_err(|error| Failure::io("write to a temporary directory", error))?;
     let manifest = datum_manifests::load(trial.path(), &loading)?;
     let new = BTreeSet::from_iter(documents.iter().map(|it| &it.reference));
     let is_new = |it: &&Resource| new.contains(&it.reference.to_string());
-    let folders = BTreeSet::from_iter(
-        manifest.resources().iter().filter(is_new).filter_map(|it| manifest.lacks_folder_of(it)),
+    let directories = BTreeSet::from_iter(
+        manifest.resources().iter().filter(is_new).filter_map(|it| manifest.lacks_directory_of(it)),
     );
     done.warnings.extend(
-        folders
-            .iter()
-            .map(|it| format!("another host may lack the folder {it}; import that Directory too")),
+        directories.iter().map(|it| {
+            format!("another host may lack the directory {it}; import that Directory too")
+        }),
     );
     let options = settings.providing()?;
     let plan = engine::differences(
@@ -200,9 +203,9 @@ fn outputs<'a>(documents: &'a [Document], name: &Path, text: &'a str) -> Vec<Out
         .collect()
 }
 
-fn write(folder: &Path, outputs: &[Output<'_>]) -> Result<Vec<PathBuf>, Failure> {
+fn write(directory: &Path, outputs: &[Output<'_>]) -> Result<Vec<PathBuf>, Failure> {
     let mut all: Vec<_> =
-        outputs.iter().map(|output| (folder.join(&output.path), output)).collect();
+        outputs.iter().map(|output| (directory.join(&output.path), output)).collect();
     // Content that an import which was cut short had written.
     all.retain(|(path, output)| !fs::read(path).is_ok_and(|held| held == output.bytes));
     if let Some((_, taken)) = all.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
@@ -210,11 +213,11 @@ fn write(folder: &Path, outputs: &[Output<'_>]) -> Result<Vec<PathBuf>, Failure>
             "{} already exists, so nothing was written",
             taken.path.display()
         ))
-        .help("move it away, or import into another folder"));
+        .help("move it away, or import into another directory"));
     }
     for (path, output) in &all {
         let mode = if output.is_private { 0o600 } else { 0o644 };
-        fs::create_dir_all(path.parent().unwrap_or(folder))
+        fs::create_dir_all(path.parent().unwrap_or(directory))
             .and_then(|()| OpenOptions::new().write(true).create_new(true).mode(mode).open(path))
             .and_then(|mut file| file.write_all(output.bytes))
             .map_err(|error| Failure::io(format!("write {}", path.display()), error))?;

@@ -104,18 +104,18 @@ impl Settings {
         self.source_path.as_deref().unwrap_or(Path::new("/etc/datum/manifests"))
     }
 
-    /// The same, or for a file its folder.
-    pub(crate) fn source_folder(&self) -> &Path {
+    /// The same, or for a file its directory.
+    pub(crate) fn source_directory(&self) -> &Path {
         let path = self.source_path();
         path.parent().filter(|_| path.is_file()).unwrap_or(path)
     }
 
     /// Every pass asks for this, and must go on while the source is on a dead mount.
-    fn real_source_folder(&self) -> Option<PathBuf> {
+    fn real_source_directory(&self) -> Option<PathBuf> {
         let (settings, subject) =
             (self.clone(), format!("the source {}", self.source_path().display()));
         deadline::at_path(self.source_path(), &subject, deadline::short_wait(), move || {
-            real_path(settings.source_folder())
+            real_path(settings.source_directory())
         })
         .ok()
     }
@@ -162,7 +162,7 @@ impl Settings {
     pub(crate) fn state(&self) -> Result<PathBuf, Failure> {
         if let Some(state) = &self.state {
             return std::path::absolute(state)
-                .map_err(|error| Failure::io("find the state folder", error));
+                .map_err(|error| Failure::io("find the state directory", error));
         }
         if nix::unistd::geteuid().is_root() {
             return Ok(SYSTEM_STATE.into());
@@ -171,8 +171,8 @@ impl Settings {
             std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let base = xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
         base.map(|base| base.join("datum")).ok_or_else(|| {
-            Failure::new("this user has no home folder to keep state in")
-                .help("name a folder with `--state`")
+            Failure::new("this user has no home directory to keep state in")
+                .help("name a directory with `--state`")
         })
     }
 
@@ -186,7 +186,7 @@ impl Settings {
             (self.git.credential.clone(), "credential"),
             (self.git.url.as_ref().map(|_| "/etc/gitconfig".into()), "Git settings"),
             (Some(self.secrets.clone()), "secrets"),
-            (Some(crate::bundle::FOLDER.into()), "bundles"),
+            (Some(crate::bundle::DIRECTORY.into()), "bundles"),
             (self.state().ok(), "state"),
             (Some(SYSTEM_STATE.into()), "state"),
             (std::env::current_exe().ok(), "program"),
@@ -194,7 +194,7 @@ impl Settings {
         ];
         let mut protection = Protection::default();
         self.package.iter().for_each(|name| protection.add_bundle(name));
-        let real_source = self.real_source_folder();
+        let real_source = self.real_source_directory();
         protection.add_source(real_source.clone().unwrap_or_else(|| self.source_path().into()));
         let needed = ["git", "git-core", "openssh-client", "openssh-clients"];
         needed

@@ -1,4 +1,4 @@
-//! Sources that are read where they lie on this host: a folder, or an installed bundle.
+//! Sources that are read where they lie on this host: a directory, or an installed bundle.
 
 use std::path::{Path, PathBuf};
 
@@ -12,26 +12,26 @@ use crate::settings::Settings;
 use crate::state::Locked;
 
 pub(crate) enum Local {
-    Folder(PathBuf),
+    Directory(PathBuf),
     Bundle(Installed),
 }
 
 impl Local {
     pub(crate) fn of(settings: &Settings) -> Result<Self, Failure> {
-        let folder = settings.source_path();
+        let directory = settings.source_path();
         if !settings.may_use_a_bundle() {
-            return Ok(Self::Folder(folder.into()));
+            return Ok(Self::Directory(directory.into()));
         }
         let is_named = settings.package.is_some() && !settings.bundled.names_the_package;
         let named = settings.package.as_deref().filter(|_| is_named);
         match (Installed::find(named)?, named) {
-            (None, None) => Ok(Self::Folder(folder.into())),
+            (None, None) => Ok(Self::Directory(directory.into())),
             (None, Some(name)) => Err(Failure::new(format!("no bundle named {name} is installed"))
                 .help("check `source.package`; the agent installs it once a repository has it")),
-            (Some(bundle), None) if datum_manifests::holds_manifests(folder) => {
-                let (name, folder) = (bundle.name, folder.display());
+            (Some(bundle), None) if datum_manifests::holds_manifests(directory) => {
+                let (name, directory) = (bundle.name, directory.display());
                 Err(Failure::new(format!(
-                    "there is both the bundle {name} and manifests in {folder}"
+                    "there is both the bundle {name} and manifests in {directory}"
                 ))
                 .help("remove one, or choose with `source.package` or `source.path` in agent.yaml"))
             }
@@ -41,15 +41,15 @@ impl Local {
 
     pub(crate) fn path(&self) -> PathBuf {
         match self {
-            Self::Folder(path) => path.clone(),
+            Self::Directory(path) => path.clone(),
             Self::Bundle(bundle) => bundle.path(),
         }
     }
 }
 
 impl Revision {
-    /// A folder has no revisions of its own, so it goes by what it holds.
-    fn of_folder(prefix: &str, digest: Digest) -> Self {
+    /// A directory has no revisions of its own, so it goes by what it holds.
+    fn of_directory(prefix: &str, digest: Digest) -> Self {
         Self::seen_now(format!("{prefix}{:.12}", digest.hex()))
     }
 
@@ -69,7 +69,7 @@ impl Source {
         probe::check_that_it_answers(settings.source_path())
             .map_err(|failure| Refusal::invalid(None, failure))?;
         match Local::of(settings).map_err(|failure| Refusal::invalid(None, failure))? {
-            Local::Folder(path)
+            Local::Directory(path)
                 if self.snapshot.as_ref().is_some_and(|it| it.bundle.is_some())
                     && !datum_manifests::holds_manifests(&path) =>
             {
@@ -82,7 +82,7 @@ impl Source {
                     Failure::new("the bundle that is in force is no longer installed").help(help),
                 ))
             }
-            Local::Folder(path) => self.take_folder(&path, state, options, writing),
+            Local::Directory(path) => self.take_directory(&path, state, options, writing),
             Local::Bundle(bundle) => self.take_bundle(&bundle, state, options),
         }
     }
@@ -106,7 +106,7 @@ impl Source {
         self.switch(snapshot, taken)
     }
 
-    fn take_folder(
+    fn take_directory(
         &mut self,
         path: &Path,
         state: &Locked,
@@ -120,7 +120,7 @@ impl Source {
         });
         let (digest, is_empty, inputs) = read.map_err(|errors| {
             Refusal::invalid(
-                Some(Revision::of_folder("invalid-", Digest::of(errors.to_string().as_bytes()))),
+                Some(Revision::of_directory("invalid-", Digest::of(errors.to_string().as_bytes()))),
                 errors,
             )
         })?;
@@ -139,7 +139,7 @@ impl Source {
             .filter(|input| input.is_symlink())
             .collect();
         self.last_reading = Some(digest);
-        let revision = Revision::of_folder("", digest);
+        let revision = Revision::of_directory("", digest);
         let is_held = self.accepted().is_some_and(|held| held.id == revision.id);
         if self.manifest().map_or(is_empty, |held| is_held && held.digest() == digest) {
             return Ok(());
@@ -149,7 +149,7 @@ impl Source {
             let help = "they are taken up once they have stayed the same for a few seconds";
             return Err(Refusal::invalid(None, Failure::new(message).help(help)));
         }
-        let (root, file) = datum_manifests::folder_and_file(path);
+        let (root, file) = datum_manifests::directory_and_file(path);
         // The new ones load, so the old need not be in memory beside them. They are still on disk.
         self.reset();
         let snapshot = Snapshot::new(revision, false, file.map(Into::into));

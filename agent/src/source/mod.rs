@@ -25,7 +25,7 @@ use crate::state::Locked;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Revision {
     pub(crate) id: String,
-    /// When it was committed, or for a folder or a bundle, first seen.
+    /// When it was committed, or for a directory or a bundle, first seen.
     pub(crate) time: Timestamp,
     /// The fingerprint of the key that vouched for it.
     pub(crate) signer: Option<String>,
@@ -105,7 +105,7 @@ impl Source {
         warnings: &mut Vec<String>,
     ) {
         let mut attempt = || -> Result<(), Error> {
-            let Some(on_disk) = Snapshot::read(state.folder(), true, warnings)? else {
+            let Some(on_disk) = Snapshot::read(state.directory(), true, warnings)? else {
                 // If the state directory was deleted, the manifests have lost their content files.
                 if self.snapshot.as_ref().is_some_and(|held| !held.has_its_copy(state.path())) {
                     self.manifest = None;
@@ -182,7 +182,7 @@ impl Source {
         state: &Locked,
         options: &Options,
     ) -> Result<(), Refusal> {
-        let repository = git::clone(git, state.folder());
+        let repository = git::clone(git, state.directory());
         // Seeing the same revision again doesn't use up a reset.
         if self.accepted() == Some(&revision) && self.manifest.is_some() {
             return Ok(());

@@ -7,7 +7,7 @@ use crate::engine::PassObserver;
 use crate::error::Error;
 use crate::report::Mode;
 use crate::settings::Settings;
-use crate::state::{Locked, StateFolder};
+use crate::state::{Locked, StateDirectory};
 
 /// What the remote has. With tags there may be both: a trusted one, and a later one that isn't.
 /// A bundle has neither when all is well, since it is then read where it is installed.
@@ -35,7 +35,7 @@ pub(crate) struct Fetch<'a> {
     pub(crate) settings: &'a Settings,
     /// In observe mode no bundle is upgraded. A Git fetch changes only the state directory.
     pub(crate) mode: Mode,
-    pub(crate) state: &'a StateFolder,
+    pub(crate) state: &'a StateDirectory,
     pub(crate) observer: &'a dyn PassObserver,
     pub(crate) is_agent: bool,
     /// Takes the pass's lock. Only an install needs it, so a slow remote holds up no repair.

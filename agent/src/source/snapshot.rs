@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Revision;
 use crate::error::Error;
-use crate::state::{Locked, StateFolder, create_private};
+use crate::state::{Locked, StateDirectory, create_private};
 
 const RECORD: &str = "source.json";
 const COPIES: &str = "snapshots";
@@ -25,7 +25,7 @@ pub(crate) struct Snapshot {
     pub(crate) revision: Revision,
     /// Whether the next Git revision has to descend from this one.
     pub(crate) baseline: bool,
-    /// The folder below `snapshots/`.
+    /// The directory below `snapshots/`.
     copy: String,
     /// What to load in it, if not all.
     file: Option<PathBuf>,
@@ -40,12 +40,12 @@ impl Snapshot {
         Self { format: Format, revision, baseline, copy, file, bundle: None }
     }
 
-    pub(crate) fn record_path(state: &StateFolder) -> PathBuf {
+    pub(crate) fn record_path(state: &StateDirectory) -> PathBuf {
         state.path().join(RECORD)
     }
 
     pub(crate) fn read(
-        state: &StateFolder,
+        state: &StateDirectory,
         set_aside: bool,
         warnings: &mut Vec<String>,
     ) -> Result<Option<Self>, Failure> {
@@ -57,7 +57,7 @@ impl Snapshot {
     }
 
     pub(crate) fn save(&self, state: &Locked) -> Result<(), Failure> {
-        record::write(&Self::record_path(state.folder()), self)
+        record::write(&Self::record_path(state.directory()), self)
     }
 
     /// The path to load, and the options under which its messages name the revision.
@@ -89,13 +89,13 @@ impl Snapshot {
         fill: impl FnOnce(&Path) -> Result<(), Failure>,
         check: impl FnOnce(Result<Manifest, Error>) -> Result<Manifest, Error>,
     ) -> Result<Manifest, Error> {
-        let folder = state.path().join(COPIES).join(&self.copy);
+        let directory = state.path().join(COPIES).join(&self.copy);
         let switch = || {
-            create_private(&folder).and_then(|()| fill(&folder))?;
+            create_private(&directory).and_then(|()| fill(&directory))?;
             let manifest = check(self.load(state.path(), options))?;
             // One sync for what may be thousands of files.
-            let synced = File::open(&folder).and_then(|open| Ok(nix::unistd::syncfs(&open)?));
-            synced.map_err(|error| Failure::io(format!("sync {}", folder.display()), error))?;
+            let synced = File::open(&directory).and_then(|open| Ok(nix::unistd::syncfs(&open)?));
+            synced.map_err(|error| Failure::io(format!("sync {}", directory.display()), error))?;
             self.save(state)?;
             Ok(manifest)
         };
@@ -126,7 +126,7 @@ pub(crate) fn copy(root: &Path, inputs: &BTreeSet<PathBuf>, to: &Path) -> Result
 
 /// Removes every copy but the one in force. Any that stays goes the next time.
 fn sweep(state: &Locked) {
-    let Ok(kept) = Snapshot::read(state.folder(), false, &mut Vec::new()) else { return };
+    let Ok(kept) = Snapshot::read(state.directory(), false, &mut Vec::new()) else { return };
     for entry in fs::read_dir(state.path().join(COPIES)).into_iter().flatten().flatten() {
         if kept.as_ref().is_none_or(|kept| entry.file_name() != *kept.copy) {
             let _ = fs::remove_dir_all(entry.path());

@@ -68,7 +68,7 @@ impl Version {
 
 /// The backups of one pass.
 pub(crate) struct Backups {
-    folder: PathBuf,
+    directory: PathBuf,
     budget: Budget,
     /// Stored, but not in the index yet.
     unlisted: Mutex<Vec<Version>>,
@@ -82,7 +82,7 @@ impl Backups {
     pub(crate) fn at(state: &Path) -> Self {
         let (unlisted, begun, listed, listed_bytes) = Default::default();
         let budget = Budget { newest: BUDGET, first_versions: BUDGET };
-        Self { folder: state.join("backups"), budget, unlisted, begun, listed, listed_bytes }
+        Self { directory: state.join("backups"), budget, unlisted, begun, listed, listed_bytes }
     }
 
     /// The versions of one path, under any of its names, or of what is below it, or of all. Newest first.
@@ -131,15 +131,15 @@ impl Backups {
     }
 
     fn incoming(&self) -> PathBuf {
-        self.folder.join("incoming")
+        self.directory.join("incoming")
     }
 
     fn objects(&self) -> PathBuf {
-        self.folder.join("objects")
+        self.directory.join("objects")
     }
 
     fn index(&self) -> PathBuf {
-        self.folder.join("index.jsonl")
+        self.directory.join("index.jsonl")
     }
 
     pub(crate) fn keep(&self, old: Displaced<'_>) -> Result<(), Failure> {
@@ -155,7 +155,7 @@ impl Backups {
         let (digest, size) = store().map_err(|error| {
             let _ = fs::remove_file(&copy);
             Failure::io(
-                format!("keep a copy of {} in {}", old.path.display(), self.folder.display()),
+                format!("keep a copy of {} in {}", old.path.display(), self.directory.display()),
                 error,
             )
         })?;
@@ -196,8 +196,8 @@ impl Backups {
             write_lines(&mut lines, &versions)?;
             index.write_all(&lines)?;
             index.sync_all()?;
-            let mut folders = self.folder.ancestors().take(if is_new { 2 } else { 0 });
-            folders.try_for_each(|folder| File::open(folder)?.sync_all())
+            let mut directories = self.directory.ancestors().take(if is_new { 2 } else { 0 });
+            directories.try_for_each(|directory| File::open(directory)?.sync_all())
         };
         append()
             .map_err(|error| Failure::io(format!("write {}", self.index().display()), error))?;
@@ -218,7 +218,7 @@ impl Backups {
         if ours == 0 {
             return Ok(None);
         }
-        let failed = |error| Failure::io(format!("prune {}", self.folder.display()), error);
+        let failed = |error| Failure::io(format!("prune {}", self.directory.display()), error);
         let index_size = || self.index().metadata().map(|it| it.len()).map_err(failed);
         let is_large = index_size()? > SMALL_INDEX;
         if is_large && self.postpone_pruning(index_size()?) {
@@ -250,7 +250,7 @@ impl Backups {
     }
 
     fn next_pruning(&self) -> PathBuf {
-        self.folder.join("next-pruning.json")
+        self.directory.join("next-pruning.json")
     }
 
     /// Counts this pass towards the next pruning, and says whether that can wait.

@@ -5,26 +5,25 @@ use std::fs;
 use datum_providers::Failure;
 use datum_providers::record;
 
-use super::{Locked, StateFolder, create_private};
+use super::{Locked, StateDirectory, create_private};
 use crate::report::{Entry, Outcome, Report, State};
 
-const FOLDER: &str = "history";
+const DIRECTORY: &str = "history";
 const MOST_PASSES: usize = 1000;
 const MOST_BYTES: u64 = 32 << 20;
 
 fn name(id: u64) -> String {
-    format!("{FOLDER}/{id}.json")
+    format!("{DIRECTORY}/{id}.json")
 }
 
-impl StateFolder {
+impl StateDirectory {
     /// Newest first.
     pub(crate) fn history_ids(&self) -> Result<Vec<u64>, Failure> {
-        let folder = self.path.join(FOLDER);
-        let entries = match fs::read_dir(&folder) {
+        let directory = self.path.join(DIRECTORY);
+        let entries = match fs::read_dir(&directory) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
-            other => {
-                other.map_err(|error| Failure::io(format!("read {}", folder.display()), error))?
-            }
+            other => other
+                .map_err(|error| Failure::io(format!("read {}", directory.display()), error))?,
         };
         let id =
             |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok();
@@ -49,8 +48,8 @@ impl Locked {
         if report.outcome == Some(Outcome::Converged) && report.error.is_none() {
             return Ok(());
         }
-        create_private(&self.path().join(FOLDER))?;
-        let ids = self.folder.history_ids()?;
+        create_private(&self.path().join(DIRECTORY))?;
+        let ids = self.directory.history_ids()?;
         let id = ids.first().map_or(1, |newest| newest.saturating_add(1));
         let all = std::mem::take(&mut report.resources);
         let is_notable = |it: &&Entry| it.state != State::Converged || it.action.is_change();

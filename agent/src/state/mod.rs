@@ -1,4 +1,4 @@
-//! The state folder: the lock, owed restarts, the latest report, and kept content.
+//! The state directory: the lock, owed restarts, the latest report, and kept content.
 
 pub(crate) mod backups;
 mod clock;
@@ -31,13 +31,13 @@ const PASS_LOCK: &str = "lock";
 const AGENT_LOCK: &str = "agent.lock";
 const LEDGER: &str = "owed.json";
 
-/// The state folder, open for reading. Only [`StateFolder::lock`] leads to writing.
+/// The state directory, open for reading. Only [`StateDirectory::lock`] leads to writing.
 #[derive(Clone, Debug)]
-pub(crate) struct StateFolder {
+pub(crate) struct StateDirectory {
     path: PathBuf,
 }
 
-impl StateFolder {
+impl StateDirectory {
     pub(crate) fn at(path: PathBuf) -> Self {
         Self { path }
     }
@@ -63,7 +63,7 @@ impl StateFolder {
     pub(crate) fn lock(&self, keep_waiting: impl FnMut(&str) -> bool) -> Result<Locked, Error> {
         self.create()?;
         Ok(Locked {
-            folder: self.clone(),
+            directory: self.clone(),
             _lock: Lock::take(&self.path.join(PASS_LOCK), keep_waiting)?,
         })
     }
@@ -163,7 +163,7 @@ impl StateFolder {
 
 pub(crate) fn create_private(path: &Path) -> Result<(), Failure> {
     (DirBuilder::new().recursive(true).mode(0o700).create(path))
-        .map_err(|error| Failure::io(format!("create the folder {}", path.display()), error))
+        .map_err(|error| Failure::io(format!("create the directory {}", path.display()), error))
 }
 
 /// For copies of manifests, which may be sensitive. By default everyone could read the directory.
@@ -173,27 +173,27 @@ pub(crate) fn private_temporary_directory() -> Result<tempfile::TempDir, Failure
         .map_err(|error| Failure::io("make a temporary directory", error))
 }
 
-/// The state folder while this process holds its lock.
+/// The state directory while this process holds its lock.
 pub(crate) struct Locked {
-    folder: StateFolder,
+    directory: StateDirectory,
     _lock: Lock,
 }
 
 impl Locked {
     pub(crate) fn path(&self) -> &Path {
-        &self.folder.path
+        &self.directory.path
     }
 
-    pub(crate) fn folder(&self) -> &StateFolder {
-        &self.folder
+    pub(crate) fn directory(&self) -> &StateDirectory {
+        &self.directory
     }
 
     pub(crate) fn past(&self, warnings: &mut Vec<String>) -> Result<Past, Failure> {
-        Ok(self.folder.read(REPORT, true, warnings)?.unwrap_or_default())
+        Ok(self.directory.read(REPORT, true, warnings)?.unwrap_or_default())
     }
 
     pub(crate) fn ledger(&self, warnings: &mut Vec<String>) -> Result<Ledger, Failure> {
-        Ok(self.folder.read(LEDGER, true, warnings)?.unwrap_or_default())
+        Ok(self.directory.read(LEDGER, true, warnings)?.unwrap_or_default())
     }
 
     pub(crate) fn note_changes_begun(&self) {
@@ -219,9 +219,12 @@ impl Locked {
 
     /// Removes the records that a kill left half written. Those of `pause` aren't under this lock.
     pub(crate) fn drop_half_written(&self) {
-        let folders = ["", "history", "backups"].map(|name| self.path().join(name));
-        let entries =
-            folders.iter().filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+        let directories = ["", "history", "backups"].map(|name| self.path().join(name));
+        let entries = directories
+            .iter()
+            .filter_map(|directory| fs::read_dir(directory).ok())
+            .flatten()
+            .flatten();
         for path in entries.map(|entry| entry.path()) {
             if path.extension().is_some_and(|it| it == "new") && !path.ends_with("pause.new") {
                 // It does no harm if it stays.

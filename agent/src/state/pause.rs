@@ -9,7 +9,7 @@ use datum_providers::record::{self, Format};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::StateFolder;
+use super::StateDirectory;
 use super::clock::BootTime;
 use crate::report::{self, Paused};
 
@@ -49,7 +49,7 @@ impl Record {
     }
 }
 
-impl StateFolder {
+impl StateDirectory {
     pub(crate) fn pause_path(&self) -> PathBuf {
         self.path.join(PAUSE)
     }

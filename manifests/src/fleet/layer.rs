@@ -8,14 +8,14 @@ use super::{Labels, Outline};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::yaml::Node;
 
-/// A folder of resources, and the hosts that get them.
+/// A directory of resources, and the hosts that get them.
 #[derive(Debug)]
 pub(crate) struct Layer {
     pub(crate) name: String,
     /// Nothing for the one layer that plain manifests stand in.
     pub(crate) span: Option<Span>,
     /// Relative to the root.
-    pub(crate) folder: Arc<Path>,
+    pub(crate) directory: Arc<Path>,
     pub(crate) precedence: i64,
     pub(crate) vars: Option<Node>,
     conditions: Vec<(String, Test)>,
@@ -29,7 +29,7 @@ enum Test {
     Unset,
 }
 
-/// The resources in this folder, and the hosts that get them.
+/// The resources in this directory, and the hosts that get them.
 #[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Fields {
@@ -59,14 +59,14 @@ impl Layer {
         Self {
             name: String::new(),
             span: None,
-            folder: Path::new("").into(),
+            directory: Path::new("").into(),
             precedence: 0,
             vars: None,
             conditions: Vec::new(),
         }
     }
 
-    pub(crate) fn read(outline: &Outline, folder: &Path, errors: &mut Vec<Diagnostic>) -> Self {
+    pub(crate) fn read(outline: &Outline, directory: &Path, errors: &mut Vec<Diagnostic>) -> Self {
         // One that can't be read selects no host, so that it causes no further errors.
         let unreadable = || Fields {
             r#match: Matcher { missing: vec!["datum/host".into()], ..Matcher::default() },
@@ -101,7 +101,7 @@ impl Layer {
         Self {
             name,
             span,
-            folder: folder.into(),
+            directory: directory.into(),
             precedence,
             vars: super::vars::of(&outline.node, errors),
             conditions,

@@ -116,7 +116,7 @@ impl Fleet {
                             quoted(&written),
                             error.msg
                         ))
-                        .with_help("use `*`, `?`, `[a-z]`, and `**` for any number of folders"),
+                        .with_help("use `*`, `?`, `[a-z]`, and `**` for any number of directories"),
                 ),
             }
         }
@@ -132,7 +132,7 @@ impl Fleet {
         self.inputs.get(label).map_or(Ok(()), |input| input.check(label, value))
     }
 
-    /// `path` is relative to the root. Excluding a folder excludes all that is in it.
+    /// `path` is relative to the root. Excluding a directory excludes all that is in it.
     pub(crate) fn excludes(&self, path: &std::path::Path) -> bool {
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         path.ancestors()

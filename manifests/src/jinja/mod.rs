@@ -98,11 +98,12 @@ impl Template {
 /// A name is looked for beside the main template, and then where content paths start.
 fn find(
     library: &Library,
-    folders: &[PathBuf; 2],
+    directories: &[PathBuf; 2],
     written: &str,
 ) -> Result<Option<Arc<Source>>, String> {
     let exists = |base: &&PathBuf| library.locate(&base.join(written)).is_ok();
-    let source = folders.iter().find(exists).map(|base| library.template(Named { base, written }));
+    let source =
+        directories.iter().find(exists).map(|base| library.template(Named { base, written }));
     source.transpose().map_err(|invalid| invalid.into_parts().0)
 }
 
@@ -116,13 +117,14 @@ pub(crate) fn resolve(
 ) -> Result<(Content, BTreeSet<String>), Diagnostic> {
     let sources = Sources::from([(MAIN.into(), Arc::clone(main))]);
     let requested = Arc::new(Mutex::new((sources, BTreeMap::new())));
-    let folders = [named.base.join(Path::new(named.written).with_file_name("")), named.base.into()];
+    let directories =
+        [named.base.join(Path::new(named.written).with_file_name("")), named.base.into()];
     let (files, record) = (Arc::clone(library), Arc::clone(&requested));
     let inputs: Inputs = Arc::new(move |request| {
         let (sources, secrets) = &mut *lock(&record);
         match request {
             Request::Template(name) => {
-                let Some(source) = find(&files, &folders, &name)? else { return Ok(None) };
+                let Some(source) = find(&files, &directories, &name)? else { return Ok(None) };
                 Ok(Some(sources.entry(name).or_insert(source).text.clone()))
             }
             Request::Secret(name) => {

@@ -9,7 +9,7 @@ use crate::protection::Protection;
 use crate::resolve::Resolver;
 use crate::values::{AbsolutePath, Account, Mode, Target, TargetRef, Value, Want};
 
-/// A folder, without what is in it.
+/// A directory, without what is in it.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Directory {
@@ -18,13 +18,13 @@ pub struct Directory {
     /// `present`, the default, or `absent`.
     #[serde(default)]
     state: Presence,
-    /// A name or a number. Of the folder alone, not of what is in it.
+    /// A name or a number. Of the directory alone, not of what is in it.
     pub owner: Option<Account>,
     /// A name or a number.
     pub group: Option<Account>,
-    /// Octal. A new folder gets `0755`, with the setgid bit if its parent has it.
+    /// Octal. A new directory gets `0755`, with the setgid bit if its parent has it.
     pub mode: Option<Mode>,
-    /// As for a File, and needed to purge a folder of the system.
+    /// As for a File, and needed to purge a directory of the system.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_privileged: bool,
     /// Remove the files and symlinks directly inside it that no resource manages.
@@ -33,10 +33,10 @@ pub struct Directory {
 }
 
 impl Directory {
-    /// Whether the system itself keeps files directly in this folder.
-    pub fn is_vital(folder: &Path) -> bool {
+    /// Whether the system itself keeps files directly in this directory.
+    pub fn is_vital(directory: &Path) -> bool {
         let vital = ["bin", "boot", "dev", "etc", "lib", "lib64", "run", "sbin"];
-        let name = folder.strip_prefix("/usr").or_else(|_| folder.strip_prefix("/"));
+        let name = directory.strip_prefix("/usr").or_else(|_| directory.strip_prefix("/"));
         name.is_ok_and(|name| vital.iter().any(|it| name == Path::new(it)))
     }
 }

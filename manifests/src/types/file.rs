@@ -13,7 +13,7 @@ use crate::values::{
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct File {
-    /// Required. Its folder must exist.
+    /// Required. Its directory must exist.
     pub path: AbsolutePath,
     /// `present`, the default, or `absent`.
     #[serde(default)]

@@ -24,7 +24,7 @@ pub(super) fn check_mode(
     }
 }
 
-/// The folders above the path, nearest first, then the owner and the group.
+/// The directories above the path, nearest first, then the owner and the group.
 pub(super) fn uses(
     path: &AbsolutePath,
     owner: Option<&Account>,

@@ -10,7 +10,7 @@ use crate::values::{AbsolutePath, Account, Target, TargetRef, Want};
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Symlink {
-    /// Required. Its folder must exist.
+    /// Required. Its directory must exist.
     pub path: AbsolutePath,
     /// `present`, the default, or `absent`.
     #[serde(default)]

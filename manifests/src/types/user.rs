@@ -25,7 +25,7 @@ pub struct User {
     pub groups: Option<BTreeSet<Account>>,
     /// At least these supplementary groups. Not with `groups`.
     pub member_of: Option<BTreeSet<Account>>,
-    /// The entry in `/etc/passwd`. No folder is made or moved.
+    /// The entry in `/etc/passwd`. No directory is made or moved.
     pub home: Option<AbsolutePath>,
     /// The login shell.
     pub shell: Option<AbsolutePath>,

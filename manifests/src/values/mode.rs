@@ -24,7 +24,8 @@ impl Mode {
             Some("is setuid")
         } else if self.0 & 0o2000 != 0 {
             Some("is setgid")
-        } else if self.0 & 0o002 != 0 && SYSTEM.iter().any(|folder| path.starts_with(folder)) {
+        } else if self.0 & 0o002 != 0 && SYSTEM.iter().any(|directory| path.starts_with(directory))
+        {
             Some("lets everyone write to a system path")
         } else {
             None

@@ -17,7 +17,7 @@ impl AbsolutePath {
         Path::new(&*self.0)
     }
 
-    /// The folders above this path, nearest first, without `/`.
+    /// The directories above this path, nearest first, without `/`.
     pub(crate) fn ancestors(&self) -> impl Iterator<Item = &str> {
         let slashes = self.0.bytes().enumerate().rev().filter(|(_, byte)| *byte == b'/');
         slashes.map(|(end, _)| &self.0[..end]).filter(|path| !path.is_empty())

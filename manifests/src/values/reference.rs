@@ -80,8 +80,8 @@ impl TargetRef<'_> {
     }
 }
 
-/// The folders from which systemd loads system units, in systemd.unit(5).
-const UNIT_FOLDERS: [&str; 5] = [
+/// The directories from which systemd loads system units, in systemd.unit(5).
+const UNIT_DIRECTORIES: [&str; 5] = [
     "/etc/systemd/system/",
     "/run/systemd/system/",
     "/usr/local/lib/systemd/system/",
@@ -127,7 +127,7 @@ impl Target {
     /// The unit definition that this path is part of, as a unit file or a drop-in.
     pub fn defined_unit(&self) -> Option<Self> {
         let Self::Path(path) = self else { return None };
-        let inside = UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder))?;
+        let inside = UNIT_DIRECTORIES.iter().find_map(|directory| path.strip_prefix(directory))?;
         let entry = inside.split('/').next()?;
         Some(Self::unit_definition(entry.strip_suffix(".d").unwrap_or(entry)))
     }

@@ -3,7 +3,7 @@ use std::str::FromStr;
 
 use super::{Invalid, as_text, check_name};
 
-/// The name of a file below the secrets folder. Its value is never known to this crate.
+/// The name of a file below the secrets directory. Its value is never known to this crate.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SecretName(String);
 
@@ -13,7 +13,7 @@ impl FromStr for SecretName {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         // What was typed isn't quoted: it may be the secret itself.
         if text.split('/').any(|part| part.starts_with('.') || check_name(part, "@").is_err()) {
-            let help = "name a file below the secrets folder, such as `db-password`; the value never goes in a manifest";
+            let help = "name a file below the secrets directory, such as `db-password`; the value never goes in a manifest";
             return Err(Invalid {
                 message: "this is not the name of a secret".into(),
                 help: help.into(),

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::{content, doc, folder, load_files, options, refused};
+use crate::{content, directory, doc, load_files, options, refused};
 
 #[test]
 fn hidden_files_and_content_are_not_manifests() {
@@ -24,19 +24,24 @@ fn hidden_files_and_content_are_not_manifests() {
 }
 
 #[test]
-fn a_single_file_takes_content_from_its_own_folder() {
+fn a_single_file_takes_content_from_its_own_directory() {
     let text = doc("File", "a", "{path: /a, source: text}");
-    let folder =
-        folder(&[("sub/one.conf", text.as_bytes()), ("sub/text", b"hi"), ("sub/other.yaml", b"[")]);
+    let directory = directory(&[
+        ("sub/one.conf", text.as_bytes()),
+        ("sub/text", b"hi"),
+        ("sub/other.yaml", b"["),
+    ]);
     assert_eq!(
-        content(&datum_manifests::load(&folder.path().join("sub/one.conf"), &options()).unwrap()),
+        content(
+            &datum_manifests::load(&directory.path().join("sub/one.conf"), &options()).unwrap()
+        ),
         "hi"
     );
-    refused(datum_manifests::load(&folder.path().join("typo"), &options()), &["No such file"]);
+    refused(datum_manifests::load(&directory.path().join("typo"), &options()), &["No such file"]);
 }
 
 #[test]
-fn content_cannot_come_from_outside_the_folder() {
+fn content_cannot_come_from_outside_the_directory() {
     for (source, words) in [
         ("../secret", "leads out"),
         ("link", "leads out"),
@@ -46,8 +51,8 @@ fn content_cannot_come_from_outside_the_folder() {
         ("pipe", "not a regular file"),
     ] {
         let text = doc("File", "a", &format!("{{path: /a, source: {source}}}"));
-        let folder = folder(&[("m/a.yaml", text.as_bytes()), ("secret", b"x")]);
-        let root = folder.path().join("m");
+        let directory = directory(&[("m/a.yaml", text.as_bytes()), ("secret", b"x")]);
+        let root = directory.path().join("m");
         symlink("../secret", root.join("link")).unwrap();
         if source.starts_with("up") {
             symlink(std::env::current_dir().unwrap().join("src"), root.join("up")).unwrap();
@@ -61,9 +66,9 @@ fn content_cannot_come_from_outside_the_folder() {
 #[test]
 fn a_source_that_changes_after_loading_is_not_written() {
     let text = doc("File", "a", "{path: /a, source: text}");
-    let folder = folder(&[("a.yaml", text.as_bytes()), ("text", b"one")]);
-    let manifest = datum_manifests::load(folder.path(), &options()).unwrap();
-    std::fs::write(folder.path().join("text"), "two").unwrap();
+    let directory = directory(&[("a.yaml", text.as_bytes()), ("text", b"one")]);
+    let manifest = datum_manifests::load(directory.path(), &options()).unwrap();
+    std::fs::write(directory.path().join("text"), "two").unwrap();
     let error =
         manifest.resources()[0].desired.content().unwrap().write_to(std::io::sink()).unwrap_err();
     assert!(error.to_string().contains("changed during the pass"));

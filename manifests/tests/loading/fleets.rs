@@ -2,7 +2,7 @@
 
 use datum_manifests::{Catalog, Diagnostics, Digest, Manifest};
 
-use crate::{doc, folder, messages, options, refused, wants};
+use crate::{directory, doc, messages, options, refused, wants};
 
 fn outline(kind: &str, name: &str, rest: &str) -> String {
     format!("---\ndatum: v1alpha1\ntype: {kind}\nname: {name}\n{rest}\n")
@@ -16,16 +16,17 @@ fn file(name: &str, text: &str) -> (String, String) {
     (name.into(), text.into())
 }
 
-/// A fleet in the folder `fleet/` below the path, with `web1` in production and `db1` with no ring.
+/// A fleet in the directory `fleet/` below the path, with `web1` in production and `db1` with no
+/// ring.
 fn with<T>(rest: &str, files: &[(String, String)], look: impl FnOnce(&Catalog) -> T) -> T {
     let root = outline("Fleet", "test", rest)
         + &outline("Host", "web1", "labels: {role: web, ring: production, port: 080}")
         + &outline("Host", "db1", "labels: {role: db}");
     let mut all = vec![file("fleet/fleet.yaml", &root), file("outside.yaml", "not: [a manifest")];
     all.extend(files.iter().map(|(name, text)| (format!("fleet/{name}"), text.clone())));
-    let folder =
-        folder(&Vec::from_iter(all.iter().map(|(name, text)| (name.as_str(), text.as_bytes()))));
-    look(&Catalog::read(folder.path(), &options()).unwrap())
+    let directory =
+        directory(&Vec::from_iter(all.iter().map(|(name, text)| (name.as_str(), text.as_bytes()))));
+    look(&Catalog::read(directory.path(), &options()).unwrap())
 }
 
 fn web1(files: &[(String, String)]) -> Result<Manifest, Diagnostics> {
@@ -130,7 +131,7 @@ fn different_values_at_equal_precedence_are_an_error_naming_both_places() {
 fn the_layout_of_a_fleet_is_checked() {
     let user = doc("User", "u", "{}");
     refused(web1(&[file("stray.yaml", &user)]), &["belongs to no Layer"]);
-    refused(web1(&[layer("a", "", &outline("Layer", "b", ""))]), &["two Layers in one folder"]);
+    refused(web1(&[layer("a", "", &outline("Layer", "b", ""))]), &["two Layers in one directory"]);
     refused(web1(&[file("sub/f.yaml", &outline("Fleet", "b", ""))]), &["more than one Fleet"]);
     refused(web1(&[file("h.yaml", &outline("Host", "db1", ""))]), &["declared twice"]);
     refused(web1(&[layer("a", "vars: [a]", "")]), &["keys and values"]);

@@ -5,7 +5,7 @@ use datum_manifests::{Catalog, Reference};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::{content, doc, folder, load_files, messages, options};
+use crate::{content, directory, doc, load_files, messages, options};
 
 const FLEET: &str = r#"{datum: v1alpha1, type: Fleet, name: f, exclude: ['*.md'], inputs: {role: {default: web, pattern: '[a-z]+'}}}
 ---
@@ -59,8 +59,8 @@ proptest! {
             let start = text.floor_char_boundary(at.index(text.len()));
             text.replace_range(start..text.floor_char_boundary(start + length), scrap);
         }
-        let folder = folder(&[("site.yaml", text.as_bytes())]);
-        let catalog = Catalog::read(folder.path(), &options()).unwrap();
+        let directory = directory(&[("site.yaml", text.as_bytes())]);
+        let catalog = Catalog::read(directory.path(), &options()).unwrap();
         let _ = catalog.explain(&"File[f]".parse().unwrap());
         match catalog.validate(true).and_then(|found| Ok((found, catalog.manifest()?))) {
             Ok((found, manifest)) => prop_assert_eq!((manifest.render().len(), messages(&found.warnings).len()), (manifest.resources().len(), found.warnings.total())),

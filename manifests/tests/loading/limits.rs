@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::{content, doc, folder, load, load_files, messages, options, refused};
+use crate::{content, directory, doc, load, load_files, messages, options, refused};
 
 #[test]
 fn a_file_over_16_mib() {
@@ -43,8 +43,8 @@ fn a_content_file_over_the_configured_size() {
     let text = doc("File", "a", "{path: /a, source: big}");
     let mut options = options();
     options.max_source_size = 10;
-    let folder = folder(&[("a.yaml", text.as_bytes()), ("big", &[0; 11])]);
-    refused(datum_manifests::load(folder.path(), &options), &["maxSourceSize"]);
+    let directory = directory(&[("a.yaml", text.as_bytes()), ("big", &[0; 11])]);
+    refused(datum_manifests::load(directory.path(), &options), &["maxSourceSize"]);
 }
 
 #[test]
@@ -113,9 +113,10 @@ fn templates_that_together_take_over_100_million_steps() {
 
 #[test]
 fn a_template_file_over_64_mib() {
-    let folder = folder(&[("a.yaml", doc("File", "f", "{path: /f, template: big}").as_bytes())]);
-    std::fs::File::create(folder.path().join("big")).unwrap().set_len(65 << 20).unwrap();
-    refused(datum_manifests::load(folder.path(), &options()), &["`big`", "64 MiB"]);
+    let directory =
+        directory(&[("a.yaml", doc("File", "f", "{path: /f, template: big}").as_bytes())]);
+    std::fs::File::create(directory.path().join("big")).unwrap().set_len(65 << 20).unwrap();
+    refused(datum_manifests::load(directory.path(), &options()), &["`big`", "64 MiB"]);
 }
 
 #[test]
@@ -131,11 +132,11 @@ fn a_named_pipe_or_a_device_is_refused_without_waiting() {
     let load_path = |path: &std::path::Path| datum_manifests::load(path, &options());
     for field in ["source: pipe.j2", "template: pipe.j2", "template: includes.j2"] {
         let text = doc("File", "f", &format!("{{path: /f, {field}}}"));
-        let folder =
-            folder(&[("a.yaml", text.as_bytes()), ("includes.j2", b"{% include 'pipe.j2' %}")]);
-        let pipe = folder.path().join("pipe.j2");
+        let directory =
+            directory(&[("a.yaml", text.as_bytes()), ("includes.j2", b"{% include 'pipe.j2' %}")]);
+        let pipe = directory.path().join("pipe.j2");
         nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU).unwrap();
-        refused(load_path(folder.path()), &["not a regular file"]);
+        refused(load_path(directory.path()), &["not a regular file"]);
         refused(load_path(&pipe), &["not a regular file"]);
     }
     refused(load_path("/dev/zero".as_ref()), &["not a regular file"]);

@@ -19,14 +19,14 @@ use std::fs;
 use datum_manifests::{Diagnostics, Manifest, Options};
 use tempfile::TempDir;
 
-fn folder(files: &[(&str, &[u8])]) -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
+fn directory(files: &[(&str, &[u8])]) -> TempDir {
+    let directory = tempfile::tempdir().unwrap();
     for (name, bytes) in files {
-        let path = folder.path().join(name);
+        let path = directory.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, bytes).unwrap();
     }
-    folder
+    directory
 }
 
 fn options() -> Options {
@@ -36,7 +36,7 @@ fn options() -> Options {
 }
 
 fn load_files(files: &[(&str, &[u8])]) -> Result<Manifest, Diagnostics> {
-    datum_manifests::load(folder(files).path(), &options())
+    datum_manifests::load(directory(files).path(), &options())
 }
 
 fn load(text: &str) -> Result<Manifest, Diagnostics> {

@@ -2,7 +2,7 @@
 
 use datum_manifests::{Catalog, Diagnostics, Manifest};
 
-use crate::{content, doc, folder, load, messages, options, refused};
+use crate::{content, directory, doc, load, messages, options, refused};
 
 const VARS: &str =
     "{port: 80, version: 1.10, on: no, word: 'no', users: [ann, bob], db: {name: app, pool: 5}}";
@@ -18,10 +18,10 @@ fn with<T>(resources: &str, files: &[(&str, &str)], then: impl Fn(&Catalog) -> T
     let base = outline("Layer", "base", &format!("vars: {VARS}")) + resources;
     let role = outline("Layer", "role", "precedence: 5\nvars: {port: 81, db: {pool: 9}}");
     let all = [("fleet.yaml", &*top), ("base/layer.yaml", &base), ("role/layer.yaml", &role)];
-    let folder = folder(&Vec::from_iter(
+    let directory = directory(&Vec::from_iter(
         all.iter().chain(files).map(|(name, text)| (*name, text.as_bytes())),
     ));
-    then(&Catalog::read(folder.path(), &options()).unwrap())
+    then(&Catalog::read(directory.path(), &options()).unwrap())
 }
 
 fn jinja(template: &str) -> Result<Manifest, Diagnostics> {

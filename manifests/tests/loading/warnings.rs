@@ -1,11 +1,11 @@
 //! What `validate` warns of.
 
-use crate::{doc, folder, messages, options};
+use crate::{directory, doc, messages, options};
 
 fn warnings(text: &str) -> Vec<String> {
-    let folder = folder(&[("a.yaml", text.as_bytes())]);
+    let directory = directory(&[("a.yaml", text.as_bytes())]);
     messages(
-        &datum_manifests::Catalog::read(folder.path(), &options())
+        &datum_manifests::Catalog::read(directory.path(), &options())
             .unwrap()
             .validate(true)
             .unwrap()

@@ -228,7 +228,9 @@ impl Provider for Shadow<'_> {
         if let Some(home) =
             draft.get("home").map(ToString::to_string).filter(|it| is_directory(Path::new(it)))
         {
-            draft.notes.push(format!("a User makes no folder, so import the Directory {home} too"));
+            draft
+                .notes
+                .push(format!("a User makes no directory, so import the Directory {home} too"));
         }
         Ok(())
     }

@@ -21,8 +21,8 @@ fn unlocked(hash: &[u8]) -> &[u8] {
 }
 
 impl Hash {
-    pub(super) fn read(folder: &Path, name: &SecretName) -> Result<Self, Failure> {
-        let secret = Secret::named(folder, name)?;
+    pub(super) fn read(directory: &Path, name: &SecretName) -> Result<Self, Failure> {
+        let secret = Secret::named(directory, name)?;
         let hash = unlocked(secret.line());
         let is_hash = matches!(hash, [] | [b'*'])
             || (hash.starts_with(b"$") && hash.iter().filter(|&&it| it == b'$').count() >= 3);

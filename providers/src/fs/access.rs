@@ -29,7 +29,7 @@ impl Planner<'_> {
         if old.is_some_and(|old| metadata::acl(&old.file).is_some()) {
             job.notes.push("its ACL is removed, because the content is sensitive".into());
         }
-        let is_shared = check_trusted(&job.folder.path, "directory").is_err();
+        let is_shared = check_trusted(&job.directory.path, "directory").is_err();
         let Some(old) = old.map(|old| old.stat) else {
             return if is_shared { avoid_group_of_directory(job) } else { Ok(()) };
         };
@@ -100,7 +100,7 @@ fn target_of(job: &Job<'_>) -> Target {
 
 /// A setgid directory gives its own group to a new file.
 fn avoid_group_of_directory(job: &mut Job<'_>) -> Result<(), Obstacle> {
-    let directory = nix::sys::stat::fstat(&job.folder.fd)
+    let directory = nix::sys::stat::fstat(&job.directory.fd)
         .map_err(|errno| job.inode.failed("look at", errno))?;
     if directory.st_mode & 0o2000 == 0 {
         return Ok(());
@@ -157,7 +157,8 @@ fn opens_to_others(job: &Job<'_>) -> bool {
 }
 
 fn group_of_new_entry(job: &Job<'_>) -> u32 {
-    let setgid = nix::sys::stat::fstat(&job.folder.fd).ok().filter(|it| it.st_mode & 0o2000 != 0);
+    let setgid =
+        nix::sys::stat::fstat(&job.directory.fd).ok().filter(|it| it.st_mode & 0o2000 != 0);
     setgid.map_or(getegid().as_raw(), |directory| directory.st_gid)
 }
 

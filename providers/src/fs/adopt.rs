@@ -1,4 +1,4 @@
-//! Files, folders and links as `import` declares them.
+//! Files, directories and links as `import` declares them.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -14,10 +14,10 @@ const LARGEST: u64 = 256 << 20;
 const HASHES: [&str; 5] =
     ["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/security/opasswd"];
 
-/// A file in a folder that others can't enter is as private as one that they can't read.
+/// A file in a directory that others can't enter is as private as one that they can't read.
 fn others_can_read(real: &Path) -> bool {
     let allows = |path: &Path, bit| path.metadata().is_ok_and(|it| it.mode() & bit != 0);
-    allows(real, 0o004) && real.ancestors().skip(1).all(|folder| allows(folder, 0o001))
+    allows(real, 0o004) && real.ancestors().skip(1).all(|directory| allows(directory, 0o001))
 }
 
 impl Filesystem<'_> {
@@ -47,7 +47,7 @@ impl Filesystem<'_> {
         {
             draft
                 .notes
-                .push("only the folder itself; name what is in it to import that too".into());
+                .push("only the directory itself; name what is in it to import that too".into());
         }
         if kind != Kind::File {
             return Ok(());

@@ -1,4 +1,5 @@
-//! Makes changes in rounds that share their syncs: stage and keep, sync, rename, sync the folders.
+//! Makes changes in rounds that share their syncs: stage and keep, sync, rename, sync the
+//! directories.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -30,14 +31,14 @@ pub(super) fn apply(tasks: &[Task<'_>], mut planner: Planner<'_>, pass: &dyn Pas
     }
     let state = &planner.options.state;
     let writes = tasks.iter().filter(|task| !task.inode.absent);
-    let folders: BTreeSet<_> = writes.map(|task| task.inode.folder()).collect();
-    let folders = folders.into_iter().map(Into::into).collect();
-    let staging = Staging::begin(state, folders);
+    let directories: BTreeSet<_> = writes.map(|task| task.inode.directory()).collect();
+    let directories = directories.into_iter().map(Into::into).collect();
+    let staging = Staging::begin(state, directories);
     let mut outcomes = Vec::with_capacity(tasks.len());
     let mut round = Vec::new();
     for &task in tasks {
         let mut job = planner.job(task);
-        // What it lacks may be a folder that is staged in this very round.
+        // What it lacks may be a directory that is staged in this very round.
         if round.len() == ROUND || (job.is_err() && round.iter().any(Result::is_ok)) {
             outcomes.extend(run(std::mem::take(&mut round), staging.as_ref(), &planner, pass));
             pass.progress(&format!("{} of {}", outcomes.len(), tasks.len()));
@@ -88,7 +89,7 @@ fn run(
                 let name = staging.map_err(Clone::clone)?.name(index);
                 let new = Staged::create(&job, name, options, pass)?;
                 if let Some(validator) = job.validator() {
-                    let (copy, path) = (&job.folder.path.join(&new.name), job.inode.path);
+                    let (copy, path) = (&job.directory.path.join(&new.name), job.inode.path);
                     let subject = Subject::Staged { copy, path, is_sensitive: job.inode.sensitive };
                     validator::check(validator, subject, options.action_timeout)?;
                 }
@@ -118,10 +119,11 @@ fn run(
     let mut synced = HashMap::new();
     for member in &mut round {
         advance(member, |Ready { job, .. }| {
-            let sync = || job.folder.reopen().map_err(io::Error::from).and_then(|it| it.sync_all());
-            let result = synced.entry(Arc::as_ptr(&job.folder)).or_insert_with(|| {
+            let sync =
+                || job.directory.reopen().map_err(io::Error::from).and_then(|it| it.sync_all());
+            let result = synced.entry(Arc::as_ptr(&job.directory)).or_insert_with(|| {
                 sync().map_err(|error| {
-                    Failure::io(format!("sync {}", job.folder.path.display()), error)
+                    Failure::io(format!("sync {}", job.directory.path.display()), error)
                 })
             });
             result.clone()
@@ -182,11 +184,12 @@ fn keep(job: &Job<'_>, pass: &dyn Pass) -> Result<(), Failure> {
 }
 
 fn commit(Ready { job, staged }: &mut Ready<'_>) -> Result<(), Failure> {
-    let (folder, name) = (&job.folder, job.inode.name());
+    let (directory, name) = (&job.directory, job.inode.name());
     if let Some(old) = job.old.as_ref().filter(|_| job.step != Step::Adjust) {
         // What was kept must be what is lost.
-        let now = found::look(folder, name).map_err(|errno| job.inode.failed("look at", errno))?;
-        if old.sort() != Sort::Folder && !now.is_some_and(|now| old.is_still(&now)) {
+        let now =
+            found::look(directory, name).map_err(|errno| job.inode.failed("look at", errno))?;
+        if old.sort() != Sort::Directory && !now.is_some_and(|now| old.is_still(&now)) {
             return Err(job.inode.busy());
         }
     }
@@ -206,12 +209,12 @@ fn commit(Ready { job, staged }: &mut Ready<'_>) -> Result<(), Failure> {
                 .map_err(|error| job.inode.failed("set the owner or mode of", error))?;
         }
         (None, Some(old)) => {
-            let flag = if old.sort() == Sort::Folder {
+            let flag = if old.sort() == Sort::Directory {
                 UnlinkatFlags::RemoveDir
             } else {
                 UnlinkatFlags::NoRemoveDir
             };
-            unistd::unlinkat(&folder.fd, name, flag)
+            unistd::unlinkat(&directory.fd, name, flag)
                 .map_err(|errno| job.inode.failed("remove", errno))?;
         }
         (None, None) => {}
@@ -220,7 +223,7 @@ fn commit(Ready { job, staged }: &mut Ready<'_>) -> Result<(), Failure> {
 }
 
 fn rename(job: &Job<'_>, staged: &Staged) -> nix::Result<()> {
-    let (fd, from, to) = (&job.folder.fd, &*staged.name, job.inode.name());
+    let (fd, from, to) = (&job.directory.fd, &*staged.name, job.inode.name());
     if job.old.is_none() {
         match fcntl::renameat2(fd, from, fd, to, RenameFlags::RENAME_NOREPLACE) {
             // NFS and some others don't have the flag.
@@ -234,7 +237,8 @@ fn rename(job: &Job<'_>, staged: &Staged) -> nix::Result<()> {
 /// The one write that isn't atomic: nothing can be renamed over a mount point.
 fn write_in_place(job: &Job<'_>, staged: &Staged) -> io::Result<()> {
     let flags = OFlag::O_WRONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-    let file = File::from(fcntl::openat(&job.folder.fd, job.inode.name(), flags, Mode::empty())?);
+    let file =
+        File::from(fcntl::openat(&job.directory.fd, job.inode.name(), flags, Mode::empty())?);
     let target = Found { stat: stat::fstat(&file)?, file };
     let (Some(new), true) =
         (&staged.inode, job.old.as_ref().is_some_and(|old| old.is_still(&target.stat)))

@@ -106,12 +106,12 @@ impl<'a> Part<'a> {
         let site = self.inode.locate(&mut self.files.walker(), self.files.options)?;
         let is_sensitive = self.inode.sensitive || self.files.sensitive.holds(&site.real_path);
         let (real, path) = (site.real_path.to_string_lossy().into(), self.inode.path.display());
-        let (Parent::Open(folder), Some(_)) = (&site.parent, site.stat) else {
+        let (Parent::Open(directory), Some(_)) = (&site.parent, site.stat) else {
             return Ok((None, real, is_sensitive));
         };
         let failed = |error| self.inode.failed("read", error);
         let (found, mut bytes) =
-            (Found::open(folder, self.inode.name(), Sort::File).map_err(failed)?, Vec::new());
+            (Found::open(directory, self.inode.name(), Sort::File).map_err(failed)?, Vec::new());
         if (&found.file).take(Block::LARGEST + 1).read_to_end(&mut bytes).map_err(failed)? as u64
             > Block::LARGEST
         {

@@ -87,7 +87,7 @@ impl Checkpoint {
         }
     }
 
-    /// The file that it needs in the folder of copies.
+    /// The file that it needs in the directory of copies.
     pub fn copy(&self) -> Option<&str> {
         self.held.as_ref()?.copy.as_deref()
     }
@@ -108,7 +108,7 @@ fn store(found: &Found, copies: &Path) -> io::Result<String> {
 }
 
 impl Filesystem<'_> {
-    /// A folder itself is never put back, but what its purge takes is.
+    /// A directory itself is never put back, but what its purge takes is.
     pub(super) fn checkpoints(
         &self,
         change: &Change<'_>,
@@ -126,7 +126,7 @@ impl Filesystem<'_> {
         for (path, sort) in &strays {
             checkpoints.push(self.checkpoint_of(&Inode::bare(path, *sort), None, copies)?);
         }
-        if own.sort != Sort::Folder {
+        if own.sort != Sort::Directory {
             checkpoints.push(self.checkpoint_of(&own, Some(change.resource), copies)?);
         }
         Ok(checkpoints)
@@ -167,12 +167,12 @@ impl Filesystem<'_> {
                 .help("rename or remove it")
         })?;
         let scope = resource.map_or(Scope::Whole, |it| self.scope_of(it, inode, &site));
-        let (Parent::Open(folder), Some(stat)) = (&site.parent, site.stat) else {
+        let (Parent::Open(directory), Some(stat)) = (&site.parent, site.stat) else {
             return Ok(Checkpoint { path, held: None, scope });
         };
         let failed =
             |error| Failure::io(format!("keep a copy of {path} in {}", copies.display()), error);
-        let found = Found::open(folder, inode.name(), Sort::of(&stat)).map_err(failed)?;
+        let found = Found::open(directory, inode.name(), Sort::of(&stat)).map_err(failed)?;
         let is_link = found.sort() == Sort::Symlink;
         let needs_copy = !is_link && !matches!(scope, Scope::OwnerAndMode { .. });
         if needs_copy {

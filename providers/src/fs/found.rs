@@ -11,12 +11,12 @@ use nix::errno::Errno;
 use nix::fcntl::{self, AtFlags, OFlag};
 use nix::sys::stat::{self, FileStat, Mode, SFlag};
 
-use super::walk::{Folder, HANDLE};
+use super::walk::{HANDLE, OpenDirectory};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Sort {
     File,
-    Folder,
+    Directory,
     Symlink,
     Other(&'static str),
 }
@@ -25,7 +25,7 @@ impl Sort {
     pub(super) fn of(stat: &FileStat) -> Self {
         match SFlag::from_bits_truncate(stat.st_mode & SFlag::S_IFMT.bits()) {
             SFlag::S_IFREG => Self::File,
-            SFlag::S_IFDIR => Self::Folder,
+            SFlag::S_IFDIR => Self::Directory,
             SFlag::S_IFLNK => Self::Symlink,
             SFlag::S_IFIFO => Self::Other("named pipe"),
             SFlag::S_IFSOCK => Self::Other("socket"),
@@ -38,7 +38,7 @@ impl fmt::Display for Sort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::File => "regular file",
-            Self::Folder => "folder",
+            Self::Directory => "directory",
             Self::Symlink => "symlink",
             Self::Other(name) => name,
         })
@@ -46,21 +46,21 @@ impl fmt::Display for Sort {
 }
 
 /// The entry itself: the last component of a path is never followed.
-pub(super) fn look(folder: &Folder, name: &OsStr) -> nix::Result<Option<FileStat>> {
-    look_in(&folder.fd, name)
+pub(super) fn look(directory: &OpenDirectory, name: &OsStr) -> nix::Result<Option<FileStat>> {
+    look_in(&directory.fd, name)
 }
 
 pub(super) fn look_in(
-    folder: impl std::os::fd::AsFd,
+    directory: impl std::os::fd::AsFd,
     name: &OsStr,
 ) -> nix::Result<Option<FileStat>> {
-    match stat::fstatat(folder, name, AtFlags::AT_SYMLINK_NOFOLLOW) {
+    match stat::fstatat(directory, name, AtFlags::AT_SYMLINK_NOFOLLOW) {
         Err(Errno::ENOENT) => Ok(None),
         other => other.map(Some),
     }
 }
 
-/// An open file, folder or symlink.
+/// An open file, directory or symlink.
 #[derive(Debug)]
 pub(super) struct Found {
     pub(super) file: File,
@@ -69,11 +69,11 @@ pub(super) struct Found {
 
 impl Found {
     /// Opens what `look` saw. Looking first keeps us from opening a device.
-    pub(super) fn open(folder: &Folder, name: &OsStr, sort: Sort) -> io::Result<Self> {
+    pub(super) fn open(directory: &OpenDirectory, name: &OsStr, sort: Sort) -> io::Result<Self> {
         let read = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
-        let open = |flags| fcntl::openat(&folder.fd, name, flags, Mode::empty());
+        let open = |flags| fcntl::openat(&directory.fd, name, flags, Mode::empty());
         let fd = match sort {
-            Sort::File | Sort::Folder => match open(read | OFlag::O_NOATIME) {
+            Sort::File | Sort::Directory => match open(read | OFlag::O_NOATIME) {
                 // Only root and the owner may read without leaving an access time.
                 Err(Errno::EPERM) => open(read),
                 other => other,
@@ -123,9 +123,9 @@ pub(super) fn names(
     Ok(names.filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == "..")))
 }
 
-/// The names in an open folder.
-pub(super) fn entries(folder: &File) -> nix::Result<Vec<std::ffi::OsString>> {
-    let mut names = names(folder)?.collect::<nix::Result<Vec<_>>>()?;
+/// The names in an open directory.
+pub(super) fn entries(directory: &File) -> nix::Result<Vec<std::ffi::OsString>> {
+    let mut names = names(directory)?.collect::<nix::Result<Vec<_>>>()?;
     names.sort();
     Ok(names)
 }

@@ -93,7 +93,7 @@ impl<'a> Inode<'a> {
                 purge: it.purge && !resource.desired.is_absent(),
                 mode: it.mode,
                 allow_privileged: it.allow_privileged,
-                ..new(Sort::Folder, &it.owner, &it.group)
+                ..new(Sort::Directory, &it.owner, &it.group)
             },
             Desired::Block(it) => Self {
                 path: it.path.as_path(),
@@ -115,7 +115,7 @@ impl<'a> Inode<'a> {
         self.path.file_name().unwrap_or_default()
     }
 
-    pub(super) fn folder(&self) -> &'a Path {
+    pub(super) fn directory(&self) -> &'a Path {
         self.path.parent().unwrap_or(self.path)
     }
 
@@ -130,14 +130,14 @@ impl<'a> Inode<'a> {
 
     /// Finds the place, and refuses one that this declaration may not touch.
     pub(super) fn locate(&self, walker: &mut Walker, options: &Options) -> Result<Site, Failure> {
-        let parent = walker.open(self.folder())?;
+        let parent = walker.open(self.directory())?;
         let real_path = parent.path().join(self.name());
         if real_path.as_os_str() != self.path.as_os_str() {
             self.check_again_at(&real_path, options)?;
         }
         let stat = match &parent {
-            Parent::Open(folder) => {
-                found::look(folder, self.name()).map_err(|it| self.failed("look at", it))?
+            Parent::Open(directory) => {
+                found::look(directory, self.name()).map_err(|it| self.failed("look at", it))?
             }
             Parent::Missing { .. } => None,
         };
@@ -148,7 +148,7 @@ impl<'a> Inode<'a> {
     /// The loader's checks, now that symlinks are resolved.
     fn check_again_at(&self, real_path: &Path, options: &Options) -> Result<(), Failure> {
         let leads = format!("{} leads to {}", self.path.display(), real_path.display());
-        let displaces = self.absent || self.sort != Sort::Folder;
+        let displaces = self.absent || self.sort != Sort::Directory;
         if let Some(harm) = options.protection.harm_at(real_path, displaces) {
             return Err(Failure::new(format!("{leads}, so this would {harm}"))
                 .help("a manifest may not disable the agent or change what it trusts")
@@ -231,12 +231,12 @@ impl<'a> Inode<'a> {
             (Parent::Open(_), Some(stat)) if Sort::of(&stat) != self.sort => {
                 Observation::present().with("state", Value::text(Sort::of(&stat)))
             }
-            (Parent::Open(folder), Some(mut stat)) => {
+            (Parent::Open(directory), Some(mut stat)) => {
                 let mut observation = Observation::present();
                 observation.fields.reserve_exact(4);
                 if self.content.is_some() || self.sort == Sort::Symlink {
                     let mut read = || -> io::Result<_> {
-                        let found = Found::open(folder, self.name(), self.sort)?;
+                        let found = Found::open(directory, self.name(), self.sort)?;
                         if self.sensitive {
                             super::access::observe_acl(&found.file, &mut observation);
                         }

@@ -13,7 +13,7 @@ use super::found::{self, Found, Sort};
 use super::inode::Inode;
 use super::metadata::{self, Inherit, Metadata};
 use super::sensitive::Sensitive;
-use super::walk::{Folder, Parent, Walker};
+use super::walk::{OpenDirectory, Parent, Walker};
 use crate::account::{Names, Table};
 use crate::failure::{Failure, Obstacle, Until, listed};
 use crate::provider::Change;
@@ -79,7 +79,7 @@ pub(super) struct Job<'a> {
     pub(super) inode: Inode<'a>,
     pub(super) step: Step,
     pub(super) purpose: Purpose<'a>,
-    pub(super) folder: Arc<Folder>,
+    pub(super) directory: Arc<OpenDirectory>,
     pub(super) old: Option<Found>,
     pub(super) metadata: Metadata,
     pub(super) secret: Option<Secret>,
@@ -122,14 +122,14 @@ impl Planner<'_> {
                 inherit,
             };
         }
-        let folder = match site.parent {
-            Parent::Open(folder) => folder,
+        let directory = match site.parent {
+            Parent::Open(directory) => directory,
             Parent::Missing { path, in_the_way } => {
-                obstacles.insert(0, self.missing_folder(&inode, path, in_the_way));
+                obstacles.insert(0, self.missing_directory(&inode, path, in_the_way));
                 return Err(obstacles);
             }
         };
-        let old = (site.stat.map(|stat| Found::open(&folder, inode.name(), Sort::of(&stat))))
+        let old = (site.stat.map(|stat| Found::open(&directory, inode.name(), Sort::of(&stat))))
             .transpose()
             .map_err(|error| only(inode.failed("open", error)))?;
         if based_on.is_some_and(|then| !old.as_ref().is_some_and(|old| old.is_still(&then))) {
@@ -146,7 +146,7 @@ impl Planner<'_> {
             inode,
             step,
             purpose,
-            folder,
+            directory,
             old,
             metadata,
             secret,
@@ -181,27 +181,27 @@ impl Planner<'_> {
         })
     }
 
-    fn missing_folder(
+    fn missing_directory(
         &self,
         inode: &Inode<'_>,
         real: PathBuf,
         in_the_way: Option<(PathBuf, Sort)>,
     ) -> Obstacle {
-        let folder = inode.folder();
+        let directory = inode.directory();
         let failure = match in_the_way {
             Some((path, sort)) => {
-                Failure::new(format!("{} is a {sort}, not a folder", path.display()))
+                Failure::new(format!("{} is a {sort}, not a directory", path.display()))
                     .help("move it away, or correct the path")
             }
-            None => Failure::new(format!("the folder {} does not exist", folder.display()))
-                .help(folder_help(folder)),
+            None => Failure::new(format!("the directory {} does not exist", directory.display()))
+                .help(directory_help(directory)),
         };
-        // A link that is yet to be made may lead to a folder that is already there.
-        let above = folder.ancestors().filter_map(|path| self.manifest.find(&target(path)));
+        // A link that is yet to be made may lead to a directory that is already there.
+        let above = directory.ancestors().filter_map(|path| self.manifest.find(&target(path)));
         let links =
             above.filter(|it| it.reference.kind() == Kind::Symlink).map(|link| link.target.clone());
         failure.until(
-            Until::AnyChanges([folder, &real].into_iter().map(target).chain(links).collect()),
+            Until::AnyChanges([directory, &real].into_iter().map(target).chain(links).collect()),
             &[],
         )
     }
@@ -211,14 +211,14 @@ fn target(path: &Path) -> Target {
     Target::Path(path.to_string_lossy().into())
 }
 
-fn folder_help(folder: &Path) -> String {
-    let last = folder.file_name().unwrap_or_default().to_string_lossy();
+fn directory_help(directory: &Path) -> String {
+    let last = directory.file_name().unwrap_or_default().to_string_lossy();
     let name: String = last.chars().map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
-    let name = Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("folder");
+    let name = Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("directory");
     format!(
-        "nothing is made unasked; declare the folder, and add `Directory[{name}]` to `requires`:\n  \
+        "nothing is made unasked; declare the directory, and add `Directory[{name}]` to `requires`:\n  \
          datum: v1alpha1\n  type: Directory\n  name: {name}\n  desired:\n    path: {}",
-        serde_json::Value::from(folder.to_string_lossy())
+        serde_json::Value::from(directory.to_string_lossy())
     )
 }
 
@@ -243,7 +243,7 @@ impl Job<'_> {
         let refuse = |hazard, message: String, help: &str| {
             Err(Failure::new(message).help(help).because_of(hazard).always())
         };
-        if old.sort() == Sort::Folder {
+        if old.sort() == Sort::Directory {
             return if self.step == Step::Remove { self.check_empty(old) } else { Ok(()) };
         }
         if self.step == Step::Adjust && old.stat.st_nlink > 1 {
@@ -293,7 +293,7 @@ impl Job<'_> {
     fn check_writable(&self) -> Result<(), Obstacle> {
         let mount = match &self.old {
             Some(old) if self.step == Step::Adjust => fstatvfs(&old.file),
-            _ => fstatvfs(&self.folder.fd),
+            _ => fstatvfs(&self.directory.fd),
         };
         match mount.is_ok_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY)) {
             true => Err(self.inode.failed("change", Errno::EROFS).always()),
@@ -308,13 +308,15 @@ impl Job<'_> {
         }
         let held = listed(names.iter().map(|name| name.display()));
         Err(Failure::new(format!("{} is not empty: it holds {held}", self.inode.path.display()))
-            .help("only an empty folder is removed; declare those absent, and add them to its `requires`")
+            .help("only an empty directory is removed; declare those absent, and add them to its `requires`")
             .until(Until::AllGone(names.iter().map(|name| target(&self.inode.path.join(name))).collect()), &[]))
     }
 
     fn decide_keeping(&mut self, largest: u64, is_sensitive: bool) {
-        let Some(old) =
-            self.old.as_ref().filter(|old| self.step != Step::Adjust && old.sort() != Sort::Folder)
+        let Some(old) = self
+            .old
+            .as_ref()
+            .filter(|old| self.step != Step::Adjust && old.sort() != Sort::Directory)
         else {
             return;
         };

@@ -1,4 +1,4 @@
-//! Files, folders, symlinks and blocks.
+//! Files, directories, symlinks and blocks.
 
 mod access;
 mod adopt;
@@ -58,7 +58,7 @@ impl<'a> Filesystem<'a> {
         Self { manifest, options, sensitive: Arc::new(Sensitive::read(&options.state)) }
     }
 
-    /// The removals that a change to a purged folder comes to.
+    /// The removals that a change to a purged directory comes to.
     fn strays(
         &self,
         change: &Change<'_>,
@@ -132,7 +132,8 @@ impl Provider for Filesystem<'_> {
             }
             Ok(observation)
         };
-        // In runs that are long enough to share their folder, and short enough to share the work.
+        // In runs that are long enough to share their directory, and short enough to share the
+        // work.
         resources
             .par_iter()
             .with_min_len(32)
@@ -251,13 +252,13 @@ impl Provider for Filesystem<'_> {
         let mut walker = self.walker();
         let mounts = Mounts::current();
         let real_path = |inode: Inode<'_>| {
-            let path = || mounts.resolve_locally(inode.folder()).join(inode.name());
+            let path = || mounts.resolve_locally(inode.directory()).join(inode.name());
             if mounts.is_empty() || mounts.covering(&path()).is_none() {
                 let site = inode.locate(&mut walker, self.options).ok()?;
                 return site.stat.map(|_| site.real_path);
             }
             // A path that is remembered needlessly is merely shown less.
-            let directory = mounts.ask(inode.folder(), Path::canonicalize);
+            let directory = mounts.ask(inode.directory(), Path::canonicalize);
             Some(directory.map_or_else(|_| path(), |directory| directory.join(inode.name())))
         };
         let real_paths = Vec::from_iter(files.filter_map(real_path));
@@ -274,10 +275,10 @@ impl Provider for Filesystem<'_> {
         if inode.sensitive || self.sensitive.holds(&site.real_path) {
             return None;
         }
-        let Parent::Open(folder) = site.parent else { return None };
+        let Parent::Open(directory) = site.parent else { return None };
         let sort = site.stat.as_ref().map(Sort::of).filter(|&sort| sort == Sort::File)?;
         let found =
-            Found::open(&folder, inode.name(), sort).ok().filter(|it| it.size() <= limit)?;
+            Found::open(&directory, inode.name(), sort).ok().filter(|it| it.size() <= limit)?;
         let mut bytes = Vec::new();
         crate::deadline::Reporting(found.file.take(limit))
             .read_to_end(&mut bytes)

@@ -46,9 +46,9 @@ impl Filesystem<'_> {
     pub(crate) fn read_own(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>, Failure> {
         let inode = Inode::bare(path.as_ref(), Sort::File);
         let site = inode.locate(&mut self.walker(), self.options)?;
-        let (Parent::Open(folder), Some(_)) = (site.parent, site.stat) else { return Ok(None) };
+        let (Parent::Open(directory), Some(_)) = (site.parent, site.stat) else { return Ok(None) };
         let mut bytes = Vec::new();
-        Found::open(&folder, inode.name(), Sort::File)
+        Found::open(&directory, inode.name(), Sort::File)
             .and_then(|found| found.file.take(LARGEST).read_to_end(&mut bytes))
             .map_err(|error| inode.failed("read", error))?;
         Ok(Some(bytes))
@@ -58,8 +58,8 @@ impl Filesystem<'_> {
     pub(crate) fn check_own(&self, files: &[OwnFile]) -> Vec<Obstacle> {
         let mut planner = self.planner();
         let exists = |directory: &Path| Mounts::current().ask(directory, Path::metadata).is_ok();
-        let in_a_folder = files.iter().filter(|file| file.path.parent().is_some_and(exists));
-        in_a_folder.filter_map(|file| planner.job(file.task()).err()).flatten().collect()
+        let in_a_directory = files.iter().filter(|file| file.path.parent().is_some_and(exists));
+        in_a_directory.filter_map(|file| planner.job(file.task()).err()).flatten().collect()
     }
 
     /// One after the other, so that none is there before those that it names.
@@ -69,10 +69,10 @@ impl Filesystem<'_> {
             if held == file.content.as_ref().map(Content::digest) {
                 continue;
             }
-            // The folder is the type's own affair, and a bare host may lack it.
-            let folder = file.path.parent().unwrap_or(&file.path);
-            std::fs::create_dir_all(folder)
-                .map_err(|error| Failure::io(format!("create {}", folder.display()), error))?;
+            // The directory is the type's own affair, and a bare host may lack it.
+            let directory = file.path.parent().unwrap_or(&file.path);
+            std::fs::create_dir_all(directory)
+                .map_err(|error| Failure::io(format!("create {}", directory.display()), error))?;
             apply::apply(&[file.task()], self.planner(), pass)
                 .into_iter()
                 .try_for_each(|it| it.map(drop))?;

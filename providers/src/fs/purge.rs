@@ -1,4 +1,4 @@
-//! What a purged folder holds that no resource manages.
+//! What a purged directory holds that no resource manages.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -27,7 +27,8 @@ impl Owned {
         let paths: Vec<_> = manifest.resources().iter().flat_map(|it| it.paths()).collect();
         let declared: HashSet<_> =
             paths.iter().flat_map(|it| Path::new(&**it).ancestors()).collect();
-        let (mounts, mut folders, mut silent) = (Mounts::current(), HashMap::new(), HashSet::new());
+        let (mounts, mut directories, mut silent) =
+            (Mounts::current(), HashMap::new(), HashSet::new());
         let mut resolve = |directory: &PathBuf| {
             let _ = crate::deadline::report_progress();
             let real = mounts.ask(directory, Path::canonicalize);
@@ -37,7 +38,8 @@ impl Owned {
             real.ok()
         };
         let real = |path: &'_ Path| {
-            let real = folders.entry(path.parent()?.to_owned()).or_insert_with_key(&mut resolve);
+            let real =
+                directories.entry(path.parent()?.to_owned()).or_insert_with_key(&mut resolve);
             Some(real.as_ref()?.join(path.file_name()?))
         };
         let paths = declared.into_iter().filter_map(real).collect();
@@ -56,14 +58,14 @@ impl Owned {
             return Ok(Vec::new());
         };
         let failed = |error: std::io::Error| inode.failed("list", error);
-        let folder = Found::open(parent, inode.name(), Sort::Folder).map_err(failed)?;
+        let directory = Found::open(parent, inode.name(), Sort::Directory).map_err(failed)?;
         let mut harm = options.protection.harm_of_purging(&site.real_path);
         let mut strays = Vec::new();
         if self.silent.iter().any(|point| site.real_path.starts_with(point)) {
             return Err(failed(std::io::Error::other("its filesystem did not answer in time")));
         }
         let (mounts, mut unmanaged) = (Mounts::current(), Vec::new());
-        for name in found::names(&folder.file).map_err(|errno| failed(errno.into()))? {
+        for name in found::names(&directory.file).map_err(|errno| failed(errno.into()))? {
             let name = name.map_err(|errno| failed(errno.into()))?;
             let path = site.real_path.join(&name);
             // A mount point can't be removed, and looking at a remote one may never end.
@@ -83,7 +85,8 @@ impl Owned {
         for name in unmanaged {
             crate::deadline::report_progress().map_err(failed)?;
             let path = site.real_path.join(&name);
-            let stat = found::look_in(&folder.file, &name).map_err(|errno| failed(errno.into()))?;
+            let stat =
+                found::look_in(&directory.file, &name).map_err(|errno| failed(errno.into()))?;
             if let Some(sort @ (Sort::File | Sort::Symlink)) = stat.as_ref().map(Sort::of) {
                 harm = harm.or_else(|| options.protection.harm_at(&path, true));
                 strays.push((path, sort));

@@ -18,7 +18,7 @@ use super::download::download;
 use super::found::{self, Found, Sort};
 use super::job::{Job, Purpose};
 use super::metadata::{self, Metadata};
-use super::walk::{Folder, Parent, Walker};
+use super::walk::{OpenDirectory, Parent, Walker};
 use crate::failure::Failure;
 use crate::provider::Pass;
 use crate::record::{self, Format};
@@ -32,14 +32,14 @@ const PREFIX: &str = ".datum-";
 pub(super) struct Staging {
     format: Format,
     token: String,
-    folders: BTreeSet<PathBuf>,
+    directories: BTreeSet<PathBuf>,
 }
 
 impl Staging {
-    pub(super) fn begin(state: &Path, folders: BTreeSet<PathBuf>) -> Result<Self, Failure> {
-        // Unguessable, so that no one who shares a folder can take the names first.
+    pub(super) fn begin(state: &Path, directories: BTreeSet<PathBuf>) -> Result<Self, Failure> {
+        // Unguessable, so that no one who shares a directory can take the names first.
         let token = format!("{:016x}", RandomState::new().build_hasher().finish());
-        let staging = Self { format: Format, token, folders };
+        let staging = Self { format: Format, token, directories };
         record::write(&state.join(RECORD), &staging)?;
         Ok(staging)
     }
@@ -67,12 +67,12 @@ impl Staging {
                 ));
             }
             record::Found::Record(staging) => {
-                for folder in &staging.folders {
-                    // We staged nothing in a folder that can't be reached.
-                    if let Ok(Parent::Open(folder)) = Walker::new(false).open(folder) {
-                        removed += staging.sweep(&folder).map_err(|errno| {
+                for directory in &staging.directories {
+                    // We staged nothing in a directory that can't be reached.
+                    if let Ok(Parent::Open(directory)) = Walker::new(false).open(directory) {
+                        removed += staging.sweep(&directory).map_err(|errno| {
                             Failure::io(
-                                format!("remove staged files from {}", folder.path.display()),
+                                format!("remove staged files from {}", directory.path.display()),
                                 errno,
                             )
                         })?;
@@ -83,24 +83,24 @@ impl Staging {
         record::remove(&path).map(|()| removed)
     }
 
-    fn sweep(&self, folder: &Folder) -> nix::Result<usize> {
+    fn sweep(&self, directory: &OpenDirectory) -> nix::Result<usize> {
         let prefix = format!("{PREFIX}{}-", self.token);
-        let mut names = found::entries(&folder.reopen()?)?;
+        let mut names = found::entries(&directory.reopen()?)?;
         names.retain(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()));
-        names.iter().try_for_each(|name| discard(folder, name)).map(|()| names.len())
+        names.iter().try_for_each(|name| discard(directory, name)).map(|()| names.len())
     }
 }
 
-fn discard(folder: &Folder, name: &OsStr) -> nix::Result<()> {
-    match unistd::unlinkat(&folder.fd, name, UnlinkatFlags::NoRemoveDir) {
-        Err(Errno::EISDIR) => unistd::unlinkat(&folder.fd, name, UnlinkatFlags::RemoveDir),
+fn discard(directory: &OpenDirectory, name: &OsStr) -> nix::Result<()> {
+    match unistd::unlinkat(&directory.fd, name, UnlinkatFlags::NoRemoveDir) {
+        Err(Errno::EISDIR) => unistd::unlinkat(&directory.fd, name, UnlinkatFlags::RemoveDir),
         other => other,
     }
 }
 
 /// A finished inode under a hidden name. It is removed when dropped, unless it went live.
 pub(super) struct Staged {
-    folder: Arc<Folder>,
+    directory: Arc<OpenDirectory>,
     pub(super) name: OsString,
     pub(super) inode: Option<Found>,
     pub(super) live: bool,
@@ -124,30 +124,30 @@ impl Staged {
         Ok(staged)
     }
 
-    /// Even a folder is staged: a kill must not leave one without its owner and mode.
+    /// Even a directory is staged: a kill must not leave one without its owner and mode.
     fn begin(job: &Job<'_>, name: OsString) -> io::Result<(Self, Found)> {
-        let (folder, sort) = (&job.folder, job.inode.sort);
+        let (directory, sort) = (&job.directory, job.inode.sort);
         let file = match sort {
-            Sort::Folder => stat::mkdirat(&folder.fd, &*name, Mode::S_IRWXU).map(|()| None),
+            Sort::Directory => stat::mkdirat(&directory.fd, &*name, Mode::S_IRWXU).map(|()| None),
             Sort::Symlink => {
-                unistd::symlinkat(job.inode.link_to.unwrap_or_default(), &folder.fd, &*name)
+                unistd::symlinkat(job.inode.link_to.unwrap_or_default(), &directory.fd, &*name)
                     .map(|()| None)
             }
             _ => {
                 let flags = OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
                 let private = Mode::S_IRUSR | Mode::S_IWUSR;
-                fcntl::openat(&folder.fd, &*name, flags, private).map(|fd| Some(File::from(fd)))
+                fcntl::openat(&directory.fd, &*name, flags, private).map(|fd| Some(File::from(fd)))
             }
         }?;
-        let staged = Self { folder: Arc::clone(folder), name, inode: None, live: false };
+        let staged = Self { directory: Arc::clone(directory), name, inode: None, live: false };
         let inode = match file {
             Some(file) => Found { stat: stat::fstat(&file)?, file },
-            None => Found::open(folder, &staged.name, sort)?,
+            None => Found::open(directory, &staged.name, sort)?,
         };
         Ok((staged, inode))
     }
 
-    /// A symlink has no data of its own: it is synced with its folder.
+    /// A symlink has no data of its own: it is synced with its directory.
     pub(super) fn sync(&self) -> io::Result<()> {
         match &self.inode {
             Some(inode) if inode.sort() != Sort::Symlink => inode.file.sync_all(),
@@ -181,10 +181,10 @@ fn set_metadata(job: &Job<'_>, inode: &Found) -> io::Result<()> {
     }
 }
 
-/// A folder keeps the setgid bit that it inherits, as with mkdir.
+/// A directory keeps the setgid bit that it inherits, as with mkdir.
 fn default_mode(inode: &Found, sensitive: bool) -> u32 {
     match inode.sort() {
-        Sort::Folder => 0o755 | (inode.stat.st_mode & 0o2000),
+        Sort::Directory => 0o755 | (inode.stat.st_mode & 0o2000),
         _ if sensitive => 0o600,
         _ => 0o644,
     }
@@ -194,7 +194,7 @@ impl Drop for Staged {
     fn drop(&mut self) {
         if !self.live {
             // We are already reporting why it didn't go live.
-            let _ = discard(&self.folder, &self.name);
+            let _ = discard(&self.directory, &self.name);
         }
     }
 }

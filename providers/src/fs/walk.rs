@@ -19,14 +19,14 @@ use crate::mounts::Mounts;
 const MAX_LINKS: usize = 40;
 pub(super) const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
 
-/// An open folder, and its path without symlinks.
+/// An open directory, and its path without symlinks.
 #[derive(Debug)]
-pub(super) struct Folder {
+pub(super) struct OpenDirectory {
     pub(super) fd: OwnedFd,
     pub(super) path: PathBuf,
 }
 
-impl Folder {
+impl OpenDirectory {
     /// A descriptor that can be listed or synced, which ours can't.
     pub(super) fn reopen(&self) -> nix::Result<File> {
         let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
@@ -36,8 +36,8 @@ impl Folder {
 
 #[derive(Clone, Debug)]
 pub(super) enum Parent {
-    Open(Arc<Folder>),
-    /// The folder, which would be at `path`, isn't there. Something else may be in its way.
+    Open(Arc<OpenDirectory>),
+    /// The directory, which would be at `path`, isn't there. Something else may be in its way.
     Missing {
         path: PathBuf,
         in_the_way: Option<(PathBuf, Sort)>,
@@ -47,7 +47,7 @@ pub(super) enum Parent {
 impl Parent {
     pub(super) fn path(&self) -> &Path {
         match self {
-            Self::Open(folder) => &folder.path,
+            Self::Open(directory) => &directory.path,
             Self::Missing { path, .. } => path,
         }
     }
@@ -56,7 +56,7 @@ impl Parent {
 /// Remembers its last walk, since resources come sorted by path.
 pub(super) struct Walker {
     strict: bool,
-    last: Option<(PathBuf, Arc<Folder>)>,
+    last: Option<(PathBuf, Arc<OpenDirectory>)>,
 }
 
 impl Walker {
@@ -64,25 +64,25 @@ impl Walker {
         Self { strict, last: None }
     }
 
-    pub(super) fn open(&mut self, folder: &Path) -> Result<Parent, Failure> {
+    pub(super) fn open(&mut self, directory: &Path) -> Result<Parent, Failure> {
         if let Some((_, open)) =
-            self.last.as_ref().filter(|(path, _)| path.as_os_str() == folder.as_os_str())
+            self.last.as_ref().filter(|(path, _)| path.as_os_str() == directory.as_os_str())
         {
             return Ok(Parent::Open(Arc::clone(open)));
         }
-        let parent = walk(folder, self.strict)?;
+        let parent = walk(directory, self.strict)?;
         if let Parent::Open(open) = &parent {
-            self.last = Some((folder.into(), Arc::clone(open)));
+            self.last = Some((directory.into(), Arc::clone(open)));
         }
         Ok(parent)
     }
 }
 
-/// A folder on the way.
+/// A directory on the way.
 struct Level {
-    folder: Folder,
+    directory: OpenDirectory,
     stat: FileStat,
-    /// The folder, this one or above, in which someone else could have arranged all below it.
+    /// The directory, this one or above, in which someone else could have arranged all below it.
     exposed_at: Option<PathBuf>,
 }
 
@@ -98,14 +98,14 @@ fn others_can_write(stat: &FileStat) -> bool {
 impl Level {
     /// Where someone else could have put `entry` here, if anywhere.
     fn exposure_of(&self, entry: &FileStat) -> Option<PathBuf> {
-        // Under the sticky bit others can't move our entries, and they can't bring in a folder
+        // Under the sticky bit others can't move our entries, and they can't bring in a directory
         // that they can't write. They can bring in a link, whoever owns it.
         let sheltered = is_ours(&self.stat)
             && self.stat.st_mode & Mode::S_ISVTX.bits() != 0
             && entry.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFDIR.bits()
             && !others_can_write(entry);
         let here = others_can_write(&self.stat) && !sheltered;
-        self.exposed_at.clone().or_else(|| here.then(|| self.folder.path.clone()))
+        self.exposed_at.clone().or_else(|| here.then(|| self.directory.path.clone()))
     }
 }
 
@@ -120,7 +120,7 @@ fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
         let fd = fcntl::open("/", HANDLE, Mode::empty())?;
         Ok(Level {
             stat: stat::fstat(&fd)?,
-            folder: Folder { fd, path: "/".into() },
+            directory: OpenDirectory { fd, path: "/".into() },
             exposed_at: None,
         })
     };
@@ -133,18 +133,20 @@ fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
         if strict && others_can_write(&here.stat) {
             return Err(Failure::new(format!(
                 "others can write to {}",
-                here.folder.path.display()
+                here.directory.path.display()
             ))
-            .help("`trust.strictPaths` refuses every path through such a folder")
+            .help("`trust.strictPaths` refuses every path through such a directory")
             .because_of("untrusted-path"));
         }
-        let Some(name) = ahead.pop_front() else { return Ok(Parent::Open(Arc::new(here.folder))) };
+        let Some(name) = ahead.pop_front() else {
+            return Ok(Parent::Open(Arc::new(here.directory)));
+        };
         if name == "/" || name == ".." {
             above.truncate(if name == "/" { 1 } else { usize::MAX });
             here = above.pop().unwrap_or(here);
             continue;
         }
-        let path = here.folder.path.join(&name);
+        let path = here.directory.path.join(&name);
         if let Some(mount) = mounts.covering(&path) {
             mount
                 .probe()
@@ -156,8 +158,8 @@ fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
                 in_the_way,
             })
         };
-        // Only a request for a folder mounts what an automount point stands for.
-        let open = |flags| fcntl::openat(&here.folder.fd, &*name, HANDLE | flags, Mode::empty());
+        // Only a request for a directory mounts what an automount point stands for.
+        let open = |flags| fcntl::openat(&here.directory.fd, &*name, HANDLE | flags, Mode::empty());
         let fd = match open(OFlag::O_DIRECTORY).or_else(|_| open(OFlag::empty())) {
             Err(Errno::ENOENT) => return missing(None),
             other => other.map_err(|errno| fail(&path, errno))?,
@@ -165,13 +167,13 @@ fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
         let stat = stat::fstat(&fd).map_err(|errno| fail(&path, errno))?;
         let exposed_at = here.exposure_of(&stat);
         match (Sort::of(&stat), exposed_at) {
-            (Sort::Folder, exposed_at) => {
+            (Sort::Directory, exposed_at) => {
                 above.push(std::mem::replace(
                     &mut here,
-                    Level { folder: Folder { fd, path }, stat, exposed_at },
+                    Level { directory: OpenDirectory { fd, path }, stat, exposed_at },
                 ));
             }
-            (Sort::Symlink, Some(folder)) => return Err(untrusted(&path, &folder)),
+            (Sort::Symlink, Some(directory)) => return Err(untrusted(&path, &directory)),
             (Sort::Symlink, None) if links == MAX_LINKS => return Err(fail(wanted, Errno::ELOOP)),
             (Sort::Symlink, None) => {
                 links += 1;
@@ -183,12 +185,12 @@ fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
     }
 }
 
-fn untrusted(link: &Path, folder: &Path) -> Failure {
+fn untrusted(link: &Path, directory: &Path) -> Failure {
     Failure::new(format!(
         "the path goes through the symlink {}, which another user could have put there: \
          they can write to {}",
         link.display(),
-        folder.display()
+        directory.display()
     ))
     .help("if the link is meant to be there, declare the path that it leads to")
     .because_of("untrusted-path")

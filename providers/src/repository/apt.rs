@@ -166,10 +166,10 @@ impl Dialect for Deb822 {
         super::stems(SOURCES, &["sources", "list"])
     }
 
-    /// apt reads a private folder with all the other sources and this one.
+    /// apt reads a private directory with all the other sources and this one.
     fn check(&self, id: &str, text: &str) -> Result<(), Failure> {
         let name = format!("{id}.sources");
-        let failed = |error| Failure::io("try the source out in a temporary folder", error);
+        let failed = |error| Failure::io("try the source out in a temporary directory", error);
         let trial = tempfile::tempdir().map_err(failed)?;
         for other in std::fs::read_dir(SOURCES).into_iter().flatten().flatten() {
             let is_replaced = !Path::new(SOURCES).join(&name).exists()

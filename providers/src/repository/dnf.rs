@@ -9,7 +9,7 @@ use super::{Definition, Dialect, inexpressible};
 use crate::failure::Failure;
 use crate::provider::Pass;
 
-const FOLDER: &str = "/etc/yum.repos.d";
+const DIRECTORY: &str = "/etc/yum.repos.d";
 
 pub(super) struct Ini;
 
@@ -79,7 +79,8 @@ impl Dialect for Ini {
 
     fn namesake(&self, id: &str) -> Option<PathBuf> {
         let own = self.files(id).definition;
-        let files = std::fs::read_dir(FOLDER).into_iter().flatten().flatten().map(|it| it.path());
+        let files =
+            std::fs::read_dir(DIRECTORY).into_iter().flatten().flatten().map(|it| it.path());
         let defines_it = |path: &PathBuf| {
             let text = crate::mounts::read_text(path).unwrap_or_default();
             sections(&text).iter().any(|(name, _)| name == id)
@@ -90,7 +91,7 @@ impl Dialect for Ini {
     }
 
     fn ids(&self) -> Vec<String> {
-        super::stems(FOLDER, &["repo"])
+        super::stems(DIRECTORY, &["repo"])
     }
 
     /// With one name twice, dnf 4 takes whichever it reads first, and dnf 5 stops.

@@ -91,9 +91,10 @@ fn inexpressible(field: &str, manager: &str) -> Failure {
         .help("remove it, or in a fleet set it in a layer for the hosts that have one")
 }
 
-/// The names of the files in a folder that have one of these endings, without it.
-fn stems(folder: &str, endings: &[&str]) -> Vec<String> {
-    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+/// The names of the files in a directory that have one of these endings, without it.
+fn stems(directory: &str, endings: &[&str]) -> Vec<String> {
+    let paths =
+        std::fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
     let paths = paths.filter(|path| {
         endings.iter().any(|ending| path.extension().is_some_and(|it| it == *ending))
     });

@@ -40,7 +40,7 @@ pub(crate) fn provider<'a>(
     }))
 }
 
-/// The test of sd_booted(3). A chroot may share `/run` with its host, but not its root folder.
+/// The test of sd_booted(3). A chroot may share `/run` with its host, but not its root directory.
 pub(crate) fn systemd_runs_here() -> bool {
     let inode = |path: &str| Path::new(path).metadata().ok().map(|it| (it.dev(), it.ino()));
     Path::new("/run/systemd/system").is_dir()
@@ -49,14 +49,14 @@ pub(crate) fn systemd_runs_here() -> bool {
 
 /// Where a link would enable the unit.
 fn enabling_links(unit: &str) -> impl Iterator<Item = PathBuf> {
-    let folders = std::fs::read_dir("/etc/systemd/system")
+    let directories = std::fs::read_dir("/etc/systemd/system")
         .into_iter()
         .flatten()
         .flatten()
         .map(|it| it.path());
-    let wants =
-        folders.filter(|path| path.extension().is_some_and(|it| it == "wants" || it == "requires"));
-    wants.map(move |folder| folder.join(unit))
+    let wants = directories
+        .filter(|path| path.extension().is_some_and(|it| it == "wants" || it == "requires"));
+    wants.map(move |directory| directory.join(unit))
 }
 
 struct Systemd<'a> {

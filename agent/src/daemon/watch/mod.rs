@@ -98,7 +98,7 @@ impl Watches {
         let subject = format!("the tree of {}", settings.source_path().display());
         let (path, settings) = (settings.source_path(), settings.clone());
         let watched = deadline::at_path(path, &subject, WHOLE_TREE, move || {
-            let tree = real_path(settings.source_folder());
+            let tree = real_path(settings.source_directory());
             match new_watcher(handler) {
                 // The watcher is kept after an error, since it may cover a part of the tree.
                 Ok(mut watcher) => {

@@ -70,7 +70,7 @@ impl Worker {
     }
 
     fn read_source(&mut self, state: &Locked, writing: Writing, warnings: &mut Vec<String>) {
-        let has_a_bundle = self.settings.may_use_a_bundle() && !bundle::folders().is_empty();
+        let has_a_bundle = self.settings.may_use_a_bundle() && !bundle::directories().is_empty();
         let transaction = has_a_bundle.then(follow::package_transaction).flatten();
         let warning =
             transaction.as_ref().map(|who| format!("the bundle can't be read yet: {who}"));

@@ -42,9 +42,9 @@ impl Worker {
             interests.add(Cue::Path(path), Concern::Source);
         }
         if self.settings.may_use_a_bundle() {
-            interests.add(Cue::Path(bundle::FOLDER.into()), Concern::Source);
-            interests.add(Cue::Entries(bundle::FOLDER.into()), Concern::Source);
-            for name in bundle::folders() {
+            interests.add(Cue::Path(bundle::DIRECTORY.into()), Concern::Source);
+            interests.add(Cue::Entries(bundle::DIRECTORY.into()), Concern::Source);
+            for name in bundle::directories() {
                 interests.add(Cue::Path(bundle::index_path(&name)), Concern::Source);
             }
         }

@@ -14,7 +14,7 @@ use proptest::test_runner::RngSeed;
 use crate::engine::options::Findings;
 use crate::engine::{DiskStore, Pass, PassObserver, PassOptions, Selection};
 use crate::report::{Mode, State};
-use crate::state::StateFolder;
+use crate::state::StateDirectory;
 
 #[derive(Default)]
 struct Fake {
@@ -92,8 +92,8 @@ fn manifest(requires: &[Vec<usize>]) -> Manifest {
 }
 
 fn pass(manifest: &Manifest, fake: &Fake, timeout: Duration) -> Findings {
-    let folder = tempfile::tempdir().unwrap();
-    let state = StateFolder::at(folder.path().into()).lock(|_| false).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let state = StateDirectory::at(directory.path().into()).lock(|_| false).unwrap();
     let mut providers = Providers::default();
     providers.add(&[Kind::Group], Ok(Box::new(fake)));
     let terms = PassOptions {

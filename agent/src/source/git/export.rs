@@ -30,7 +30,7 @@ fn blob(line: &str) -> Option<Blob<'_>> {
 }
 
 impl Repository {
-    /// `to` is an empty folder. `largest` bounds the files together.
+    /// `to` is an empty directory. `largest` bounds the files together.
     pub(crate) fn export(&self, commit: &str, to: &Path, largest: u64) -> Result<(), Failure> {
         let listing = self.run(&["ls-tree", "-r", "-z", "--long", "--full-tree", commit])?;
         let blobs: Vec<_> = listing.split('\0').filter_map(blob).collect();

@@ -31,7 +31,7 @@ impl Repository {
     ) -> Result<(), Failure> {
         let attempt = || self.prepare().and_then(|()| self.fetch_once(url, git, is_stopping));
         match attempt() {
-            Err(_) if !is_stopping() && self.folder().exists() && self.is_damaged() => {
+            Err(_) if !is_stopping() && self.directory().exists() && self.is_damaged() => {
                 self.discard().and_then(|()| attempt())
             }
             other => other,
@@ -39,12 +39,12 @@ impl Repository {
     }
 
     fn prepare(&self) -> Result<(), Failure> {
-        if !self.folder().join("HEAD").exists() {
-            create_private(self.folder())?;
+        if !self.directory().join("HEAD").exists() {
+            create_private(self.directory())?;
             self.run(&["init", "--quiet", "--bare", "--template="])?;
         }
         // No git of ours is running, so these are what one left when it was killed.
-        for entry in WalkDir::new(self.folder()).into_iter().flatten() {
+        for entry in WalkDir::new(self.directory()).into_iter().flatten() {
             let name = entry.file_name().as_encoded_bytes();
             if name.ends_with(b".lock") || name.starts_with(b"tmp_pack_") {
                 fs::remove_file(entry.path()).map_err(|error| {
@@ -61,8 +61,8 @@ impl Repository {
 
     /// Nothing is lost: the revision in force has its own copy.
     pub(super) fn discard(&self) -> Result<(), Failure> {
-        fs::remove_dir_all(self.folder())
-            .map_err(|error| Failure::io(format!("remove {}", self.folder().display()), error))
+        fs::remove_dir_all(self.directory())
+            .map_err(|error| Failure::io(format!("remove {}", self.directory().display()), error))
     }
 
     fn fetch_once(
@@ -83,7 +83,7 @@ impl Repository {
             &branch,
         ];
         args.extend((git.require == Require::SignedTag).then_some("+refs/tags/*:refs/tags/*"));
-        let is_too_large = || size_of(self.folder()) > git.max_size;
+        let is_too_large = || size_of(self.directory()) > git.max_size;
         let too_large = format!(
             "the repository is over the limit of {} in `source.maxRepositorySize`",
             ByteSize(git.max_size)
@@ -135,8 +135,8 @@ impl Repository {
     }
 }
 
-fn size_of(folder: &Path) -> u64 {
-    WalkDir::new(folder)
+fn size_of(directory: &Path) -> u64 {
+    WalkDir::new(directory)
         .into_iter()
         .flatten()
         .filter_map(|entry| entry.metadata().ok())

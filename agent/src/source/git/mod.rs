@@ -1,4 +1,4 @@
-//! A Git branch as the source, through a bare clone in the state folder.
+//! A Git branch as the source, through a bare clone in the state directory.
 
 mod export;
 mod fetch;
@@ -12,11 +12,11 @@ use datum_providers::Failure;
 pub(crate) use self::repository::Repository;
 use super::{Offer, Reason, Refusal, Revision};
 use crate::settings::Git;
-use crate::state::StateFolder;
+use crate::state::StateDirectory;
 
 const BRANCH: &str = "refs/datum/branch";
 
-pub(super) fn clone(git: &Git, state: &StateFolder) -> Repository {
+pub(super) fn clone(git: &Git, state: &StateDirectory) -> Repository {
     Repository::ours(state.path().join("git"), git.fetch_timeout)
 }
 
@@ -24,7 +24,7 @@ pub(super) fn clone(git: &Git, state: &StateFolder) -> Repository {
 pub(crate) fn fetch(
     url: &str,
     git: &Git,
-    state: &StateFolder,
+    state: &StateDirectory,
     is_stopping: &dyn Fn() -> bool,
 ) -> Offer {
     let repository = clone(git, state);

@@ -26,37 +26,37 @@ const SETTINGS: [(&str, &str); 13] = [
 ];
 
 pub(crate) struct Repository {
-    folder: PathBuf,
-    /// Our own clone must not be mistaken, when it is damaged, for one in a folder above it.
+    directory: PathBuf,
+    /// Our own clone must not be mistaken, when it is damaged, for one in a directory above it.
     is_ours: bool,
     pub(super) timeout: Duration,
 }
 
 impl Repository {
-    pub(super) fn ours(folder: PathBuf, timeout: Duration) -> Self {
-        Self { folder, is_ours: true, timeout }
+    pub(super) fn ours(directory: PathBuf, timeout: Duration) -> Self {
+        Self { directory, is_ours: true, timeout }
     }
 
-    /// The repository that `folder` is in.
-    pub(crate) fn around(folder: &Path, timeout: Duration) -> Self {
-        Self { folder: Path::new(".").join(folder), is_ours: false, timeout }
+    /// The repository that `directory` is in.
+    pub(crate) fn around(directory: &Path, timeout: Duration) -> Self {
+        Self { directory: Path::new(".").join(directory), is_ours: false, timeout }
     }
 
-    pub(super) fn folder(&self) -> &Path {
-        &self.folder
+    pub(super) fn directory(&self) -> &Path {
+        &self.directory
     }
 
     /// Settings travel in the environment, which unlike the arguments no other user can read.
     pub(super) fn command(&self, args: &[&str], more: &[(String, String)]) -> Command {
         let mut git = command::program("git");
-        git.args(args).current_dir(&self.folder).stdout(Stdio::piped());
+        git.args(args).current_dir(&self.directory).stdout(Stdio::piped());
         git.envs([
             ("GIT_TERMINAL_PROMPT", "0"),
             ("GIT_NO_REPLACE_OBJECTS", "1"),
             ("GIT_NO_LAZY_FETCH", "1"),
         ]);
         if self.is_ours {
-            git.env("GIT_DIR", &self.folder).env("GIT_CONFIG_GLOBAL", "/dev/null");
+            git.env("GIT_DIR", &self.directory).env("GIT_CONFIG_GLOBAL", "/dev/null");
         } else {
             // For the user's `safe.directory`, and git's own allowance for sudo.
             git.envs(std::env::vars_os().filter(|(name, _)| name == "HOME" || name == "SUDO_UID"));
@@ -106,7 +106,7 @@ impl Repository {
             .unwrap_or_default())
     }
 
-    /// Where our folder is, below the top of its work tree.
+    /// Where our directory is, below the top of its work tree.
     pub(crate) fn prefix(&self) -> Result<PathBuf, Failure> {
         Ok(self.run(&["rev-parse", "--show-prefix"])?.trim_end_matches('\n').into())
     }

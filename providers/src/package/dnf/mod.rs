@@ -230,9 +230,10 @@ impl Provider for Rpms<'_> {
 
     /// Not the database's side files, which even a query touches.
     fn cues(&self, _: &Resource, _: &Target) -> Vec<Cue> {
-        let folders = DATABASES.iter().filter_map(|folder| std::fs::canonicalize(folder).ok());
+        let directories =
+            DATABASES.iter().filter_map(|directory| std::fs::canonicalize(directory).ok());
         let databases =
-            folders.flat_map(|it| ["rpmdb.sqlite", "Packages"].map(|name| it.join(name)));
+            directories.flat_map(|it| ["rpmdb.sqlite", "Packages"].map(|name| it.join(name)));
         let marks = marks::LOCK_LISTS.into_iter().chain(marks::reason_files()).map(Into::into);
         databases.chain(marks).map(Cue::Path).collect()
     }

@@ -64,7 +64,7 @@ impl Dnf {
             Ok::<_, std::io::Error>(scratch)
         };
         let scratch =
-            prepare().map_err(|error| Failure::io("make a temporary folder for dnf", error))?;
+            prepare().map_err(|error| Failure::io("make a temporary directory for dnf", error))?;
         Ok(Self { timeout, scratch: Some(scratch) })
     }
 
@@ -72,8 +72,8 @@ impl Dnf {
         let mut dnf = command::program("dnf");
         dnf.args(words).args(EXACT);
         if let Some(scratch) = &self.scratch {
-            let folders = ["cachedir", "system_cachedir", "persistdir", "logdir"];
-            dnf.args(folders.map(|it| format!("--setopt={it}={}", scratch.path().display())));
+            let directories = ["cachedir", "system_cachedir", "persistdir", "logdir"];
+            dnf.args(directories.map(|it| format!("--setopt={it}={}", scratch.path().display())));
             dnf.arg("--cacheonly");
         }
         dnf

@@ -32,6 +32,15 @@ impl Sort {
             _ => Self::Other("device"),
         }
     }
+
+    /// The observed `state` of a path that holds this in place of what is declared.
+    pub(super) fn state(self) -> String {
+        match self {
+            // Saved plans and other people's programs compare this word, so it can't change.
+            Self::Directory => "folder".into(),
+            other => other.to_string(),
+        }
+    }
 }
 
 impl fmt::Display for Sort {

@@ -229,7 +229,7 @@ impl<'a> Inode<'a> {
         };
         let mut observation = match (&site.parent, site.stat) {
             (Parent::Open(_), Some(stat)) if Sort::of(&stat) != self.sort => {
-                Observation::present().with("state", Value::text(Sort::of(&stat)))
+                Observation::present().with("state", Value::text(Sort::of(&stat).state()))
             }
             (Parent::Open(directory), Some(mut stat)) => {
                 let mut observation = Observation::present();

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::engine::Plan;
 
-/// What is approved of a plan. The rest of its JSON may differ.
+/// The parts of a plan that an approval covers. The rest of the plan's JSON may differ.
 #[derive(Deserialize)]
 pub(crate) struct Approved {
     #[serde(rename = "format")]
@@ -39,7 +39,7 @@ struct Field {
     new_value: Value,
 }
 
-/// Whole or not at all, and for its owner's eyes: it tells what the host holds.
+/// Writes the plan atomically. Only its owner may read the file, because a plan describes the host.
 pub(crate) fn save(plan: &Plan, path: &Path) -> Result<(), Failure> {
     let holds_something = path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
     if holds_something && Approved::read(path).is_err() {
@@ -48,7 +48,7 @@ pub(crate) fn save(plan: &Plan, path: &Path) -> Result<(), Failure> {
     }
     let attempt = || -> std::io::Result<()> {
         let text = serde_json::to_string_pretty(plan)? + "\n";
-        // Renaming would put a file in the place of /dev/stdout.
+        // A rename would replace /dev/stdout with a regular file.
         if path.symlink_metadata().is_ok_and(|it| !it.is_file()) {
             return std::fs::write(path, text);
         }
@@ -104,7 +104,7 @@ impl Approved {
             .collect()
     }
 
-    /// Fails with each way in which a fresh plan differs.
+    /// Returns an error that lists every difference between this plan and a fresh one.
     pub(crate) fn check(&self, fresh: &Plan) -> Result<(), Failure> {
         let fresh: Self =
             serde_json::to_value(fresh).and_then(serde_json::from_value).map_err(Failure::new)?;

@@ -1,4 +1,4 @@
-//! A pass from end to end, as both `converge` and the agent make it.
+//! One pass from start to finish. Both `converge` and the agent run their passes through here.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -19,7 +19,7 @@ pub(crate) struct Request<'a> {
     /// Whether a skip is a failure.
     pub(crate) strict: bool,
     pub(crate) observer: &'a dyn PassObserver,
-    /// Where the manifest came from, unless from a PATH.
+    /// The configured source of the manifest. A PATH on the command line has none.
     pub(crate) source: Option<&'a Source>,
     pub(crate) previous: Past,
     pub(crate) focus: Option<Focus<'a>>,
@@ -27,13 +27,13 @@ pub(crate) struct Request<'a> {
     pub(crate) selection: Selection,
 }
 
-/// A pass that has been made, and not yet saved.
+/// The result of a pass, before it is saved.
 pub(crate) struct Done {
     pub(crate) report: Report,
-    /// The resources of which there is something new to tell.
+    /// The resources whose result is worth a line in the log.
     pub(crate) news: Vec<usize>,
     pub(crate) identities: Vec<(usize, Target)>,
-    /// With what its changes came to restart.
+    /// The selected resources, along with the services that their changes restarted.
     pub(crate) selection: Selection,
     pub(crate) coverage: Coverage,
 }
@@ -90,7 +90,7 @@ impl Request<'_> {
         })
     }
 
-    /// The report of a pass that couldn't begin.
+    /// Returns the report of a pass that couldn't begin.
     pub(crate) fn failed(&self, error: String) -> Report {
         let report = self.begin(self.settings.host().unwrap_or_default());
         self.finish(Report { error: Some(error), ..report }, Instant::now())
@@ -117,7 +117,7 @@ impl Request<'_> {
     }
 }
 
-/// A pass that can't be saved has still been made, so that is only a warning.
+/// Saves the report. The changes have already been made, so a failure here is only a warning.
 pub(crate) fn save(state: &Locked, report: &mut Report) {
     if let Err(failure) = state.add_to_history(report) {
         report.warnings.push(format!("`datum history` won't show this pass: {failure}"));

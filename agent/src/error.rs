@@ -1,4 +1,4 @@
-//! What ends a command, and the exit codes.
+//! The errors that end a command, and the exit codes.
 
 use std::process::ExitCode;
 

@@ -23,16 +23,16 @@ use std::process::ExitCode;
 
 use nix::sys::stat::{Mode, umask};
 
-/// Reading and hashing small files gains nothing from more.
+/// Reading and hashing small files gets no faster with more threads than this.
 const MOST_THREADS: usize = 8;
 
 fn main() -> ExitCode {
     if let Some(code) = template_worker::run_if_asked() {
         return code;
     }
-    // The programs that we run inherit this, and must do the same whoever started us.
+    // The programs that datum runs inherit the umask, and must behave the same for every caller.
     umask(Mode::from_bits_truncate(0o022));
-    // Two at least: a pass may wait on one of them for work that it has handed to the pool.
+    // The pool needs two threads, because a pass may run on one and wait for work on the other.
     let threads =
         std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, MOST_THREADS));
     if let Err(error) =

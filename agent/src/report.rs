@@ -1,5 +1,4 @@
-//! What a pass found and did. Its JSON is both what scripts read and what the state directory
-//! keeps.
+//! The report of a pass. Scripts read its JSON, and the state directory stores the same JSON.
 
 use std::path::Path;
 
@@ -11,7 +10,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// An enum whose JSON spelling is also its word in text.
+/// Declares an enum that is spelt the same in JSON and in text.
 macro_rules! words {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$meta])*
@@ -45,7 +44,7 @@ words! { Trigger {
 }  }
 words! { Action { None = "none", Create = "create", Update = "update", Remove = "remove", Skip = "skip", } }
 words! {
-    /// What an update does to something that runs.
+    /// What an update does to a running service.
     Control { Start = "start", Stop = "stop", Restart = "restart", Reload = "reload", }
 }
 words! {
@@ -95,7 +94,7 @@ impl Action {
     }
 }
 
-/// The first few names of a list, for a message of one line.
+/// Joins the first three names and counts the rest, so that a message fits on one line.
 pub(crate) fn few(names: &[&str]) -> String {
     match names.split_at(names.len().min(3)) {
         (first, []) => first.join(", "),
@@ -103,7 +102,7 @@ pub(crate) fn few(names: &[&str]) -> String {
     }
 }
 
-/// The time now, to the millisecond.
+/// Returns the current time, to the millisecond.
 pub(crate) fn now() -> Timestamp {
     let now = Timestamp::now();
     Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
@@ -113,11 +112,11 @@ pub(crate) fn now() -> Timestamp {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Report {
     pub(crate) format: Format,
-    /// Its number in the history, if it is there.
+    /// The number of the pass in the history, if the history keeps it.
     #[serde(default)]
     pub(crate) id: Option<u64>,
     pub(crate) host: String,
-    /// This and the other details of a pass are null before there has been one.
+    /// The outcome and the other details are null until the first pass has run.
     pub(crate) outcome: Option<Outcome>,
     pub(crate) host_state: HostState,
     pub(crate) mode: Option<Mode>,
@@ -127,7 +126,8 @@ pub(crate) struct Report {
     pub(crate) revision_applied: Option<String>,
     pub(crate) last_known_good: Option<String>,
     pub(crate) error: Option<String>,
-    /// Why the newest revision isn't the one in force. It is in `error` too, unless worse happened.
+    /// Why the newest revision is not in force. `error` repeats this unless the pass had a worse
+    /// error.
     pub(crate) source_error: Option<String>,
     pub(crate) warnings: Vec<String>,
     pub(crate) started_at: Option<Timestamp>,
@@ -176,7 +176,7 @@ pub(crate) struct Entry {
     pub(crate) reference: String,
     pub(crate) target: String,
     pub(crate) provider: Option<String>,
-    /// What was done or tried; in observe mode, nothing.
+    /// The action that was done or tried. Observe mode takes none.
     pub(crate) action: Action,
     pub(crate) operation: Option<Control>,
     pub(crate) state: State,
@@ -223,7 +223,8 @@ impl Entry {
     }
 }
 
-/// What a report takes over from the one before. A large host's is read much sooner than all of it.
+/// The parts of the previous report that the next report needs. On a large host, reading only these
+/// parts is much faster than reading the whole report.
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Past {
@@ -282,7 +283,7 @@ impl Report {
         }
     }
 
-    /// As it would be if the manifest had only some of its resources.
+    /// Reduces the report to some of its resources, and works out the outcome again.
     pub(crate) fn narrow(&mut self, keeps: impl Fn(usize) -> bool) {
         let (mut positions, last_success) = (0.., self.last_success);
         self.resources.retain(|_| positions.next().is_some_and(&keeps));
@@ -291,7 +292,7 @@ impl Report {
         self.last_success = last_success;
     }
 
-    /// Works out the counts and the verdicts from the resources and `error`.
+    /// Works out the counts, the outcome and the host's state from the resources and `error`.
     pub(crate) fn conclude(&mut self, previous: &Past) {
         self.reboot_required = Path::new("/run/reboot-required").exists();
         self.rolled_back = self.resources.iter().any(|entry| entry.rolled_back);

@@ -1,4 +1,5 @@
-//! This program as the child process that renders Jinja, so that no template can end the agent.
+//! Jinja is rendered in a child process, so that no template can crash the agent. The child is this
+//! same program, started with a special argument.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

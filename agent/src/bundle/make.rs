@@ -1,4 +1,4 @@
-//! From manifests that validate to a package.
+//! Validates manifests, and stages them for packaging.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -21,7 +21,7 @@ pub(crate) struct Order<'a> {
     pub(crate) out: &'a Path,
 }
 
-/// Gives the package's path, and what validating found.
+/// Returns the path of the package, and the result of validating the manifests.
 pub(crate) fn make(
     path: &Path,
     mut options: Options,
@@ -58,7 +58,7 @@ pub(crate) fn make(
         }
         files.insert(input.clone(), stage(&directory.join(&input), &root.join(&input))?);
     }
-    // What is shipped is the copy, and an edit may have come in between.
+    // The copy is validated too, because the originals may have been edited since the first check.
     Catalog::read(&root.join(file.unwrap_or(Path::new(""))), &options)?.validate(true)?;
 
     let index = Index {
@@ -77,12 +77,14 @@ pub(crate) fn make(
     Ok((deliver(&built, order.out)?, validation))
 }
 
-/// Whole or not at all, since the directory may be one that a repository is indexed from.
+/// Moves the package into place atomically, because a repository may be indexed from that
+/// directory.
 fn deliver(built: &Path, out: &Path) -> Result<PathBuf, Failure> {
     let path = out.join(built.file_name().unwrap_or_default());
     let digest =
         |path: &Path| File::open(path).and_then(|it| Digest::copy(it, std::io::sink())).ok();
-    // Hosts that have that version would never get the new content, and yet report the version.
+    // A host that already has this version would never get the new content, but would still report
+    // the version.
     if digest(&path).is_some_and(|old| Some(old) != digest(built)) {
         return Err(Failure::new(format!("{} exists, with other content", path.display()))
             .help("give this a new version; or if that one was never published, remove it"));

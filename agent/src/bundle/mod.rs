@@ -1,8 +1,9 @@
 //! Bundles: manifests and their content as a .deb or an .rpm.
 //!
-//! One is installed as `/usr/share/datum/bundles/NAME/`, which holds `bundle.json`, perhaps an
-//! `agent.yaml`, and the manifests in a directory named for the version. A package manager replaces
-//! one file at a time, so `bundle.json` lists the digest of each, and only a whole set is taken.
+//! A bundle is installed as `/usr/share/datum/bundles/NAME/`. That directory holds `bundle.json`,
+//! an optional `agent.yaml`, and the manifests in a directory named after the version. A package
+//! manager replaces one file at a time. So `bundle.json` lists the digest of every file, and the
+//! agent accepts only a complete set.
 
 mod make;
 mod names;
@@ -30,16 +31,16 @@ const SETTINGS: &str = "agent.yaml";
 pub(crate) struct Index {
     format: Format,
     pub(crate) version: String,
-    /// What to load, if the bundle was made from one file.
+    /// The file to load, if the bundle was made from a single file.
     pub(crate) file: Option<PathBuf>,
-    /// Whether its settings name it as `source.package`. Kept here too, so that a host whose agent
-    /// can't read those settings still gets the version that mends them.
+    /// Whether the bundle's settings name the bundle as `source.package`. The index repeats this,
+    /// so that an agent that can't read those settings still installs the version that fixes them.
     pub(crate) followed: bool,
     pub(crate) settings: Option<Digest>,
     files: BTreeMap<PathBuf, Digest>,
 }
 
-/// A bundle on this host, whole or not.
+/// A bundle that is installed on this host. Its files may be incomplete.
 pub(crate) struct Installed {
     pub(crate) name: String,
     pub(crate) index: Index,
@@ -49,7 +50,7 @@ pub(crate) fn index_path(name: &str) -> PathBuf {
     Path::new(DIRECTORY).join(name).join(INDEX)
 }
 
-/// The names of the directories that have, or may be about to have, a bundle.
+/// Lists the directories that hold a bundle, or that an installation is about to fill.
 pub(crate) fn directories() -> Vec<String> {
     let entries = fs::read_dir(DIRECTORY).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries.filter_map(|it| it.file_name().into_string().ok()).collect();
@@ -58,7 +59,7 @@ pub(crate) fn directories() -> Vec<String> {
 }
 
 impl Installed {
-    /// The bundle of this name, or with none given, the only one.
+    /// Finds the named bundle. Without a name, it finds the only bundle that is installed.
     pub(crate) fn find(name: Option<&str>) -> Result<Option<Self>, Failure> {
         let mut names = name.map_or_else(directories, |name| vec![name.into()]);
         names.retain(|name| index_path(name).exists());
@@ -73,7 +74,7 @@ impl Installed {
                 .help("remove all but one, or name one as `source.package` in agent.yaml"));
             }
         };
-        // The index vouches for every other file by its digest.
+        // The index holds the digest of every other file, so only the index has to be trusted.
         datum_providers::check_trusted(&index_path(&name), "bundle index")?;
         match record::read(&index_path(&name))? {
             Found::Record(index) => Ok(Some(Self { name, index })),
@@ -90,19 +91,19 @@ impl Installed {
         index_path(&self.name).with_file_name(&self.index.version)
     }
 
-    /// The PATH of its manifests.
+    /// Returns the path that the manifests are loaded from.
     pub(crate) fn path(&self) -> PathBuf {
         let mut path = self.root();
         path.extend(&self.index.file);
         path
     }
 
-    /// Tells one build from another of the same version.
+    /// Returns a digest that tells two builds of the same version apart.
     pub(crate) fn digest(&self) -> Digest {
         Digest::of(&serde_json::to_vec(&(&self.name, &self.index)).unwrap_or_default())
     }
 
-    /// Copies the manifests, and fails unless they are all as the index has them.
+    /// Copies the manifests, and fails if any file differs from its digest in the index.
     pub(crate) fn copy_to(&self, to: &Path) -> Result<(), Failure> {
         for (path, expected) in &self.index.files {
             let is_inside = path.components().all(|part| matches!(part, Component::Normal(_)));

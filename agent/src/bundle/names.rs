@@ -1,5 +1,5 @@
-//! A bundle's name and version. They go into control files and specs, so each holds only what both
-//! dpkg and rpm take as plain text.
+//! A bundle's name and version. Both go into control files and spec files, so they may hold only
+//! the characters that both dpkg and rpm treat as plain text.
 
 use std::str::FromStr;
 
@@ -35,7 +35,7 @@ impl FromStr for Name {
 pub(crate) struct Version(pub(crate) String);
 
 impl Version {
-    /// rpm's version and release.
+    /// Splits the text into the version and the release that rpm expects.
     pub(super) fn split(&self) -> (&str, &str) {
         self.0.split_once('-').unwrap_or((&self.0, "1"))
     }

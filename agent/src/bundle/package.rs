@@ -1,4 +1,4 @@
-//! Has dpkg-deb or rpmbuild pack a tree, so that the same tree gives the same bytes.
+//! Runs dpkg-deb or rpmbuild on a staged tree. The same tree always gives the same bytes.
 
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -14,12 +14,13 @@ use walkdir::WalkDir;
 
 use super::{DIRECTORY, Order};
 
-/// The time of everything in a bundle: the start of 2000.
+/// Every file in a bundle gets this time, the start of 2000, so that builds are reproducible.
 const EPOCH: u64 = 946_684_800;
 const PATIENCE: Duration = Duration::from_secs(3600);
 const SUMMARY: &str = "Manifests for the datum configuration agent";
 
-/// The agent's own .rpm follows the host's presets, but whoever installs a bundle wants it enforced.
+/// This script enables the agent. The agent's own .rpm follows the host's presets, but whoever
+/// installs a bundle wants that bundle enforced.
 const ENROL: &str = r#"if [ "$1" -eq 1 ] && command -v systemctl >/dev/null; then
   systemctl enable datum.service || :
   if [ -d /run/systemd/system ]; then systemctl start --no-block datum.service || :; fi
@@ -31,7 +32,7 @@ pub(crate) enum PackageFormat {
     Rpm,
 }
 
-/// rpmbuild expands macros in its paths and hands them to a shell, so they are kept plain.
+/// rpmbuild expands macros in its paths and passes them to a shell, so the path must be plain.
 pub(super) fn work_directory() -> Result<TempDir, Failure> {
     let work = crate::state::private_temporary_directory()?;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
@@ -42,7 +43,8 @@ pub(super) fn work_directory() -> Result<TempDir, Failure> {
     Ok(work)
 }
 
-/// `home` is the bundle's own directory in `tree`. Gives the package, which is in `work`.
+/// Builds the package in `work` and returns its path. `home` is the bundle's own directory in
+/// `tree`.
 pub(super) fn build(
     order: &Order<'_>,
     work: &Path,
@@ -95,8 +97,8 @@ pub(super) fn build(
     Ok(package)
 }
 
-/// Gives everything the same time and mode. Manifests may hold sensitive content, so the bundle's
-/// own directory is root's alone.
+/// Gives every file the same time and mode. Only root may enter the bundle's own directory, because
+/// manifests may hold sensitive content.
 fn level(tree: &Path, home: &Path) -> io::Result<()> {
     for entry in WalkDir::new(tree) {
         let entry = entry?;
@@ -120,7 +122,7 @@ fn control(Order { name, version, .. }: &Order<'_>) -> String {
     )
 }
 
-/// No name of a manifest or of its content is in here: rpm takes the directory whole.
+/// The spec names only the bundle's directory, so no user's file name can be read as a macro.
 fn spec(order: &Order<'_>, tree: &Path) -> String {
     let (name, (version, release)) = (&order.name.0, order.version.split());
     let tree = tree.display();

@@ -23,7 +23,7 @@ const GIT_ONLY: [&str; 7] = [
 pub(super) fn pause(context: &Context, length: Duration, reason: String) -> Result<Exit, Error> {
     let state = StateDirectory::at(context.settings.state()?);
     let paused = state.begin_pause(length, reason)?;
-    // Whoever pauses is about to edit, and needs to know that nothing is still being repaired.
+    // The user is about to edit files, and needs to know whether a repair is still running.
     let mut warnings = match super::pass::lock(&state, &Progress::new(), false) {
         Err(Error::Locked(holder)) => {
             vec![format!("an action that began before the pause is still running: {holder}")]

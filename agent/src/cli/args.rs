@@ -259,7 +259,7 @@ pub(crate) struct Converge {
     pub(crate) strict: bool,
 }
 
-/// A value whose error has its help on a second line.
+/// Parses a value, and puts the help of its error on the same line.
 pub(super) fn one_line<T: std::str::FromStr<Err = &'static str>>(text: &str) -> Result<T, String> {
     text.parse().map_err(|why: &str| format!("it {}", why.replace('\n', "; ")))
 }

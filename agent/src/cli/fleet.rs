@@ -78,7 +78,8 @@ pub(super) fn affected(
     };
     let hosts: Vec<_> = names.iter().filter_map(difference).collect();
     let resources = match only.filter(|_| args.show_resources) {
-        // A host that a revision lacks, or that didn't resolve in the older one, had nothing.
+        // A host has no resources in a revision that lacks it, or in an older revision where it
+        // fails.
         Some(name) => changed_resources(old.manifest().ok(), manifest_if_declared(&new, name)?),
         None => Vec::new(),
     };

@@ -1,4 +1,4 @@
-//! What the program tells of itself.
+//! The commands that describe the program: `version`, `completions` and `manpages`.
 
 use std::path::Path;
 

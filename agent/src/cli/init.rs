@@ -1,4 +1,4 @@
-//! `init`: the smallest fleet that validates.
+//! `init` writes the smallest fleet that validates.
 
 use std::fs::{self, File};
 use std::io::Write;

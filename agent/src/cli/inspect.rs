@@ -11,7 +11,7 @@ use crate::error::{Error, Exit};
 use crate::state::StateDirectory;
 use crate::view::{self, Purpose};
 
-/// Without `planning`, only the differences.
+/// Runs `plan`. Without `planning`, it runs `diff`, which shows only the differences.
 pub(super) fn plan(
     context: &Context,
     manifests: &Manifests,

@@ -1,4 +1,4 @@
-//! From the command line to a result on the screen and an exit code.
+//! Parses the command line, runs the command, and returns its exit code.
 
 mod adopt;
 mod agent;
@@ -23,7 +23,7 @@ use crate::error::{Error, Exit};
 use crate::settings::Settings;
 use crate::view;
 
-/// What every command has.
+/// The settings and the output format, which every command needs.
 struct Context {
     settings: Settings,
     json: bool,
@@ -63,7 +63,8 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
     let context = || common.overrides().read().map(|settings| Context { settings, json });
     let offline =
         || common.overrides().read_from_anyone().map(|settings| Context { settings, json });
-    // A running agent keeps its old settings, and must still be seen and stopped.
+    // A running agent keeps its old settings. So `status` and `pause` must work while the file is
+    // wrong.
     let at_any_rate = || match context() {
         Err(errors) if common.overrides().config.is_none() => {
             view::warn(&[format!("using the default settings: {errors}")]);
@@ -73,7 +74,8 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
     };
     match command {
         Command::Converge(args) => {
-            // On a thread that parses too, the pass reuses the memory that parsing has freed.
+            // The pass runs on a thread of the parser's pool, and so reuses the memory that parsing
+            // has freed.
             let context = context()?;
             rayon::scope(|_| pass::converge(&context, &args))
         }

@@ -14,7 +14,7 @@ use crate::source::{Local, Snapshot};
 use crate::state::StateDirectory;
 use crate::view;
 
-/// Manifests on disk. An exported revision lasts as long as this does.
+/// The location of some manifests. An exported revision is deleted when this value is dropped.
 pub(super) struct Origin {
     pub(super) path: PathBuf,
     pub(super) options: Options,
@@ -42,7 +42,7 @@ impl Origin {
                 };
                 Ok(Self { revision, ..here(&local.path(), options) })
             }
-            // Only a pass fetches.
+            // Only a pass fetches, so other commands use the revision that was accepted last.
             (None, None) => {
                 let state = StateDirectory::at(settings.state()?);
                 let snapshot = Snapshot::read(&state, false, &mut Vec::new())?.ok_or_else(|| {
@@ -59,7 +59,7 @@ impl Origin {
         }
     }
 
-    /// The path as it was at a revision of the Git repository that it is in.
+    /// Exports the path as it was at a revision of its Git repository.
     pub(super) fn at_revision(
         context: &Context,
         path: Option<&PathBuf>,
@@ -89,7 +89,8 @@ impl Origin {
     pub(super) fn manifest(&self) -> Result<Manifest, Error> {
         let catalog = self.catalog()?;
         let manifest = catalog.manifest()?;
-        // Freeing it takes a tenth of an idle pass, and another core is free just now.
+        // Freeing the catalog takes a tenth of an idle pass, and another core is free at this
+        // point.
         rayon::spawn(move || drop(catalog));
         if manifest.resources().is_empty() {
             let shown = self.options.shown_as.as_ref().unwrap_or(&self.path);

@@ -1,4 +1,4 @@
-//! `converge`.
+//! The `converge` command.
 
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
@@ -52,7 +52,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
         is_agent: false,
         lock: &take_lock,
     };
-    // `plan` fetches nothing, so what was approved is what is here already.
+    // `plan` doesn't fetch, so an approved plan describes the revision that is already here.
     let fetched = (given.is_none() && approved.is_none()).then(|| fetch.run()).flatten();
     let state = take_lock()?;
     let mut warnings = Vec::new();
@@ -81,7 +81,8 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     };
     request.selection = Selection::of(manifest, &args.only.references)?;
     if let Some(approved) = approved {
-        // Under the lock, so that no other pass comes between the check and the changes.
+        // The check runs under the lock, so that no other pass comes between the check and the
+        // changes.
         let (options, ledger) = (settings.providing()?, state.directory().ledger(&mut Vec::new())?);
         let providers = Providers::of_this_host(manifest, &options);
         approved.check(&engine::plan(manifest, &providers, ledger, request.selection.clone()))?;
@@ -99,14 +100,14 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
         report.narrow(|index| selection.has(index));
     }
 
-    // The report has only the first of these, and without its source line.
+    // The report holds only the first of these errors, and doesn't quote its line.
     if let Some(Error::Invalid(errors)) =
         source.refusal().filter(|_| !context.json).map(|it| &*it.error)
     {
         view::err(&view::diagnostics(errors));
     }
     context.show(&report, &report.warnings, || view::pass(&report))?;
-    // Whoever sends the result elsewhere should still hear of a failure.
+    // A user who redirects the result should still see that something failed.
     if !context.json && !std::io::stdout().is_terminal() {
         let failed = report.resources.iter().filter(|entry| entry.state == State::Failed);
         let failed: Vec<_> = failed.map(|entry| entry.reference.as_str()).collect();
@@ -115,7 +116,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
         }
     }
     let exit = if report.source_error.is_some() { Exit::Failed } else { exit(&report) };
-    // The program is about to end, and freeing these piece by piece would only delay that.
+    // The program is about to end, and freeing this memory would only delay that.
     std::mem::forget((report, given));
     Ok(exit)
 }

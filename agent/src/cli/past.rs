@@ -1,4 +1,4 @@
-//! `history` and `backup`: what earlier passes did, and what they displaced.
+//! `history` shows what earlier passes did, and `backup` shows the content that they replaced.
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};

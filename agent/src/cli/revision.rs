@@ -48,6 +48,6 @@ pub(super) fn reset(context: &Context) -> Result<Exit, Error> {
         snapshot.baseline = false;
         snapshot.save(&state)?;
     }
-    // Under the lock still, or the agent's next revision might be shown instead.
+    // The lock is still held, or the agent's next revision might be shown instead.
     show(context)
 }

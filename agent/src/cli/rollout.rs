@@ -91,7 +91,7 @@ pub(super) fn bundle(context: &Context, args: &Bundle) -> Result<Exit, Error> {
     Ok(Exit::Done)
 }
 
-/// The census at which the wait ended.
+/// Waits for a verdict on the revision, and returns the fleet's status at that moment.
 fn watch(args: &Status) -> Result<Census, Error> {
     let (prometheus, selector) =
         (Prometheus::at(&args.prometheus), Selector::all_of(&args.selector));
@@ -110,7 +110,7 @@ fn watch(args: &Status) -> Result<Census, Error> {
                     census.0.len()
                 ));
             }
-            // It answered before, and a restart of Prometheus is no verdict on the rollout.
+            // Prometheus answered before, and its restart says nothing about the rollout.
             Err(failure) => progress.progress(&format!("{failure}")),
         }
         std::thread::sleep(ASK_EVERY.min(deadline.saturating_duration_since(Instant::now())));

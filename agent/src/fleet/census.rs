@@ -1,4 +1,4 @@
-//! How each host stands, from three queries however many hosts there are.
+//! The state of every host. It takes three queries, however many hosts there are.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,16 +11,16 @@ use super::prometheus::Sample;
 use super::{Prometheus, Selector};
 use crate::source::Revision;
 
-/// A target that has had an agent within this time is still expected to have one.
+/// A target that had an agent within this time is still expected to have one.
 const MEMORY: &str = "1d";
-/// For a scrape, and for a pass that takes a while.
+/// The extra seconds that a scrape and a slow pass may take before a host counts as stale.
 const GRACE: f64 = 5.0 * 60.0;
-/// For an agent that doesn't tell its own.
+/// The interval that is assumed for an agent that doesn't publish its own.
 const DEFAULT_INTERVAL: f64 = 30.0 * 60.0;
 const SERIES: &str = "datum_(agent_info|host_state|revision_attempted_info|source_error|source_unconfirmed|paused|\
                       pass_last_attempt_timestamp_seconds|schedule_interval_seconds)";
 
-/// A host's own state, unless that can't be relied on.
+/// The state that a host reports, or the reason why its report can't be relied on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Standing {
@@ -47,7 +47,7 @@ impl Standing {
         Self::Converged,
     ];
 
-    /// Every resource is as declared.
+    /// Whether every resource is as declared.
     pub(crate) fn is_converged(self) -> bool {
         self >= Self::AwaitingReboot
     }
@@ -63,7 +63,7 @@ impl std::fmt::Display for Standing {
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Member {
-    /// The agent's name for itself, or the instance if it has never been heard from.
+    /// The name that the agent reports. A target that has never answered goes by its instance.
     pub(crate) host: String,
     pub(crate) instance: String,
     job: String,
@@ -79,7 +79,7 @@ pub(crate) struct Member {
     is_unconfirmed: bool,
 }
 
-/// How a host, or all of them, stand towards a revision. The worst is the least.
+/// How far a host or a fleet has got with a revision. The worst verdict sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Verdict {
@@ -131,7 +131,7 @@ fn name_in(info: &Sample) -> String {
         .into()
 }
 
-/// The hosts, those that need attention first.
+/// All hosts, sorted so that the hosts that need attention come first.
 pub(crate) struct Census(pub(crate) Vec<Member>);
 
 impl Census {
@@ -140,7 +140,8 @@ impl Census {
         selector: &Selector,
         stale_after: Option<Duration>,
     ) -> Result<Self, Failure> {
-        // A target that has never answered belongs to the fleet if the others of its job do.
+        // A target that has never answered belongs to the fleet if other targets of its job have an
+        // agent.
         let jobs = format!("group by (job) (last_over_time(datum_agent_info[{MEMORY}]))");
         let targets =
             format!("up{{{selector}}} and on (job) {jobs} or up{{{selector}job=\"datum\"}}");
@@ -150,7 +151,8 @@ impl Census {
             .query(&format!("last_over_time(datum_agent_info{{{selector}}}[{MEMORY}])"), now)?;
         let series = prometheus.query(&format!("{{{selector}__name__=~\"{SERIES}\"}} > 0"), now)?;
         let census = Self::of(&targets, &known, &series, stale_after);
-        // A label of one series, such as `host`, selects that series and not the target's others.
+        // A label that only one series has, such as `host`, doesn't select the target's other
+        // series.
         let has_states = series.iter().any(|it| it.label("__name__") == "datum_host_state");
         if census.0.is_empty() || (targets.is_empty() && !has_states) {
             let which = match selector.to_string().trim_end_matches(',') {
@@ -192,7 +194,7 @@ impl Census {
             }
         }
         for target in targets {
-            // A job of node exporters may well have hosts that answer and have no agent.
+            // A job for node exporters may include hosts that answer and have no agent.
             let is_expected = names.contains_key(&key(target)) || target.label("job") == "datum";
             if target.number() == 0.0 {
                 members.entry(key(target)).or_insert_with_key(new).state = Standing::Unreachable;

@@ -1,4 +1,4 @@
-//! A fleet as Prometheus has seen it. There is no server of ours, and no host is asked.
+//! The state of a fleet, as Prometheus has seen it. datum has no server, and contacts no host.
 
 mod census;
 mod prometheus;

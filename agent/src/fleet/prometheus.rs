@@ -17,7 +17,7 @@ pub(crate) struct Prometheus {
 pub(super) struct Sample {
     #[serde(rename = "metric")]
     labels: BTreeMap<String, String>,
-    /// When the query was evaluated, by the server's clock, and the value.
+    /// The time of the query by the server's clock, and the sample's value.
     value: (f64, String),
 }
 
@@ -54,7 +54,7 @@ impl Prometheus {
         Self { url: format!("{scheme}{}", url.trim_end_matches('/')) }
     }
 
-    /// Without any login that it holds.
+    /// Returns the URL without its user name and password.
     pub(crate) fn shown(&self) -> String {
         let (scheme, rest) = self.url.split_once("://").unwrap_or_default();
         format!("{scheme}://{}", rest.rsplit('@').next().unwrap_or_default())

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-/// Each is a label, an operator and a value. They are written out afresh, so that no text of the
-/// user's is ever read as a query.
+/// Each condition is a label, an operator and a value. The query is built from these parts, so the
+/// user's text is never read as PromQL.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Selector(Vec<(String, &'static str, String)>);
 
@@ -14,7 +14,7 @@ impl Selector {
     }
 }
 
-/// A value, quoted or not, and what follows it.
+/// Parses a quoted or unquoted value, and returns it with the rest of the text.
 fn value(text: &str) -> Option<(String, &str)> {
     let Some(quote) = text.chars().next().filter(|c| matches!(c, '"' | '\'')) else {
         let (value, rest) = text.split_at(text.find(',').unwrap_or(text.len()));
@@ -62,7 +62,7 @@ impl FromStr for Selector {
     }
 }
 
-/// As PromQL, with a comma after each.
+/// Writes the conditions as PromQL, with a comma after each one.
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|(label, operator, value)| {

@@ -15,12 +15,12 @@ pub(super) struct Document {
     name: String,
     target: Target,
     pub(super) edges: BTreeMap<&'static str, Vec<String>>,
-    /// Nothing if it is absent.
+    /// A resource that is declared absent has no draft.
     pub(super) draft: Option<Draft>,
 }
 
 impl Document {
-    /// `taken` are the references in use, to which its own is added.
+    /// Chooses a name that is not in `taken`, and adds the new reference to `taken`.
     pub(super) fn new(
         probe: &Resource,
         draft: Option<Draft>,
@@ -61,7 +61,7 @@ impl Document {
                 fields.extend(draft.content.as_ref().map(|it| (it.field, Value::text(&it.path))));
             }
         }
-        // What the host holds is text, even where it looks like a placeholder.
+        // A value from the host is literal text, even where it looks like a placeholder.
         let literal = |text: &String| text.replace("{{", "{{ \"{{\" }}");
         for (_, value) in &mut fields {
             match value {
@@ -74,7 +74,7 @@ impl Document {
     }
 }
 
-/// In the order in which people write them.
+/// The fields of `desired`, in the order in which people write them.
 struct Desired(Vec<(&'static str, Value)>);
 
 impl Serialize for Desired {

@@ -1,4 +1,4 @@
-//! `import`: manifests for what the host has now. It knows no type from another.
+//! `import` writes manifests for what the host has now. Nothing here depends on a particular type.
 
 mod document;
 
@@ -21,7 +21,7 @@ use crate::state::ledger::Ledger;
 
 pub(crate) struct Wish<'a> {
     pub(crate) kind: Kind,
-    /// Without any, those that the provider lists.
+    /// If this is empty, the provider lists the targets.
     pub(crate) targets: &'a [String],
     /// Whether a named target that doesn't exist is to be declared absent.
     pub(crate) absent: bool,
@@ -29,11 +29,11 @@ pub(crate) struct Wish<'a> {
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Item {
-    /// Nothing for a target that was skipped.
+    /// A target that was skipped has no reference.
     #[serde(rename = "ref")]
     pub(crate) reference: Option<String>,
     pub(crate) target: String,
-    /// For one that was skipped, why.
+    /// For a target that was skipped, the note gives the reason.
     pub(crate) notes: Vec<String>,
 }
 
@@ -45,14 +45,15 @@ pub(crate) struct Imported {
     pub(crate) warnings: Vec<String>,
 }
 
-/// A file to write, relative to the directory.
+/// A file to write. Its path is relative to the output directory.
 struct Output<'a> {
     path: PathBuf,
     bytes: &'a [u8],
     is_private: bool,
 }
 
-/// Reads the host. `declared` is what the directory has already, which is left to stand.
+/// Drafts a document for each target. It skips the targets in `declared`, which the output
+/// directory declares already.
 fn draft(
     wish: &Wish<'_>,
     declared: &Manifest,
@@ -112,7 +113,7 @@ fn draft(
     Ok(documents)
 }
 
-/// Without `out`, it only says what it would import.
+/// Imports into `out`. Without `out`, it only reports what it would import.
 pub(crate) fn import(
     wish: &Wish<'_>,
     out: Option<&Path>,
@@ -136,7 +137,7 @@ pub(crate) fn import(
     done.resources = documents.iter().map(Document::item).collect();
     let Some(out) = out.filter(|_| !documents.is_empty()) else { return Ok(done) };
 
-    // Tried out beside a copy of what is there, so that the directory gets all of it or none.
+    // The new files are tried on a copy first, so that the directory gets all of them or none.
     let trial = crate::state::private_temporary_directory()?;
     crate::source::copy(out, &existing.map(|it| it.inputs()).unwrap_or_default(), trial.path())?;
     let stem = wish.kind.to_string().to_lowercase();
@@ -206,7 +207,7 @@ fn outputs<'a>(documents: &'a [Document], name: &Path, text: &'a str) -> Vec<Out
 fn write(directory: &Path, outputs: &[Output<'_>]) -> Result<Vec<PathBuf>, Failure> {
     let mut all: Vec<_> =
         outputs.iter().map(|output| (directory.join(&output.path), output)).collect();
-    // Content that an import which was cut short had written.
+    // An interrupted import may have written some of the content already.
     all.retain(|(path, output)| !fs::read(path).is_ok_and(|held| held == output.bytes));
     if let Some((_, taken)) = all.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
         return Err(Failure::new(format!(

@@ -9,18 +9,18 @@ use super::Settings;
 use super::file::File;
 use crate::bundle::{Installed, Name};
 
-/// What the settings owe to an installed bundle.
+/// What an installed bundle has contributed to the settings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Bundled {
-    /// Of its settings file, to tell when it has brought another.
+    /// The digest of the bundle's settings file, which shows when an upgrade has changed that file.
     pub(crate) digest: Option<Digest>,
-    /// Whether `source.package` is the bundle's word, and not the host's.
+    /// Whether the bundle set `source.package`, and not the host's own file.
     pub(crate) names_the_package: bool,
-    /// Why its settings aren't in force.
+    /// Why the bundle's settings are not in force.
     pub(crate) fault: Option<String>,
 }
 
-/// A bundle may not say which host this is, or send it to another source.
+/// Reads a bundle's settings. A bundle may not name the host, or point the host at another source.
 fn read(path: &Path, name: &str) -> Result<Settings, Diagnostics> {
     let file = SettingsFile::open(path)?;
     let written: File = file.read()?;
@@ -53,13 +53,15 @@ fn read(path: &Path, name: &str) -> Result<Settings, Diagnostics> {
     Ok(settings)
 }
 
-/// Checks a file that is to go into a bundle, and says whether it has hosts follow that bundle.
+/// Checks a settings file for a new bundle. Returns whether the file makes hosts follow that
+/// bundle.
 pub(crate) fn check_bundled(path: &Path, name: &Name) -> Result<bool, Diagnostics> {
     read(path, &name.0).map(|settings| settings.package.is_some())
 }
 
 impl Settings {
-    /// The defaults below a host's own file. Faults of the bundle as a whole are the source's to tell.
+    /// Returns the defaults that the host's own file overrides. The source reports a damaged
+    /// bundle, so such a bundle is ignored here.
     pub(super) fn defaults_under(own: &File) -> Self {
         let named = own.source.package.as_ref().map(|name| &*name.0.0);
         let has_another_source = own.source.path.is_some() || own.source.url.is_some();

@@ -1,4 +1,4 @@
-//! `agent.yaml` as it is written: every key optional, and each value checked on its own.
+//! `agent.yaml` as it is written. Every key is optional, and each value is checked on its own.
 
 use std::net::SocketAddr;
 use std::str::FromStr;
@@ -77,7 +77,7 @@ pub(super) struct Metrics {
     pub(super) textfile: Option<AbsolutePath>,
 }
 
-/// What a Git revision needs to be trusted.
+/// The signature that a Git revision needs in order to be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Require {

@@ -31,14 +31,14 @@ pub(crate) struct Settings {
     pub(crate) host: Option<String>,
     source_path: Option<PathBuf>,
     pub(crate) git: Git,
-    /// The bundle to keep at its repository's candidate version.
+    /// The bundle that the agent upgrades to its repository's candidate version.
     pub(crate) package: Option<String>,
     pub(crate) bundled: Bundled,
     max_source_size: u64,
     strict_paths: bool,
     pub(crate) mode: Mode,
     pub(crate) interval: Duration,
-    /// Unset, it is the interval.
+    /// The default is the interval.
     splay: Option<Duration>,
     pub(crate) timeout: Duration,
     pub(crate) action_timeout: Duration,
@@ -46,7 +46,7 @@ pub(crate) struct Settings {
     secrets: PathBuf,
     pub(crate) listen: Option<SocketAddr>,
     pub(crate) textfile: Option<PathBuf>,
-    /// Unset, it depends on who runs the program.
+    /// The default depends on who runs the program.
     state: Option<PathBuf>,
 }
 
@@ -104,13 +104,13 @@ impl Settings {
         self.source_path.as_deref().unwrap_or(Path::new("/etc/datum/manifests"))
     }
 
-    /// The same, or for a file its directory.
+    /// Returns the source's directory. If the source is one file, that is the directory around it.
     pub(crate) fn source_directory(&self) -> &Path {
         let path = self.source_path();
         path.parent().filter(|_| path.is_file()).unwrap_or(path)
     }
 
-    /// Every pass asks for this, and must go on while the source is on a dead mount.
+    /// This has a deadline, because every pass calls it, even while the source is on a dead mount.
     fn real_source_directory(&self) -> Option<PathBuf> {
         let (settings, subject) =
             (self.clone(), format!("the source {}", self.source_path().display()));
@@ -132,7 +132,7 @@ impl Settings {
         self.splay.unwrap_or(self.interval)
     }
 
-    /// For messages.
+    /// Returns the name that messages use for the source.
     pub(crate) fn source_name(&self) -> String {
         self.git
             .url
@@ -141,7 +141,8 @@ impl Settings {
             .unwrap_or_else(|| self.source_path().display().to_string())
     }
 
-    /// Spreads a fleet's passes over the interval, with each host always at the same point.
+    /// Returns this host's offset into each interval. The offset follows from the host's name, so a
+    /// fleet's passes are spread out and each host keeps its place.
     pub(crate) fn offset(&self) -> Result<Duration, Failure> {
         let digest = Digest::of(self.host()?.as_bytes()).hex();
         let hash = u64::from_str_radix(&digest[..16], 16).unwrap_or(0);
@@ -176,7 +177,8 @@ impl Settings {
         })
     }
 
-    /// Each path is protected under its own name and under its real one.
+    /// Lists what no manifest may change. Each path is protected under its own name and its real
+    /// name.
     fn protection(&self) -> Protection {
         let defaults = Self::default();
         let paths = [

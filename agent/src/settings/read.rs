@@ -1,4 +1,4 @@
-//! From the file and the command line to settings: merged over the defaults, then checked together.
+//! Merges the settings file and the command line over the defaults, and then checks the result.
 
 use std::fs::OpenOptions;
 use std::io::ErrorKind;
@@ -13,7 +13,7 @@ use nix::fcntl::OFlag;
 use super::file::File;
 use super::{Require, Settings};
 
-/// What the command line says, which wins over the file.
+/// The settings from the command line, which override the file.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Overrides {
     pub(crate) config: Option<PathBuf>,
@@ -51,7 +51,7 @@ impl Overrides {
         settings.merge(written);
         if let Some(file) = file {
             if settings.git.url.as_deref().is_some_and(holds_a_password) {
-                // Not at its line, which would be quoted.
+                // The error doesn't quote the line, because the line holds the password.
                 let help =
                     "put the token in a file of mode 0600, and name that as `source.credential`";
                 return Err(file
@@ -72,7 +72,7 @@ impl Overrides {
     }
 }
 
-/// The default file may be missing, or be for root's eyes only.
+/// The default file is optional, and may be readable only by root.
 fn is_meant_for_us(path: &Path) -> bool {
     // A plain open would wait for ever on a named pipe.
     let opened = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path);

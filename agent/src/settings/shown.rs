@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Settings;
 
 impl Settings {
-    /// Dotted keys and their values, in the order of the manual.
+    /// Returns every dotted key with its value, in the order of the manual.
     pub(crate) fn resolved(&self) -> Result<Vec<(&'static str, Value)>, Failure> {
         let (git, size) = (&self.git, |bytes| json!(ByteSize(bytes).to_string()));
         let path = |path: Option<&std::path::Path>| json!(path.map(|it| it.to_string_lossy()));

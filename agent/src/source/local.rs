@@ -1,4 +1,4 @@
-//! Sources that are read where they lie on this host: a directory, or an installed bundle.
+//! The sources that are already on this host: a directory, or an installed bundle.
 
 use std::path::{Path, PathBuf};
 
@@ -48,7 +48,7 @@ impl Local {
 }
 
 impl Revision {
-    /// A directory has no revisions of its own, so it goes by what it holds.
+    /// A directory has no revisions of its own, so the digest of its manifest serves as one.
     fn of_directory(prefix: &str, digest: Digest) -> Self {
         Self::seen_now(format!("{prefix}{:.12}", digest.hex()))
     }
@@ -125,7 +125,7 @@ impl Source {
             )
         })?;
         if inputs.is_empty() && self.snapshot.is_some() {
-            // Far more often the first half of `rm` and `cp` than a wish to manage nothing.
+            // An empty directory usually means that someone is between `rm` and `cp`.
             let failure =
                 Failure::new(format!("there are no manifests in {} any more", path.display()));
             return Err(Refusal::invalid(
@@ -150,7 +150,7 @@ impl Source {
             return Err(Refusal::invalid(None, Failure::new(message).help(help)));
         }
         let (root, file) = datum_manifests::directory_and_file(path);
-        // The new ones load, so the old need not be in memory beside them. They are still on disk.
+        // The new manifests load, so the old ones can leave memory. Their copy is still on disk.
         self.reset();
         let snapshot = Snapshot::new(revision, false, file.map(Into::into));
         let taken = snapshot.take(

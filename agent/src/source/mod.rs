@@ -1,4 +1,5 @@
-//! The configured source: the newest manifests if they are trusted and load, and else the last that did.
+//! The configured source. It gives the newest manifests if they are trusted and load. Otherwise it
+//! gives the last manifests that did.
 
 pub(crate) mod git;
 mod local;
@@ -25,9 +26,9 @@ use crate::state::Locked;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Revision {
     pub(crate) id: String,
-    /// When it was committed, or for a directory or a bundle, first seen.
+    /// The time of the commit. For a directory or a bundle, the time when it was first seen.
     pub(crate) time: Timestamp,
-    /// The fingerprint of the key that vouched for it.
+    /// The fingerprint of the key that signed the revision.
     pub(crate) signer: Option<String>,
 }
 
@@ -36,12 +37,13 @@ impl Revision {
         id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit())
     }
 
-    /// As messages give it.
+    /// Shortens a commit's id for a message.
     pub(crate) fn short(id: &str) -> &str {
         if Self::is_commit(id) { &id[..12] } else { id }
     }
 
-    /// A commit may be named by its start, but version 1 is not version 12.
+    /// Whether `name` means this revision. A commit may be abbreviated, but version 1 is not
+    /// version 12.
     pub(crate) fn is_named(id: &str, name: &str) -> bool {
         id == name || (Self::is_commit(id) && name.len() >= 7 && id.starts_with(name))
     }
@@ -57,13 +59,13 @@ pub(crate) enum Writing {
 
 #[derive(Default)]
 pub(crate) struct Source {
-    /// Known even when its copy no longer loads, since later revisions must still descend from it.
+    /// This is kept even if its copy no longer loads, because later revisions must descend from it.
     snapshot: Option<Snapshot>,
     manifest: Option<Manifest>,
     refusal: Option<Refusal>,
     /// The digest of the manifests at the last reading of a directory.
     last_reading: Option<Digest>,
-    /// The files of a directory that are symlinks, and so may be edited outside it.
+    /// The source files that are symlinks. They can be edited outside the source's directory.
     pub(crate) links: Vec<PathBuf>,
 }
 
@@ -88,7 +90,7 @@ impl Source {
         self.refusal.as_ref()
     }
 
-    /// Why there is no manifest.
+    /// Returns the reason why there is no manifest.
     pub(crate) fn into_error(self, settings: &Settings) -> Error {
         self.refusal.map(|refusal| *refusal.error).unwrap_or_else(|| {
             Failure::new(format!("there are no manifests in {}", settings.source_name()))
@@ -97,7 +99,7 @@ impl Source {
         })
     }
 
-    /// Takes up the snapshot on disk, if it isn't the one we hold: another command may switch it.
+    /// Loads the snapshot that is on disk, because another command may have switched to a new one.
     pub(crate) fn resume(
         &mut self,
         settings: &Settings,
@@ -127,12 +129,13 @@ impl Source {
         }
     }
 
-    /// Forgets what was loaded under other settings.
+    /// Forgets the loaded manifests, which may depend on settings that have changed.
     pub(crate) fn reset(&mut self) {
         (self.snapshot, self.manifest) = (None, None);
     }
 
-    /// Switches to what the source has now, if that is good. `fetched` is its remote's answer.
+    /// Switches to the source's current manifests if they are good. `fetched` is the result of a
+    /// fetch.
     pub(crate) fn refresh(
         &mut self,
         settings: &Settings,
@@ -147,7 +150,7 @@ impl Source {
             (None, fetched) => {
                 let taken =
                     options.and_then(|options| self.take_local(settings, state, &options, writing));
-                // What the last look at the repository met stands until the next.
+                // An unreachable repository stays an error until the next fetch.
                 let standing = |it: &mut Refusal| {
                     it.reason == Reason::Unreachable && settings.package.is_some()
                 };
@@ -166,7 +169,7 @@ impl Source {
         };
         self.resume(settings, state, warnings);
         let mut refusal = outcome.err();
-        // The same fault again is the same revision, with the time at which it was first seen.
+        // If the error is the same, the revision keeps the time at which it was first seen.
         if let (Some(new), Some(old)) = (&mut refusal, self.refusal.take())
             && (new.revision.is_none() || new.to_string() == old.to_string())
         {

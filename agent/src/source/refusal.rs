@@ -12,15 +12,15 @@ pub(crate) enum Reason {
     AmbiguousTag,
     NotDescendant,
     UnsupportedSchema,
-    /// It doesn't load, or couldn't be copied.
+    /// The revision doesn't load, or couldn't be copied.
     Invalid,
     Unreachable,
-    /// The host lacks what it takes to check a signature.
+    /// The host lacks a program or a file that it needs to check a signature.
     Unverifiable,
 }
 
 impl Reason {
-    /// In the order of the variants.
+    /// The word for each variant, in the order of the variants.
     pub(crate) const WORDS: [&str; 8] = [
         "unsigned",
         "untrusted-signer",
@@ -40,7 +40,7 @@ impl Reason {
 #[derive(Debug)]
 pub(crate) struct Refusal {
     pub(crate) reason: Reason,
-    /// Nothing if there wasn't even one to refuse.
+    /// This is empty if the source had no revision at all.
     pub(crate) revision: Option<Revision>,
     pub(crate) error: Box<Error>,
 }

@@ -9,8 +9,8 @@ use crate::report::Mode;
 use crate::settings::Settings;
 use crate::state::{Locked, StateDirectory};
 
-/// What the remote has. With tags there may be both: a trusted one, and a later one that isn't.
-/// A bundle has neither when all is well, since it is then read where it is installed.
+/// The result of a fetch. With signed tags there may be both a trusted revision and a refusal of a
+/// later one. A good bundle gives neither, because it is read from where it is installed.
 #[derive(Debug, Default)]
 pub(crate) struct Offer {
     pub(super) revision: Option<Revision>,
@@ -43,7 +43,7 @@ pub(crate) struct Fetch<'a> {
 }
 
 impl Fetch<'_> {
-    /// Nothing for a source that has no remote.
+    /// Fetches from the remote. Returns nothing if the source has no remote.
     pub(crate) fn run(&self) -> Option<Offer> {
         if let Some(url) = &self.settings.git.url {
             self.observer.progress(&format!("fetching {url}"));

@@ -1,4 +1,4 @@
-//! The last good manifests: a private copy, which no edit or fetch can change under a pass.
+//! A private copy of the last good manifests. No edit or fetch can change it during a pass.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -18,18 +18,18 @@ use crate::state::{Locked, StateDirectory, create_private};
 const RECORD: &str = "source.json";
 const COPIES: &str = "snapshots";
 
-/// Which copy is in force. Writing this is what switches to a new one.
+/// The record of which copy is in force. Writing this record switches to a new copy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
     format: Format,
     pub(crate) revision: Revision,
     /// Whether the next Git revision has to descend from this one.
     pub(crate) baseline: bool,
-    /// The directory below `snapshots/`.
+    /// The name of the copy's directory in `snapshots/`.
     copy: String,
-    /// What to load in it, if not all.
+    /// The one file to load, if the source is a single file.
     file: Option<PathBuf>,
-    /// Which build of a bundle it was copied from.
+    /// The digest of the bundle that the copy was made from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) bundle: Option<Digest>,
 }
@@ -60,7 +60,7 @@ impl Snapshot {
         record::write(&Self::record_path(state.directory()), self)
     }
 
-    /// The path to load, and the options under which its messages name the revision.
+    /// Returns the path to load, and options that make error messages name the revision.
     pub(crate) fn location(&self, state: &Path, options: &Options) -> (PathBuf, Options) {
         let (mut path, mut shown) = (
             state.join(COPIES).join(&self.copy),
@@ -81,7 +81,8 @@ impl Snapshot {
         Ok(datum_manifests::load(&path, &options)?)
     }
 
-    /// Has `fill` write the copy, and switches to it if it then loads and passes `check`.
+    /// Calls `fill` to write the copy. If the copy loads and passes `check`, it becomes the copy in
+    /// force.
     pub(super) fn take(
         &self,
         state: &Locked,
@@ -93,7 +94,7 @@ impl Snapshot {
         let switch = || {
             create_private(&directory).and_then(|()| fill(&directory))?;
             let manifest = check(self.load(state.path(), options))?;
-            // One sync for what may be thousands of files.
+            // One sync of the filesystem is faster than a sync for each of thousands of files.
             let synced = File::open(&directory).and_then(|open| Ok(nix::unistd::syncfs(&open)?));
             synced.map_err(|error| Failure::io(format!("sync {}", directory.display()), error))?;
             self.save(state)?;
@@ -124,7 +125,8 @@ pub(crate) fn copy(root: &Path, inputs: &BTreeSet<PathBuf>, to: &Path) -> Result
         .map_err(|error| Failure::io(format!("copy the manifests to {}", to.display()), error))
 }
 
-/// Removes every copy but the one in force. Any that stays goes the next time.
+/// Removes every copy except the one in force. A copy that can't be removed is tried again next
+/// time.
 fn sweep(state: &Locked) {
     let Ok(kept) = Snapshot::read(state.directory(), false, &mut Vec::new()) else { return };
     for entry in fs::read_dir(state.path().join(COPIES)).into_iter().flatten().flatten() {

@@ -1,4 +1,5 @@
-//! What passes overwrote or removed: `objects/` by digest, and `index.jsonl`, oldest first.
+//! Backups of the content that passes overwrote or removed. `objects/` holds the content by digest,
+//! and `index.jsonl` lists the versions, oldest first.
 
 mod retention;
 
@@ -70,7 +71,7 @@ impl Version {
 pub(crate) struct Backups {
     directory: PathBuf,
     budget: Budget,
-    /// Stored, but not in the index yet.
+    /// The versions that are stored, but are not in the index yet.
     unlisted: Mutex<Vec<Version>>,
     begun: AtomicUsize,
     listed: AtomicUsize,
@@ -78,16 +79,18 @@ pub(crate) struct Backups {
 }
 
 impl Backups {
-    /// Only for reading.
+    /// Opens the backups for reading.
     pub(crate) fn at(state: &Path) -> Self {
         let (unlisted, begun, listed, listed_bytes) = Default::default();
         let budget = Budget { newest: BUDGET, first_versions: BUDGET };
         Self { directory: state.join("backups"), budget, unlisted, begun, listed, listed_bytes }
     }
 
-    /// The versions of one path, under any of its names, or of what is below it, or of all. Newest first.
+    /// Returns the versions of a path, under any of its names, and of the paths below it. Without a
+    /// path, it returns all versions. The newest comes first.
     pub(crate) fn of(&self, path: Option<&Path>) -> Result<Vec<Version>, Failure> {
-        // The last part may be a link itself, or gone.
+        // Only the directory is resolved, because the last component may be a symlink or may be
+        // gone.
         let real = |path: &Path| {
             Some(real_path(&Path::new(".").join(path.parent()?)).join(path.file_name()?))
         };
@@ -109,7 +112,8 @@ impl Backups {
         Ok(versions)
     }
 
-    /// It is checked against its digest first, so that no damaged copy is passed off as whole.
+    /// Opens a version's content. The digest is checked first, so that a damaged copy is never
+    /// returned.
     pub(crate) fn content(&self, version: &Version) -> Result<File, Failure> {
         let object = self.objects().join(version.digest.hex());
         let open = || -> io::Result<_> {
@@ -121,11 +125,11 @@ impl Backups {
         open().map_err(|error| Failure::io(format!("read the backup {}", object.display()), error))
     }
 
-    /// The caller holds the pass's lock.
+    /// Opens the backups for writing. The caller holds the pass's lock.
     pub(crate) fn open(state: &Path, budget: u64) -> Self {
         let budget = Budget { newest: budget, first_versions: budget };
         let backups = Self { budget, ..Self::at(state) };
-        // Copies that a kill cut short, of content that was therefore never replaced.
+        // A kill interrupted these copies, so their originals were never replaced.
         let _ = fs::remove_dir_all(backups.incoming());
         backups
     }
@@ -191,7 +195,7 @@ impl Backups {
             let (size, mut last) = (index.metadata()?.len(), [b'\n']);
             let is_new = size == 0;
             index.read_at(&mut last, size.saturating_sub(1))?;
-            // A line that a crash tore must not take the next one with it.
+            // If a crash tore the last line, a newline keeps the next line intact.
             let mut lines = if last == [b'\n'] { Vec::new() } else { b"\n".to_vec() };
             write_lines(&mut lines, &versions)?;
             index.write_all(&lines)?;
@@ -265,7 +269,8 @@ impl Backups {
         })
     }
 
-    /// Says whether it was saved. On a full disk it isn't, and pruning is then what helps.
+    /// Returns whether the record was saved. On a full disk it is not, and then pruning frees
+    /// space.
     fn save_next_pruning(&self, next: &NextPruning) -> bool {
         record::write(&self.next_pruning(), next).is_ok()
     }

@@ -17,7 +17,7 @@ fn name(id: u64) -> String {
 }
 
 impl StateDirectory {
-    /// Newest first.
+    /// Returns the ids of the stored passes, newest first.
     pub(crate) fn history_ids(&self) -> Result<Vec<u64>, Failure> {
         let directory = self.path.join(DIRECTORY);
         let entries = match fs::read_dir(&directory) {
@@ -42,8 +42,9 @@ impl StateDirectory {
 }
 
 impl Locked {
-    /// Gives the report its `id`, if it is worth keeping. Resources that were already right are
-    /// only counted, so that a large host's history is as long as a small one's.
+    /// Stores the report and gives it an `id`, unless the pass had nothing to do. Resources that
+    /// were already right are only counted, so that a large host keeps as many passes as a small
+    /// one.
     pub(crate) fn add_to_history(&self, report: &mut Report) -> Result<(), Failure> {
         if report.outcome == Some(Outcome::Converged) && report.error.is_none() {
             return Ok(());

@@ -25,7 +25,7 @@ use crate::error::Error;
 use crate::report::{Past, Report};
 
 const REPORT: &str = "report.json";
-/// There from a pass's first change until its report is saved.
+/// This file exists from a pass's first change until its report is saved.
 const UNFINISHED: &str = "unfinished";
 const PASS_LOCK: &str = "lock";
 const AGENT_LOCK: &str = "agent.lock";
@@ -54,7 +54,7 @@ impl StateDirectory {
         &self.path
     }
 
-    /// Whether a pass has made changes that no report tells of.
+    /// Whether a pass has made changes that are in no report.
     pub(crate) fn has_unfinished_pass(&self) -> bool {
         self.path.join(UNFINISHED).exists()
     }
@@ -68,7 +68,7 @@ impl StateDirectory {
         })
     }
 
-    /// One fetch at a time, apart from the passes.
+    /// Takes the lock that allows one fetch at a time. It is separate from the lock of a pass.
     pub(crate) fn lock_clone(&self, keep_waiting: impl FnMut(&str) -> bool) -> Result<Lock, Error> {
         self.create()?;
         Lock::take(&self.path.join("git.lock"), keep_waiting)
@@ -166,7 +166,8 @@ pub(crate) fn create_private(path: &Path) -> Result<(), Failure> {
         .map_err(|error| Failure::io(format!("create the directory {}", path.display()), error))
 }
 
-/// For copies of manifests, which may be sensitive. By default everyone could read the directory.
+/// Makes a directory for copies of manifests, which may be sensitive. By default everyone could
+/// read it.
 pub(crate) fn private_temporary_directory() -> Result<tempfile::TempDir, Failure> {
     let only_us = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     (tempfile::Builder::new().permissions(only_us).tempdir())
@@ -197,7 +198,7 @@ impl Locked {
     }
 
     pub(crate) fn note_changes_begun(&self) {
-        // It only informs `status`, so it holds nothing back.
+        // The file only informs `status`, so a failure to write it must not stop the pass.
         let _ = fs::File::create(self.path().join(UNFINISHED));
     }
 
@@ -205,7 +206,8 @@ impl Locked {
         self.path().join("rollback")
     }
 
-    /// `saved` is the ledger on disk. Copies may be sensitive, so none outlasts its use.
+    /// Removes the rollback copies that the ledger on disk no longer needs, because they may be
+    /// sensitive.
     pub(crate) fn drop_unneeded_copies(&self, saved: &Ledger) -> Result<(), Failure> {
         let needed = saved.copies();
         let copies = fs::read_dir(self.rollback_copies()).into_iter().flatten().flatten();
@@ -217,7 +219,8 @@ impl Locked {
         )
     }
 
-    /// Removes the records that a kill left half written. Those of `pause` aren't under this lock.
+    /// Removes the records that a kill left half written. The pause record is written without this
+    /// lock, so it is left alone.
     pub(crate) fn drop_half_written(&self) {
         let directories = ["", "history", "backups"].map(|name| self.path().join(name));
         let entries = directories
@@ -227,7 +230,7 @@ impl Locked {
             .flatten();
         for path in entries.map(|entry| entry.path()) {
             if path.extension().is_some_and(|it| it == "new") && !path.ends_with("pause.new") {
-                // It does no harm if it stays.
+                // A leftover file does no harm, so an error is ignored.
                 let _ = fs::remove_file(path);
             }
         }
@@ -237,7 +240,8 @@ impl Locked {
         record::write(&self.path().join(LEDGER), ledger)
     }
 
-    /// If the new report can't be written the old one goes, or `status` would pass it off as the latest.
+    /// If the new report can't be written, the old one is removed. Otherwise `status` would show it
+    /// as the latest.
     pub(crate) fn save_report(&self, report: &Report) -> Result<(), Failure> {
         let path = self.path().join(REPORT);
         let saved = record::write(&path, report).or_else(|failure| {

@@ -1,5 +1,4 @@
-//! The record that holds the agent back. It is written without the lock, so that a pause never
-//! has to wait for a pass.
+//! The record of a pause. It is written without the lock, so that a pause never waits for a pass.
 
 use std::path::PathBuf;
 use std::time::Duration;

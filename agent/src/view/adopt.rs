@@ -29,7 +29,7 @@ pub(crate) fn imported(done: &Imported, is_written: bool) -> String {
     }
 }
 
-/// A type, and its provider on this host or why there is none.
+/// A type, with the name of its provider on this host or the reason why there is none.
 pub(crate) type Served<'a> = (Kind, Result<&'static str, &'a str>);
 
 fn provider((_, provider): &Served<'_>) -> String {

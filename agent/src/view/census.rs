@@ -7,7 +7,7 @@ use super::{BOLD, GREEN, RED, YELLOW, count, paint, report, tally};
 use crate::fleet::{Census, Member, Standing, Verdict};
 use crate::source::Revision;
 
-/// The JSON has them all.
+/// The text lists at most this many hosts. The JSON lists them all.
 const MOST_LISTED: usize = 50;
 
 fn row(member: &Member) -> Row {

@@ -10,12 +10,12 @@ use similar::udiff::UnifiedHunkHeader;
 use super::table::Row;
 use super::{CYAN, DIM, GREEN, PLAIN, RED};
 
-/// Larger content is only said to differ.
+/// Content over this size is reported as different, without a diff.
 pub(super) const LIMIT: u64 = 1 << 20;
-/// Past this, the diff is still right but no longer the shortest.
+/// After this time, the diff is still correct but may not be the shortest.
 const EFFORT: Duration = Duration::from_millis(500);
 
-/// `old` is nothing if it is over the limit.
+/// Adds the diff to the row. `old` is empty if the old content is over the limit.
 pub(super) fn show(row: &mut Row, old: Option<Vec<u8>>, new: &Content) {
     if new.fetch().is_some() {
         return row.line(DIM, &format!("the content becomes {}", new.digest()));
@@ -29,9 +29,10 @@ pub(super) fn show(row: &mut Row, old: Option<Vec<u8>>, new: &Content) {
     let (Some(old), Some(new)) = (text(old), text(bytes)) else {
         return row.line(DIM, "the content differs; it is not text");
     };
-    // As for diff(1), a carriage return alone ends no line.
+    // As in diff(1), a carriage return alone doesn't end a line.
     let [old, new] = [&old, &new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
-    // One algorithm by name: `TextDiff` would link them all, which is a sixth of the program.
+    // The algorithm is named, because `TextDiff` would link them all and enlarge the program by a
+    // sixth.
     let mut steps = Compact::new(Replace::new(Capture::new()), &old, &new);
     let Ok(()) = myers::diff_deadline(
         &mut steps,

@@ -51,7 +51,7 @@ pub(crate) fn diagnostics_json(all: &Diagnostics, severity: &str) -> Vec<Value> 
     all.shown().iter().map(one).collect()
 }
 
-/// Tells why a command ended without a result.
+/// Prints why a command ended without a result.
 pub(crate) fn failure(error: &Error, as_json: bool) {
     if as_json {
         let diagnostics = match error {

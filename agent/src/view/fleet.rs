@@ -132,7 +132,7 @@ pub(crate) fn explanation(explanation: &Explanation) -> String {
 pub(crate) struct Difference {
     pub(crate) name: String,
     pub(crate) change: &'static str,
-    /// Of a host, before and after.
+    /// The digest of a host's manifest, before and after.
     pub(crate) digests: Option<[Option<Digest>; 2]>,
 }
 

@@ -8,7 +8,8 @@ pub(crate) enum GraphFormat {
     Mermaid,
 }
 
-/// Positions, and what a change to the first does to the second.
+/// Returns each edge as two positions, and the refresh that a change to the first resource
+/// triggers.
 pub(crate) fn edges(manifest: &Manifest) -> impl Iterator<Item = (usize, usize, Option<Refresh>)> {
     let resources = manifest.resources();
     resources.iter().enumerate().flat_map(move |(later, resource)| {

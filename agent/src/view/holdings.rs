@@ -1,4 +1,4 @@
-//! `observe`: what the host holds, with no comparison.
+//! The output of `observe`, which shows what the host holds and compares nothing.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +27,7 @@ struct Holding<'a> {
     reference: String,
     target: &'a str,
     provider: Option<&'static str>,
-    /// Null if it couldn't be observed.
+    /// This is null if the resource couldn't be observed.
     exists: Option<bool>,
     fields: BTreeMap<&'static str, &'a Value>,
     unknown_fields: Vec<&'static str>,

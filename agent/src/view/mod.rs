@@ -1,4 +1,4 @@
-//! Text and JSON: views of plans and reports, which know nothing of them.
+//! Prints plans and reports as text or JSON. Plans and reports know nothing about their views.
 //!
 //! Text is built with its colours, and `anstream` drops them where they aren't wanted. Whatever
 //! comes from a manifest or a host goes through `printable` first.
@@ -50,7 +50,7 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The counts that aren't nought, each with its words.
+/// Joins the counts that are not zero, each with its words.
 fn tally(counts: &[(usize, &str)]) -> String {
     let parts: Vec<_> =
         counts.iter().filter(|it| it.0 > 0).map(|(n, words)| format!("{n} {words}")).collect();
@@ -64,7 +64,7 @@ pub(crate) fn valid(hosts: Option<usize>, resources: usize, warnings: usize) -> 
     format!("{}: {hosts}{}{doubts}\n", paint(GREEN.bold(), "valid"), count(resources, "resource"))
 }
 
-/// A reader that has gone, like `head`, has had what it wanted.
+/// Ignores a broken pipe, because a reader such as `head` has had all that it wanted.
 pub(crate) fn delivered(result: io::Result<()>) -> Result<(), Failure> {
     match result {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -80,14 +80,14 @@ pub(crate) fn out(text: &str) -> Result<(), Failure> {
 }
 
 pub(crate) fn err(text: &str) {
-    // There is nowhere left to tell of a failure here.
+    // If stderr fails, there is nowhere left to report that.
     let _ = anstream::stderr().write_all(text.as_bytes());
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Result<(), Failure> {
     let text = serde_json::to_string_pretty(value)
         .map_err(|error| Failure::io("print the result", error))?;
-    // JSON may leave these raw, and it is often read on a terminal too.
+    // JSON allows these control characters unescaped, but JSON is often shown on a terminal.
     let hazard = |c: char| matches!(c, '\u{7f}'..='\u{9f}');
     let escape = |c: char| if hazard(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
     let text = if text.contains(hazard) { text.chars().map(escape).collect() } else { text };

@@ -1,4 +1,5 @@
-//! What a manual pass is doing: one live line on a terminal, and an occasional one elsewhere.
+//! Shows the progress of a manual pass: one live line on a terminal, and an occasional line
+//! elsewhere.
 
 use std::io::IsTerminal;
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -9,12 +10,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::engine::PassObserver;
 
-/// How often a log, as opposed to a terminal, hears of a long action.
+/// When stderr is not a terminal, a long action is reported this often.
 const LOG_EVERY: Duration = Duration::from_secs(3);
 
 pub(crate) struct Progress {
     is_terminal: bool,
-    /// Made when first needed, so that a pass with nothing to do draws nothing.
+    /// The spinner is made on first use, so that a pass with nothing to do draws nothing.
     spinner: OnceLock<ProgressBar>,
     /// When the last line was logged, its text, and what is being applied.
     logged: Mutex<(Instant, String, String)>,

@@ -132,7 +132,7 @@ pub(crate) fn paused(pause: &Paused) -> String {
     format!("until {:.0}: {}", pause.until, pause.reason)
 }
 
-/// A repair leaves the latest report at the next pass, but is still worth knowing of.
+/// Lists the last day's repairs, which the latest pass's own results no longer show.
 fn recent_drift(report: &Report) -> String {
     const SHOWN: usize = 5;
     let since = Timestamp::now().as_second() - 24 * 60 * 60;

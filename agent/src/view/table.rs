@@ -14,7 +14,7 @@ pub(super) struct Row {
     style: Style,
     cells: [String; 3],
     remark: String,
-    /// Ready to print.
+    /// These lines are already styled and escaped.
     details: Vec<String>,
 }
 
@@ -24,17 +24,17 @@ impl Row {
         Self { style, cells, remark: String::new(), details: Vec::new() }
     }
 
-    /// A few words at the end of the row.
+    /// Sets a few words at the end of the row.
     pub(super) fn remark(&mut self, text: &str) {
         self.remark = printable(text).into_owned();
     }
 
-    /// Lines below the row.
+    /// Adds lines below the row.
     pub(super) fn detail(&mut self, style: Style, text: &str) {
         self.details.extend(text.lines().map(|line| detail_line(style, line)));
     }
 
-    /// One line below the row, with any line break in it spelt out.
+    /// Adds one line below the row. A line break in the text is escaped.
     pub(super) fn line(&mut self, style: Style, text: &str) {
         self.details.push(paint(style, printable(text)));
     }
@@ -51,7 +51,7 @@ pub(super) fn detail_line(style: Style, line: &str) -> String {
     }
 }
 
-/// The rows, aligned, and a blank line after them if there are any.
+/// Aligns the rows, and adds a blank line after them if there are any.
 pub(super) fn render(rows: &[Row]) -> String {
     let width = |column: usize| {
         let widths = rows.iter().map(|row| row.cells[column].width());

@@ -20,7 +20,7 @@ struct Blob<'a> {
     path: &'a Path,
 }
 
-/// A line of `git ls-tree --long`. A submodule has no size, and is left out.
+/// Parses a line of `git ls-tree --long`. A submodule has no size, and is left out.
 fn blob(line: &str) -> Option<Blob<'_>> {
     let (about, path) = line.split_once('\t')?;
     let [mode, "blob", id, size] = about.split_whitespace().collect::<Vec<_>>()[..] else {
@@ -30,7 +30,7 @@ fn blob(line: &str) -> Option<Blob<'_>> {
 }
 
 impl Repository {
-    /// `to` is an empty directory. `largest` bounds the files together.
+    /// Writes the commit's files into the empty directory `to`. `largest` limits their total size.
     pub(crate) fn export(&self, commit: &str, to: &Path, largest: u64) -> Result<(), Failure> {
         let listing = self.run(&["ls-tree", "-r", "-z", "--long", "--full-tree", commit])?;
         let blobs: Vec<_> = listing.split('\0').filter_map(blob).collect();
@@ -79,11 +79,11 @@ fn unpack(blobs: &[Blob<'_>], mut contents: impl BufRead, to: &Path) -> io::Resu
         }
         contents.read_exact(&mut [0])?;
     }
-    // Last, so that nothing is written through one.
+    // Symlinks are made last, so that no file is written through a symlink.
     links.iter().try_for_each(|(target, path)| std::os::unix::fs::symlink(target, path))
 }
 
-/// What a link outside leads to isn't part of the revision, and no signature covers it.
+/// Refuses a symlink that leads out of the repository, because no signature covers its target.
 fn check_link(link: &Path, root: &Path) -> Result<(), Failure> {
     let (Ok(real), Ok(root)) = (root.join(link).canonicalize(), root.canonicalize()) else {
         return Ok(());

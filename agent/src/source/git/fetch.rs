@@ -1,4 +1,4 @@
-//! Brings our clone up to date, and mends it if that is what stands in the way.
+//! Brings the agent's clone up to date. A damaged clone is replaced.
 
 use std::cell::Cell;
 use std::fs;
@@ -16,7 +16,8 @@ use crate::settings::{Git, Require};
 use crate::state::create_private;
 
 const MEASURE_EVERY: Duration = Duration::from_millis(200);
-/// git hands this to a shell, so it is constant, and the path comes from the environment.
+/// git passes this command to a shell. So it is a constant, and the key's path comes from the
+/// environment.
 const SSH: &str = "ssh -oBatchMode=yes";
 const SSH_WITH_IDENTITY: &str =
     "ssh -oBatchMode=yes -oIdentitiesOnly=yes -i \"$DATUM_SSH_IDENTITY\"";
@@ -43,7 +44,7 @@ impl Repository {
             create_private(self.directory())?;
             self.run(&["init", "--quiet", "--bare", "--template="])?;
         }
-        // No git of ours is running, so these are what one left when it was killed.
+        // No other git is running in the clone, so these files were left by a git that was killed.
         for entry in WalkDir::new(self.directory()).into_iter().flatten() {
             let name = entry.file_name().as_encoded_bytes();
             if name.ends_with(b".lock") || name.starts_with(b"tmp_pack_") {
@@ -59,7 +60,7 @@ impl Repository {
         self.succeeds(&["fsck", "--connectivity-only", "--no-dangling"]) == Ok(false)
     }
 
-    /// Nothing is lost: the revision in force has its own copy.
+    /// Deletes the clone. Nothing is lost, because the revision in force has its own copy.
     pub(super) fn discard(&self) -> Result<(), Failure> {
         fs::remove_dir_all(self.directory())
             .map_err(|error| Failure::io(format!("remove {}", self.directory().display()), error))

@@ -20,7 +20,8 @@ pub(super) fn clone(git: &Git, state: &StateDirectory) -> Repository {
     Repository::ours(state.path().join("git"), git.fetch_timeout)
 }
 
-/// Fetches and verifies. It needs no pass's lock, so a slow remote holds up no repair.
+/// Fetches the branch and verifies it. This doesn't take the pass's lock, so a slow remote delays
+/// no repair.
 pub(crate) fn fetch(
     url: &str,
     git: &Git,
@@ -47,7 +48,8 @@ pub(crate) fn fetch(
 }
 
 impl Repository {
-    /// An accepted commit that the clone doesn't even have is no ancestor of anything in it.
+    /// Checks that the revision descends from the accepted commit. It can't if the clone lacks that
+    /// commit.
     pub(super) fn check_descent(&self, revision: &Revision, accepted: &str) -> Result<(), Refusal> {
         let refuse = |reason, failure| Refusal::new(reason, Some(revision.clone()), failure);
         match self.succeeds(&["merge-base", "--is-ancestor", accepted, &revision.id]) {

@@ -1,4 +1,4 @@
-//! The `git` program, run so that nothing in a repository or in root's own settings gets a say.
+//! Runs `git` so that neither a repository's content nor root's own settings can affect it.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -27,7 +27,8 @@ const SETTINGS: [(&str, &str); 13] = [
 
 pub(crate) struct Repository {
     directory: PathBuf,
-    /// Our own clone must not be mistaken, when it is damaged, for one in a directory above it.
+    /// If the agent's own clone is damaged, git must not look for a repository in a directory above
+    /// it.
     is_ours: bool,
     pub(super) timeout: Duration,
 }
@@ -37,7 +38,7 @@ impl Repository {
         Self { directory, is_ours: true, timeout }
     }
 
-    /// The repository that `directory` is in.
+    /// Returns the repository that contains `directory`.
     pub(crate) fn around(directory: &Path, timeout: Duration) -> Self {
         Self { directory: Path::new(".").join(directory), is_ours: false, timeout }
     }
@@ -46,7 +47,7 @@ impl Repository {
         &self.directory
     }
 
-    /// Settings travel in the environment, which unlike the arguments no other user can read.
+    /// Settings go in the environment, because other users can read a process's arguments.
     pub(super) fn command(&self, args: &[&str], more: &[(String, String)]) -> Command {
         let mut git = command::program("git");
         git.args(args).current_dir(&self.directory).stdout(Stdio::piped());
@@ -58,7 +59,7 @@ impl Repository {
         if self.is_ours {
             git.env("GIT_DIR", &self.directory).env("GIT_CONFIG_GLOBAL", "/dev/null");
         } else {
-            // For the user's `safe.directory`, and git's own allowance for sudo.
+            // git needs these for the user's `safe.directory`, and to trust a checkout under sudo.
             git.envs(std::env::vars_os().filter(|(name, _)| name == "HOME" || name == "SUDO_UID"));
         }
         let settings =
@@ -75,7 +76,7 @@ impl Repository {
         command::run_within(git, self.timeout, "source.fetchTimeout", &|| None)
     }
 
-    /// The output of a command that has to succeed.
+    /// Runs a command that has to succeed, and returns its output.
     pub(super) fn run(&self, args: &[&str]) -> Result<String, Failure> {
         self.finish(&mut self.command(args, &[]))?.success()
     }
@@ -84,7 +85,7 @@ impl Repository {
         Ok(self.finish(&mut self.command(args, &[]))?.status.success())
     }
 
-    /// The commit that a name stands for.
+    /// Returns the commit that a branch, a tag or an abbreviated id names.
     pub(crate) fn commit(&self, name: &str) -> Result<String, Failure> {
         let args =
             ["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")];
@@ -106,7 +107,7 @@ impl Repository {
             .unwrap_or_default())
     }
 
-    /// Where our directory is, below the top of its work tree.
+    /// Returns the path of the directory, relative to the top of its work tree.
     pub(crate) fn prefix(&self) -> Result<PathBuf, Failure> {
         Ok(self.run(&["rev-parse", "--show-prefix"])?.trim_end_matches('\n').into())
     }

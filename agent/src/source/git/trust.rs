@@ -1,4 +1,4 @@
-//! Which of the fetched revisions may be enforced.
+//! Chooses the fetched revision that may be enforced.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -9,10 +9,10 @@ use super::{BRANCH, Offer, Repository};
 use crate::settings::{Git, Require};
 use crate::source::{Reason, Refusal, Revision};
 
-/// The key that vouches for an object, or why none does.
+/// The trusted key that signed an object, or the reason why there is none.
 type Verdict = Result<String, Reason>;
 
-/// A name, and the annotated tag that bears it.
+/// The name of a tag, and the id of its object if the tag is annotated.
 type Tag = (String, Option<String>);
 
 impl Repository {
@@ -75,7 +75,7 @@ impl Repository {
         Ok(Refusal::new(reason, Some(self.revision(commit, None)?), failure.help(help)))
     }
 
-    /// The tags on the branch that match the pattern, by commit.
+    /// Returns the tags on the branch that match the pattern, grouped by commit.
     fn tags(&self, git: &Git) -> Result<BTreeMap<String, Vec<Tag>>, Failure> {
         let format = "--format=%(refname:strip=2) %(objecttype) %(objectname) %(*objecttype) %(*objectname) %(tag)";
         let pattern = git.tag_pattern.as_deref().unwrap_or("*");
@@ -83,7 +83,8 @@ impl Repository {
         for line in self.run(&["tag", "--list", format, "--merged", BRANCH, "--", pattern])?.lines()
         {
             let (name, commit, object) = match line.split(' ').collect::<Vec<_>>()[..] {
-                // The name is signed too, or a tag for another ring could be pushed under ours.
+                // The signed name must match, or a tag for another ring could be pushed under this
+                // name.
                 [name, "tag", object, "commit", commit, signed] => {
                     (name, commit, (name == signed).then(|| object.into()))
                 }
@@ -95,7 +96,7 @@ impl Repository {
         Ok(tags)
     }
 
-    /// Verifies from the newest down, so that a long history of tags costs nothing.
+    /// Verifies tags from the newest down, so that a long history of tags costs nothing.
     fn choose_tag(&self, git: &Git, tip: &str) -> Result<Offer, Failure> {
         let (mut tags, mut refusal) = (self.tags(git)?, None);
         while !tags.is_empty() {

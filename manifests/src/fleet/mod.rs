@@ -15,9 +15,10 @@ pub(crate) use self::host::{Host, Labels};
 use self::inputs::Input;
 pub(crate) use self::layer::Layer;
 use crate::diagnostic::{Diagnostic, Span, quoted};
+use crate::documents::document;
+use crate::inspect::schema;
 use crate::values::{Invalid, check_name};
 use crate::yaml::{self, Node};
-use crate::{document, schema};
 
 pub(crate) const TYPES: [&str; 3] = ["Fleet", "Host", "Layer"];
 

@@ -24,8 +24,8 @@ pub(crate) use self::renderer::Renderer;
 pub use self::renderer::TemplateWorker;
 pub use self::worker::serve_templates;
 use crate::content::Content;
+use crate::content::library::{Library, Named};
 use crate::diagnostic::{Diagnostic, Source, Span};
-use crate::library::{Library, Named};
 use crate::limits::Cost;
 use crate::values::Digest;
 

@@ -2,8 +2,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared, inode};
+use crate::check::protection::Protection;
 use crate::content::Content;
-use crate::protection::Protection;
 use crate::resolve::Resolver;
 use crate::values::{AbsolutePath, Target, TargetRef, Validator, Value, Want};
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared, inode};
-use crate::protection::Protection;
+use crate::check::protection::Protection;
 use crate::resolve::Resolver;
 use crate::values::{AbsolutePath, Account, Mode, Target, TargetRef, Value, Want};
 

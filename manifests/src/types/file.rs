@@ -2,8 +2,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared, inode};
+use crate::check::protection::{Edit, Protection};
 use crate::content::{Content, Part};
-use crate::protection::{Edit, Protection};
 use crate::resolve::Resolver;
 use crate::values::{
     AbsolutePath, Account, Fetch, Mode, SecretName, Target, TargetRef, Validator, Value, Want,

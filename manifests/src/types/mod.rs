@@ -31,9 +31,9 @@ pub use symlink::Symlink;
 pub use sysctl::Sysctl;
 pub use user::User;
 
+use crate::check::protection::Protection;
 use crate::content::Content;
 use crate::diagnostic::suggest;
-use crate::protection::Protection;
 use crate::resolve::Resolver;
 use crate::values::{AbsolutePath, Invalid, Target, TargetRef, Value, Want, check_name};
 
@@ -146,7 +146,7 @@ macro_rules! resource_types {
             }
 
             pub(crate) fn schema(self) -> serde_json::Value {
-                match self { $(Self::$type => crate::schema::of::<$type>()),* }
+                match self { $(Self::$type => crate::inspect::schema::of::<$type>()),* }
             }
 
             /// Those of `desired`.

@@ -2,8 +2,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Desired, Presence, Spec, declared};
+use crate::check::protection::Protection;
 use crate::diagnostic::quoted;
-use crate::protection::Protection;
 use crate::resolve::Resolver;
 use crate::values::{Invalid, Target, Want, check_name};
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared};
-use crate::protection::{AGENT_UNIT, Protection};
+use crate::check::protection::{AGENT_UNIT, Protection};
 use crate::resolve::Resolver;
 use crate::values::{Invalid, Period, Target, TargetRef, Validator, Want, check_name};
 

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Presence, Spec, declared, inode};
-use crate::protection::{Edit, Protection};
+use crate::check::protection::{Edit, Protection};
 use crate::resolve::Resolver;
 use crate::values::{AbsolutePath, Account, Target, TargetRef, Want};
 

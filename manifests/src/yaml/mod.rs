@@ -4,6 +4,7 @@
 
 mod nesting;
 mod parse;
+pub(crate) mod settings;
 mod tidy;
 mod typed;
 

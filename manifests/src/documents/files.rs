@@ -8,11 +8,12 @@ use std::sync::{Mutex, PoisonError};
 use glob::Pattern;
 use rayon::prelude::*;
 
+use crate::content::library::Library;
 use crate::diagnostic::{Diagnostic, MOST_KEPT};
-use crate::document::Document;
+use crate::documents::discover;
+use crate::documents::document::Document;
 use crate::fleet::Outline;
-use crate::library::Library;
-use crate::{discover, yaml};
+use crate::yaml;
 
 /// What all the YAML files together may take in memory, with their aliases expanded.
 const MAX_PARSED_BYTES: usize = 1 << 30;

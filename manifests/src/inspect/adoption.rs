@@ -4,11 +4,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::advice;
-use crate::catalog::Catalog;
 use crate::diagnostic::Diagnostics;
+use crate::inspect::advice;
 use crate::load::Checked;
-use crate::manifest::{Manifest, Resource};
+use crate::load::catalog::Catalog;
+use crate::load::manifest::{Manifest, Resource};
 use crate::types::Kind;
 use crate::values::{AbsolutePath, Invalid, Reference, Target};
 

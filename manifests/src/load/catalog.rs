@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 
+use crate::content::library::Library;
 use crate::diagnostic::{Diagnostic, Diagnostics, nearest, quoted};
-use crate::discover;
-use crate::document::Document;
-use crate::files::{self, Parsed};
+use crate::documents::discover;
+use crate::documents::document::Document;
+use crate::documents::files::{self, Parsed};
 use crate::fleet::{Fleet, Host, Layer, Outline};
 use crate::jinja::Renderer;
-use crate::library::Library;
 use crate::load::Options;
 use crate::values::Reference;
 

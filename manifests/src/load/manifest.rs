@@ -10,9 +10,9 @@ use std::sync::{Arc, OnceLock};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::document::Edge;
+use crate::check::protection::AGENT_PACKAGE;
+use crate::documents::document::Edge;
 use crate::fleet::{Expectation, Host};
-use crate::protection::AGENT_PACKAGE;
 use crate::types::{Desired, Kind, Package};
 use crate::values::{Digest, Reference, Target};
 

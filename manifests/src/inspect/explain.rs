@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use crate::catalog::{Catalog, Placed};
+use crate::content::placeholders::{HostContext, Lookup};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span, nearest};
 use crate::fleet::Host;
-use crate::merge::{self, Setting};
-use crate::substitute::{HostContext, Lookup};
+use crate::load::catalog::{Catalog, Placed};
+use crate::resolve::merge::{self, Setting};
 use crate::values::{Reference, SENSITIVE};
 
 #[derive(Debug, Serialize)]

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use crate::diagnostic::{Diagnostic, MOST_KEPT, Span, quoted, suggest};
-use crate::manifest::Refresh;
+use crate::load::manifest::Refresh;
 use crate::types::Kind;
 use crate::values::Reference;
 use crate::yaml::{self, Entry, Node, Shape};

@@ -7,12 +7,13 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::document::{KEYS, Policy, VERSION};
+use crate::documents::document::{KEYS, Policy, VERSION};
+use crate::fleet;
 use crate::types::{Kind, OnFailure};
+use crate::values;
 use crate::values::{
     AbsolutePath, Account, Digest, Id, Mode, Period, Reference, SecretName, Validator,
 };
-use crate::{fleet, values};
 
 /// Gives a type that is read from text the schema of that text.
 macro_rules! written_as {

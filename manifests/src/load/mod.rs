@@ -1,5 +1,8 @@
 //! From a catalog to one host's manifest.
 
+pub(crate) mod catalog;
+pub(crate) mod manifest;
+
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -7,17 +10,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::prelude::*;
 
-use crate::catalog::{Catalog, Placed};
+use crate::check::conflicts;
+use crate::check::graph::Graph;
+use crate::check::protection::Protection;
+use crate::content::placeholders::{HostContext, Lookup, Scope};
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::document::Document;
+use crate::documents::document::Document;
 use crate::fleet::Host;
-use crate::graph::Graph;
 use crate::jinja::TemplateWorker;
 use crate::limits::Cost;
-use crate::manifest::{Manifest, Resource};
-use crate::protection::Protection;
-use crate::substitute::{HostContext, Lookup, Scope};
-use crate::{conflicts, merge, resolve};
+use crate::load::catalog::{Catalog, Placed};
+use crate::load::manifest::{Manifest, Resource};
+use crate::resolve;
+use crate::resolve::merge;
 
 /// What loading depends on, beside the files.
 #[derive(Clone, Debug)]

@@ -1,5 +1,8 @@
 //! The content of a File.
 
+pub(crate) mod library;
+pub(crate) mod placeholders;
+
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,7 +10,6 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use crate::jinja::{SecretReader, Template};
-use crate::library;
 use crate::values::{Digest, Fetch, SecretName};
 
 /// Bytes to be written. A `source` is known by its digest and not held in memory.

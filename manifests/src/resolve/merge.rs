@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::catalog::{Catalog, Placed};
 use crate::diagnostic::Diagnostic;
-use crate::document::Document;
+use crate::documents::document::Document;
+use crate::load::catalog::{Catalog, Placed};
 use crate::yaml::{Entry, Node, Shape};
 
 /// One layer's say on one field.

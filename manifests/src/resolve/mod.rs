@@ -1,5 +1,7 @@
 //! From a document to its typed fields, for one host.
 
+pub(crate) mod merge;
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -7,11 +9,11 @@ use bytesize::ByteSize;
 use serde::de::DeserializeOwned;
 
 use crate::content::Content;
+use crate::content::library::{Library, Named};
+use crate::content::placeholders::{Scope, has_placeholder};
 use crate::diagnostic::{Diagnostic, Span};
-use crate::document::{self, Document};
-use crate::library::{Library, Named};
+use crate::documents::document::{self, Document};
 use crate::limits::Cost;
-use crate::substitute::{Scope, has_placeholder};
 use crate::types::{Desired, Spec};
 use crate::values::Invalid;
 use crate::yaml::{self, Entry, Node, Shape};

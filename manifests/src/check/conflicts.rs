@@ -2,10 +2,10 @@
 
 use foldhash::{HashMap, HashMapExt};
 
+use crate::check::protection::Protection;
 use crate::diagnostic::Diagnostic;
-use crate::document::Document;
-use crate::manifest::Resource;
-use crate::protection::Protection;
+use crate::documents::document::Document;
+use crate::load::manifest::Resource;
 use crate::types::Desired;
 use crate::values::Target;
 

@@ -292,7 +292,9 @@ impl Diagnostics {
 
     /// Whether some document is of a version of the format that we don't know.
     pub fn has_unknown_version(&self) -> bool {
-        self.shown.iter().any(|it| it.message.starts_with(crate::document::UNKNOWN_VERSION))
+        self.shown
+            .iter()
+            .any(|it| it.message.starts_with(crate::documents::document::UNKNOWN_VERSION))
     }
 
     /// How many were found, shown or not.

@@ -16,7 +16,7 @@ use nix::fcntl::OFlag;
 
 use crate::content::Content;
 use crate::diagnostic::Source;
-use crate::discover;
+use crate::documents::discover;
 use crate::jinja::Renderer;
 use crate::values::{Digest, Invalid};
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::manifest::{Manifest, Refresh};
+use crate::load::manifest::{Manifest, Refresh};
 use crate::values::{Digest, Reference, SENSITIVE};
 
 #[derive(Debug, Serialize)]

@@ -6,7 +6,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use crate::diagnostic::{Diagnostic, MOST_KEPT, MOST_SHOWN, nearest};
-use crate::document::{Document, Edge};
+use crate::documents::document::{Document, Edge};
 use crate::limits::Cost;
 use crate::types::Kind;
 use crate::values::Reference;

@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use crate::advice;
-use crate::catalog::{Catalog, Placed};
+use crate::content::placeholders::HostContext;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Host, Layer};
+use crate::inspect::advice;
 use crate::limits::MAX_GENERATED_BYTES;
+use crate::load::catalog::{Catalog, Placed};
 use crate::load::{Checked, Refusal, Resolved, collect_within_limits};
-use crate::substitute::HostContext;
 use crate::values::{Digest, Invalid};
 
 /// A resource that differs on more hosts than this probably differs on all of them.

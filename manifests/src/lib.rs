@@ -1,14 +1,32 @@
-//! Text in, one host's checked graph out. Nothing here looks at a host.
+//! Reads YAML manifests and returns one host's checked resources. Nothing here looks at a host.
 //!
 //! A [`Catalog`] holds the documents at a path. Resolving it for a host merges the layers that
-//! select it, gives each resource its type, links the references and returns a [`Manifest`] in the
-//! order in which it is applied, or every error that was met.
+//! select the host, gives each resource its type and links the references. The result is a
+//! [`Manifest`] in the order in which it is applied, or every error that was found.
+//!
+//! Each module uses only the modules above it in this list:
+//!
+//! 1. `diagnostic` holds errors and warnings that point into a file.
+//! 2. `limits` counts what one host's resources cost.
+//! 3. `yaml` parses text into a tree with positions.
+//! 4. `values` checks single values, such as a path or a mode.
+//! 5. `header` reads the keys that every document starts with.
+//! 6. `fleet` reads Fleet, Host and Layer documents.
+//! 7. `jinja` renders `*.j2` templates in a worker process.
+//! 8. `content` reads content files and fills placeholders.
+//! 9. `types` defines the fields and rules of each resource type.
+//! 10. `documents` finds the manifest files, and reads each resource's name and dependencies.
+//! 11. `resolve` merges a resource's layers and reads its fields for one host.
+//! 12. `check` refuses conflicts, cycles and harm to the agent, and orders the resources.
+//! 13. `load` runs those stages, from a path to a [`Manifest`].
+//! 14. `inspect` answers `validate`, `explain`, `render`, `schema` and `import`.
 
 mod check;
 mod content;
 mod diagnostic;
 mod documents;
 mod fleet;
+mod header;
 mod inspect;
 mod jinja;
 mod limits;
@@ -19,9 +37,10 @@ mod values;
 mod yaml;
 
 pub use check::protection::{AGENT_PACKAGE, AGENT_UNIT, Edit, Protection};
-pub use content::{Content, Part};
+pub use content::{Content, Part, SigningKey};
 pub use diagnostic::{Diagnostic, Diagnostics, Position, printable};
 pub use documents::discover::{directory_and_file, holds_manifests, is_yaml};
+pub use documents::{Reference, Refresh};
 pub use fleet::Expectation;
 pub use inspect::adoption::MissingEdge;
 pub use inspect::explain::{Explanation, LayerMatch, Provenance};
@@ -29,16 +48,15 @@ pub use inspect::render::Rendered;
 pub use inspect::schema::{Field, json_schema};
 pub use inspect::validate::Validation;
 pub use jinja::{SecretReader, TemplateWorker, serve_templates};
-pub use load::catalog::Catalog;
-pub use load::manifest::{Manifest, Refresh, Resource};
-pub use load::{Options, load};
+pub use load::{Catalog, Manifest, Options, load};
+pub use resolve::Resource;
 pub use types::{
     Block, Desired, Directory, File, Group, Kind, Marker, Package, Repository, RepositoryFiles,
     Service, Symlink, Sysctl, User,
 };
 pub use values::{
-    AbsolutePath, Account, Digest, Fetch, Mode, Period, Reference, Rule, SecretName, SigningKey,
-    Target, Validator, Value, Want,
+    AbsolutePath, Account, Digest, Fetch, Mode, Period, Rule, SecretName, Target, Validator, Value,
+    Want,
 };
 pub use yaml::settings::SettingsFile;
 pub use yaml::write as to_yaml;

@@ -4,8 +4,8 @@ use foldhash::{HashMap, HashMapExt};
 
 use crate::check::protection::Protection;
 use crate::diagnostic::Diagnostic;
-use crate::documents::document::Document;
-use crate::load::manifest::Resource;
+use crate::documents::Document;
+use crate::resolve::Resource;
 use crate::types::Desired;
 use crate::values::Target;
 

@@ -6,15 +6,15 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use crate::diagnostic::{Diagnostic, MOST_KEPT, MOST_SHOWN, nearest};
-use crate::documents::document::{Document, Edge};
+use crate::documents::{Document, Edge, Reference};
 use crate::limits::Cost;
 use crate::types::Kind;
-use crate::values::Reference;
 
 /// A cycle is always listed whole, but only this many of its edges are quoted.
 const QUOTED_EDGES: usize = 6;
 
 /// The edges of one host's documents, by position.
+#[derive(Default)]
 pub(crate) struct Graph<'a> {
     pub(crate) links: Vec<Vec<(usize, &'a Edge)>>,
     pub(crate) dependents: Vec<Vec<usize>>,

@@ -1,22 +1,19 @@
 //! The content files below one root.
 
 use std::collections::BTreeSet;
-use std::collections::hash_map::Entry;
-use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytesize::ByteSize;
 use foldhash::HashMap;
-use nix::fcntl::OFlag;
 
-use crate::content::Content;
+use super::cache::Cache;
+use super::{Content, paths};
 use crate::diagnostic::Source;
-use crate::documents::discover;
 use crate::jinja::Renderer;
 use crate::values::{Digest, Invalid};
 
@@ -25,12 +22,6 @@ const MAX_TEMPLATE_BYTES: u64 = 64 << 20;
 const MAX_BYTES_OF_ALL_TEMPLATES: u64 = 256 << 20;
 /// Hashing a smaller source again costs about as much as opening it.
 const LARGE_SOURCE_BYTES: u64 = 64 << 10;
-
-/// Opening a named pipe must not hang, and a link is checked before it is followed.
-pub(crate) fn open(path: &Path) -> io::Result<fs::File> {
-    let flags = OFlag::O_NONBLOCK | OFlag::O_NOFOLLOW;
-    fs::OpenOptions::new().read(true).custom_flags(flags.bits()).open(path)
-}
 
 /// Each file is read once, however many resources and hosts name it.
 pub(crate) struct Library {
@@ -166,7 +157,7 @@ impl Library {
                 }
                 self.unreadable(named, &error)
             })?;
-            Ok(Arc::new(Source { name: discover::shown(&self.shown.join(named.path())), text }))
+            Ok(Arc::new(Source { name: paths::shown(&self.shown.join(named.path())), text }))
         })
     }
 
@@ -178,7 +169,7 @@ impl Library {
         let written = named.path();
         let mut path =
             self.in_real_directory(&written).map_err(|error| self.unreadable(named, &error))?;
-        let try_open = |path: &Path| path.starts_with(&self.root).then(|| open(path));
+        let try_open = |path: &Path| path.starts_with(&self.root).then(|| paths::open(path));
         let mut opened = try_open(&path);
         // Most are no symlink, which opening tells without a system call of its own.
         if !matches!(opened, Some(Ok(_))) {
@@ -187,7 +178,7 @@ impl Library {
         }
         // Even a path that comes back in would lead elsewhere in a copy of the directory.
         let Some(opened) =
-            opened.filter(|_| !named.written.contains("..") || discover::tidy(&written).is_some())
+            opened.filter(|_| !named.written.contains("..") || paths::tidy(&written).is_some())
         else {
             return invalid(
                 "leads out of the manifests' directory",
@@ -225,47 +216,5 @@ impl Library {
             }
             _ => Invalid::new(named.written, &format!("can't be read: {error}"), self.help(named)),
         }
-    }
-}
-
-/// Keyed by the bytes of a path, which hash much faster than its components.
-struct Cache<T>(RwLock<HashMap<OsString, T>>);
-
-impl<T: Clone> Cache<T> {
-    fn new() -> Self {
-        Self(RwLock::default())
-    }
-
-    fn get<E>(&self, key: &Path, find: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        if let Some(known) = self.known(key) {
-            return Ok(known);
-        }
-        let found = find()?;
-        Ok(self
-            .0
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(key.into())
-            .or_insert(found)
-            .clone())
-    }
-
-    /// Like `get`, but only one `find` runs at a time, and none for a key that has been found.
-    fn get_exclusively<E>(&self, key: &Path, find: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        if let Some(known) = self.known(key) {
-            return Ok(known);
-        }
-        match self.0.write().unwrap_or_else(PoisonError::into_inner).entry(key.into()) {
-            Entry::Occupied(entry) => Ok(entry.get().clone()),
-            Entry::Vacant(entry) => Ok(entry.insert(find()?).clone()),
-        }
-    }
-
-    fn known(&self, key: &Path) -> Option<T> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).get(key.as_os_str()).cloned()
-    }
-
-    fn keys(&self) -> Vec<PathBuf> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).keys().map(PathBuf::from).collect()
     }
 }

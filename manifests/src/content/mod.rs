@@ -1,7 +1,11 @@
 //! The content of a File.
 
-pub(crate) mod library;
-pub(crate) mod placeholders;
+mod cache;
+mod key;
+mod library;
+pub(crate) mod paths;
+mod placeholders;
+mod templates;
 
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -9,6 +13,10 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+pub use self::key::SigningKey;
+pub(crate) use self::library::{Library, Named};
+pub(crate) use self::placeholders::{HostContext, Lookup, Scope, has_placeholder};
+pub(crate) use self::templates::render_jinja;
 use crate::jinja::{SecretReader, Template};
 use crate::values::{Digest, Fetch, SecretName};
 
@@ -50,7 +58,7 @@ impl Content {
 
     /// What a file holds now. Writing it out fails if that has changed.
     pub fn of_file(path: PathBuf) -> io::Result<Self> {
-        let (digest, size) = Digest::copy(library::open(&path)?, io::sink())?;
+        let (digest, size) = Digest::copy(paths::open(&path)?, io::sink())?;
         Ok(Self::file(path, digest, size))
     }
 
@@ -147,7 +155,7 @@ impl Content {
         };
         let changed =
             |why: String| io::Error::other(format!("{} {why}; run again", path.display()));
-        let file = library::open(path)
+        let file = paths::open(path)
             .map_err(|error| changed(format!("can't be read any more: {error}")))?;
         match Digest::copy(file.take(self.0.size + 1), to)? {
             (digest, _) if digest == self.0.digest => Ok(()),

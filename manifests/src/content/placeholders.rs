@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use crate::content::Part;
+use super::Part;
 use crate::diagnostic::{Diagnostic, MOST_SHOWN, Span, nearest, quoted};
 use crate::fleet::Host;
 use crate::jinja::Variables;

@@ -1,111 +1,34 @@
 //! Errors and warnings that point into a file, and how they are shown.
 
-use std::borrow::Cow;
+mod span;
+mod wording;
+
 use std::fmt;
-use std::ops::Range;
-use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+
+pub use self::span::Position;
+pub(crate) use self::span::{Source, Span};
+pub use self::wording::printable;
+pub(crate) use self::wording::{nearest, quoted, suggest};
 
 /// More than this many messages bury the first, which is usually the cause of the rest.
 pub(crate) const MOST_SHOWN: usize = 50;
 /// A long list of mistakes is no longer searched after this many errors, which bounds their memory.
 pub(crate) const MOST_KEPT: usize = 10_000;
-/// How many characters of a source line are quoted on either side of a mark.
-const CONTEXT: usize = 100;
-
-/// A file's text, under the name by which the user knows it.
-#[derive(Debug)]
-pub(crate) struct Source {
-    pub(crate) name: String,
-    pub(crate) text: String,
-}
-
-/// A stretch of a source.
-#[derive(Clone, Debug)]
-pub(crate) struct Span {
-    source: Arc<Source>,
-    start: u32,
-    len: u32,
-}
 
 impl Span {
-    pub(crate) fn new(source: &Arc<Source>, start: usize, len: usize) -> Self {
-        let narrow = |n: usize| u32::try_from(n).unwrap_or(u32::MAX);
-        let start = narrow(source.text.floor_char_boundary(start));
-        Self { source: Arc::clone(source), start, len: narrow(len) }
-    }
-
-    /// The next occurrence of `needle` from here on, or this span if there is none.
-    pub(crate) fn find(&self, needle: &str) -> Self {
-        let start = self.start as usize;
-        match self.source.text[start..].find(needle) {
-            Some(offset) => Self::new(&self.source, start + offset, needle.len()),
-            None => self.clone(),
-        }
-    }
-
-    /// The text of the line before this span, and from it to the line's end.
-    pub(crate) fn line(&self) -> (&str, &str) {
-        let (before, after) = self.source.text.split_at(self.start as usize);
-        let head = before.rsplit(['\n', '\r']).next().unwrap_or_default();
-        (head, after.split(['\n', '\r']).next().unwrap_or_default())
-    }
-
-    /// The line before this span's, where the cause of a syntax error often is.
-    pub(crate) fn previous_line(&self) -> &str {
-        self.source.text[..self.start as usize].rsplit('\n').nth(1).unwrap_or_default()
-    }
-
-    pub(crate) fn covers(&self, text: &str) -> bool {
-        self.len as usize == text.len()
-            && self.source.text[self.start as usize..].starts_with(text)
-            && !text.contains(['\n', '\r'])
-    }
-
-    pub(crate) fn follows_a_quote(&self) -> bool {
-        self.source.text[..self.start as usize].ends_with(['"', '\''])
-    }
-
-    pub(crate) fn is_in_file_of(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.source, &other.source)
-    }
-
     pub(crate) fn error(&self, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(message).mark(self, "")
     }
-
-    pub(crate) fn position(&self) -> Position<'_> {
-        let before = &self.source.text[..self.start as usize];
-        Position {
-            file: &self.source.name,
-            line: Some(before.matches('\n').count() + 1),
-            column: Some(self.line().0.chars().count() + 1),
-        }
-    }
-
-    /// The line, cut to a readable length and safe for a terminal, and the range to underline.
-    fn excerpt(&self) -> (String, Range<usize>) {
-        let visible = |c: char| if is_hazard(c) { char::REPLACEMENT_CHARACTER } else { c };
-        let (head, tail) = self.line();
-        let (marked, rest) = tail.split_at(tail.floor_char_boundary(self.len as usize));
-        let skipped = head.chars().count().saturating_sub(CONTEXT);
-        let mut text: String = head.chars().skip(skipped).map(visible).collect();
-        let start = text.len();
-        text.extend(marked.chars().take(CONTEXT).map(visible));
-        let end = text.len();
-        text.extend(rest.chars().take(CONTEXT).map(visible));
-        (text, start..end)
-    }
 }
 
-/// Where a diagnostic points. Lines and columns count from 1.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Position<'a> {
-    pub file: &'a str,
-    pub line: Option<usize>,
-    pub column: Option<usize>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Category {
+    Error,
+    /// A document is in a version of the format that this program can't read.
+    UnknownVersion,
+    Warning,
 }
 
 /// One error or warning: what is wrong, where, and how to mend it.
@@ -117,7 +40,7 @@ pub struct Diagnostic {
     marks: Vec<(Span, String)>,
     /// For a fault of a whole file.
     file: Option<Box<str>>,
-    warning: bool,
+    category: Category,
     /// In a fleet: how many hosts it reaches, and the first of them.
     reach: Option<Box<(usize, String)>>,
 }
@@ -129,7 +52,7 @@ impl Diagnostic {
             help: None,
             marks: Vec::new(),
             file: None,
-            warning: false,
+            category: Category::Error,
             reach: None,
         }
     }
@@ -149,7 +72,12 @@ impl Diagnostic {
     }
 
     pub(crate) fn into_warning(mut self) -> Self {
-        self.warning = true;
+        self.category = Category::Warning;
+        self
+    }
+
+    pub(crate) fn into_unknown_version(mut self) -> Self {
+        self.category = Category::UnknownVersion;
         self
     }
 
@@ -227,7 +155,7 @@ impl Diagnostic {
 
     /// The message with its source lines, in ANSI colours.
     pub fn render(&self) -> String {
-        let level = if self.warning { Level::WARNING } else { Level::ERROR };
+        let level = if self.category == Category::Warning { Level::WARNING } else { Level::ERROR };
         let mut group = Group::with_title(level.primary_title(printable(&self.message)));
         if let Some(file) = &self.file {
             group = group.element(Origin::path(printable(file)));
@@ -292,9 +220,7 @@ impl Diagnostics {
 
     /// Whether some document is of a version of the format that we don't know.
     pub fn has_unknown_version(&self) -> bool {
-        self.shown
-            .iter()
-            .any(|it| it.message.starts_with(crate::documents::document::UNKNOWN_VERSION))
+        self.shown.iter().any(|it| it.category == Category::UnknownVersion)
     }
 
     /// How many were found, shown or not.
@@ -320,55 +246,3 @@ impl fmt::Display for Diagnostics {
 }
 
 impl std::error::Error for Diagnostics {}
-
-/// Characters that drive a terminal, or reorder what it shows.
-fn is_hazard(c: char) -> bool {
-    (c.is_control() && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// One line of text with its control characters, line breaks included, spelt out.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_hazard) {
-        return Cow::Borrowed(text);
-    }
-    let mut out = String::with_capacity(text.len() + 8);
-    for c in text.chars() {
-        if is_hazard(c) { out.extend(c.escape_default()) } else { out.push(c) }
-    }
-    Cow::Owned(out)
-}
-
-/// A user's text in backticks, for a message.
-pub(crate) fn quoted(text: &str) -> String {
-    let cut = &text[..text.floor_char_boundary(CONTEXT * 2)];
-    let more = if cut.len() < text.len() { "..." } else { "" };
-    // A no-break space, as pasted from a web page, looks exactly like the space it isn't.
-    format!("`{}{more}`", printable(cut).replace('\u{a0}', "\\u{a0}"))
-}
-
-/// The candidate that `typed` was most likely meant to be.
-pub(crate) fn nearest<'a>(
-    typed: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
-    let typed = typed[..typed.floor_char_boundary(CONTEXT)].to_lowercase();
-    let allowed = (typed.chars().count() / 3).max(1);
-    candidates
-        .into_iter()
-        .filter(|name| name.len().abs_diff(typed.len()) <= allowed * 4)
-        .map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name))
-        .filter(|(distance, _)| *distance <= allowed)
-        .min()
-        .map(|(_, name)| name)
-}
-
-/// Help for a word that is none of `valid`.
-pub(crate) fn suggest(typed: &str, valid: &[&str]) -> String {
-    if typed.contains('\u{a0}') {
-        return "replace the no-break spaces on this line with ordinary ones".into();
-    }
-    match nearest(typed, valid.iter().copied()) {
-        Some(name) => format!("did you mean `{name}`?"),
-        None => format!("expected one of: {}", valid.join(", ")),
-    }
-}

@@ -1,33 +1,16 @@
 //! Finds the YAML files at a path.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use crate::content::paths::shown;
 use crate::diagnostic::Diagnostic;
 
 /// Symlinks to directories can make a small tree list the same files an exponential number of
 /// times.
 const MAX_ENTRIES: usize = 500_000;
 const TOO_LARGE: &str = "this directory is over the limit of 500,000 files and directories";
-
-/// A path as messages give it.
-pub(crate) fn shown(path: &Path) -> String {
-    path.strip_prefix(".").unwrap_or(path).display().to_string()
-}
-
-/// Without `.` and `..`; nothing if it climbs out of where it starts.
-pub(crate) fn tidy(path: &Path) -> Option<PathBuf> {
-    let mut tidy = PathBuf::new();
-    for part in path.components().filter(|part| *part != Component::CurDir) {
-        if part != Component::ParentDir {
-            tidy.push(part);
-        } else if !tidy.pop() {
-            return None;
-        }
-    }
-    Some(tidy)
-}
 
 /// Whether a file of this name would be read as a manifest.
 pub fn is_yaml(path: &Path) -> bool {

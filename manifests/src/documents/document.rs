@@ -3,21 +3,15 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use super::edge::{EDGES, Edge};
+use super::reference::Reference;
 use crate::diagnostic::{Diagnostic, MOST_KEPT, Span, quoted, suggest};
-use crate::load::manifest::Refresh;
+use crate::header::{check_version, required};
 use crate::types::Kind;
-use crate::values::Reference;
 use crate::yaml::{self, Entry, Node, Shape};
 
-pub(crate) const VERSION: &str = "v1alpha1";
-pub(crate) const UNKNOWN_VERSION: &str = "unknown format version";
 pub(crate) const TARGET_FIELDS: [&str; 3] = ["path", "package", "id"];
 pub(crate) const KEYS: [&str; 6] = ["datum", "type", "name", "desired", "requires", "policy"];
-const EDGES: [(&str, Option<Refresh>); 3] = [
-    ("requires", None),
-    ("reloadOn", Some(Refresh::Reload)),
-    ("restartOn", Some(Refresh::Restart)),
-];
 
 static ROOT: LazyLock<Arc<Path>> = LazyLock::new(|| Path::new("").into());
 
@@ -41,22 +35,6 @@ pub(crate) struct Document {
     pub(crate) extras: Vec<Entry>,
     /// The directory, below the root, that its content paths start from.
     pub(crate) base: Arc<Path>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Edge {
-    pub(crate) to: Reference,
-    pub(crate) refresh: Option<Refresh>,
-    pub(crate) span: Span,
-}
-
-impl Edge {
-    pub(crate) fn key(&self) -> &'static str {
-        EDGES
-            .iter()
-            .find(|(_, refresh)| *refresh == self.refresh)
-            .map_or("requires", |(key, _)| key)
-    }
 }
 
 impl Document {
@@ -147,37 +125,6 @@ impl Document {
     }
 }
 
-pub(crate) fn check_version(node: &Node) -> Result<(), Diagnostic> {
-    let Some(version) = node.get("datum") else {
-        let meant = node.get("type").is_some() && node.get("desired").is_some();
-        return Err(node.span.error("this YAML document has no `datum` key").with_help(if meant {
-            format!("start the document with `datum: {VERSION}`")
-        } else {
-            "if it is not a manifest, move it out of this directory, hide it (a leading `.`), \
-             name it as a File's `source` or, in a fleet, `exclude` it"
-                .into()
-        }));
-    };
-    match yaml::read::<String>(version)? {
-        text if text == VERSION => Ok(()),
-        text => Err((version.span.error(format!("{UNKNOWN_VERSION} {}", quoted(&text))))
-            .with_help(format!("this version of datum reads `{VERSION}`"))),
-    }
-}
-
-pub(crate) fn required(
-    node: &Node,
-    key: &str,
-    errors: &mut Vec<Diagnostic>,
-) -> Option<(String, Span)> {
-    let found = match node.get(key) {
-        Some(value) => yaml::read(value).map(|text| (text, value.span.clone())),
-        None => Err((node.span.error(format!("this document has no `{key}`")))
-            .with_help("every document has `datum`, `type` and `name`")),
-    };
-    found.map_err(|error| errors.push(error)).ok()
-}
-
 fn misplaced(entry: &Entry, kind: Kind) -> Diagnostic {
     let key = &*entry.key;
 
@@ -201,9 +148,4 @@ fn misplaced(entry: &Entry, kind: Kind) -> Diagnostic {
         help += &format!("\nthe fields of a {kind} go under `desired:`, indented");
     }
     entry.key_span.error(format!("unknown key {}", quoted(key))).with_help(help)
-}
-
-/// Whether `key` belongs beside `desired`, not in it.
-pub(crate) fn is_envelope_key(key: &str, kind: Kind) -> bool {
-    key == "requires" || key == "policy" || kind.envelope().contains(&key)
 }

@@ -8,10 +8,10 @@ use std::sync::{Mutex, PoisonError};
 use glob::Pattern;
 use rayon::prelude::*;
 
-use crate::content::library::Library;
+use super::discover;
+use super::document::Document;
+use crate::content::{Library, paths};
 use crate::diagnostic::{Diagnostic, MOST_KEPT};
-use crate::documents::discover;
-use crate::documents::document::Document;
 use crate::fleet::Outline;
 use crate::yaml;
 
@@ -53,7 +53,7 @@ pub(crate) fn parse_all(
 ) -> Result<Vec<Parsed>, Diagnostic> {
     let memory = Memory::default();
     let parse_within_limit = |path: PathBuf| {
-        let name = discover::shown(&shown.join(&path));
+        let name = paths::shown(&shown.join(&path));
         let parsed = parse(&directory.join(&path), name, path, &memory);
         (memory.parsed_bytes.load(Ordering::Relaxed) <= MAX_PARSED_BYTES).then_some(parsed)
     };
@@ -135,7 +135,7 @@ pub(crate) fn drop_content(
 
 /// All that a path with placeholders could stand for, on one host or another.
 pub(crate) fn pattern(path: &Path) -> Option<Pattern> {
-    let tidy = discover::tidy(path)?;
+    let tidy = paths::tidy(path)?;
     let mut parts = tidy.to_str()?.split("{{");
     let first = Pattern::escape(parts.next()?);
     let rest = parts

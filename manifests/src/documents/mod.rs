@@ -1,5 +1,12 @@
-//! Finds the YAML files at a path and reads the keys that every document has.
+//! Finds the YAML files at a path, and reads each resource's keys apart from `desired`.
 
 pub(crate) mod discover;
-pub(crate) mod document;
+mod document;
+mod edge;
 pub(crate) mod files;
+mod reference;
+
+pub(crate) use document::{Document, KEYS, Policy, TARGET_FIELDS};
+pub(crate) use edge::Edge;
+pub use edge::Refresh;
+pub use reference::Reference;

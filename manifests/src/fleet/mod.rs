@@ -15,9 +15,8 @@ pub(crate) use self::host::{Host, Labels};
 use self::inputs::Input;
 pub(crate) use self::layer::Layer;
 use crate::diagnostic::{Diagnostic, Span, quoted};
-use crate::documents::document;
-use crate::inspect::schema;
-use crate::values::{Invalid, check_name};
+use crate::header;
+use crate::values::{Invalid, check_name, schema_of};
 use crate::yaml::{self, Node};
 
 pub(crate) const TYPES: [&str; 3] = ["Fleet", "Host", "Layer"];
@@ -44,8 +43,8 @@ impl Outline {
         node: Node,
         errors: &mut Vec<Diagnostic>,
     ) -> Option<Self> {
-        document::check_version(&node).map_err(|error| errors.push(error)).ok()?;
-        let (name, span) = document::required(&node, "name", errors)?;
+        header::check_version(&node).map_err(|error| errors.push(error)).ok()?;
+        let (name, span) = header::required(&node, "name", errors)?;
         errors.extend(check_name(&name, "").err().map(|invalid| invalid.at(&span)));
         Some(Self { kind, name, span, node })
     }
@@ -73,8 +72,7 @@ impl Outline {
 
 /// In the order of [`TYPES`].
 pub(crate) fn schemas() -> [serde_json::Value; 3] {
-    let mut all =
-        [schema::of::<FleetFields>(), schema::of::<Host>(), schema::of::<layer::Fields>()];
+    let mut all = [schema_of::<FleetFields>(), schema_of::<Host>(), schema_of::<layer::Fields>()];
     let description = "Any YAML, for placeholders and templates. Layers merge by precedence, and the Host's go last.";
     for schema in &mut all[1..] {
         schema["properties"]["vars"] =

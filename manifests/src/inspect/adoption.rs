@@ -4,13 +4,14 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::advice;
+use crate::check::Checked;
 use crate::diagnostic::Diagnostics;
-use crate::inspect::advice;
-use crate::load::Checked;
-use crate::load::catalog::Catalog;
-use crate::load::manifest::{Manifest, Resource};
+use crate::documents::Reference;
+use crate::load::{Catalog, Manifest};
+use crate::resolve::Resource;
 use crate::types::Kind;
-use crate::values::{AbsolutePath, Invalid, Reference, Target};
+use crate::values::{AbsolutePath, Invalid, Target};
 
 const LONGEST_NAME: usize = 200;
 

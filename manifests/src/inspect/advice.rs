@@ -2,8 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 
+use crate::check::Checked;
 use crate::diagnostic::Diagnostic;
-use crate::load::Checked;
 use crate::types::{Desired, Kind};
 use crate::values::TargetRef;
 

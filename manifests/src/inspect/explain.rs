@@ -2,12 +2,14 @@
 
 use serde::Serialize;
 
-use crate::content::placeholders::{HostContext, Lookup};
+use crate::content::{HostContext, Lookup};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span, nearest};
+use crate::documents::Reference;
 use crate::fleet::Host;
-use crate::load::catalog::{Catalog, Placed};
+use crate::load::Catalog;
+use crate::resolve::Placed;
 use crate::resolve::merge::{self, Setting};
-use crate::values::{Reference, SENSITIVE};
+use crate::values::SENSITIVE;
 
 #[derive(Debug, Serialize)]
 #[non_exhaustive]

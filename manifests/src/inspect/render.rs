@@ -3,8 +3,10 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::load::manifest::{Manifest, Refresh};
-use crate::values::{Digest, Reference, SENSITIVE};
+use crate::documents::{Reference, Refresh};
+use crate::load::Manifest;
+use crate::resolve::Resource;
+use crate::values::{Digest, SENSITIVE};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,7 +45,7 @@ impl Manifest {
     /// Every resource, in order.
     pub fn render(&self) -> Vec<Rendered<'_>> {
         let resources = self.resources();
-        let render = |(position, resource): (usize, &'_ crate::Resource)| {
+        let render = |(position, resource): (usize, &'_ Resource)| {
             let edges = |refresh: Option<Refresh>| {
                 let how = |at: usize| resources[at].refresh_of(position);
                 let mut edges: Vec<_> = resource

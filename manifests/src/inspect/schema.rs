@@ -2,44 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::documents::document::{KEYS, Policy, VERSION};
-use crate::fleet;
+use crate::documents::{KEYS, Policy, Reference};
+use crate::header::VERSION;
 use crate::types::{Kind, OnFailure};
-use crate::values;
-use crate::values::{
-    AbsolutePath, Account, Digest, Id, Mode, Period, Reference, SecretName, Validator,
-};
-
-/// Gives a type that is read from text the schema of that text.
-macro_rules! written_as {
-    ($($type:ty => $schema:tt,)*) => {$(
-        impl JsonSchema for $type {
-            fn schema_name() -> std::borrow::Cow<'static, str> {
-                stringify!($type).into()
-            }
-
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!($schema)
-            }
-        }
-    )*};
-}
-
-written_as! {
-    AbsolutePath => {"type": "string", "pattern": "^/"},
-    Account => {"type": ["string", "integer"]},
-    Digest => {"type": ["string", "integer"], "pattern": "^(sha256:)?[0-9a-fA-F]{64}$"},
-    Id => {"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+$"},
-    Mode => {"type": ["string", "integer"], "pattern": "^(0o)?0*[0-7]{3,4}$"},
-    Period => {"type": ["string", "integer"], "pattern": "^(0|([0-9.]+ *[a-zµ]+ *)+)$"},
-    Reference => {"type": "string", "pattern": format!("^({}) *\\[[^\\[\\]]+\\]$", Vec::from_iter(Kind::ALL.iter().map(|it| it.name())).join("|"))},
-    SecretName => {"type": "string"},
-}
+use crate::values::{Period, Validator, schema_of};
+use crate::{fleet, values};
 
 /// The keys beside `desired`. It only describes them: each is read where it is used.
 #[derive(JsonSchema)]
@@ -60,12 +31,6 @@ struct Envelope {
     validate: Validator,
     /// `leave`, the default, or `rollback` to put back the files that it fails on.
     on_failure: OnFailure,
-}
-
-pub(crate) fn of<T: JsonSchema>() -> Value {
-    let settings =
-        SchemaSettings::draft07().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
-    settings.into_generator().into_root_schema_for::<T>().into()
 }
 
 /// Makes a derived schema say what the loader takes: see "As you type it" in the manual. Nothing is
@@ -122,7 +87,7 @@ fn document(kind: &str, mut body: Value) -> Value {
 }
 
 fn resource(kind: Kind) -> Value {
-    let (mut envelope, mut desired) = (of::<Envelope>(), kind.schema());
+    let (mut envelope, mut desired) = (schema_of::<Envelope>(), kind.schema());
     as_typed(&mut envelope, false);
     as_typed(&mut desired, true);
     let mut keys: Map<_, _> = envelope["properties"].as_object().cloned().unwrap_or_default();
@@ -185,7 +150,8 @@ impl Kind {
     /// The keys that it may have beside `desired`.
     pub fn keys(self) -> Vec<Field> {
         let described: BTreeMap<String, Value> =
-            serde_json::from_value(of::<Envelope>()["properties"].take()).unwrap_or_default();
+            serde_json::from_value(schema_of::<Envelope>()["properties"].take())
+                .unwrap_or_default();
         let keys =
             KEYS.iter().chain(self.envelope()).filter_map(|key| described.get_key_value(*key));
         keys.map(|(name, schema)| Field { name: name.clone(), description: text(schema) }).collect()

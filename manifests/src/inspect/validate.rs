@@ -7,13 +7,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use crate::content::placeholders::HostContext;
+use super::advice;
+use crate::check::{Checked, check};
+use crate::content::HostContext;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Host, Layer};
-use crate::inspect::advice;
 use crate::limits::MAX_GENERATED_BYTES;
-use crate::load::catalog::{Catalog, Placed};
-use crate::load::{Checked, Refusal, Resolved, collect_within_limits};
+use crate::load::{Catalog, Manifest};
+use crate::resolve::{Placed, Refusal, Resolved, collect_within_limits};
 use crate::values::{Digest, Invalid};
 
 /// A resource that differs on more hosts than this probably differs on all of them.
@@ -160,7 +161,8 @@ impl Catalog {
         }
         let digests = Mutex::new(BTreeMap::new());
         self.each_host(&[], |name, result| {
-            let digest = result.ok().map(|(host, checked)| checked.arrange(host).digest());
+            let digest =
+                result.ok().map(|(host, checked)| Manifest::arrange(host, checked).digest());
             digests.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into(), digest);
         })?;
         Ok(digests.into_inner().unwrap_or_else(PoisonError::into_inner))
@@ -204,7 +206,7 @@ impl Catalog {
                     let resolve = |(at, documents)| memo.resolve(self, at, documents, &context);
                     let resolved =
                         collect_within_limits(self.choose(matching).into_iter().map(resolve))?;
-                    visit(&name, Ok((&host, self.check(&resolved)?)));
+                    visit(&name, Ok((&host, check(&resolved, self.complete)?)));
                     Ok(())
                 });
                 if let Err(refusal) = visited {

@@ -6,21 +6,14 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 
-use crate::content::library::Library;
+use super::options::Options;
+use crate::content::Library;
 use crate::diagnostic::{Diagnostic, Diagnostics, nearest, quoted};
-use crate::documents::discover;
-use crate::documents::document::Document;
 use crate::documents::files::{self, Parsed};
+use crate::documents::{Document, Reference, discover};
 use crate::fleet::{Fleet, Host, Layer, Outline};
 use crate::jinja::Renderer;
-use crate::load::Options;
-use crate::values::Reference;
-
-/// A resource's document, and the position of its layer.
-pub(crate) struct Placed {
-    pub(crate) layer: usize,
-    pub(crate) document: Document,
-}
+use crate::resolve::Placed;
 
 /// The manifests at a path, from which any host's [`crate::Manifest`] can be had.
 pub struct Catalog {

@@ -3,9 +3,15 @@
 use std::borrow::Cow;
 
 use crate::diagnostic::Diagnostic;
-use crate::documents::document::Document;
-use crate::load::catalog::{Catalog, Placed};
+use crate::documents::Document;
+use crate::fleet::Layer;
 use crate::yaml::{Entry, Node, Shape};
+
+/// A resource's document, and the position of its layer.
+pub(crate) struct Placed {
+    pub(crate) layer: usize,
+    pub(crate) document: Document,
+}
 
 /// One layer's say on one field.
 #[derive(Clone, Copy)]
@@ -87,52 +93,50 @@ pub(crate) fn merge<'a>(documents: &[&'a Placed]) -> Cow<'a, Document> {
     Cow::Owned(merged)
 }
 
-impl Catalog {
-    /// Different values at equal precedence. `meaning` tells `644` from `600`, but not from `"0644"`.
-    pub(crate) fn conflicts<T: PartialEq>(
-        &self,
-        documents: &[&Placed],
-        merged: &Document,
-        meaning: impl Fn(Document) -> Option<T>,
-    ) -> Vec<Diagnostic> {
-        let with = |setting: &Setting<'_>| {
-            let mut document = merged.clone();
-            let entries = match document.desired.as_mut().map(|node| &mut node.shape) {
-                Some(Shape::Map(entries)) if setting.in_desired => entries,
-                _ => &mut document.extras,
-            };
-            entries.retain(|entry| !Setting { entry, ..*setting }.is_same_field(setting));
-            entries.push(setting.entry.clone());
-            if setting.is_content() {
-                document.base = setting.from.document.base.clone();
-            }
-            meaning(document)
+/// Different values at equal precedence. `meaning` tells `644` from `600`, but not from `"0644"`.
+pub(super) fn conflicts<T: PartialEq>(
+    layers: &[Layer],
+    documents: &[&Placed],
+    merged: &Document,
+    meaning: impl Fn(Document) -> Option<T>,
+) -> Vec<Diagnostic> {
+    let with = |setting: &Setting<'_>| {
+        let mut document = merged.clone();
+        let entries = match document.desired.as_mut().map(|node| &mut node.shape) {
+            Some(Shape::Map(entries)) if setting.in_desired => entries,
+            _ => &mut document.extras,
         };
-        let layer = |setting: &Setting<'_>| &self.layers[setting.from.layer];
-        let mut errors = Vec::new();
-        for [first, second] in settings(documents).iter().flat_map(|field| field.array_windows()) {
-            let is_rival = layer(first).precedence == layer(second).precedence
-                && !first.is_same_document(second);
-            let is_same_text =
-                !first.is_content() && first.entry.value.flat() == second.entry.value.flat();
-            if !is_rival || is_same_text || with(first).is_some_and(|it| Some(it) == with(second)) {
-                continue;
-            }
-            let fields = merged.reference.kind.content_fields();
-            let field =
-                fields.first().filter(|_| first.is_content()).map_or(&*first.entry.key, |it| it);
-            let message = format!(
-                "the layers {} and {} give {} a different `{field}`, both at precedence {}",
-                layer(first).name,
-                layer(second).name,
-                merged.reference,
-                layer(first).precedence
-            );
-            errors.push(
+        entries.retain(|entry| !Setting { entry, ..*setting }.is_same_field(setting));
+        entries.push(setting.entry.clone());
+        if setting.is_content() {
+            document.base = setting.from.document.base.clone();
+        }
+        meaning(document)
+    };
+    let layer = |setting: &Setting<'_>| &layers[setting.from.layer];
+    let mut errors = Vec::new();
+    for [first, second] in settings(documents).iter().flat_map(|field| field.array_windows()) {
+        let is_rival =
+            layer(first).precedence == layer(second).precedence && !first.is_same_document(second);
+        let is_same_text =
+            !first.is_content() && first.entry.value.flat() == second.entry.value.flat();
+        if !is_rival || is_same_text || with(first).is_some_and(|it| Some(it) == with(second)) {
+            continue;
+        }
+        let fields = merged.reference.kind.content_fields();
+        let field =
+            fields.first().filter(|_| first.is_content()).map_or(&*first.entry.key, |it| it);
+        let message = format!(
+            "the layers {} and {} give {} a different `{field}`, both at precedence {}",
+            layer(first).name,
+            layer(second).name,
+            merged.reference,
+            layer(first).precedence
+        );
+        errors.push(
                 (second.entry.value.span.error(message).mark(&first.entry.value.span, "the other value is here"))
                     .with_help("give one layer a higher `precedence`, or narrow a `match` so that no host gets both"),
             );
-        }
-        errors
     }
+    errors
 }

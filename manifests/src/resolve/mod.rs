@@ -1,160 +1,140 @@
-//! From a document to its typed fields, for one host.
+//! Turns the documents of one reference into a typed resource for one host.
 
+mod fields;
 pub(crate) mod merge;
+mod resource;
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::sync::Arc;
 
-use bytesize::ByteSize;
-use serde::de::DeserializeOwned;
-
-use crate::content::Content;
-use crate::content::library::{Library, Named};
-use crate::content::placeholders::{Scope, has_placeholder};
-use crate::diagnostic::{Diagnostic, Span};
-use crate::documents::document::{self, Document};
+use self::fields::read_fields;
+pub(crate) use self::merge::Placed;
+pub use self::resource::Resource;
+use crate::content::{HostContext, Library, Lookup, Scope};
+use crate::diagnostic::Diagnostic;
+use crate::documents::Document;
+use crate::fleet::Layer;
 use crate::limits::Cost;
-use crate::types::{Desired, Spec};
-use crate::values::Invalid;
-use crate::yaml::{self, Entry, Node, Shape};
 
-/// What a type has to hand while it checks its fields.
-pub(crate) struct Resolver<'a> {
-    document: &'a Document,
-    scope: &'a Scope<'a>,
-    library: &'a Arc<Library>,
-    errors: &'a mut Vec<Diagnostic>,
+/// One reference, merged and filled in for a host.
+pub(crate) struct Resolved<'a> {
+    pub(crate) written: &'a Document,
+    /// If merging or placeholders changed it. Most stay as written, and take no room for this.
+    rewritten: Option<Box<Document>>,
+    /// Without its edges.
+    pub(crate) resource: Option<Resource>,
+    /// What it comes to instead, if it has `names`.
+    pub(crate) members: Option<Box<[(Document, Resource)]>>,
+    pub(crate) errors: Vec<Diagnostic>,
+    /// All that it took from the host. Another host that agrees on these has the same result.
+    pub(crate) lookups: Vec<Lookup>,
+    pub(crate) cost: Cost,
 }
 
-/// Fills the document's placeholders, and reads its fields.
-pub(crate) fn resolve(
-    document: &mut Cow<'_, Document>,
-    scope: &Scope<'_>,
+/// Why a host has no manifest.
+pub(crate) struct Refusal {
+    pub(crate) errors: Vec<Diagnostic>,
+    pub(crate) is_over_a_limit: bool,
+}
+
+impl From<Vec<Diagnostic>> for Refusal {
+    fn from(errors: Vec<Diagnostic>) -> Self {
+        Self { errors, is_over_a_limit: false }
+    }
+}
+
+/// Takes a host's resources in order, and stops at the one that goes over a limit.
+pub(crate) fn collect_within_limits<'a>(
+    resources: impl Iterator<Item = Arc<Resolved<'a>>>,
+) -> Result<Vec<Arc<Resolved<'a>>>, Refusal> {
+    let (mut total, mut taken) = (Cost::default(), Vec::with_capacity(resources.size_hint().0));
+    for resolved in resources {
+        total += resolved.cost;
+        let span = &resolved.written.span;
+        taken.push(resolved);
+        if !total.is_within_limits() {
+            let earlier = taken.iter().flat_map(|it| it.errors.iter().cloned());
+            let errors = earlier.chain(total.refusal(span)).collect();
+            return Err(Refusal { errors, is_over_a_limit: true });
+        }
+    }
+    Ok(taken)
+}
+
+impl Resolved<'_> {
+    pub(crate) fn document(&self) -> &Document {
+        self.rewritten.as_deref().unwrap_or(self.written)
+    }
+
+    pub(crate) fn parts(&self) -> impl Iterator<Item = (&Document, Option<&Resource>)> {
+        let members = self.members.iter().flatten().map(|(document, it)| (document, Some(it)));
+        members.chain(self.members.is_none().then(|| (self.document(), self.resource.as_ref())))
+    }
+}
+
+/// Merges `documents`, which run from the lowest precedence up, and reads the fields of the result.
+pub(crate) fn resolve<'a>(
+    documents: &[&'a Placed],
+    layers: &[Layer],
     library: &Arc<Library>,
-    errors: &mut Vec<Diagnostic>,
-) -> Option<Desired> {
-    let Some(desired) = &document.desired else {
-        let help = "the fields of the type go under `desired:`; with none, write `desired: {}`";
-        errors.push(document.span.error("`desired` is missing").with_help(help));
-        return None;
-    };
-    // The type fills `content` itself, since that may hold secrets.
-    let needs_filling = |entry: &Entry| &*entry.key != "content" && has_placeholder(&entry.value);
-    let mut faults = Vec::new();
-    if desired.entries().iter().any(needs_filling) {
-        let is_absent = desired.get("state").and_then(Node::text) == Some("absent");
-        if let Some(Node { shape: Shape::Map(entries), .. }) = &mut document.to_mut().desired {
-            // An absent resource ignores all but its target, undefined names included.
-            entries.retain(|entry| {
-                !is_absent
-                    || !needs_filling(entry)
-                    || document::TARGET_FIELDS.contains(&&*entry.key)
-                    || ["names", "comment"].contains(&&*entry.key)
-            });
-            let unfilled = entries.iter_mut().filter(|entry| needs_filling(entry));
-            unfilled.for_each(|entry| scope.fill_field(&mut entry.value, &mut faults));
+    context: &HostContext<'_>,
+) -> Resolved<'a> {
+    let (scope, mut errors) = (Scope::new(context), Vec::new());
+    let mut document = merge::merge(documents);
+    if documents.len() > 1 {
+        let limit_errors = RefCell::new(Vec::new());
+        errors = merge::conflicts(layers, documents, &document, |variant| {
+            let policy = variant.is_only_observed().ok();
+            let mut faults = Vec::new();
+            let desired = read_fields(&mut Cow::Owned(variant), &scope, library, &mut faults);
+            if scope.cost().was_cut_short {
+                limit_errors.borrow_mut().append(&mut faults);
+            }
+            serde_json::to_vec(&(desired?, policy)).ok()
+        });
+        // A comparison that was cut short says nothing about the layers.
+        if !scope.cost().is_within_limits() {
+            errors = limit_errors.into_inner();
         }
     }
-    if !faults.is_empty() {
-        // A field with a bad placeholder in it would only fail again, less clearly.
-        errors.append(&mut faults);
-        return None;
-    }
-    document.reference.kind.read(&mut Resolver { document, scope, library, errors })
-}
-
-impl<'a> Resolver<'a> {
-    pub(crate) fn read<T: Spec>(&mut self) -> Option<T> {
-        let desired = self.document.desired.as_ref()?;
-        let mut skip = Vec::new();
-        for entry in desired.entries() {
-            let key = &*entry.key;
-            if document::is_envelope_key(key, self.document.reference.kind) {
-                let message = format!("`{key}` goes beside `desired`, not inside it");
-                self.errors.push(entry.key_span.error(message).with_help("indent it like `name`"));
-                skip.push(key);
-            }
-        }
-        let mut spec: T = yaml::read_fields(desired, &skip, self.errors)?;
-        spec.finish(self);
-        Some(spec)
-    }
-
-    pub(crate) fn name(&self) -> &'a str {
-        self.document.reference.name()
-    }
-
-    pub(crate) fn refuse(&mut self, field: &str, message: impl Into<String>, help: &str) {
-        self.errors.push(self.document.span_of(field).error(message).with_help(help));
-    }
-
-    pub(crate) fn reject(&mut self, field: &str, invalid: Invalid) {
-        self.errors.push(invalid.at(self.document.span_of(field)));
-    }
-
-    /// One of the keys beside `desired` that belong to the type.
-    pub(crate) fn envelope<T: DeserializeOwned>(&mut self, key: &str) -> Option<T> {
-        let entry = self.document.extras.iter().find(|entry| &*entry.key == key)?;
-        yaml::read(&entry.value).map_err(|error| self.errors.push(error)).ok()
-    }
-
-    pub(crate) fn at_most_one(&mut self, fields: &[&str]) -> bool {
-        let entries = self.document.desired.iter().flat_map(|desired| desired.entries());
-        let mut given = entries.filter(|entry| fields.contains(&&*entry.key));
-        let (Some(first), Some(second)) = (given.next(), given.next()) else { return true };
-        let message = format!("`{}` and `{}` can't both be given", first.key, second.key);
-        self.errors.push(
-            (second.key_span.error(message))
-                .mark(&first.key_span, "the other is here")
-                .with_help(format!("keep one of: {}", fields.join(", "))),
-        );
-        false
-    }
-
-    pub(crate) fn text(&mut self, text: &str) -> Content {
-        Content::of(self.scope.fill(text, self.document.span_of("content"), self.errors))
-    }
-
-    pub(crate) fn source(&mut self, written: &str) -> Option<Content> {
-        let named = Named { base: &self.document.base, written };
-        self.library.source(named).map_err(|invalid| self.reject("source", invalid)).ok()
-    }
-
-    /// The whole of a small file that `field` names.
-    pub(crate) fn bytes(&mut self, field: &str, written: &str, largest: u64) -> Option<Vec<u8>> {
-        let read = |content: Content| {
-            let mut bytes = Vec::new();
-            if content.size() > largest {
-                let fault = format!("is over the limit of {} for a `{field}`", ByteSize(largest));
-                return Err(Invalid::new(written, &fault, "check that it is the right file"));
-            }
-            let unreadable = |error| Invalid::new(written, "can't be read", format!("{error}"));
-            content.write_to(&mut bytes).map(|()| bytes).map_err(unreadable)
+    let desired = read_fields(&mut document, &scope, library, &mut errors);
+    let is_only_observed =
+        document.is_only_observed().map_err(|error| errors.push(error)) == Ok(true);
+    let resource = desired
+        .map(|it| Resource { is_only_observed, ..Resource::new(document.reference.clone(), it) });
+    // These are counted before they are expanded, since each name gets a copy of every edge.
+    let names = document.desired.as_ref().and_then(|desired| desired.get("names"));
+    let resources = names.map_or(1, |names| names.items().len().max(1));
+    let dependencies = resources.saturating_mul(document.edges.len());
+    scope.charge(Cost { resources, dependencies, ..Cost::default() });
+    let mut cost = scope.cost();
+    let members = resource.as_ref().filter(|_| cost.is_within_limits()).and_then(|whole| {
+        let (each, list) =
+            (Arc::new(whole.desired.for_each_name()?), Arc::new(whole.reference.clone()));
+        let member = |name| {
+            let document = document.member(name);
+            let (reference, target) =
+                (document.reference.clone(), each.target(document.reference.name()));
+            let listed_in = Some(Arc::clone(&list));
+            (
+                document,
+                Resource {
+                    reference,
+                    target,
+                    desired: Arc::clone(&each),
+                    listed_in,
+                    ..whole.clone()
+                },
+            )
         };
-        let content = self.library.source(Named { base: &self.document.base, written });
-        content.and_then(read).map_err(|invalid| self.reject(field, invalid)).ok()
-    }
-
-    pub(crate) fn template(&mut self, written: &str) -> Option<Content> {
-        let named = Named { base: &self.document.base, written };
-        let source = self
-            .library
-            .template(named)
-            .map_err(|invalid| self.reject("template", invalid))
-            .ok()?;
-        // Comparing the layers of one resource can render many templates.
-        if !self.scope.cost().is_within_limits() {
-            return None;
-        }
-        if written.ends_with(".j2") {
-            let (variables, mut cost) = (self.scope.jinja_variables(), Cost::default());
-            let rendered =
-                crate::jinja::resolve(self.library, named, &source, variables, &mut cost);
-            self.scope.charge(cost);
-            let (content, vars) = rendered.map_err(|error| self.errors.push(error)).ok()?;
-            self.scope.note_vars(vars);
-            return Some(content);
-        }
-        Some(Content::of(self.scope.fill(&source.text, &Span::new(&source, 0, 0), self.errors)))
-    }
+        Some(document.desired.as_ref()?.get("names")?.items().iter().map(member).collect())
+    });
+    let rewritten = match document {
+        Cow::Owned(document) => Some(document.into()),
+        Cow::Borrowed(_) => None,
+    };
+    let (written, lookups) = (&documents[0].document, scope.into_lookups());
+    cost.generated_bytes += errors.iter().map(Diagnostic::size_in_memory).sum::<usize>();
+    Resolved { written, rewritten, resource, members, errors, lookups, cost }
 }

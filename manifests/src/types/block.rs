@@ -1,10 +1,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::resolver::Resolver;
 use super::{Presence, Spec, declared, inode};
 use crate::check::protection::Protection;
 use crate::content::Content;
-use crate::resolve::Resolver;
 use crate::values::{AbsolutePath, Target, TargetRef, Validator, Value, Want};
 
 /// The lines between `# BEGIN datum NAME` and `# END datum NAME`, in a file that is someone else's.

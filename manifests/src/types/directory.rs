@@ -4,9 +4,9 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::resolver::Resolver;
 use super::{Presence, Spec, declared, inode};
 use crate::check::protection::Protection;
-use crate::resolve::Resolver;
 use crate::values::{AbsolutePath, Account, Mode, Target, TargetRef, Value, Want};
 
 /// A directory, without what is in it.

@@ -1,10 +1,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::resolver::Resolver;
 use super::{Presence, Spec, declared, inode};
 use crate::check::protection::{Edit, Protection};
 use crate::content::{Content, Part};
-use crate::resolve::Resolver;
 use crate::values::{
     AbsolutePath, Account, Fetch, Mode, SecretName, Target, TargetRef, Validator, Value, Want,
 };

@@ -1,8 +1,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::resolver::Resolver;
 use super::{Presence, Spec, declared};
-use crate::resolve::Resolver;
 use crate::values::{Id, Target, Want};
 
 /// A local group. Its members are declared on each User.

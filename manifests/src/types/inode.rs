@@ -1,6 +1,6 @@
 //! What File, Directory and Symlink have in common.
 
-use crate::resolve::Resolver;
+use super::resolver::Resolver;
 use crate::values::{AbsolutePath, Account, Mode, TargetRef};
 
 pub(super) fn check_path(path: &AbsolutePath, resolver: &mut Resolver<'_>) {

@@ -7,6 +7,7 @@ mod group;
 mod inode;
 mod package;
 mod repository;
+mod resolver;
 mod service;
 mod symlink;
 mod sysctl;
@@ -31,10 +32,10 @@ pub use symlink::Symlink;
 pub use sysctl::Sysctl;
 pub use user::User;
 
+pub(crate) use self::resolver::Resolver;
 use crate::check::protection::Protection;
 use crate::content::Content;
 use crate::diagnostic::suggest;
-use crate::resolve::Resolver;
 use crate::values::{AbsolutePath, Invalid, Target, TargetRef, Value, Want, check_name};
 
 /// What the loader and the engine need to know of a type.
@@ -146,7 +147,7 @@ macro_rules! resource_types {
             }
 
             pub(crate) fn schema(self) -> serde_json::Value {
-                match self { $(Self::$type => crate::inspect::schema::of::<$type>()),* }
+                match self { $(Self::$type => crate::values::schema_of::<$type>()),* }
             }
 
             /// Those of `desired`.

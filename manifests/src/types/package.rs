@@ -1,10 +1,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::resolver::Resolver;
 use super::{Desired, Presence, Spec, declared};
 use crate::check::protection::Protection;
 use crate::diagnostic::quoted;
-use crate::resolve::Resolver;
 use crate::values::{Invalid, Target, Want, check_name};
 
 /// A package of the host's package manager.

@@ -1,10 +1,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::resolver::Resolver;
 use super::{Presence, Spec, declared};
+use crate::content::SigningKey;
 use crate::diagnostic::nearest;
-use crate::resolve::Resolver;
-use crate::values::{Invalid, SigningKey, Target, Value, Want};
+use crate::values::{Invalid, Target, Value, Want};
 
 /// A source of packages for apt or dnf.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]

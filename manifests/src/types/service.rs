@@ -3,9 +3,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::resolver::Resolver;
 use super::{Presence, Spec, declared};
 use crate::check::protection::{AGENT_UNIT, Protection};
-use crate::resolve::Resolver;
 use crate::values::{Invalid, Period, Target, TargetRef, Validator, Want, check_name};
 
 const DEFAULT_SETTLE: Duration = Duration::from_secs(1);

@@ -1,9 +1,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::resolver::Resolver;
 use super::{Presence, Spec, declared, inode};
 use crate::check::protection::{Edit, Protection};
-use crate::resolve::Resolver;
 use crate::values::{AbsolutePath, Account, Target, TargetRef, Want};
 
 /// A symbolic link.

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::resolver::Resolver;
 use super::{Presence, Spec, declared};
-use crate::resolve::Resolver;
 use crate::values::{Invalid, Target, Want, check_name};
 
 /// A kernel parameter, both running and at boot. Its `name` is the key.

@@ -3,8 +3,8 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::resolver::Resolver;
 use super::{Presence, Spec, declared};
-use crate::resolve::Resolver;
 use crate::values::{
     AbsolutePath, Account, Id, Invalid, Rule, SecretName, Target, TargetRef, Value, Want,
     check_name,

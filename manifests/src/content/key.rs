@@ -1,6 +1,6 @@
 use serde::Serialize;
 
-use crate::content::Content;
+use super::Content;
 
 const ARMOUR: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 

@@ -1,0 +1,49 @@
+//! Dependencies between resources, as they are written.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::reference::Reference;
+use crate::diagnostic::Span;
+
+/// These keys hold dependencies. Each is listed with what a change to the dependency triggers.
+pub(super) const EDGES: [(&str, Option<Refresh>); 3] = [
+    ("requires", None),
+    ("reloadOn", Some(Refresh::Reload)),
+    ("restartOn", Some(Refresh::Restart)),
+];
+
+/// What a change to one resource does to another. With both owed, the greater wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Refresh {
+    Reload,
+    Restart,
+}
+
+impl fmt::Display for Refresh {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Reload => "reload",
+            Self::Restart => "restart",
+        })
+    }
+}
+
+/// One dependency of a document.
+#[derive(Clone, Debug)]
+pub(crate) struct Edge {
+    pub(crate) to: Reference,
+    pub(crate) refresh: Option<Refresh>,
+    pub(crate) span: Span,
+}
+
+impl Edge {
+    pub(crate) fn key(&self) -> &'static str {
+        EDGES
+            .iter()
+            .find(|(_, refresh)| *refresh == self.refresh)
+            .map_or("requires", |(key, _)| key)
+    }
+}

@@ -1,0 +1,38 @@
+//! The keys that every document starts with, whether it declares a resource or part of a fleet.
+
+use crate::diagnostic::{Diagnostic, Span, quoted};
+use crate::yaml::{self, Node};
+
+pub(crate) const VERSION: &str = "v1alpha1";
+
+pub(crate) fn check_version(node: &Node) -> Result<(), Diagnostic> {
+    let Some(version) = node.get("datum") else {
+        let meant = node.get("type").is_some() && node.get("desired").is_some();
+        return Err(node.span.error("this YAML document has no `datum` key").with_help(if meant {
+            format!("start the document with `datum: {VERSION}`")
+        } else {
+            "if it is not a manifest, move it out of this directory, hide it (a leading `.`), \
+             name it as a File's `source` or, in a fleet, `exclude` it"
+                .into()
+        }));
+    };
+    match yaml::read::<String>(version)? {
+        text if text == VERSION => Ok(()),
+        text => Err((version.span.error(format!("unknown format version {}", quoted(&text))))
+            .with_help(format!("this version of datum reads `{VERSION}`"))
+            .into_unknown_version()),
+    }
+}
+
+pub(crate) fn required(
+    node: &Node,
+    key: &str,
+    errors: &mut Vec<Diagnostic>,
+) -> Option<(String, Span)> {
+    let found = match node.get(key) {
+        Some(value) => yaml::read(value).map(|text| (text, value.span.clone())),
+        None => Err((node.span.error(format!("this document has no `{key}`")))
+            .with_help("every document has `datum`, `type` and `name`")),
+    };
+    found.map_err(|error| errors.push(error)).ok()
+}

@@ -23,7 +23,7 @@ pub(crate) struct Cost {
     /// The bytes that templates, placeholders and error messages have produced.
     pub(crate) generated_bytes: usize,
     pub(crate) template_steps: u64,
-    /// Processor time, which other work on the machine doesn't add to.
+    /// This is processor time, so other work on the machine doesn't add to it.
     pub(crate) template_time: Duration,
     /// Whether a single resource went over a limit, and has reported that as its own error.
     pub(crate) was_cut_short: bool,
@@ -45,21 +45,21 @@ impl Cost {
         !self.was_cut_short && self.exceeded_limit().is_none()
     }
 
-    /// Roughly what the result takes, in bytes.
+    /// Estimates the memory that the resolved resources take, in bytes.
     pub(crate) fn size_in_memory(&self) -> usize {
         let graph =
             self.resources.saturating_mul(512).saturating_add(self.dependencies.saturating_mul(64));
         graph.saturating_add(self.generated_bytes)
     }
 
-    /// The error for the resource at `span`, if adding it has taken this total over a limit.
+    /// Returns an error for the resource at `span`, if this total is over a limit.
     pub(crate) fn refusal(&self, span: &Span) -> Option<Diagnostic> {
         let (limit, help) = self.exceeded_limit()?;
         let message = format!("this resource takes the manifests over the limit of {limit}");
         Some(span.error(message).with_help(help))
     }
 
-    /// The limit in words, and what to do about it.
+    /// Returns the limit that is exceeded, in words, and what to do about it.
     fn exceeded_limit(&self) -> Option<(&'static str, &'static str)> {
         let simplify = "look for a long loop in a template that many resources use";
         if self.resources > MAX_RESOURCES {

@@ -13,7 +13,7 @@ use crate::types::Kind;
 /// A cycle is always listed whole, but only this many of its edges are quoted.
 const QUOTED_EDGES: usize = 6;
 
-/// The edges of one host's documents, by position.
+/// The dependencies among one host's documents. Each document is known by its position.
 #[derive(Default)]
 pub(crate) struct Graph<'a> {
     pub(crate) links: Vec<Vec<(usize, &'a Edge)>>,
@@ -21,9 +21,11 @@ pub(crate) struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    /// Unless `complete`, some documents couldn't be read, and a reference may well lead to those.
-    /// A reference to one of `lists` leads to all its members.
-    /// There is no graph if that makes too many dependencies.
+    /// Finds the document that each reference names. A reference to one of `lists` leads to all the
+    /// members of that list. Returns `None` if there are too many dependencies.
+    ///
+    /// If `complete` is false, some documents couldn't be read. An unknown reference may name one
+    /// of them, so it is not reported.
     pub(crate) fn link(
         documents: &[&'a Document],
         lists: Vec<(&'a Reference, Range<usize>)>,
@@ -33,7 +35,8 @@ impl<'a> Graph<'a> {
         let mut index = HashMap::default();
         index.reserve(documents.len());
         for (at, document) in documents.iter().enumerate() {
-            // Only one of `names` can get here. On one target too, it has been refused already.
+            // The catalog refuses repeated documents, so only a member of `names` can repeat a
+            // reference here. If the targets are also equal, that error is already reported.
             if let Some(first) =
                 index.insert(&document.reference, at..at + 1).filter(|_| errors.is_empty())
             {
@@ -66,7 +69,7 @@ impl<'a> Graph<'a> {
             links.push(own);
         }
         if complete {
-            // A suggestion costs a look at every name, so only errors that can be shown get one.
+            // A suggestion compares every name, so only the errors that will be shown get one.
             let among = |count| if count < MOST_SHOWN { documents } else { &[] };
             errors.extend(dangling.iter().enumerate().map(|(n, edge)| undeclared(edge, among(n))));
         }
@@ -77,9 +80,9 @@ impl<'a> Graph<'a> {
         Some(Self { links, dependents })
     }
 
-    /// Batches of one type each, every member of which is ready once the earlier batches are done.
-    /// Documents that are in a cycle, or behind one, are left out.
-    /// `last` goes only when nothing else can.
+    /// Returns batches that each hold one type and depend only on earlier batches. Documents that
+    /// are in a cycle, or depend on one, are left out. The document at `last` is taken only when no
+    /// other is ready.
     pub(crate) fn batches(
         &self,
         documents: &[&Document],
@@ -106,7 +109,8 @@ impl<'a> Graph<'a> {
         batches
     }
 
-    /// Whatever still waits has an edge to another that waits, so following those finds a cycle.
+    /// Reports each cycle. Every document that still waits depends on another waiting document, so
+    /// following those dependencies always reaches a cycle.
     fn refuse_cycles(
         &self,
         documents: &[&Document],

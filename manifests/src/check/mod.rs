@@ -12,7 +12,7 @@ use crate::documents::Document;
 use crate::resolve::{Refusal, Resolved, Resource};
 use crate::types::Desired;
 
-/// A host's resources, once they are known to make a sound graph.
+/// A host's resources, after every check has passed.
 #[derive(Default)]
 pub(crate) struct Checked<'a> {
     pub(crate) documents: Vec<&'a Document>,

@@ -7,7 +7,7 @@ use std::sync::{PoisonError, RwLock};
 
 use foldhash::HashMap;
 
-/// Keyed by the bytes of a path, which hash much faster than its components.
+/// The keys are the bytes of a path, which hash much faster than its components.
 pub(super) struct Cache<T>(RwLock<HashMap<OsString, T>>);
 
 impl<T: Clone> Cache<T> {
@@ -29,7 +29,8 @@ impl<T: Clone> Cache<T> {
             .clone())
     }
 
-    /// Like `get`, but only one `find` runs at a time, and none for a key that has been found.
+    /// Works like `get`, but runs one `find` at a time, and never runs it twice for a key that it
+    /// found.
     pub(super) fn get_exclusively<E>(
         &self,
         key: &Path,

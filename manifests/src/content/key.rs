@@ -1,3 +1,5 @@
+//! The signing keys of package repositories.
+
 use serde::Serialize;
 
 use super::Content;
@@ -14,13 +16,13 @@ pub struct SigningKey {
 }
 
 impl SigningKey {
-    /// No real keyring for one repository comes near this.
+    /// The size limit in bytes. No real keyring for one repository comes near it.
     pub const LARGEST: u64 = 4 << 20;
 
-    /// Armoured text is tidied, so that how it was saved makes no difference. The error completes
-    /// a sentence about the file.
+    /// Checks that the bytes are a public key. Armoured text is normalized, so its encoding and
+    /// line ends don't change the digest. The error completes a sentence whose subject is the file.
     pub fn new(bytes: Vec<u8>) -> Result<Self, &'static str> {
-        // RFC 9580, 4.2: the first byte of a public-key packet, in the legacy and current formats.
+        // These bytes start a public-key packet in the legacy and current formats (RFC 9580, 4.2).
         if matches!(bytes.first(), Some(0x98..=0x9a | 0xc6)) {
             return Ok(Self { content: Content::bytes(bytes), is_armoured: false });
         }

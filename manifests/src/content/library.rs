@@ -1,4 +1,4 @@
-//! The content files below one root.
+//! Reads the files that `source` and `template` name, without leaving the manifests' root.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -17,24 +17,24 @@ use crate::diagnostic::Source;
 use crate::jinja::Renderer;
 use crate::values::{Digest, Invalid};
 
-/// Templates are held in memory, unlike sources.
+/// Templates need their own limits because they are held in memory. Sources are not.
 const MAX_TEMPLATE_BYTES: u64 = 64 << 20;
 const MAX_BYTES_OF_ALL_TEMPLATES: u64 = 256 << 20;
 /// Hashing a smaller source again costs about as much as opening it.
 const LARGE_SOURCE_BYTES: u64 = 64 << 10;
 
-/// Each file is read once, however many resources and hosts name it.
+/// The content files below one root. Each file is read once, however many resources name it.
 pub(crate) struct Library {
-    /// With its symlinks resolved.
+    /// The root directory, with its symlinks resolved.
     root: PathBuf,
-    /// As the user wrote it, for messages.
+    /// The root as the user wrote it, which messages show.
     shown: PathBuf,
     max_size: u64,
     /// Resolving a directory takes a system call a component, and most sources share a few
     /// directories.
     directories: Cache<PathBuf>,
     sources: Cache<Content>,
-    /// By device and inode, since any number of paths can lead to one file.
+    /// The digests and sizes are kept by device and inode, since many paths can lead to one file.
     large_sources: Mutex<HashMap<(u64, u64), (Digest, u64)>>,
     templates: Cache<Arc<Source>>,
     template_bytes: AtomicU64,
@@ -74,12 +74,12 @@ impl Library {
         })
     }
 
-    /// Every content path that was read, from the root.
+    /// Returns every content path that was read, relative to the root.
     pub(crate) fn used(&self) -> BTreeSet<PathBuf> {
         self.sources.keys().into_iter().chain(self.templates.keys()).collect()
     }
 
-    /// The content files that match any of the patterns, from the root.
+    /// Returns the content files that match any of the patterns, relative to the root.
     pub(crate) fn matching(&self, patterns: &[glob::Pattern]) -> Vec<PathBuf> {
         let options = glob::MatchOptions {
             case_sensitive: true,
@@ -98,13 +98,13 @@ impl Library {
             .collect()
     }
 
-    /// Where a path from the root leads, with every symlink resolved.
+    /// Resolves every symlink in a path that is relative to the root.
     pub(crate) fn locate(&self, path: &Path) -> io::Result<PathBuf> {
         let path = self.in_real_directory(path)?;
         if path.symlink_metadata()?.is_symlink() { path.canonicalize() } else { Ok(path) }
     }
 
-    /// The same but for its last part.
+    /// Resolves the symlinks in the directories of a path, but not in its last component.
     fn in_real_directory(&self, path: &Path) -> io::Result<PathBuf> {
         let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else {
             return self.root.join(path).canonicalize();
@@ -171,12 +171,13 @@ impl Library {
             self.in_real_directory(&written).map_err(|error| self.unreadable(named, &error))?;
         let try_open = |path: &Path| path.starts_with(&self.root).then(|| paths::open(path));
         let mut opened = try_open(&path);
-        // Most are no symlink, which opening tells without a system call of its own.
+        // Opening fails on a symlink, so only symlinks pay for the extra calls that resolve them.
         if !matches!(opened, Some(Ok(_))) {
             path = self.locate(&written).map_err(|error| self.unreadable(named, &error))?;
             opened = try_open(&path);
         }
-        // Even a path that comes back in would lead elsewhere in a copy of the directory.
+        // A path that leaves the root and comes back is refused too, because it would lead
+        // somewhere else in a copy of the directory.
         let Some(opened) =
             opened.filter(|_| !named.written.contains("..") || paths::tidy(&written).is_some())
         else {

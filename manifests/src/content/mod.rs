@@ -1,4 +1,4 @@
-//! The content of a File.
+//! The bytes that a resource writes, and the files, placeholders and templates that they come from.
 
 mod cache;
 mod key;
@@ -36,12 +36,12 @@ enum Origin {
     Bytes(Vec<u8>),
     File(PathBuf),
     Secret(Vec<Part>),
-    /// Jinja that asks for these secrets.
+    /// A Jinja template, and the secrets that it asks for.
     Template(Box<Template>, Vec<Part>),
     Download(Box<Fetch>),
 }
 
-/// A piece of content that holds a secret.
+/// One piece of content that mixes text and secrets.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Part {
     Text(String),
@@ -56,7 +56,7 @@ impl Content {
         Self(Arc::new(Stored { digest, size, origin: Origin::File(path) }))
     }
 
-    /// What a file holds now. Writing it out fails if that has changed.
+    /// Hashes what a file holds now. Writing the content out fails if the file has changed since.
     pub fn of_file(path: PathBuf) -> io::Result<Self> {
         let (digest, size) = Digest::copy(paths::open(&path)?, io::sink())?;
         Ok(Self::file(path, digest, size))
@@ -81,7 +81,7 @@ impl Content {
         }))
     }
 
-    /// Where the host has to get it, if it isn't here.
+    /// Returns where the host downloads the content, if it is a download.
     pub fn fetch(&self) -> Option<&Fetch> {
         match &self.0.origin {
             Origin::Download(fetch) => Some(fetch),
@@ -89,7 +89,7 @@ impl Content {
         }
     }
 
-    /// The bytes, if it is a Jinja template that holds secrets.
+    /// Renders a Jinja template that uses secrets. Returns `None` for any other content.
     pub fn render_with(&self, secrets: SecretReader) -> Option<Result<Vec<u8>, String>> {
         match &self.0.origin {
             Origin::Template(template, _) => Some(template.render(secrets)),
@@ -101,12 +101,13 @@ impl Content {
         if let [Part::Text(text)] = &mut parts[..] {
             return Self::bytes(std::mem::take(text).into());
         }
-        // A digest of a digest, so that no plain text has the same.
+        // The parts are hashed twice, so that no plain text can have the same digest.
         let digest = Digest::of_all([Digest::of(&serde_json::to_vec(&parts).unwrap_or_default())]);
         Self(Arc::new(Stored { digest, size: 0, origin: Origin::Secret(parts) }))
     }
 
-    /// Of content that holds secrets, this covers their names and the text around them.
+    /// Returns the digest. For content with secrets, it covers the names of the secrets and the
+    /// text around them, but not their values.
     pub fn digest(&self) -> Digest {
         self.0.digest
     }
@@ -115,8 +116,8 @@ impl Content {
         self.0.size
     }
 
-    /// Its pieces, if it holds a secret. Only the host can put those together. Of a Jinja
-    /// template they are just the secrets; see [`Self::render_with`].
+    /// Returns the pieces of content that holds a secret, which only the host can join. For a Jinja
+    /// template the pieces are only the secrets; see [`Self::render_with`].
     pub fn secret_parts(&self) -> Option<&[Part]> {
         match &self.0.origin {
             Origin::Secret(parts) | Origin::Template(_, parts) => Some(parts),
@@ -124,7 +125,7 @@ impl Content {
         }
     }
 
-    /// The field and the value that show it best.
+    /// Returns the field name and the value that `datum render` shows for this content.
     pub(crate) fn rendered(&self) -> (&'static str, serde_json::Value) {
         let part = |part: &Part| match part {
             Part::Text(text) => text.clone(),

@@ -6,12 +6,12 @@ use std::{fs, io};
 
 use nix::fcntl::OFlag;
 
-/// A path as messages give it.
+/// Returns a path as messages show it, without a leading `./`.
 pub(crate) fn shown(path: &Path) -> String {
     path.strip_prefix(".").unwrap_or(path).display().to_string()
 }
 
-/// Without `.` and `..`; nothing if it climbs out of where it starts.
+/// Removes `.` and `..` from a path. Returns `None` if the path climbs above its start.
 pub(crate) fn tidy(path: &Path) -> Option<PathBuf> {
     let mut tidy = PathBuf::new();
     for part in path.components().filter(|part| *part != Component::CurDir) {
@@ -24,7 +24,8 @@ pub(crate) fn tidy(path: &Path) -> Option<PathBuf> {
     Some(tidy)
 }
 
-/// Opening a named pipe must not hang, and a link is checked before it is followed.
+/// Opens a file without waiting on a named pipe. It refuses a symlink, so that the caller can check
+/// where the link leads.
 pub(super) fn open(path: &Path) -> io::Result<fs::File> {
     let flags = OFlag::O_NONBLOCK | OFlag::O_NOFOLLOW;
     fs::OpenOptions::new().read(true).custom_flags(flags.bits()).open(path)

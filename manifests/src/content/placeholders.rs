@@ -1,4 +1,4 @@
-//! `{{ host }}` and its kin: one pass over the text, with no expressions.
+//! Fills placeholders such as `{{ host }}`, in one pass over the text. There are no expressions.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -15,13 +15,14 @@ use crate::yaml::{Node, Shape};
 const ESCAPE_HELP: &str = "write {{ \"{{\" }} for the braces themselves, \
                            or use `source`, which copies a file as it is";
 
-/// How much the placeholders of one resource may add to it.
+/// The placeholders of one resource may add this many bytes to it.
 const MAX_FILLED_BYTES: usize = 64 << 20;
 
-/// Something that was taken from the host, and what it was.
+/// A value that a resource read from its host. Hosts with the same values can share the result.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Lookup {
-    /// Its name, or so much else that no other host is worth comparing.
+    /// The resource used the host's name or a Jinja template, so no other host can share the
+    /// result.
     Itself,
     Label(String, Option<String>),
     Var(String, Option<String>),
@@ -47,10 +48,10 @@ impl Lookup {
     }
 }
 
-/// A host, with what its resources share while they are resolved.
+/// A host, and the data that all its resources share while they are resolved.
 pub(crate) struct HostContext<'a> {
     pub(crate) host: &'a Host,
-    /// Made when the first Jinja template needs them.
+    /// These are built when the first Jinja template needs them.
     jinja_variables: OnceLock<Arc<Variables>>,
 }
 
@@ -60,12 +61,12 @@ impl<'a> HostContext<'a> {
     }
 }
 
-/// The names that one resource's placeholders may use, those that they have used, and the cost.
+/// Fills the placeholders of one resource, and records the values that they read and their cost.
 pub(crate) struct Scope<'a> {
     host: &'a Host,
     jinja_variables: &'a OnceLock<Arc<Variables>>,
     lookups: RefCell<Vec<Lookup>>,
-    /// The kind and name of each of `lookups`, to note each once without a search.
+    /// The kind and name of each entry in `lookups`, so that a repeat is found without a search.
     noted: RefCell<BTreeSet<(&'static str, String)>>,
     filled_bytes: Cell<usize>,
     cost: Cell<Cost>,
@@ -126,7 +127,7 @@ impl<'a> Scope<'a> {
         self.lookups.into_inner()
     }
 
-    /// Fills a field that isn't content: one value, or a list of them.
+    /// Fills the placeholders in any field other than `content`. Secrets are refused here.
     pub(crate) fn fill_field(&self, node: &mut Node, errors: &mut Vec<Diagnostic>) {
         if self.cost().was_cut_short {
             return;
@@ -156,7 +157,8 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Fills a text that stands at or after `span`. Secrets are left as gaps for the host to fill.
+    /// Fills a text that starts at or after `span`. Each secret becomes a part for the host to
+    /// fill.
     pub(crate) fn fill(&self, text: &str, span: &Span, errors: &mut Vec<Diagnostic>) -> Vec<Part> {
         self.charge(Cost { generated_bytes: text.len(), ..Cost::default() });
         let (mut parts, mut filled, mut rest) =
@@ -195,7 +197,7 @@ impl<'a> Scope<'a> {
         parts
     }
 
-    /// `lookup` is made only the first time, since it copies the whole value.
+    /// Records a lookup once. `lookup` runs only the first time, since it copies the whole value.
     fn note(&self, kind: &'static str, name: &str, lookup: impl FnOnce() -> Lookup) {
         if self.noted.borrow_mut().insert((kind, name.into())) {
             self.lookups.borrow_mut().push(lookup());
@@ -246,7 +248,8 @@ impl<'a> Scope<'a> {
         self.host.vars.as_ref()?.at(path)
     }
 
-    /// A Jinja template may use anything of the host.
+    /// Returns the variables for Jinja. A template may use any of them, so the result counts as
+    /// unique to this host.
     pub(crate) fn jinja_variables(&self) -> &'a Arc<Variables> {
         self.note("host", "", || Lookup::Itself);
         self.jinja_variables.get_or_init(|| Variables::of(self.host).into())

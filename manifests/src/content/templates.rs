@@ -34,7 +34,7 @@ pub(crate) fn render_jinja(
     })
 }
 
-/// A name is looked for beside the main template, and then where content paths start.
+/// Looks for an included template beside the main template, and then where content paths start.
 fn find_include(
     library: &Library,
     directories: &[PathBuf; 2],

@@ -12,9 +12,9 @@ pub(crate) use self::span::{Source, Span};
 pub use self::wording::printable;
 pub(crate) use self::wording::{nearest, quoted, suggest};
 
-/// More than this many messages bury the first, which is usually the cause of the rest.
+/// No more messages than this are shown. More would bury the first, which often causes the rest.
 pub(crate) const MOST_SHOWN: usize = 50;
-/// A long list of mistakes is no longer searched after this many errors, which bounds their memory.
+/// Checking stops collecting errors at this number, so that their memory is bounded.
 pub(crate) const MOST_KEPT: usize = 10_000;
 
 impl Span {
@@ -31,17 +31,17 @@ enum Category {
     Warning,
 }
 
-/// One error or warning: what is wrong, where, and how to mend it.
+/// One error or warning: what is wrong, where, and how to fix it.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
     message: String,
     help: Option<Box<str>>,
-    /// The first mark is the place of the fault; the others explain it.
+    /// The first mark is the place of the error. The other marks explain it.
     marks: Vec<(Span, String)>,
-    /// For a fault of a whole file.
+    /// The file's name, if the error is about a whole file and has no mark.
     file: Option<Box<str>>,
     category: Category,
-    /// In a fleet: how many hosts it reaches, and the first of them.
+    /// In a fleet, the number of hosts that have this error, and the first of their names.
     reach: Option<Box<(usize, String)>>,
 }
 
@@ -96,18 +96,20 @@ impl Diagnostic {
         }
     }
 
-    /// Roughly, in bytes.
+    /// Estimates the memory that this takes, in bytes.
     pub(crate) fn size_in_memory(&self) -> usize {
         let marks = self.marks.capacity() * size_of::<(Span, String)>();
         size_of::<Self>() + marks + self.message.len() + self.help().map_or(0, str::len)
     }
 
-    /// How many of a fleet's hosts it reaches, where all were resolved.
+    /// Returns how many hosts have this error, if every host of a fleet was resolved.
     pub fn hosts(&self) -> Option<usize> {
         self.reach.as_ref().map(|reach| reach.0)
     }
 
-    /// Counts a host that has the same fault, as `own`. The first by name is the one that is told.
+    /// Counts one more host with this error. `own` is that host's version of the message. The
+    /// version of the first host by name is shown, so the output doesn't depend on the order of
+    /// threads.
     pub(crate) fn reaches(&mut self, host: &str, own: Self) {
         let (count, mut first) = self.reach.take().map_or_else(|| (0, host.into()), |reach| *reach);
         if host < first.as_str() {
@@ -116,7 +118,8 @@ impl Diagnostic {
         self.reach = Some(Box::new((count + 1, first)));
     }
 
-    /// The same for every host that has this fault, though the message may hold the host's name.
+    /// Returns a key that is equal for all hosts with this error: its place, and its message
+    /// without the host's name.
     pub(crate) fn identity(&self, host: &str) -> (usize, String) {
         let place = self
             .marks
@@ -133,14 +136,14 @@ impl Diagnostic {
         (place, parts.fold(first, join))
     }
 
-    /// Whether its file was at least meant to be a manifest.
+    /// Whether the error is in a file with a `datum:` line, which was probably meant as a manifest.
     pub(crate) fn is_in_a_manifest(&self) -> bool {
         self.marks.first().is_some_and(|(span, _)| {
             span.source.text.lines().any(|line| line.starts_with("datum:"))
         })
     }
 
-    /// Puts them in the order of the files, each once.
+    /// Sorts diagnostics by file and position, and removes duplicates.
     pub(crate) fn sort_out(all: &mut Vec<Self>) {
         all.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
         all.dedup_by(|a, b| a.sort_key() == b.sort_key());
@@ -153,7 +156,7 @@ impl Diagnostic {
         }
     }
 
-    /// The message with its source lines, in ANSI colours.
+    /// Returns the message with its source lines, in ANSI colours.
     pub fn render(&self) -> String {
         let level = if self.category == Category::Warning { Level::WARNING } else { Level::ERROR };
         let mut group = Group::with_title(level.primary_title(printable(&self.message)));
@@ -218,12 +221,12 @@ impl Diagnostics {
         &self.shown
     }
 
-    /// Whether some document is of a version of the format that we don't know.
+    /// Whether a document is in a version of the format that this program can't read.
     pub fn has_unknown_version(&self) -> bool {
         self.shown.iter().any(|it| it.category == Category::UnknownVersion)
     }
 
-    /// How many were found, shown or not.
+    /// Returns how many messages were found, including those that are not shown.
     pub fn total(&self) -> usize {
         self.shown.len() + self.omitted
     }

@@ -12,7 +12,7 @@ pub(crate) struct Source {
     pub(crate) text: String,
 }
 
-/// A stretch of a source.
+/// A range of bytes in a source.
 #[derive(Clone, Debug)]
 pub(crate) struct Span {
     pub(super) source: Arc<Source>,
@@ -27,7 +27,8 @@ impl Span {
         Self { source: Arc::clone(source), start, len: narrow(len) }
     }
 
-    /// The next occurrence of `needle` from here on, or this span if there is none.
+    /// Returns the next occurrence of `needle` from this span's start, or this span if there is
+    /// none.
     pub(crate) fn find(&self, needle: &str) -> Self {
         let start = self.start as usize;
         match self.source.text[start..].find(needle) {
@@ -36,14 +37,14 @@ impl Span {
         }
     }
 
-    /// The text of the line before this span, and from it to the line's end.
+    /// Returns this span's line in two parts, split where the span starts.
     pub(crate) fn line(&self) -> (&str, &str) {
         let (before, after) = self.source.text.split_at(self.start as usize);
         let head = before.rsplit(['\n', '\r']).next().unwrap_or_default();
         (head, after.split(['\n', '\r']).next().unwrap_or_default())
     }
 
-    /// The line before this span's, where the cause of a syntax error often is.
+    /// Returns the line above this span, which often holds the cause of a syntax error.
     pub(crate) fn previous_line(&self) -> &str {
         self.source.text[..self.start as usize].rsplit('\n').nth(1).unwrap_or_default()
     }
@@ -71,7 +72,7 @@ impl Span {
         }
     }
 
-    /// The line, cut to a readable length and safe for a terminal, and the range to underline.
+    /// Returns the line, shortened and made safe for a terminal, and the range to underline in it.
     pub(super) fn excerpt(&self) -> (String, Range<usize>) {
         let visible = |c: char| if is_hazard(c) { char::REPLACEMENT_CHARACTER } else { c };
         let (head, tail) = self.line();

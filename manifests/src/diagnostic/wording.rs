@@ -2,15 +2,15 @@
 
 use std::borrow::Cow;
 
-/// How many characters of a source line are quoted on either side of a mark.
+/// This many characters of a source line are quoted on either side of a mark.
 pub(super) const CONTEXT: usize = 100;
 
-/// Characters that drive a terminal, or reorder what it shows.
+/// Whether a character controls a terminal, or reorders the text that it shows.
 pub(super) fn is_hazard(c: char) -> bool {
     (c.is_control() && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// One line of text with its control characters, line breaks included, spelt out.
+/// Escapes control characters and line breaks, so that the text prints safely on one line.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_hazard) {
         return Cow::Borrowed(text);
@@ -22,15 +22,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(out)
 }
 
-/// A user's text in backticks, for a message.
+/// Puts a user's text in backticks for a message, and shortens it if it is long.
 pub(crate) fn quoted(text: &str) -> String {
     let cut = &text[..text.floor_char_boundary(CONTEXT * 2)];
     let more = if cut.len() < text.len() { "..." } else { "" };
-    // A no-break space, as pasted from a web page, looks exactly like the space it isn't.
+    // A no-break space, often pasted from a web page, is escaped because it looks like a space.
     format!("`{}{more}`", printable(cut).replace('\u{a0}', "\\u{a0}"))
 }
 
-/// The candidate that `typed` was most likely meant to be.
+/// Returns the candidate that `typed` is most likely a misspelling of.
 pub(crate) fn nearest<'a>(
     typed: &str,
     candidates: impl IntoIterator<Item = &'a str>,
@@ -46,7 +46,7 @@ pub(crate) fn nearest<'a>(
         .map(|(_, name)| name)
 }
 
-/// Help for a word that is none of `valid`.
+/// Returns the help for a word that is not in `valid`: the nearest valid word, or the whole list.
 pub(crate) fn suggest(typed: &str, valid: &[&str]) -> String {
     if typed.contains('\u{a0}') {
         return "replace the no-break spaces on this line with ordinary ones".into();

@@ -18,7 +18,7 @@ pub fn is_yaml(path: &Path) -> bool {
     ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")
 }
 
-/// A PATH as a directory, and the one file in it that is meant, if not all.
+/// Splits the path of a file into its directory and its name. A directory is returned as it is.
 pub fn directory_and_file(path: &Path) -> (&Path, Option<&Path>) {
     match (path.parent(), path.file_name()) {
         (Some(directory), Some(name)) if !path.is_dir() => (directory, Some(Path::new(name))),
@@ -33,7 +33,8 @@ pub fn holds_manifests(directory: &Path) -> bool {
         || errors.iter().any(|it| it.message() == TOO_LARGE)
 }
 
-/// Every visible `.yaml` and `.yml` below `directory`, relative to it and in a fixed order.
+/// Lists the `.yaml` and `.yml` files below `directory` that aren't hidden. The paths are relative
+/// to `directory`, and sorted.
 pub(crate) fn yaml_files(directory: &Path, errors: &mut Vec<Diagnostic>) -> Vec<PathBuf> {
     let hidden = |path: &Path| {
         path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
@@ -59,7 +60,8 @@ pub(crate) fn yaml_files(directory: &Path, errors: &mut Vec<Diagnostic>) -> Vec<
             ),
             Err(error) => {
                 let path = error.path().unwrap_or(directory);
-                // An editor's lock file, or any other link to nowhere that isn't a manifest.
+                // A broken symlink, such as an editor's lock file, is ignored unless it is named
+                // like a manifest.
                 let dangling = path.is_symlink() && !path.exists() && !is_yaml(path);
                 if !hidden(path) && !dangling {
                     let cause = error.io_error().map_or(error.to_string(), ToString::to_string);

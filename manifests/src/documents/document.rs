@@ -1,4 +1,4 @@
-//! The envelope: the keys that every resource has, around its `desired`.
+//! Reads a resource's envelope, which is every key outside its `desired`.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -15,7 +15,7 @@ pub(crate) const KEYS: [&str; 6] = ["datum", "type", "name", "desired", "require
 
 static ROOT: LazyLock<Arc<Path>> = LazyLock::new(|| Path::new("").into());
 
-/// Whose business a resource is.
+/// Whether datum changes a resource, or only compares it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Policy {
@@ -23,22 +23,22 @@ pub(crate) enum Policy {
     Observe,
 }
 
-/// A resource as written: its envelope is read, its fields are not.
+/// A resource as it is written. Its envelope has been read, but its `desired` has not.
 #[derive(Clone, Debug)]
 pub(crate) struct Document {
     pub(crate) reference: Reference,
-    /// Of the name.
+    /// The place of the name.
     pub(crate) span: Span,
     pub(crate) edges: Vec<Edge>,
     pub(crate) desired: Option<Node>,
-    /// `policy`, and the keys beside `desired` that belong to the type.
+    /// The entries for `policy`, and for the type's own keys beside `desired`.
     pub(crate) extras: Vec<Entry>,
-    /// The directory, below the root, that its content paths start from.
+    /// Content paths start from this directory, which is relative to the root.
     pub(crate) base: Arc<Path>,
 }
 
 impl Document {
-    /// Nothing if the document can't even be told apart from the others.
+    /// Reads the envelope. Returns `None` if the version, the type or the name can't be read.
     pub(crate) fn read(node: Node, errors: &mut Vec<Diagnostic>) -> Option<Self> {
         if let Err(error) = check_version(&node) {
             errors.push(error);
@@ -94,7 +94,8 @@ impl Document {
             .map_or(Ok(false), |entry| Ok(yaml::read::<Policy>(&entry.value)? == Policy::Observe))
     }
 
-    /// Where a field's value stands, or else the nearest thing to it.
+    /// Returns the place of a field's value. For a missing field, returns the nearest enclosing
+    /// place.
     pub(crate) fn span_of(&self, field: &str) -> &Span {
         match &self.desired {
             Some(desired) if field != "name" => &desired.get(field).unwrap_or(desired).span,
@@ -102,7 +103,7 @@ impl Document {
         }
     }
 
-    /// The document of one of its `names`.
+    /// Returns a document for one entry of this document's `names`.
     pub(crate) fn member(&self, name: &Node) -> Self {
         let reference =
             Reference { kind: self.reference.kind, name: name.text().unwrap_or_default().into() };
@@ -110,13 +111,13 @@ impl Document {
         Self { reference, span, edges, desired: None, extras: Vec::new(), base }
     }
 
-    /// The content files that it names, as written.
+    /// Returns the paths of the content files that this document names, as they are written.
     pub(crate) fn content_paths(&self) -> impl Iterator<Item = &str> {
         let fields = self.reference.kind.content_paths().iter();
         fields.filter_map(|field| self.desired.as_ref()?.get(field)?.text())
     }
 
-    /// Where the target is named.
+    /// Returns the place where the target is named.
     pub(crate) fn target_span(&self) -> &Span {
         TARGET_FIELDS
             .iter()

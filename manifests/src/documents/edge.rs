@@ -14,7 +14,7 @@ pub(super) const EDGES: [(&str, Option<Refresh>); 3] = [
     ("restartOn", Some(Refresh::Restart)),
 ];
 
-/// What a change to one resource does to another. With both owed, the greater wins.
+/// What a change to one resource triggers in another. If both are due, the restart wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Refresh {

@@ -15,27 +15,29 @@ use crate::diagnostic::{Diagnostic, MOST_KEPT};
 use crate::fleet::Outline;
 use crate::yaml;
 
-/// What all the YAML files together may take in memory, with their aliases expanded.
+/// All the YAML files together may take this much memory, with their aliases expanded.
 const MAX_PARSED_BYTES: usize = 1 << 30;
-/// While it reads a document, the YAML library can take sixty times the document's size.
+/// Larger files are parsed one at a time, because the YAML library can take sixty times a
+/// document's size while it reads.
 const LARGE_FILE_BYTES: usize = 4 << 20;
 
-/// What the threads that parse have taken between them.
+/// The memory that all the parsing threads have used.
 #[derive(Default)]
 struct Memory {
     parsed_bytes: AtomicUsize,
-    /// Held while a large file is parsed, so that only one is at a time.
+    /// This lock is held while a large file is parsed.
     large_file: Mutex<()>,
 }
 
 /// One YAML file, read as if it were a manifest.
 pub(crate) struct Parsed {
-    /// Relative to PATH at first, and to the Fleet's root once that is known.
+    /// The path is relative to the given directory at first, and to the Fleet's root once that is
+    /// known.
     pub(crate) path: PathBuf,
     pub(crate) documents: Vec<Document>,
     pub(crate) outlines: Vec<Outline>,
     pub(crate) errors: Vec<Diagnostic>,
-    /// Whether every document in it could at least be named.
+    /// Whether the type and name of every document in the file could be read.
     pub(crate) complete: bool,
 }
 
@@ -45,7 +47,7 @@ impl Parsed {
     }
 }
 
-/// `shown` is what messages call the directory.
+/// Parses the files in parallel. `shown` is the name of the directory in messages.
 pub(crate) fn parse_all(
     directory: &Path,
     shown: &Path,
@@ -100,8 +102,8 @@ fn parse(file: &Path, name: String, path: PathBuf, memory: &Memory) -> Parsed {
     }
 }
 
-/// A YAML file that another file names as content is not a manifest, whatever it holds.
-/// `base_of` gives the directory that a file's content paths start from.
+/// Drops each YAML file that another file names as content, because it is not a manifest whatever
+/// it holds. `base_of` returns the directory that a file's content paths start from.
 pub(crate) fn drop_content(
     parsed: &mut Vec<Parsed>,
     library: &Library,
@@ -125,7 +127,7 @@ pub(crate) fn drop_content(
     parsed.retain(|file| {
         let is_named =
             !named.is_empty() && library.locate(&file.path).is_ok_and(|path| named.contains(&path));
-        // A pattern may be as wide as `*.yaml`, so it never takes a file that declares anything.
+        // A pattern may be as wide as `*.yaml`, so it never drops a file that declares anything.
         let may_be_named = file.documents.is_empty()
             && file.outlines.is_empty()
             && patterns.iter().any(|pattern| pattern.matches_path(&file.path));
@@ -133,7 +135,7 @@ pub(crate) fn drop_content(
     });
 }
 
-/// All that a path with placeholders could stand for, on one host or another.
+/// Returns a pattern for all the files that a path with placeholders could name on any host.
 pub(crate) fn pattern(path: &Path) -> Option<Pattern> {
     let tidy = paths::tidy(path)?;
     let mut parts = tidy.to_str()?.split("{{");

@@ -7,7 +7,7 @@ use crate::types::Kind;
 use crate::values::{Invalid, as_text, written_as};
 use crate::yaml::Word;
 
-/// How documents name one another: `Type[name]`.
+/// The name by which documents refer to a resource, written `Type[name]`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Reference {
     pub(crate) kind: Kind,

@@ -1,3 +1,5 @@
+//! Reads Host documents.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -9,18 +11,18 @@ use crate::yaml::Node;
 
 pub(crate) type Labels = BTreeMap<String, String>;
 
-/// What a host has to be before a pass may change it.
+/// The system that a host must run before a pass may change it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Expectation {
     /// `ID` in os-release.
     pub os: Option<String>,
-    /// `VERSION_ID`.
+    /// `VERSION_ID` in os-release.
     pub version: Option<String>,
-    /// `VERSION_CODENAME`.
+    /// `VERSION_CODENAME` in os-release.
     pub codename: Option<String>,
-    /// As `uname -m` gives it.
+    /// The architecture, as `uname -m` prints it.
     pub arch: Option<String>,
 }
 
@@ -30,7 +32,7 @@ pub struct Expectation {
 pub(crate) struct Host {
     #[serde(skip)]
     pub(crate) name: String,
-    /// What layers select it by.
+    /// The labels by which layers select this host.
     pub(crate) labels: Labels,
     #[serde(skip)]
     pub(crate) vars: Option<Node>,
@@ -49,7 +51,8 @@ pub(super) fn check_label_name(name: &str) -> Result<(), Invalid> {
 }
 
 impl Host {
-    /// Read only when the host is resolved, so that a fault in it stops no other.
+    /// Reads a Host's fields. This waits until the host is resolved, so that an error in one Host
+    /// doesn't stop the others.
     pub(crate) fn read(outline: &Outline, fleet: &Fleet) -> Result<Self, Vec<Diagnostic>> {
         let mut errors = Vec::new();
         let Some(mut host) = outline.fields::<Self>(&mut errors) else { return Err(errors) };

@@ -1,4 +1,4 @@
-//! The labels that a fleet declares, and what each may be.
+//! The labels that a fleet declares, and the values that each label may have.
 
 use std::fmt;
 use std::str::FromStr;
@@ -14,19 +14,19 @@ use crate::values::{Invalid, as_text};
 pub(super) struct Input {
     /// What the label means.
     pub(super) description: Option<String>,
-    /// Whether every Host must have it.
+    /// Whether every Host must have the label.
     pub(super) required: bool,
-    /// For a Host that lacks it.
+    /// The value for a Host that doesn't have the label.
     pub(super) default: Option<String>,
-    /// The values that it may have.
+    /// The values that the label may have.
     one_of: Option<Vec<String>>,
-    /// A regular expression that all of it must match.
+    /// A regular expression that the whole value must match.
     #[schemars(with = "Option<String>")]
     pattern: Option<Pattern>,
-    /// The least number that it may be.
+    /// The smallest number that the value may be.
     #[schemars(with = "Option<f64>")]
     min: Option<Bound>,
-    /// The greatest.
+    /// The largest number that the value may be.
     #[schemars(with = "Option<f64>")]
     max: Option<Bound>,
 }

@@ -1,3 +1,5 @@
+//! Reads Layer documents, and matches them against the labels of a host.
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -12,9 +14,9 @@ use crate::yaml::Node;
 #[derive(Debug)]
 pub(crate) struct Layer {
     pub(crate) name: String,
-    /// Nothing for the one layer that plain manifests stand in.
+    /// The place of the name. Plain manifests have one implicit layer, which has no place.
     pub(crate) span: Option<Span>,
-    /// Relative to the root.
+    /// The directory is relative to the root.
     pub(crate) directory: Arc<Path>,
     pub(crate) precedence: i64,
     pub(crate) vars: Option<Node>,
@@ -35,7 +37,8 @@ enum Test {
 pub(super) struct Fields {
     /// Where layers set the same field, the highest wins. The default is 0.
     precedence: i64,
-    /// Conditions on a host's labels, all of which must hold. Without it, every host is selected.
+    /// Conditions on a host's labels, all of which must hold. Without `match`, every host is
+    /// selected.
     r#match: Matcher,
 }
 
@@ -44,13 +47,13 @@ pub(super) struct Fields {
 struct Matcher {
     /// Each label has this value.
     labels: Labels,
-    /// Each has one of these values.
+    /// Each label has one of these values.
     one_of: BTreeMap<String, Vec<String>>,
-    /// Each is unset, or has none of these values.
+    /// Each label is unset, or has none of these values.
     none_of: BTreeMap<String, Vec<String>>,
-    /// Each is set.
+    /// Each of these labels is set.
     has: Vec<String>,
-    /// None is set.
+    /// None of these labels is set.
     missing: Vec<String>,
 }
 
@@ -67,14 +70,14 @@ impl Layer {
     }
 
     pub(crate) fn read(outline: &Outline, directory: &Path, errors: &mut Vec<Diagnostic>) -> Self {
-        // One that can't be read selects no host, so that it causes no further errors.
+        // A Layer that can't be read selects no host, so that it causes no further errors.
         let unreadable = || Fields {
             r#match: Matcher { missing: vec!["datum/host".into()], ..Matcher::default() },
             precedence: 0,
         };
         let Fields { precedence, r#match: matcher } =
             outline.fields(errors).unwrap_or_else(unreadable);
-        // A half-written matcher would select every host.
+        // A key without a value is refused, because a half-written `match` would select every host.
         let empty = outline
             .node
             .entry("match")
@@ -112,7 +115,7 @@ impl Layer {
         self.conditions.iter().all(|(label, test)| test.holds(labels.get(label)))
     }
 
-    /// Every value that a condition names, with its label.
+    /// Returns every value that a condition names, with its label.
     pub(crate) fn values(&self) -> impl Iterator<Item = (&str, &str)> {
         self.conditions.iter().flat_map(|(label, test)| {
             let values = match test {
@@ -123,7 +126,7 @@ impl Layer {
         })
     }
 
-    /// How each condition fares, in words.
+    /// Says in words why each condition holds or fails for these labels.
     pub(crate) fn reasons(&self, labels: &Labels) -> Vec<String> {
         let reason = |(label, test): &(String, Test)| {
             let value = labels.get(label);

@@ -26,13 +26,13 @@ pub(crate) const TYPES: [&str; 3] = ["Fleet", "Host", "Layer"];
 pub(crate) struct Outline {
     pub(crate) kind: &'static str,
     pub(crate) name: String,
-    /// Of the name.
+    /// The place of the name.
     pub(crate) span: Span,
     node: Node,
 }
 
 impl Outline {
-    /// The type of a document, if it is one of ours.
+    /// Returns the type of a document, if it is Fleet, Host or Layer.
     pub(crate) fn kind_of(node: &Node) -> Option<&'static str> {
         let kind = node.get("type")?.text()?;
         TYPES.into_iter().find(|known| *known == kind)
@@ -62,7 +62,7 @@ impl Outline {
         self.node.get("vars")
     }
 
-    /// Where a nested key's value stands, or as near to it as the document goes.
+    /// Returns the place of a nested key's value, or of the deepest key on the way that exists.
     fn span_of(&self, keys: &[&str]) -> &Span {
         let found =
             keys.iter().scan(&self.node, |node, key| node.get(key).inspect(|next| *node = next));
@@ -70,7 +70,7 @@ impl Outline {
     }
 }
 
-/// In the order of [`TYPES`].
+/// Returns the schemas of the three types, in the order of [`TYPES`].
 pub(crate) fn schemas() -> [serde_json::Value; 3] {
     let mut all = [schema_of::<FleetFields>(), schema_of::<Host>(), schema_of::<layer::Fields>()];
     let description = "Any YAML, for placeholders and templates. Layers merge by precedence, and the Host's go last.";
@@ -131,7 +131,8 @@ impl Fleet {
         self.inputs.get(label).map_or(Ok(()), |input| input.check(label, value))
     }
 
-    /// `path` is relative to the root. Excluding a directory excludes all that is in it.
+    /// Whether `exclude` matches a path, which is relative to the root, or a directory above the
+    /// path.
     pub(crate) fn excludes(&self, path: &std::path::Path) -> bool {
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         path.ancestors()

@@ -1,4 +1,4 @@
-//! `vars`: any YAML, merged from the layers by precedence, and then the Host's own.
+//! Merges `vars` from the layers in order of precedence, and then from the Host.
 
 use foldhash::HashMap;
 
@@ -6,7 +6,7 @@ use super::Layer;
 use crate::diagnostic::{Diagnostic, MOST_KEPT};
 use crate::yaml::{Node, Shape};
 
-/// The `vars` of a document, which have to be a map.
+/// Returns the `vars` of a document, and reports an error if they are not a map.
 pub(super) fn of(document: &Node, errors: &mut Vec<Diagnostic>) -> Option<Node> {
     let vars = document.get("vars").filter(|vars| !vars.is_null())?;
     if !matches!(vars.shape, Shape::Map(_)) {
@@ -17,7 +17,8 @@ pub(super) fn of(document: &Node, errors: &mut Vec<Diagnostic>) -> Option<Node> 
     Some(vars.clone())
 }
 
-/// `layers` are those that select the host.
+/// Merges the vars of the `layers` that select a host with the host's `own`. Two layers of equal
+/// precedence may not give one var different values.
 pub(crate) fn merged(
     mut layers: Vec<&Layer>,
     own: Option<&Node>,

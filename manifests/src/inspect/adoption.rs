@@ -1,4 +1,4 @@
-//! What `import` needs of the format: a resource to look at a target with, and the edges to write.
+//! Helps `datum import` to observe a target, and to guess the dependencies that it should write.
 
 use std::path::Path;
 
@@ -16,8 +16,8 @@ use crate::values::{AbsolutePath, Invalid, Target};
 const LONGEST_NAME: usize = 200;
 
 impl Resource {
-    /// One that names a target and declares as little as it can, for a provider to observe.
-    /// The error is a message, and help on a second line.
+    /// Returns a resource that names a target and declares as little as possible, for a provider to
+    /// observe. The error is a message with help on a second line.
     pub fn probe(kind: Kind, target: &str) -> Result<Self, String> {
         let mut desired: Value = serde_json::from_str(kind.probe()).unwrap_or_default();
         let name = match kind.field_names().contains(&"path") {
@@ -34,7 +34,7 @@ impl Resource {
     }
 }
 
-/// `/etc/nginx/nginx.conf` is `etc-nginx-nginx.conf`.
+/// Makes a resource name from a path: `/etc/nginx/nginx.conf` becomes `etc-nginx-nginx.conf`.
 fn name_for(path: &str) -> String {
     let end = &path[path.ceil_char_boundary(path.len().saturating_sub(LONGEST_NAME))..];
     let parts =
@@ -42,17 +42,17 @@ fn name_for(path: &str) -> String {
     Some(Vec::from_iter(parts).join("-")).filter(|it| !it.is_empty()).unwrap_or("root".into())
 }
 
-/// An edge that is probably wanted, and isn't there.
+/// A dependency that is probably needed, but is not declared.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct MissingEdge {
     pub from: Reference,
     pub to: Reference,
-    /// Whether it belongs in `restartOn`, and not in `requires`.
+    /// Whether the dependency belongs in `restartOn` instead of `requires`.
     pub restarts: bool,
 }
 
-/// The program that a path configures, going by where it is: `nginx` for `/etc/nginx/a`,
+/// Guesses which program a path configures. It returns `nginx` for `/etc/nginx/a`,
 /// `/etc/nginx.conf` and `/etc/default/nginx`.
 fn subject(target: &Target) -> Option<&str> {
     let Target::Path(path) = target else { return None };
@@ -63,7 +63,8 @@ fn subject(target: &Target) -> Option<&str> {
     first.filter(|it| it.len() > 2 && *it != "systemd")
 }
 
-/// `ssh` is of `sshd.service` and of `openssh-server`.
+/// Whether a service or package belongs to a program, going by its name. For example,
+/// `sshd.service` and `openssh-server` both belong to `ssh`.
 fn is_of(subject: &str, target: &Target) -> bool {
     let names = |name: &str| {
         [Some(name), name.strip_suffix('d'), name.strip_prefix("open")].contains(&Some(subject))
@@ -114,7 +115,8 @@ fn missing(host: &Checked<'_>) -> Vec<MissingEdge> {
 }
 
 impl Manifest {
-    /// The directory of a resource, if it isn't declared and is where packages put none.
+    /// Returns the directory of a resource, if the directory is not declared and is in a place
+    /// where packages create none.
     pub fn lacks_directory_of<'a>(&self, resource: &'a Resource) -> Option<&'a str> {
         let Target::Path(path) = &resource.target else { return None };
         let (directory, _) = path.rsplit_once('/')?;
@@ -130,8 +132,8 @@ impl Manifest {
 }
 
 impl Catalog {
-    /// Those that `validate` would ask for, and those between a program's package, its
-    /// configuration under /etc and its service, as far as their names tell.
+    /// Returns the dependencies that `validate` would ask for. It adds dependencies between a
+    /// program's package, its files under /etc and its service, which it guesses from their names.
     pub fn missing_edges(&self) -> Result<Vec<MissingEdge>, Diagnostics> {
         self.own(|_, checked| missing(&checked))
     }

@@ -1,4 +1,4 @@
-//! Warnings. No edge is ever inferred, so `validate` points out those that are probably missing.
+//! Finds probable mistakes. Loading never infers a dependency, so `validate` warns of missing ones.
 
 use foldhash::{HashMap, HashSet};
 
@@ -16,7 +16,7 @@ pub(crate) fn warnings(host: &Checked<'_>) -> Vec<Diagnostic> {
     all.into_iter().map(Diagnostic::into_warning).collect()
 }
 
-/// Pairs of resources, the first of which should come before the second.
+/// Returns pairs of positions, in which the first resource should be applied before the second.
 pub(crate) fn expected_order(
     host: &Checked<'_>,
     warnings: &mut Vec<Diagnostic>,
@@ -35,7 +35,7 @@ pub(crate) fn expected_order(
     for (position, resource) in resources.iter().enumerate() {
         let mut directory_found = false;
         resource.desired.uses(&resource.target, &mut |used| {
-            // Of the directories above a path only the nearest declared one counts.
+            // Only the nearest declared directory above a path counts.
             if used.is_path() && directory_found {
                 return;
             }
@@ -46,9 +46,10 @@ pub(crate) fn expected_order(
             for &other in others.unwrap_or_default().iter().filter(|&&other| other != position) {
                 match (resource.desired.is_absent(), resources[other].desired.is_absent()) {
                     (false, false) => order.push((other, position)),
-                    // A directory can go only after what is in it.
+                    // A directory can be removed only after its contents.
                     (true, true) if used.is_path() => order.push((position, other)),
-                    // Without its file, systemd no longer knows how a unit is to be stopped.
+                    // A service stops before its unit file is removed, since systemd needs the file
+                    // to stop it.
                     (false, true)
                         if resource.desired.runs() == Some(false)
                             && resources[other].target.borrowed().is_path() =>
@@ -83,14 +84,14 @@ fn missing_edges(
     order.retain(|&(first, later)| {
         let requires =
             |from: usize, other| host.graph.links[from].iter().take(8).any(|it| it.0 == other);
-        // A directory may wait for its files, so as to be purged only once they are in place.
+        // A directory may depend on its files, so that it is purged only once they are in place.
         let purges = matches!(&*host.resources[first].desired, Desired::Directory(it) if it.purge);
         !(requires(later, first)
             || purges && host.graph.links[first].iter().any(|it| it.0 == later))
     });
     order.sort_unstable();
     for pairs in order.chunk_by(|a, b| a.0 == b.0) {
-        // One search from each prerequisite, which ends as soon as all its users are found.
+        // Each prerequisite gets one search, which ends as soon as all its users are found.
         let (first, mut later): (_, HashSet<_>) =
             (pairs[0].0, pairs.iter().map(|pair| pair.1).collect());
         let (mut stack, mut seen) = (vec![first], HashSet::default());
@@ -147,7 +148,8 @@ fn missing_restarts(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) {
     }
 }
 
-/// A declared mode is taken as consent, but one from another layer was meant for other content.
+/// Warns of sensitive content that everyone can read. A mode beside the content counts as consent,
+/// but a mode from another layer was probably meant for other content.
 fn exposed_secrets(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) {
     for (resource, document) in host.resources.iter().zip(&host.documents) {
         let Desired::File(file) = &*resource.desired else { continue };

@@ -1,4 +1,4 @@
-//! Where each field of a resource came from, and why.
+//! Explains which layer each field of a resource came from, and why that layer applies.
 
 use serde::Serialize;
 
@@ -17,9 +17,9 @@ pub struct Explanation {
     pub host: String,
     #[serde(rename = "ref")]
     pub reference: Reference,
-    /// Every layer that declares it, from the highest precedence down.
+    /// Every layer that declares the resource, from the highest precedence down.
     pub layers: Vec<LayerMatch>,
-    /// Then the vars that it uses. The edges come last, one for each reference.
+    /// The resource's fields, then the vars that it uses, then one entry for each dependency.
     pub fields: Vec<Provenance>,
 }
 
@@ -38,9 +38,9 @@ pub struct LayerMatch {
 pub struct Provenance {
     pub field: String,
     pub value: String,
-    /// With its placeholders filled, if it has any.
+    /// The value with its placeholders filled, if it has any.
     pub resolved: Option<String>,
-    /// Nothing in plain manifests.
+    /// The layer that set the value. Plain manifests have no layers.
     pub layer: Option<String>,
     pub file: String,
     pub line: Option<usize>,
@@ -112,7 +112,8 @@ impl Catalog {
         })
     }
 
-    /// Each value at or below `path`, from the Host and then the layers from the highest down.
+    /// Adds the origin of each var at or below `path`. The Host's value comes first, and then the
+    /// layers' values from the highest precedence down.
     fn explain_var(
         &self,
         host: &Host,

@@ -1,4 +1,4 @@
-//! A resource as its host will get it, for people to read.
+//! Shows resources as their host will get them, for people to read.
 
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -22,15 +22,15 @@ pub struct Rendered<'a> {
     pub validate: Option<Value>,
     pub on_failure: Option<Value>,
     pub policy: Option<Value>,
-    /// A `source` is its digest, and a secret its placeholder.
+    /// The fields. A `source` is shown as its digest, and a secret as its placeholder.
     pub desired: Map<String, Value>,
-    /// Not for showing: it may be all that stands between a reader and sensitive content.
+    /// This digest is never shown, because it would let a reader test guesses of sensitive content.
     #[serde(skip)]
     own_digest: Digest,
 }
 
 impl Rendered<'_> {
-    /// Whether the two resources differ, be it only in what isn't shown.
+    /// Whether the two resources differ, even if only in content that is hidden.
     pub fn differs_from(&self, other: &Rendered<'_>) -> bool {
         fn edges<'a>(it: &Rendered<'a>) -> [Vec<&'a Reference>; 3] {
             [it.requires.clone(), it.restart_on.clone(), it.reload_on.clone()]
@@ -42,7 +42,7 @@ impl Rendered<'_> {
 }
 
 impl Manifest {
-    /// Every resource, in order.
+    /// Returns every resource in a readable form, in the order of a pass.
     pub fn render(&self) -> Vec<Rendered<'_>> {
         let resources = self.resources();
         let render = |(position, resource): (usize, &'_ Resource)| {

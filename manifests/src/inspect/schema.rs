@@ -1,4 +1,4 @@
-//! The format as a JSON Schema and as a list of fields, both made from the types that read it.
+//! Describes the format as a JSON Schema and as lists of fields, both derived from the types.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::types::{Kind, OnFailure};
 use crate::values::{Period, Validator, schema_of};
 use crate::{fleet, values};
 
-/// The keys beside `desired`. It only describes them: each is read where it is used.
+/// The keys beside `desired`. This struct only describes them. Each key is read where it is used.
 #[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[allow(dead_code)]
@@ -33,8 +33,8 @@ struct Envelope {
     on_failure: OnFailure,
 }
 
-/// Makes a derived schema say what the loader takes: see "As you type it" in the manual. Nothing is
-/// required, since a layer may set one field alone.
+/// Widens a derived schema to all that the loader accepts (see "As you type it" in the manual). No
+/// field is required, since a layer may set a single field.
 fn as_typed(schema: &mut Value, placeholders: bool) {
     let Some(own) = schema.as_object_mut() else { return };
     let description =
@@ -79,7 +79,7 @@ fn as_typed(schema: &mut Value, placeholders: bool) {
     description.into_iter().for_each(|text| schema["description"] = text.into());
 }
 
-/// Every key that a document of one type may have.
+/// Returns a schema that applies `body` to the documents of one type.
 fn document(kind: &str, mut body: Value) -> Value {
     body["properties"]["datum"] = true.into();
     (body["properties"]["type"], body["properties"]["name"]) = (true.into(), true.into());
@@ -99,7 +99,7 @@ fn resource(kind: Kind) -> Value {
     document(kind.name(), json!({"properties": keys, "additionalProperties": false}))
 }
 
-/// A draft-07 JSON Schema of one document.
+/// Returns a draft-07 JSON Schema of one document.
 pub fn json_schema() -> Value {
     let outlines = fleet::schemas().into_iter().zip(fleet::TYPES).map(|(mut schema, kind)| {
         as_typed(&mut schema, false);
@@ -137,7 +137,7 @@ impl Kind {
         text(&self.schema())
     }
 
-    /// Those of `desired`, in the order in which the type has them.
+    /// Returns the fields of `desired`, in the order in which the type declares them.
     pub fn fields(self) -> Vec<Field> {
         let schema = self.schema();
         let field = |name: &&str| Field {
@@ -147,7 +147,7 @@ impl Kind {
         self.field_names().iter().map(field).collect()
     }
 
-    /// The keys that it may have beside `desired`.
+    /// Returns the keys that this type may have beside `desired`.
     pub fn keys(self) -> Vec<Field> {
         let described: BTreeMap<String, Value> =
             serde_json::from_value(schema_of::<Envelope>()["properties"].take())

@@ -1,4 +1,4 @@
-//! Resolving every host of a fleet, in time that grows no faster than their number.
+//! Resolves every host of a fleet, in time proportional to the number of hosts.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -17,26 +17,27 @@ use crate::load::{Catalog, Manifest};
 use crate::resolve::{Placed, Refusal, Resolved, collect_within_limits};
 use crate::values::{Digest, Invalid};
 
-/// A resource that differs on more hosts than this probably differs on all of them.
+/// No more variants of a resource are cached, since it then probably differs on every host.
 const MOST_VARIANTS: usize = 32;
-/// Reaching a limit can take seconds, and what takes one host there usually takes all of them.
+/// Checking stops after this many hosts go over a limit. Reaching a limit can take seconds, and the
+/// cause usually affects every host.
 const MOST_HOSTS_OVER_A_LIMIT: usize = 3;
 
-/// Manifests that load, and what is doubtful about them.
+/// The size of manifests that load, and the warnings about them.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Validation {
-    /// Nothing for plain manifests.
+    /// The number of hosts that were checked, or `None` for plain manifests.
     pub hosts: Option<usize>,
     /// Each reference counts once, however many hosts have it.
     pub resources: usize,
     pub warnings: Diagnostics,
 }
 
-/// What one thread has resolved, by reference. Most resources are the same on many hosts.
+/// The resources that one thread has resolved. Most resources are the same on many hosts.
 struct Memo<'a> {
     variants: Vec<Vec<(Vec<&'a Placed>, Arc<Resolved<'a>>)>>,
-    /// Roughly the memory that the variants take. It may be as much as one host is allowed.
+    /// The estimated memory of the variants. It is capped at the limit for one host.
     bytes: usize,
 }
 
@@ -69,7 +70,7 @@ impl<'a> Memo<'a> {
     }
 }
 
-/// Each message once, with the hosts that it reaches.
+/// Collects each message once, with a count of the hosts that have it.
 #[derive(Default)]
 struct Tally(Mutex<HashMap<(usize, String), Diagnostic>>);
 
@@ -136,7 +137,8 @@ impl Catalog {
         })
     }
 
-    /// A misspelt value in `noneOf` selects the very hosts that it was meant to rule out.
+    /// Warns of values in `match` that no host can have. A misspelt value in `noneOf` would select
+    /// the hosts that it was meant to rule out.
     fn impossible_values(&self, layer: &Layer) -> Vec<Diagnostic> {
         let (Some(fleet), Some(span)) = (&self.fleet, &layer.span) else { return Vec::new() };
         let check = |(label, value): (&str, &str)| {
@@ -151,7 +153,8 @@ impl Catalog {
         layer.values().filter_map(check).collect()
     }
 
-    /// Every host's digest, or nothing for one that doesn't resolve. Plain manifests have one host.
+    /// Returns every host's digest, or `None` for a host that doesn't resolve. Plain manifests have
+    /// one host.
     pub fn digests(&self) -> Result<BTreeMap<String, Option<Digest>>, Diagnostics> {
         if self.fleet.is_none() || !self.errors.is_empty() {
             return match self.fleet {
@@ -168,7 +171,8 @@ impl Catalog {
         Ok(digests.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// Marks in `used` the layers that select some host. It fails if it left hosts out.
+    /// Resolves and checks every host, and passes each result to `visit`. Marks in `used` the
+    /// layers that select some host. Fails if it had to leave hosts out.
     fn each_host(
         &self,
         used: &[AtomicBool],
@@ -182,7 +186,8 @@ impl Catalog {
         };
         let mut hosts: Vec<_> =
             Vec::from_iter(self.hosts.keys()).into_par_iter().filter_map(read).collect();
-        // With like hosts side by side, what they share is still in the processor's cache.
+        // Hosts with the same layers are sorted together, so their shared data stays in the CPU
+        // cache.
         hosts.sort_by(|a, b| a.0.cmp(&b.0));
         let share = hosts.len().div_ceil(rayon::current_num_threads()).max(1);
         let hosts_over_a_limit = AtomicUsize::new(0);

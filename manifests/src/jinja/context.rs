@@ -1,4 +1,4 @@
-//! What a template is given.
+//! The variables and secrets that a template can read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -12,7 +12,7 @@ use crate::fleet::Host;
 use crate::values::SecretName;
 use crate::yaml::{Node, Reading, Shape};
 
-/// Gives a secret's text, or why it can't be had.
+/// Returns a secret's text, or the reason why it can't be read.
 pub type SecretReader = Arc<dyn Fn(&SecretName) -> Result<String, String> + Send + Sync>;
 
 /// Something that a running template needs, and that only the loading process can read.
@@ -22,10 +22,10 @@ pub(super) enum Request {
     Secret(SecretName),
 }
 
-/// Answers a request with the text, with nothing if there is no such template, or with an error.
+/// Answers a request with the text, with `None` if there is no such template, or with an error.
 pub(super) type Inputs = Arc<dyn Fn(Request) -> Result<Option<String>, String> + Send + Sync>;
 
-/// What every template of one host sees.
+/// The variables that every template of one host sees.
 #[derive(Debug, Default)]
 pub(crate) struct Variables {
     pub(super) host: String,
@@ -44,7 +44,8 @@ impl Variables {
     }
 }
 
-/// A scalar is a number or a flag only where that loses nothing of what was typed.
+/// Converts YAML for Jinja. A scalar becomes a number only if the number prints as it was typed, so
+/// `1.10` stays text.
 fn value_of(node: &Node) -> Value {
     match &node.shape {
         Shape::List(items) => items.iter().map(value_of).collect(),
@@ -62,7 +63,7 @@ fn value_of(node: &Node) -> Value {
                 .filter(|it| it.to_string() == **text)
                 .unwrap_or_else(|| Value::from(&**text))
         }
-        // As text, `no` would count as true.
+        // An unquoted `no` becomes a boolean, because as text it would count as true.
         Shape::Scalar(text, _) => {
             node.as_bare_flag().map_or_else(|| Value::from(&**text), Value::from)
         }
@@ -83,7 +84,7 @@ impl Asked {
     }
 }
 
-/// A map that notes which of its keys are used.
+/// A map that records which of its keys a template uses.
 #[derive(Debug)]
 pub(super) struct Vars(pub(super) Value, pub(super) Arc<Asked>);
 
@@ -98,10 +99,10 @@ impl Object for Vars {
     }
 }
 
-/// They can be asked for by name, and not listed.
+/// The `secrets` object. A template can ask for a secret by name, but can't list the secrets.
 pub(super) struct Secrets {
     inputs: Inputs,
-    /// A loop that uses a secret reads it only once.
+    /// Values are cached, so that a loop reads a secret only once.
     known: Mutex<BTreeMap<String, Value>>,
 }
 

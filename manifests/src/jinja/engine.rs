@@ -16,12 +16,12 @@ use super::filters;
 /// The name of the template that a resource names. No `include` can ask for this name.
 pub(super) const MAIN: &str = "\0";
 
-/// Each unit is a step or 64 bytes, alike on every machine.
+/// The limit on one render's work. A unit is one step or 64 bytes, the same on every machine.
 const FUEL: u64 = 2_000_000;
 const LARGEST_OUTPUT: usize = 16 << 20;
-/// How deeply macros and includes may call each other.
+/// Macros and includes may call each other to this depth.
 const DEEPEST: usize = 100;
-/// An error's detail can quote a value of any size.
+/// An error's detail is cut to this length, because it can quote a value of any size.
 const LONGEST_DETAIL: usize = 1000;
 
 /// How a render ended, apart from its output.
@@ -49,7 +49,7 @@ pub(super) struct Fault {
 }
 
 impl Fault {
-    /// A render that had to be stopped, at no known place in the template.
+    /// Returns the error for a render that had to be stopped, at no known place in the template.
     pub(super) fn stopped(message: impl Into<String>, help: &str) -> Self {
         let message = message.into();
         let (summary, help) = (message.clone(), help.into());
@@ -57,7 +57,7 @@ impl Fault {
     }
 
     fn of(mut error: &Error) -> Self {
-        // A fault in an included template comes wrapped in its includer's.
+        // An error in an included template is wrapped in an error of the template that included it.
         while let Some(cause) = std::error::Error::source(error).and_then(|it| it.downcast_ref()) {
             error = cause;
         }
@@ -147,7 +147,7 @@ fn run(
             .map_err(|why| Error::new(ErrorKind::InvalidOperation, why))
     });
     filters::add_to(&mut environment);
-    // As globals, imported macros have them too.
+    // The variables are globals, so that imported macros can use them too.
     environment.add_global("host", &variables.host);
     environment.add_global("labels", &variables.labels);
     environment.add_global(

@@ -1,4 +1,4 @@
-//! The filters that people bring with them from Ansible.
+//! The Jinja filters that people know from Ansible.
 
 use std::io;
 
@@ -13,7 +13,7 @@ pub(super) fn add_to(environment: &mut Environment<'_>) {
     environment.add_filter("to_nice_yaml", to_nice_yaml);
     environment.add_filter("quote", quote);
     environment.add_filter("comment", comment);
-    // The library lets an undefined value through when it is inside a list or a map.
+    // MiniJinja lets an undefined value through when it is inside a list or a map.
     let join = Value::from_function(minijinja::filters::join);
     environment.add_filter(
         "join",
@@ -35,12 +35,12 @@ fn invalid(why: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, why.to_string())
 }
 
-/// Written out, an undefined value would pass for null or for nothing.
+/// Refuses a value that has an undefined part, which would otherwise print as null or as nothing.
 fn defined(value: &Value) -> Result<&Value, Error> {
     let (mut rest, mut seen) = (vec![(value.clone(), 0)], 0);
     while let Some((each, depth)) = rest.pop() {
         seen += 1 + each.len().filter(|_| each.as_str().is_none()).unwrap_or(0);
-        // A list may hold itself many times over, at no cost to the template.
+        // The walk is bounded, because a template can nest one list many times at almost no cost.
         if depth > 64 || seen > 1_000_000 {
             return Err(invalid("this value is too deep or too large to write out"));
         }
@@ -57,7 +57,7 @@ fn defined(value: &Value) -> Result<&Value, Error> {
     Ok(value)
 }
 
-/// On one line, with a space after each comma and colon, as Python writes it.
+/// Formats JSON on one line, with a space after each comma and colon, as Python does.
 struct Spaced;
 
 impl Formatter for Spaced {
@@ -97,7 +97,8 @@ fn to_nice_yaml(value: &Value, options: Kwargs) -> Result<String, Error> {
     Ok(yaml_lines(&json, indent).join("\n") + "\n")
 }
 
-/// The YAML library leaves `no` and `22:22` bare, which the many readers of YAML 1.1 misread.
+/// Quotes text where needed. serde_yaml leaves `no` and `22:22` bare, which readers of YAML 1.1
+/// take for a boolean and a number.
 fn yaml_text(text: &str) -> String {
     let words = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     let is_plain = text.starts_with(|c: char| c.is_alphabetic() || c == '/')
@@ -107,7 +108,7 @@ fn yaml_text(text: &str) -> String {
     if is_plain { text.into() } else { Json::from(text).to_string() }
 }
 
-/// Keys are sorted, and a list stands no further in than its key, as in Ansible.
+/// Formats a value as Ansible does: keys are sorted, and a list is not indented below its key.
 fn yaml_lines(value: &Json, indent: usize) -> Vec<String> {
     let is_nested = |it: &Json| {
         it.as_object().is_some_and(|it| !it.is_empty())
@@ -147,7 +148,7 @@ fn yaml_lines(value: &Json, indent: usize) -> Vec<String> {
     lines
 }
 
-/// One word for a POSIX shell.
+/// Quotes a value as one word for a POSIX shell.
 fn quote(value: &Value) -> Result<String, Error> {
     let text = defined(value)?.to_string();
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_@%+=:,./-".contains(c);

@@ -1,7 +1,7 @@
-//! Templates named `*.j2`.
+//! Renders templates named `*.j2`.
 //!
-//! One is rendered as its host is resolved. If it asks for a secret, that is only a trial with a
-//! stand-in, and the host renders it again with the real ones at each pass.
+//! A template is rendered when its host is resolved. If it asks for a secret, that render is only a
+//! trial with a dummy value. The host renders it again with the real secrets at each pass.
 
 mod context;
 mod engine;

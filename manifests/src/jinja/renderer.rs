@@ -55,7 +55,7 @@ pub(crate) struct Renderer {
 
 #[derive(Default)]
 struct IdleWorkers {
-    /// Each with the time at which it became idle.
+    /// Each worker is listed with the time at which it became idle.
     workers: Vec<(Worker, Instant)>,
     has_reaper: bool,
 }
@@ -177,7 +177,7 @@ impl Worker {
         }
     }
 
-    /// `error` is what talking to the worker failed with.
+    /// Ends the worker and finds out why it failed. `error` came from talking to the worker.
     fn cause_of_death(mut self, error: &io::Error) -> Death {
         // A process that is already exiting keeps its own status.
         let _ = self.process.kill();
@@ -185,7 +185,8 @@ impl Worker {
         if error.kind() == io::ErrorKind::WouldBlock {
             return Death::Silent;
         }
-        // Rust aborts alike on a full stack and a failed allocation. Only its message differs.
+        // Rust aborts in the same way on a full stack and a failed allocation. Only its message
+        // differs.
         let mut last_words = String::new();
         if let Some(stderr) = self.process.stderr.take() {
             let _ = stderr.take(4096).read_to_string(&mut last_words);
@@ -202,7 +203,7 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        // Both fail only if the process is gone already.
+        // Both calls fail only if the process is gone already.
         let _ = self.process.kill();
         let _ = self.process.wait();
     }

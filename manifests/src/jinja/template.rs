@@ -14,10 +14,10 @@ use crate::values::{Digest, SecretName};
 
 type Sources = BTreeMap<String, Arc<Source>>;
 
-/// A template with all that it takes but secrets.
+/// A template with everything that it needs to render, except the secrets.
 #[derive(Debug)]
 pub(crate) struct Template {
-    /// The main template and what it includes, by the names that it uses for them.
+    /// The main template and the templates that it includes, by the names used to include them.
     sources: Sources,
     variables: Arc<Variables>,
     renderer: Arc<Renderer>,
@@ -28,9 +28,9 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Template {
-    /// On the host. The error says where, and nothing that could quote a secret.
+    /// Renders with the host's real secrets. The error gives a place, and never quotes a value.
     pub(crate) fn render(&self, read: SecretReader) -> Result<Vec<u8>, String> {
-        // No `default` in the template makes up for a secret that can't be read.
+        // An unreadable secret fails the render, even if the template has a `default` for it.
         let first_unreadable = Arc::new(Mutex::new(None));
         let (sources, unreadable) = (self.sources.clone(), Arc::clone(&first_unreadable));
         let inputs: Inputs = Arc::new(move |request| match request {
@@ -63,7 +63,8 @@ impl Template {
     fn digest(&self, used_vars: &BTreeSet<String>) -> Digest {
         let Variables { host, labels, vars } = &*self.variables;
         let texts = Vec::from_iter(self.sources.values().map(|source| &source.text));
-        // Which branch a secret takes isn't known here, so a name that is merely there counts too.
+        // A real secret may lead to a branch that the trial didn't take. So a var also counts as
+        // used if its name appears anywhere in the text.
         let is_used = |name: &Value| {
             name.as_str().is_some_and(|name| {
                 used_vars.contains(name) || texts.iter().any(|it| it.contains(name))
@@ -73,7 +74,7 @@ impl Template {
         let vars =
             BTreeMap::from_iter(names.map(|name| (name.to_string(), vars.get_item(&name).ok())));
         let whole = serde_json::to_vec(&(&texts, host, labels, vars)).unwrap_or_default();
-        // A digest of a digest, so that no plain text has the same.
+        // The inputs are hashed twice, so that no plain text can have the same digest.
         Digest::of_all([Digest::of(&whole)])
     }
 }

@@ -1,4 +1,4 @@
-//! Every document at a path, sorted into hosts and layers. No host has been resolved yet.
+//! Sorts every document at a path into hosts and layers, before any host is resolved.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -15,30 +15,33 @@ use crate::fleet::{Fleet, Host, Layer, Outline};
 use crate::jinja::Renderer;
 use crate::resolve::Placed;
 
-/// The manifests at a path, from which any host's [`crate::Manifest`] can be had.
+/// The manifests at a path. A catalog can produce the [`crate::Manifest`] of any host.
 pub struct Catalog {
     pub(crate) options: Options,
     pub(crate) library: Arc<Library>,
-    /// As messages call the path.
+    /// The path as messages show it.
     pub(crate) shown: String,
-    /// Where the root is, below the path.
+    /// The directory of the Fleet document, relative to the path.
     root: PathBuf,
     files: Vec<PathBuf>,
     pub(crate) fleet: Option<Fleet>,
     pub(crate) hosts: BTreeMap<String, Outline>,
     pub(crate) layers: Vec<Layer>,
-    /// For each reference, its documents from the lowest precedence up.
+    /// Each entry holds the documents of one reference, from the lowest precedence up.
     pub(crate) resources: Vec<Vec<Placed>>,
-    /// For each layer, where its documents are in `resources`. A host costs only what it gets.
+    /// Each entry lists where one layer's documents are in `resources`, so that resolving a host
+    /// visits only the documents that it gets.
     pub(crate) members: Vec<Vec<(usize, usize)>>,
-    /// Faults of the files themselves, which stop every host.
+    /// Errors in the files themselves, which stop every host.
     pub(crate) errors: Vec<Diagnostic>,
-    /// Whether every document could at least be named.
+    /// Whether the type and name of every document could be read. If not, errors about missing
+    /// documents are left out, because they may only follow from the first error.
     pub(crate) complete: bool,
 }
 
 impl Catalog {
-    /// Reads a file, or the files below a directory. Their faults are told when a host is resolved.
+    /// Reads a file, or the files below a directory. Errors in them are reported when a host is
+    /// resolved.
     pub fn read(path: &Path, options: &Options) -> Result<Self, Diagnostics> {
         let shown = options.shown_as.as_deref().unwrap_or(path);
         let unreadable = |error: std::io::Error| {
@@ -81,12 +84,13 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// The names of a fleet's hosts; nothing for plain manifests.
+    /// Returns the names of a fleet's hosts, or `None` for plain manifests.
     pub fn hosts(&self) -> Option<Vec<&str>> {
         self.fleet.as_ref().map(|_| self.hosts.keys().map(String::as_str).collect())
     }
 
-    /// The files read so far, relative to the directory. A copy of those loads the same.
+    /// Returns the files read so far, relative to the directory. A copy of just these files loads
+    /// to the same result.
     pub fn inputs(&self) -> BTreeSet<PathBuf> {
         self.files
             .iter()
@@ -96,8 +100,9 @@ impl Catalog {
             .collect()
     }
 
-    /// The same once every host has been validated. Plain manifests don't say which hosts there
-    /// are, so for them it adds whatever a path with a placeholder could name.
+    /// Returns the files that any host needs. Call it after every host has been validated. Plain
+    /// manifests don't list their hosts, so it adds every file that a path with a placeholder could
+    /// name.
     pub fn inputs_of_any_host(&self) -> BTreeSet<PathBuf> {
         let documents = self.resources.iter().flatten().filter(|_| self.fleet.is_none());
         let written = documents.flat_map(|placed| placed.document.content_paths());
@@ -219,7 +224,7 @@ impl Catalog {
         }
     }
 
-    /// The host that the options name. It is never guessed for a fleet.
+    /// Returns the host that the options name. The host of a fleet is never guessed.
     pub(crate) fn own_host(&self) -> Result<Host, Vec<Diagnostic>> {
         if self.fleet.is_some() && !self.options.host_is_named {
             let error = Diagnostic::in_file(
@@ -235,7 +240,7 @@ impl Catalog {
         self.with_layer_vars(self.host_as_written(name)?)
     }
 
-    /// The host with only its own `vars`.
+    /// Returns a host with only its own `vars`, before the layers' vars are merged in.
     pub(crate) fn host_as_written(&self, name: &str) -> Result<Host, Vec<Diagnostic>> {
         let Some(fleet) = &self.fleet else {
             return Ok(Host { name: name.into(), ..Host::default() });
@@ -265,7 +270,8 @@ fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-/// The root and its Fleet, if there is one. Files outside the root, or excluded, are dropped.
+/// Returns the root directory and its Fleet, if there is one. Drops the files that are outside the
+/// root or excluded.
 fn find_fleet(parsed: &mut Vec<Parsed>, errors: &mut Vec<Diagnostic>) -> (PathBuf, Option<Fleet>) {
     let fleets = |parsed: &[Parsed]| -> Vec<(PathBuf, Outline)> {
         let outlines =
@@ -280,7 +286,7 @@ fn find_fleet(parsed: &mut Vec<Parsed>, errors: &mut Vec<Diagnostic>) -> (PathBu
         return (PathBuf::new(), None);
     };
     let (root, fleet) = (parent(path), Fleet::read(first, errors));
-    // The outermost may exclude another, such as an example.
+    // The outermost Fleet may exclude another Fleet, such as an example.
     let is_excluded =
         |other: &Path| other != path && other.strip_prefix(root).is_ok_and(|it| fleet.excludes(it));
     for (_, other) in

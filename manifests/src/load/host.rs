@@ -1,4 +1,4 @@
-//! From a catalog to one host's manifest.
+//! Resolves and checks one host of a catalog.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -14,7 +14,7 @@ use crate::limits::Cost;
 use crate::resolve::{self, Placed, Refusal, Resolved, collect_within_limits};
 
 impl Catalog {
-    /// The manifest of the host that the options name. No other host is resolved.
+    /// Returns the manifest of the host that the options name. No other host is resolved.
     pub fn manifest(&self) -> Result<Manifest, Diagnostics> {
         self.own(Manifest::arrange)
     }
@@ -47,7 +47,7 @@ impl Catalog {
         let spent = || spent.lock().unwrap_or_else(PoisonError::into_inner);
         let resolved: Vec<_> = chosen
             .par_iter()
-            // In shorter runs than rayon would choose, so that all cores finish together.
+            // These runs are shorter than rayon would choose, so that all cores finish together.
             .with_max_len(128)
             .map(|(_, documents)| {
                 let has_room = spent().is_within_limits();
@@ -61,12 +61,13 @@ impl Catalog {
         )
     }
 
-    /// For each layer, whether it selects the host.
+    /// Returns, for each layer, whether the layer selects the host.
     pub(crate) fn matching(&self, host: &Host) -> Vec<bool> {
         self.layers.iter().map(|layer| layer.matches(&host.labels)).collect()
     }
 
-    /// The references that those layers declare, each with its position and their documents for it.
+    /// Returns each reference that the matching layers declare, as its position in the catalog and
+    /// the documents of those layers.
     pub(crate) fn choose(&self, matching: &[bool]) -> Vec<(usize, Vec<&Placed>)> {
         let layers = self.members.iter().zip(matching).filter(|(_, matches)| **matches);
         let mut places: Vec<_> = layers.flat_map(|(members, _)| members).copied().collect();

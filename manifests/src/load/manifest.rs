@@ -19,11 +19,11 @@ pub struct Manifest {
     resources: Vec<Resource>,
     batches: Vec<Range<usize>>,
     digest: Digest,
-    /// The positions, in the order of their targets. Made when first needed.
+    /// The positions of the resources, sorted by target. The index is built when first needed.
     by_target: OnceLock<Vec<usize>>,
 }
 
-/// With no resources.
+/// The default manifest has no resources.
 impl Default for Manifest {
     fn default() -> Self {
         Self::arrange(&Host::default(), Checked::default())
@@ -50,7 +50,7 @@ impl Manifest {
             let mut edges = Vec::from_iter(
                 graph.links[index].iter().map(|(to, edge)| (place[*to], Reverse(edge.refresh))),
             );
-            // Of several edges to one resource, the strongest counts.
+            // Of several dependencies on one resource, only the strongest is kept.
             edges.sort_unstable();
             edges.dedup_by_key(|(to, _)| *to);
             for &(to, Reverse(refresh)) in &edges {
@@ -62,7 +62,7 @@ impl Manifest {
         let expected = (host.expect != Expectation::default())
             .then(|| Digest::of(format!("{}", serde_json::json!(host.expect)).as_bytes()));
         let digest = Digest::of_all(digests.into_iter().chain(expected));
-        // Its vars would keep the text of their files in memory.
+        // The host's vars are dropped, because they would keep the text of their files in memory.
         let host = Host {
             vars: None,
             name: host.name.clone(),
@@ -72,7 +72,8 @@ impl Manifest {
         Self { host, resources, batches: ranges, digest, by_target: OnceLock::new() }
     }
 
-    /// With the defaults of the Fleet's `inputs`. Plain manifests have none.
+    /// Returns the host's labels, with the defaults from the Fleet's `inputs`. Plain manifests have
+    /// no labels.
     pub fn labels(&self) -> &BTreeMap<String, String> {
         &self.host.labels
     }
@@ -89,12 +90,12 @@ impl Manifest {
         &self.resources
     }
 
-    /// The resources that a pass may change.
+    /// Returns the resources that a pass may change.
     pub fn enforced(&self) -> impl Iterator<Item = &Resource> {
         self.resources.iter().filter(|resource| !resource.is_only_observed)
     }
 
-    /// The resource that manages a target, under the name by which it is declared.
+    /// Returns the resource that manages a target. The target must be spelt as it is declared.
     pub fn find(&self, target: &Target) -> Option<&Resource> {
         let sorted = self.by_target.get_or_init(|| {
             let mut positions = Vec::from_iter(0..self.resources.len());
@@ -105,12 +106,13 @@ impl Manifest {
         Some(&self.resources[sorted[found]])
     }
 
-    /// Runs of resources of one type that wait only for earlier runs.
+    /// Returns the ranges of resources that have one type and depend only on earlier ranges.
     pub fn batches(&self) -> &[Range<usize>] {
         &self.batches
     }
 
-    /// Covers the resolved values and content, but not file layout, order or comments.
+    /// Returns a digest of the resolved values and content. Comments, and the layout and order of
+    /// the files, don't change it.
     pub fn digest(&self) -> Digest {
         self.digest
     }

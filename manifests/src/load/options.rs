@@ -5,21 +5,22 @@ use std::path::PathBuf;
 use crate::check::protection::Protection;
 use crate::jinja::TemplateWorker;
 
-/// What loading depends on, beside the files.
+/// The settings that loading depends on, apart from the files.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
-    /// Which of a fleet's hosts is meant, and what `{{ host }}` stands for.
+    /// The name of the host to load, which is also the value of `{{ host }}`.
     pub host: String,
-    /// If not, `host` is only the machine's name, which a fleet doesn't accept.
+    /// Whether the user named the host. If not, `host` is the machine's name, which a fleet doesn't
+    /// accept.
     pub host_is_named: bool,
-    /// The largest content file, in bytes.
+    /// The size limit for a content file, in bytes.
     pub max_source_size: u64,
     pub protection: Protection,
-    /// What messages call the path, where that is a copy of something that the user knows.
+    /// The name of the path in messages, if the path is a copy of a directory that the user knows.
     pub shown_as: Option<PathBuf>,
-    /// Where Jinja is rendered. Without a worker it is rendered in this process, which a template
-    /// can then abort or keep busy without end.
+    /// The process that renders Jinja. Without a worker, templates are rendered in this process,
+    /// where a template can abort it or keep it busy for ever.
     pub template_worker: Option<TemplateWorker>,
 }
 

@@ -21,13 +21,14 @@ pub(super) fn read_fields(
         errors.push(document.span.error("`desired` is missing").with_help(help));
         return None;
     };
-    // The type fills `content` itself, since that may hold secrets.
+    // The type fills `content` itself, since content may hold secrets.
     let needs_filling = |entry: &Entry| &*entry.key != "content" && has_placeholder(&entry.value);
     let mut faults = Vec::new();
     if desired.entries().iter().any(needs_filling) {
         let is_absent = desired.get("state").and_then(Node::text) == Some("absent");
         if let Some(Node { shape: Shape::Map(entries), .. }) = &mut document.to_mut().desired {
-            // An absent resource ignores all but its target, undefined names included.
+            // An absent resource needs only its target, so placeholders in other fields may be
+            // undefined.
             entries.retain(|entry| {
                 !is_absent
                     || !needs_filling(entry)
@@ -39,7 +40,7 @@ pub(super) fn read_fields(
         }
     }
     if !faults.is_empty() {
-        // A field with a bad placeholder in it would only fail again, less clearly.
+        // The fields are not read, because a bad placeholder would only fail again, less clearly.
         errors.append(&mut faults);
         return None;
     }

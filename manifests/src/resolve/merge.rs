@@ -1,4 +1,4 @@
-//! One document out of those that several layers have for a reference.
+//! Merges the documents that several layers have for one reference.
 
 use std::borrow::Cow;
 
@@ -13,7 +13,7 @@ pub(crate) struct Placed {
     pub(crate) document: Document,
 }
 
-/// One layer's say on one field.
+/// The value that one layer gives to one field.
 #[derive(Clone, Copy)]
 pub(crate) struct Setting<'a> {
     pub(crate) from: &'a Placed,
@@ -22,7 +22,7 @@ pub(crate) struct Setting<'a> {
 }
 
 impl Setting<'_> {
-    /// The content fields count as one.
+    /// Whether this is a content field. All the content fields of a type merge as one field.
     pub(crate) fn is_content(&self) -> bool {
         self.in_desired
             && self.from.document.reference.kind.content_fields().contains(&&*self.entry.key)
@@ -38,7 +38,7 @@ impl Setting<'_> {
     }
 }
 
-/// For each field, the settings of it from the lowest precedence up.
+/// Returns, for each field, the values that the layers give it, from the lowest precedence up.
 pub(crate) fn settings<'a>(documents: &[&'a Placed]) -> Vec<Vec<Setting<'a>>> {
     let mut fields: Vec<Vec<Setting<'a>>> = Vec::new();
     for &from in documents {
@@ -57,7 +57,7 @@ pub(crate) fn settings<'a>(documents: &[&'a Placed]) -> Vec<Vec<Setting<'a>>> {
     fields
 }
 
-/// The highest precedence wins each field, and edges are unions.
+/// Merges the documents. The highest precedence wins each field, and all dependencies are kept.
 pub(crate) fn merge<'a>(documents: &[&'a Placed]) -> Cow<'a, Document> {
     let (first, rest) = (&documents[0].document, &documents[1..]);
     if rest.is_empty() {
@@ -66,13 +66,13 @@ pub(crate) fn merge<'a>(documents: &[&'a Placed]) -> Cow<'a, Document> {
     let mut merged = first.clone();
     merged.edges.extend(rest.iter().flat_map(|placed| placed.document.edges.iter().cloned()));
     let all = || documents.iter().filter_map(|placed| placed.document.desired.as_ref());
-    // One that isn't a map is left for the type to refuse.
+    // A `desired` that isn't a map is kept as it is, so that the type refuses it.
     let malformed = all().find(|node| !matches!(node.shape, Shape::Map(_)) && !node.is_null());
     let mut desired = Vec::new();
     merged.extras.clear();
     for field in settings(documents) {
         let Some(winner) = field.last() else { continue };
-        // Two content fields in one document both stay, for the type to refuse.
+        // Two content fields in one document are both kept, so that the type refuses them.
         let entries = field.iter().filter(|it| it.is_same_document(winner)).map(|it| {
             // A map, such as `fetch`, merges by key.
             let mut values = field
@@ -93,7 +93,8 @@ pub(crate) fn merge<'a>(documents: &[&'a Placed]) -> Cow<'a, Document> {
     Cow::Owned(merged)
 }
 
-/// Different values at equal precedence. `meaning` tells `644` from `600`, but not from `"0644"`.
+/// Reports fields to which layers of equal precedence give different values. `meaning` resolves a
+/// document, so that two spellings of one value, such as `644` and `"0644"`, count as equal.
 pub(super) fn conflicts<T: PartialEq>(
     layers: &[Layer],
     documents: &[&Placed],

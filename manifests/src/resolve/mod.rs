@@ -17,22 +17,24 @@ use crate::documents::Document;
 use crate::fleet::Layer;
 use crate::limits::Cost;
 
-/// One reference, merged and filled in for a host.
+/// The result of resolving one reference for a host.
 pub(crate) struct Resolved<'a> {
     pub(crate) written: &'a Document,
-    /// If merging or placeholders changed it. Most stay as written, and take no room for this.
+    /// The document after merging and filling, if that changed it. It is boxed because most
+    /// documents stay as written.
     rewritten: Option<Box<Document>>,
-    /// Without its edges.
+    /// The resource, still without its dependencies. It is `None` if the fields couldn't be read.
     pub(crate) resource: Option<Resource>,
-    /// What it comes to instead, if it has `names`.
+    /// One resource for each entry of `names`. These take the place of `resource`.
     pub(crate) members: Option<Box<[(Document, Resource)]>>,
     pub(crate) errors: Vec<Diagnostic>,
-    /// All that it took from the host. Another host that agrees on these has the same result.
+    /// The values that were read from the host. Another host with the same values has the same
+    /// result.
     pub(crate) lookups: Vec<Lookup>,
     pub(crate) cost: Cost,
 }
 
-/// Why a host has no manifest.
+/// The errors that keep a host from having a manifest.
 pub(crate) struct Refusal {
     pub(crate) errors: Vec<Diagnostic>,
     pub(crate) is_over_a_limit: bool,
@@ -93,7 +95,8 @@ pub(crate) fn resolve<'a>(
             }
             serde_json::to_vec(&(desired?, policy)).ok()
         });
-        // A comparison that was cut short says nothing about the layers.
+        // A comparison that hit a limit says nothing about the layers, so only the limit is
+        // reported.
         if !scope.cost().is_within_limits() {
             errors = limit_errors.into_inner();
         }
@@ -103,7 +106,8 @@ pub(crate) fn resolve<'a>(
         document.is_only_observed().map_err(|error| errors.push(error)) == Ok(true);
     let resource = desired
         .map(|it| Resource { is_only_observed, ..Resource::new(document.reference.clone(), it) });
-    // These are counted before they are expanded, since each name gets a copy of every edge.
+    // The members of `names` are counted before they are made, since each gets a copy of every
+    // dependency.
     let names = document.desired.as_ref().and_then(|desired| desired.get("names"));
     let resources = names.map_or(1, |names| names.items().len().max(1));
     let dependencies = resources.saturating_mul(document.edges.len());

@@ -14,13 +14,14 @@ pub struct Resource {
     pub reference: Reference,
     pub target: Target,
     pub desired: Arc<Desired>,
-    /// The positions of all that is settled first, triggers included. All are before this one.
+    /// The positions of the resources that this one depends on, including those that trigger it.
+    /// They all come before this resource.
     pub requires: Vec<usize>,
     /// The positions of the resources that a change to this one restarts or reloads.
     pub triggers: Vec<(usize, Refresh)>,
-    /// `policy: observe`: it is someone else's, so it is compared and never changed.
+    /// Whether it has `policy: observe`, which means that it is compared but never changed.
     pub is_only_observed: bool,
-    /// The document whose `names` it is one of.
+    /// The document that lists this resource in its `names`.
     pub listed_in: Option<Arc<Reference>>,
 }
 
@@ -38,7 +39,7 @@ impl Resource {
         }
     }
 
-    /// A package at an exact version, outside any manifest.
+    /// Returns a package at an exact version, which belongs to no manifest.
     pub fn pinned_package(name: &str, version: &str) -> Self {
         Self::new(
             Reference { kind: Kind::Package, name: name.into() },
@@ -46,24 +47,26 @@ impl Resource {
         )
     }
 
-    /// What a change to this one does to the resource at a position.
+    /// Returns what a change to this resource triggers in the resource at `position`.
     pub fn refresh_of(&self, position: usize) -> Option<Refresh> {
         self.triggers.binary_search_by_key(&position, |it| it.0).ok().map(|at| self.triggers[at].1)
     }
 
-    /// What comes into being along with the target: a user's own group, a unit file's unit.
+    /// Returns what is created along with the target, such as a user's own group or a unit file's
+    /// unit.
     pub fn supplies(&self) -> Option<Target> {
         self.desired.supplies(&self.target)
     }
 
-    /// Every path that it manages: its target, or the files in which the host keeps that.
+    /// Returns every path that this resource manages: its target, or the files in which the host
+    /// keeps the target.
     pub fn paths(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let own = self.desired.own_files(&self.target).into_iter().map(Cow::Owned);
         own.chain(self.desired.shared_file().map(|path| path.as_str().into()))
             .chain(self.target.borrowed().is_path().then(|| self.target.name().into()))
     }
 
-    /// Of the values alone.
+    /// Hashes the values and dependencies. Where and how they were written doesn't count.
     pub(crate) fn digest(&self, all: &[Self]) -> Digest {
         let mut desired = self.desired.fields();
         desired.extend(self.is_only_observed.then(|| ("policy".into(), "observe".into())));

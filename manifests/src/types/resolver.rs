@@ -64,7 +64,7 @@ impl<'a> Resolver<'a> {
         self.errors.push(invalid.at(self.span_of(field)));
     }
 
-    /// One of the keys beside `desired` that belong to the type.
+    /// Reads one of the type's own keys beside `desired`.
     pub(crate) fn envelope<T: DeserializeOwned>(&mut self, key: &str) -> Option<T> {
         let entry = self.extras.iter().find(|entry| &*entry.key == key)?;
         yaml::read(&entry.value).map_err(|error| self.errors.push(error)).ok()
@@ -92,7 +92,7 @@ impl<'a> Resolver<'a> {
         self.library.source(named).map_err(|invalid| self.reject("source", invalid)).ok()
     }
 
-    /// The whole of a small file that `field` names.
+    /// Reads the whole of a small file that `field` names.
     pub(crate) fn bytes(&mut self, field: &str, written: &str, largest: u64) -> Option<Vec<u8>> {
         let read = |content: Content| {
             let mut bytes = Vec::new();
@@ -114,7 +114,8 @@ impl<'a> Resolver<'a> {
             .template(named)
             .map_err(|invalid| self.reject("template", invalid))
             .ok()?;
-        // Comparing the layers of one resource can render many templates.
+        // The limit is checked here because comparing the layers of one resource can render many
+        // templates.
         if !self.scope.cost().is_within_limits() {
             return None;
         }

@@ -1,3 +1,5 @@
+//! Users and groups, by name or by number.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -26,7 +28,8 @@ impl FromStr for Account {
         if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
             return text.parse().map(|Id(id)| Self::Id(id));
         }
-        // Wider than the names we create: directories have `domain users` and `EXAMPLE\ann`.
+        // This allows more than the names that datum creates, because directory services have names
+        // such as `domain users` and `EXAMPLE\ann`.
         let separator = |c: char| c.is_control() || matches!(c, ':' | ',' | '/');
         if text.is_empty()
             || text.starts_with('-')

@@ -1,3 +1,5 @@
+//! SHA-256 digests of content and manifests.
+
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -16,7 +18,7 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// Copies in constant memory, and returns the digest and length of what went through.
+    /// Copies in constant memory, and returns the digest and length of the bytes copied.
     pub fn copy(mut from: impl Read, mut to: impl Write) -> io::Result<(Self, u64)> {
         let (mut hasher, mut len, mut buffer) = (Sha256::new(), 0, [0; 32 * 1024]);
         loop {
@@ -32,8 +34,8 @@ impl Digest {
         }
     }
 
-    /// Of a file that had `size` bytes a moment ago. Most are small, and one short read that
-    /// gives just that many has reached the end.
+    /// Hashes a file that had `size` bytes a moment ago. Most files are small. A short read of
+    /// exactly `size` bytes has reached the end, which saves a second system call.
     pub fn of_file(mut file: &File, size: u64) -> io::Result<(Self, u64)> {
         let mut start = [0; 4096];
         let read = file.read(&mut start)?;
@@ -43,7 +45,7 @@ impl Digest {
         }
     }
 
-    /// One digest for a sequence of them.
+    /// Combines a sequence of digests into one.
     pub(crate) fn of_all(parts: impl IntoIterator<Item = Self>) -> Self {
         let mut hasher = Sha256::new();
         parts.into_iter().for_each(|part| hasher.update(part.0));

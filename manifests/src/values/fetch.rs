@@ -1,3 +1,5 @@
+//! The address and digest of a download.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +12,7 @@ use super::{Digest, Invalid};
 pub struct Fetch {
     /// Required. An `https://` or `http://` address.
     pub url: String,
-    /// Required. Of the installed file, and so with `member` not of the archive.
+    /// Required. The digest of the installed file. With `member`, that is not the archive's digest.
     pub sha256: Digest,
     /// The path of the file in the .tar.gz at `url`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

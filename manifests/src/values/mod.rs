@@ -1,4 +1,4 @@
-//! The values that fields hold. Each is checked where it is parsed, so nothing later meets a bad one.
+//! The values that fields hold. Each is checked when it is parsed, so later code can trust it.
 
 mod account;
 mod digest;
@@ -51,10 +51,11 @@ impl Invalid {
     }
 }
 
-/// Every name of every type, for an editor. Each type allows less.
+/// A pattern that matches the names of every type, for editors. Each type allows fewer names.
 pub(crate) const NAME_PATTERN: &str = r"^[^-\s\[\]][^\s\[\]]*$";
 
-/// Checks a name: letters, digits, `. _ + -` and `extra`. A leading `-` would read as an option.
+/// Checks that a name holds only letters, digits, `. _ + -` and the characters in `extra`. A
+/// leading `-` is refused, because a command would read it as an option.
 pub(crate) fn check_name(name: &str, extra: &str) -> Result<(), Invalid> {
     let allowed = |c: char| c.is_alphanumeric() || "._+-".contains(c) || extra.contains(c);
     let fault = match name.chars().find(|&c| !allowed(c)) {

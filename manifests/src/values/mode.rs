@@ -1,14 +1,16 @@
+//! File modes.
+
 use std::fmt;
 use std::str::FromStr;
 
 use super::{Invalid, as_text};
 
-/// Permission bits, with setuid, setgid and sticky. Always octal, however it is typed.
+/// Permission bits, with setuid, setgid and sticky. A mode is always read as octal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mode(u32);
 
 impl Mode {
-    /// The permission bits of an `st_mode`.
+    /// Takes the permission bits from an `st_mode`.
     pub fn from_bits(bits: u32) -> Self {
         Self(bits & 0o7777)
     }
@@ -17,7 +19,7 @@ impl Mode {
         self.0
     }
 
-    /// Why this mode at `path` needs `allowPrivileged`, if it does.
+    /// Returns the reason why this mode at `path` needs `allowPrivileged`, if it does.
     pub fn privilege(self, path: &std::path::Path) -> Option<&'static str> {
         const SYSTEM: [&str; 6] = ["/etc", "/usr", "/bin", "/sbin", "/lib", "/boot"];
         if self.0 & 0o4000 != 0 {

@@ -1,3 +1,5 @@
+//! Absolute paths in one normal form.
+
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
@@ -17,7 +19,7 @@ impl AbsolutePath {
         Path::new(&*self.0)
     }
 
-    /// The directories above this path, nearest first, without `/`.
+    /// Returns the directories above this path, nearest first, except for `/`.
     pub(crate) fn ancestors(&self) -> impl Iterator<Item = &str> {
         let slashes = self.0.bytes().enumerate().rev().filter(|(_, byte)| *byte == b'/');
         slashes.map(|(end, _)| &self.0[..end]).filter(|path| !path.is_empty())

@@ -1,3 +1,5 @@
+//! The names of secrets.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -11,7 +13,7 @@ impl FromStr for SecretName {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        // What was typed isn't quoted: it may be the secret itself.
+        // The text is not quoted in the error, because it may be the secret itself.
         if text.split('/').any(|part| part.starts_with('.') || check_name(part, "@").is_err()) {
             let help = "name a file below the secrets directory, such as `db-password`; the value never goes in a manifest";
             return Err(Invalid {

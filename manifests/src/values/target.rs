@@ -1,6 +1,8 @@
+//! The things on a host that resources manage.
+
 use std::fmt;
 
-/// A thing on a host. No two resources may have the same one.
+/// A thing on a host. No two resources may have the same target.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Target {
@@ -11,7 +13,7 @@ pub enum Target {
     Group(String),
     Repository(String),
     Sysctl(String),
-    /// As `PATH#NAME`.
+    /// A block is named `PATH#NAME`.
     Block(String),
 }
 
@@ -34,7 +36,7 @@ impl TargetRef<'_> {
     }
 }
 
-/// The directories from which systemd loads system units, in systemd.unit(5).
+/// systemd loads system units from these directories, according to systemd.unit(5).
 const UNIT_DIRECTORIES: [&str; 5] = [
     "/etc/systemd/system/",
     "/run/systemd/system/",
@@ -70,7 +72,8 @@ impl Target {
         }
     }
 
-    /// The definition of a unit. An instance (`getty@tty1.service`) is defined by its template.
+    /// Returns the target for a unit's definition. An instance (`getty@tty1.service`) is defined by
+    /// its template.
     pub fn unit_definition(unit: &str) -> Self {
         match (unit.split_once('@'), unit.rsplit_once('.')) {
             (Some((template, _)), Some((_, suffix))) => Self::Unit(format!("{template}@.{suffix}")),
@@ -78,7 +81,7 @@ impl Target {
         }
     }
 
-    /// The unit definition that this path is part of, as a unit file or a drop-in.
+    /// Returns the unit that this path defines, if the path is a unit file or a drop-in.
     pub fn defined_unit(&self) -> Option<Self> {
         let Self::Path(path) = self else { return None };
         let inside = UNIT_DIRECTORIES.iter().find_map(|directory| path.strip_prefix(directory))?;

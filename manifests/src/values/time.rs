@@ -1,10 +1,12 @@
+//! Lengths of time.
+
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 use super::{Invalid, as_text};
 
-/// Long enough for any setting, and short enough that adding it to a clock can't overflow.
+/// A year is enough for any setting, and adding it to a clock can't overflow.
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 
 /// A length of time, such as `30s` or `1h 30m`.

@@ -1,8 +1,10 @@
+//! The checks that a configuration can be required to pass.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A check of a configuration. It goes by name, since no field runs a command.
+/// A check of a configuration. It is chosen by name, since no field may run a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -15,7 +17,7 @@ pub enum Validator {
 }
 
 impl Validator {
-    /// `none` is there for a layer to override another with, and means no validator.
+    /// Turns `none` into no validator. A layer writes `none` to remove another layer's validator.
     pub(crate) fn given(written: Option<Self>) -> Option<Self> {
         written.filter(|it| *it != Self::None)
     }

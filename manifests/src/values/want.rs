@@ -1,4 +1,4 @@
-//! Fields in the one form in which the engine compares them, whatever their type.
+//! Declared fields in the form in which the engine compares them, which is the same for every type.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -21,8 +21,8 @@ pub enum Value {
     Number(u32),
     Set(BTreeSet<String>),
     Content(Digest),
-    /// A secret, or sensitive content. The provider compares it where it lies, and nothing of it,
-    /// not even a digest, comes any further: so there is nothing here that could be printed.
+    /// A secret, or sensitive content. The provider compares it in place and passes on only the
+    /// result. Not even a digest is kept, so there is nothing here that could be printed.
     #[serde(serialize_with = "conceal")]
     Sensitive {
         as_declared: bool,
@@ -34,7 +34,7 @@ fn conceal<S: serde::Serializer>(_: &bool, output: S) -> Result<S::Ok, S::Error>
 }
 
 impl Value {
-    /// Whether it stands for something too long or too secret to show.
+    /// Whether the value stands for content that is too long or too secret to show.
     pub fn is_opaque(&self) -> bool {
         matches!(self, Self::Content(_) | Self::Sensitive { .. })
     }
@@ -62,14 +62,15 @@ impl fmt::Display for Value {
     }
 }
 
-/// When an observed value meets a declared one.
+/// The way in which an observed value is compared with a declared value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Rule {
     Equal,
-    /// The observed set holds the declared one.
+    /// The observed set must contain the declared set.
     AtLeast,
-    /// Equal, but set only at creation: a difference is reported and left alone.
+    /// The values must be equal, but the field is set only at creation. A difference is reported
+    /// and left alone.
     Fixed,
 }
 

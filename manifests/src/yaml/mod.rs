@@ -40,12 +40,12 @@ pub(crate) enum Shape {
     Map(Vec<Entry>),
 }
 
-/// What YAML itself makes of a scalar.
+/// The type that YAML itself gives to a scalar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reading {
     Text,
     Null,
-    /// Null, in a file where that means "use the default".
+    /// A null in a settings file, where it means "use the default".
     Unset,
     Flag,
     Number,
@@ -85,7 +85,8 @@ impl Node {
         self.entry(key).map(|entry| &entry.value)
     }
 
-    /// The items of a list. A lone value stands for a list of one, and no value for none.
+    /// Returns the items of a list. A single value counts as a list of one, and null as an empty
+    /// list.
     pub(crate) fn items(&self) -> &[Node] {
         match &self.shape {
             Shape::List(items) => items,
@@ -94,13 +95,13 @@ impl Node {
         }
     }
 
-    /// What a dotted path leads to.
+    /// Returns the node at a dotted path, such as `a.b`.
     pub(crate) fn at(&self, path: &str) -> Option<&Node> {
         let nested = || path.split_once('.').and_then(|(key, rest)| self.get(key)?.at(rest));
         self.get(path).or_else(nested)
     }
 
-    /// With `over` laid on it: maps merge by key, and anything else is replaced.
+    /// Merges `over` into this node. Maps merge by key, and `over` replaces anything else.
     pub(crate) fn overlaid(self, over: &Node) -> Node {
         let (Shape::Map(mut entries), Shape::Map(more)) = (self.shape, &over.shape) else {
             return over.clone();
@@ -121,14 +122,14 @@ impl Node {
         Node { span: over.span.clone(), shape: Shape::Map(entries) }
     }
 
-    /// A word for true or false that is not in quotes.
+    /// Returns the value of a word for true or false, such as `yes`, if it is not in quotes.
     pub(crate) fn as_bare_flag(&self) -> Option<bool> {
         read(self).ok().filter(|_| {
             self.span.covers(self.text().unwrap_or_default()) && !self.span.follows_a_quote()
         })
     }
 
-    /// Roughly, in bytes.
+    /// Estimates the memory that this takes, in bytes.
     pub(crate) fn size_in_memory(&self) -> usize {
         let of_entry = |entry: &Entry| {
             size_of::<Entry>() - size_of::<Self>() + entry.key.len() + entry.value.size_in_memory()
@@ -141,7 +142,7 @@ impl Node {
             }
     }
 
-    /// On one line, as in YAML's flow style.
+    /// Formats the node on one line, as in YAML's flow style.
     pub(crate) fn flat(&self) -> String {
         let join = |parts: Vec<String>| parts.join(", ");
         match &self.shape {
@@ -163,12 +164,12 @@ impl Node {
     }
 }
 
-/// One document, without a leading `---`.
+/// Writes a value as one YAML document, without a leading `---`.
 pub fn write(value: &impl serde::Serialize) -> Result<String, String> {
     serde_yaml::to_string(value).map_err(|error| error.to_string())
 }
 
-/// Opens a file whose reading will end. A named pipe or a device could hold its reader for ever.
+/// Opens a file that can be read to its end. A named pipe or a device could block for ever.
 fn open(path: &Path) -> io::Result<fs::File> {
     let file =
         fs::OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
@@ -184,7 +185,7 @@ fn open(path: &Path) -> io::Result<fs::File> {
     }
 }
 
-/// Reads a YAML file as text: UTF-8, or what its byte order mark says.
+/// Reads a YAML file as text. The encoding is UTF-8, unless a byte order mark says otherwise.
 pub(crate) fn read_source(path: &Path, name: String) -> Result<Arc<Source>, Diagnostic> {
     let mut bytes = Vec::new();
     open(path)

@@ -6,7 +6,7 @@
 
 pub(super) const MAX_DEPTH: usize = 64;
 
-/// The offset at which `[`, `{` or a run of `- ` goes deeper than the limit.
+/// Returns the offset at which `[`, `{` or a run of `- ` goes deeper than the limit.
 pub(super) fn too_deep(text: &str) -> Option<usize> {
     let mut scan = Scan { bytes: text.as_bytes(), at: 0, owner: None };
     while scan.at < scan.bytes.len() {
@@ -97,7 +97,7 @@ impl Scan<'_> {
         }
     }
 
-    /// Passes over the rest of a text value: every line indented further than its owner.
+    /// Skips the rest of a text value, which is every line indented further than its key or dash.
     fn skip_text(&mut self) {
         self.skip_line();
         while self.at < self.bytes.len() && !self.at_document_marker() {

@@ -1,8 +1,9 @@
-//! Builds the tree from the library's events.
+//! Builds the tree with serde_yaml.
 //!
-//! The library gives neither positions nor the spelling of a number. Positions come from the
-//! scalars that it lends out of the input. Spellings come from a second reading, made only for a
-//! file that has an unquoted number, boolean or null, and which asks for text at just those places.
+//! serde_yaml gives neither positions nor the spelling of a number. Positions come from the
+//! addresses of the scalars that it borrows from the input. Spellings come from a second parse,
+//! which asks for text at just those places. Only a file with an unquoted number, boolean or null
+//! is parsed twice.
 
 use std::cell::Cell;
 use std::fmt;
@@ -15,11 +16,11 @@ use super::{Entry, Node, Reading, Shape, Word, tidy};
 use crate::diagnostic::{Diagnostic, Source, Span};
 
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
-/// Roughly what a node takes in memory. Counted only once the free nodes are used up.
+/// The estimated memory of a node. It counts towards the limit only after `free_nodes` is used up.
 const NODE_BYTES: usize = 96;
 
-/// The file's documents, without the empty ones, and roughly the bytes of memory that they took.
-/// A syntax error ends the file.
+/// Returns the file's documents, without the empty ones, and an estimate of their memory in bytes.
+/// Parsing stops at the first syntax error.
 pub(crate) fn parse(source: &Arc<Source>, errors: &mut Vec<Diagnostic>) -> (Vec<Node>, usize) {
     if let Some(offset) = nesting::too_deep(&source.text) {
         errors.push(too_deep(&Span::new(source, offset, 1)));
@@ -73,13 +74,14 @@ type Refusal = fn(&Span) -> Diagnostic;
 
 struct Reader<'a> {
     source: &'a Arc<Source>,
-    /// The latest known position, which stands in for nodes that have none of their own.
+    /// The latest known position, which is used for nodes that have no position of their own.
     last: Cell<(usize, usize)>,
     bytes: Cell<usize>,
-    /// About as many nodes as a manifest of this size spells out.
+    /// This many more nodes don't count towards the limit. It starts at about the number of nodes
+    /// that a manifest of this size has without aliases.
     free_nodes: Cell<usize>,
     unspelt: Cell<bool>,
-    /// Why we stopped the library, if it was us.
+    /// The reason why this module stopped the parser, if it did.
     refusal: Cell<Option<Refusal>>,
 }
 
@@ -208,7 +210,7 @@ impl<'de> Visitor<'de> for Build<'_> {
             entries.push(Entry { key, key_span, value: map.next_value_seed(inner)? });
         }
         entries.shrink_to_fit();
-        // A document has no key of its own to point at.
+        // A document has no key of its own to point at, so its first key is used.
         let first = entries.first().filter(|_| self.depth == 0);
         let span = first.map_or(span, |entry| entry.key_span.clone());
         Ok(Node { span, shape: Shape::Map(entries) })
@@ -222,7 +224,7 @@ impl<'de> Visitor<'de> for Build<'_> {
     }
 }
 
-/// A scalar as it was typed, with its place.
+/// Reads a scalar as it was typed, with its place.
 struct Text<'a>(&'a Reader<'a>);
 
 impl<'de> DeserializeSeed<'de> for Text<'_> {
@@ -250,7 +252,7 @@ impl<'de> Visitor<'de> for Text<'_> {
     }
 }
 
-/// Walks a document beside its finished tree, filling in the scalars that have no spelling yet.
+/// Walks a document beside its finished tree, and fills in the text of numbers, booleans and nulls.
 struct Respell<'a> {
     reader: &'a Reader<'a>,
     node: &'a mut Node,
@@ -265,7 +267,8 @@ impl<'de> DeserializeSeed<'de> for Respell<'_> {
                 deserializer.deserialize_ignored_any(IgnoredAny).map(drop)
             }
             Shape::Scalar(text, reading) => {
-                // An empty document isn't a scalar to the library, and has no spelling anyway.
+                // serde_yaml doesn't treat an empty document as a scalar, and it has no text
+                // anyway.
                 let spelt = match Text(self.reader).deserialize(deserializer) {
                     Err(_) if *reading == Reading::Null => return Ok(()),
                     other => other?,

@@ -1,4 +1,4 @@
-//! Settings files, read like manifests and with the same kind of errors.
+//! Reads settings files, with the same kind of errors as manifests have.
 
 use std::path::Path;
 
@@ -30,12 +30,13 @@ impl SettingsFile {
         yaml::read_fields(&self.0, &[], &mut errors).ok_or_else(|| Diagnostics::new(errors))
     }
 
-    /// An error that shows no line of the file.
+    /// Returns an error that names the file but quotes none of its lines.
     pub fn error_unquoted(&self, message: &str, help: &str) -> Diagnostic {
         Diagnostic::in_file(self.0.span.position().file, message).with_help(help)
     }
 
-    /// An error at a dotted key, such as `source.path`, or as near to it as the file goes.
+    /// Returns an error at a dotted key, such as `source.path`, or at the deepest part of it that
+    /// exists.
     pub fn error(&self, key: &str, message: &str, help: &str) -> Diagnostic {
         let node = key.split('.').fold(&self.0, |node, part| node.get(part).unwrap_or(node));
         node.span.error(message).with_help(help)

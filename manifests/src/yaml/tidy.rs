@@ -1,4 +1,4 @@
-//! What the library leaves undone: repeated keys, merge keys, and syntax errors in plain words.
+//! Refuses repeated keys and applies merge keys, which serde_yaml leaves to its caller.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,7 +7,7 @@ use crate::diagnostic::{Diagnostic, MOST_SHOWN, Span, quoted};
 
 const MERGE: &str = "<<";
 
-/// Refuses repeated keys and applies `<<`, all the way down.
+/// Refuses repeated keys and applies `<<`, in this node and every node below it.
 pub(super) fn maps(node: &mut Node, errors: &mut Vec<Diagnostic>) {
     match &mut node.shape {
         Shape::Scalar(..) => {}
@@ -27,7 +27,7 @@ fn refuse_repeats(entries: &mut Vec<Entry>, errors: &mut Vec<Diagnostic>) {
     let is_new = |(index, entry): (usize, &Entry)| {
         entries[..index].iter().all(|other| other.key != entry.key)
     };
-    // Nearly every map is small and sound, and needs no table.
+    // Nearly every map is small and has no repeats, so it needs no hash table.
     if entries.len() <= 16 && entries.iter().enumerate().all(is_new) {
         return;
     }
@@ -112,7 +112,8 @@ pub(super) fn syntax_error(span: &Span, text: &str) -> Diagnostic {
     }
 }
 
-/// The two valid spellings of `requires: [Package[nginx]]`, if the error is at such a reference.
+/// Returns help with the two valid spellings of `requires: [Package[nginx]]`, if the error is at
+/// such a reference.
 fn bracketed_reference(head: &str, tail: &str) -> Option<String> {
     let before = head.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let kind = &head[before.len()..];

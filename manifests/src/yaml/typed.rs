@@ -14,7 +14,7 @@ pub(crate) fn read<T: DeserializeOwned>(node: &Node) -> Result<T, Diagnostic> {
     T::deserialize(Typed { node, skip: &[] }).map_err(|error| error.into_diagnostic(&node.span))
 }
 
-/// Reads a map, going on past each bad key so that all of its faults are told at once.
+/// Reads a map. It continues after each bad key, so that all the map's errors are reported at once.
 pub(crate) fn read_fields<T: DeserializeOwned>(
     node: &Node,
     skip: &[&str],
@@ -28,7 +28,7 @@ pub(crate) fn read_fields<T: DeserializeOwned>(
             Err(error) => error,
         };
         let key = error.key.take();
-        // After a misspelt key, "missing" would only tell the same fault again.
+        // After a misspelt key, a "missing" error would only report the same mistake again.
         if key.is_some() || clean {
             errors.push(error.into_diagnostic(&node.span));
         }
@@ -38,7 +38,8 @@ pub(crate) fn read_fields<T: DeserializeOwned>(
     None
 }
 
-/// The keys of a struct, in the order in which it has them. serde names them as it refuses another.
+/// Returns the keys of a struct in declaration order. serde lists them when it refuses an unknown
+/// key.
 pub(crate) fn field_names<T: DeserializeOwned>() -> &'static [&'static str] {
     let unknown = de::value::MapDeserializer::<_, Error>::new([("", "")].into_iter());
     T::deserialize(unknown).err().map_or(&[], |error| error.valid)
@@ -49,9 +50,9 @@ struct Error {
     message: String,
     help: Option<String>,
     span: Option<Span>,
-    /// The outermost key under which it was met.
+    /// The outermost key under which the error was found.
     key: Option<Word>,
-    /// The keys that would have done, if it is about an unknown one.
+    /// The valid keys, if the error is about an unknown key.
     valid: &'static [&'static str],
 }
 
@@ -88,7 +89,7 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 impl de::Error for Error {
-    /// A second line is the help, as `values::Invalid` writes it.
+    /// A second line in the message is the help, as `values::Invalid` writes it.
     fn custom<T: fmt::Display>(message: T) -> Self {
         let message = message.to_string();
         match message.split_once('\n') {
@@ -175,7 +176,8 @@ impl<'de> de::Deserializer<'de> for Typed<'_> {
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         if self.node.is_null() {
-            // Taking this for an empty list could strip a user of every group.
+            // Null is refused, because taking it for an empty list could remove a user from every
+            // group.
             return Err(Error::new(
                 "this list has no value".into(),
                 "write `[]` for an empty list",

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use datum_manifests::{Kind, Manifest, Protection};
 
-use crate::fs::{Filesystem, Guarded};
+use crate::fs::{Filesystem, GuardedFilesystem};
 use crate::provider::Provider;
 use crate::{account, package, repository, service, sysctl};
 
@@ -60,7 +60,7 @@ impl<'a> Providers<'a> {
         let files = Filesystem::new(manifest, options);
         providers.add(
             &[Kind::Directory, Kind::File, Kind::Block, Kind::Symlink],
-            Ok(Box::new(Guarded::new(files.clone()))),
+            Ok(Box::new(GuardedFilesystem::new(files.clone()))),
         );
         providers.add(&[Kind::Repository], repository::provider(files.clone(), options));
         providers.add(&[Kind::Sysctl], sysctl::provider(manifest, files));

@@ -5,20 +5,21 @@ use std::path::Path;
 
 use datum_manifests::{Account, Block, Content, Digest, Mode, Resource, Target, Value};
 
-use super::found::{Found, Sort};
-use super::inode::Inode;
-use super::job::{Purpose, Task};
-use super::metadata::Inherit;
+use super::path::entry::{FileType, OpenEntry};
+use super::path::metadata;
+use super::path::metadata::Inherit;
+use super::path::walk::Parent;
+use super::spec::PathSpec;
 use super::splice::{Place, find, restored, spliced};
-use super::walk::Parent;
-use super::{Filesystem, access, apply};
+use super::write::action::{Purpose, Request};
+use super::{Filesystem, write};
 use crate::failure::{Failure, Obstacle, Until, clear};
 use crate::provider::{Forecast, Observation, Outcome, Pass};
 
 /// A block's file, as it was read.
 struct Reading {
     bytes: Vec<u8>,
-    found: Found,
+    found: OpenEntry,
     place: Option<Place>,
 }
 
@@ -41,7 +42,7 @@ pub(super) struct Part<'a> {
     files: &'a Filesystem<'a>,
     block: &'a Block,
     name: &'a str,
-    inode: Inode<'a>,
+    spec: PathSpec<'a>,
 }
 
 impl<'a> Part<'a> {
@@ -51,19 +52,19 @@ impl<'a> Part<'a> {
             files,
             block,
             name: resource.reference.name(),
-            inode: Inode::of(resource).ok()?,
+            spec: PathSpec::of(resource).ok()?,
         })
     }
 
     /// A block that a checkpoint names. The manifest may no longer declare it.
     pub(super) fn undeclared(files: &'a Filesystem<'a>, block: &'a Block, name: &'a str) -> Self {
-        Self { files, block, name, inode: Inode::bare(block.path.as_path(), Sort::File) }
+        Self { files, block, name, spec: PathSpec::plain(block.path.as_path(), FileType::File) }
     }
 
     /// Whether this block has put a secret into the file at `real_path`.
     pub(super) fn has_secret_in(&self, real_path: &Path) -> bool {
-        self.inode.sensitive
-            && self.inode.path.file_name() == real_path.file_name()
+        self.spec.sensitive
+            && self.spec.path.file_name() == real_path.file_name()
             && self.read().is_ok_and(|(reading, real, _)| {
                 *real_path == *real && reading.is_some_and(|reading| reading.place.is_some())
             })
@@ -73,7 +74,7 @@ impl<'a> Part<'a> {
     pub(super) fn restore(&self, earlier: &Earlier, pass: &dyn Pass) -> Result<(), Failure> {
         // A Block makes no file, so a file that someone has removed stays removed.
         let (Some(now), _, is_sensitive) = self.read()? else { return Ok(()) };
-        let path = self.inode.path.display();
+        let path = self.spec.path.display();
         let bytes = restored(self.block, self.name, &earlier.bytes, &now.bytes).map_err(|why| {
             Failure::new(format!(
                 "the kept copy of the block {} in {path} is damaged: {why}",
@@ -83,35 +84,37 @@ impl<'a> Part<'a> {
         if bytes == now.bytes {
             return Ok(());
         }
-        let (content, mut inode) = (Content::bytes(bytes), self.inode);
+        let (content, mut spec) = (Content::bytes(bytes), self.spec);
         let had_block = matches!(find(self.block, self.name, &earlier.bytes), Ok(Some(_)));
         let private = earlier.private.as_ref().filter(|_| had_block);
-        (inode.content, inode.sensitive) = (Some(&content), is_sensitive || private.is_some());
+        (spec.content, spec.sensitive) = (Some(&content), is_sensitive || private.is_some());
         let (mut inherit, mut acl) = (Inherit::Everything, None);
         // The old lines may hold a secret, so they return under the access that they had.
         if let Some(access) = private {
-            (inode.owner, inode.group) = (Some(&access.owner), Some(&access.group));
-            (inode.mode, acl) = (Some(access.mode), access.acl.as_deref());
+            (spec.owner, spec.group) = (Some(&access.owner), Some(&access.group));
+            (spec.mode, acl) = (Some(access.mode), access.acl.as_deref());
             inherit = Inherit::SecurityLabel;
         }
         let (based_on, purpose) = (Some(now.found.stat), Purpose::Rollback { acl });
-        let task = Task { based_on, inherit, purpose, ..Task::write(inode) };
-        apply::apply(&[task], self.files.planner(), pass)
+        let request = Request { based_on, inherit, purpose, ..Request::write(spec) };
+        write::apply(&[request], self.files.planner(), pass)
             .into_iter()
             .try_for_each(|it| it.map(drop))
     }
 
     /// The file if it is there, its real path, and whether anything in it is sensitive.
     fn read(&self) -> Result<(Option<Reading>, String, bool), Failure> {
-        let site = self.inode.locate(&mut self.files.walker(), self.files.options)?;
-        let is_sensitive = self.inode.sensitive || self.files.sensitive.holds(&site.real_path);
-        let (real, path) = (site.real_path.to_string_lossy().into(), self.inode.path.display());
-        let (Parent::Open(directory), Some(_)) = (&site.parent, site.stat) else {
+        let location = self.spec.locate(&mut self.files.walker(), self.files.options)?;
+        let is_sensitive = self.spec.sensitive || self.files.sensitive.holds(&location.real_path);
+        let (real, path) = (location.real_path.to_string_lossy().into(), self.spec.path.display());
+        let (Parent::Open(directory), Some(_)) = (&location.parent, location.stat) else {
             return Ok((None, real, is_sensitive));
         };
-        let failed = |error| self.inode.failed("read", error);
-        let (found, mut bytes) =
-            (Found::open(directory, self.inode.name(), Sort::File).map_err(failed)?, Vec::new());
+        let failed = |error| self.spec.failed("read", error);
+        let (found, mut bytes) = (
+            OpenEntry::open(directory, self.spec.name(), FileType::File).map_err(failed)?,
+            Vec::new(),
+        );
         if (&found.file).take(Block::LARGEST + 1).read_to_end(&mut bytes).map_err(failed)? as u64
             > Block::LARGEST
         {
@@ -133,13 +136,13 @@ impl<'a> Part<'a> {
 
     /// What is to stand between the markers.
     fn body(&self) -> Result<Option<Vec<u8>>, Failure> {
-        let Some(content) = self.inode.content else { return Ok(None) };
+        let Some(content) = self.spec.content else { return Ok(None) };
         let mut bytes = Vec::new();
-        match self.inode.secret(self.files.options)? {
+        match self.spec.secret(self.files.options)? {
             Some(secret) => bytes.extend(secret.bytes()),
             None => content
                 .write_to(&mut bytes)
-                .map_err(|error| self.inode.failed("make a block for", error))?,
+                .map_err(|error| self.spec.failed("make a block for", error))?,
         }
         self.block
             .lines(bytes)
@@ -159,12 +162,12 @@ impl<'a> Part<'a> {
             observation = Observation::present()
                 .with("content", content)
                 .with("comment", Value::Text(place.comment));
-            if self.inode.sensitive {
-                access::observe_acl(&found.file, &mut observation);
+            if self.spec.sensitive {
+                metadata::observe_acl(&found.file, &mut observation);
             }
         }
         observation.identity =
-            (*self.inode.path != *real).then(|| Target::Block(format!("{real}#{}", self.name)));
+            (*self.spec.path != *real).then(|| Target::Block(format!("{real}#{}", self.name)));
         Ok(observation)
     }
 
@@ -174,15 +177,15 @@ impl<'a> Part<'a> {
     }
 
     /// Hands `then` the task of rewriting the whole file.
-    fn with_task<T>(&self, then: impl FnOnce(Task<'_>) -> T) -> Result<T, Obstacle> {
+    fn with_task<T>(&self, then: impl FnOnce(Request<'_>) -> T) -> Result<T, Obstacle> {
         let (body, (reading, real, is_sensitive)) = (self.body()?, self.read()?);
-        let path = self.inode.path.display();
-        let Reading { bytes, found: Found { stat, .. }, place } = reading.ok_or_else(|| {
+        let path = self.spec.path.display();
+        let Reading { bytes, found: OpenEntry { stat, .. }, place } = reading.ok_or_else(|| {
             Failure::new(format!("{path} does not exist"))
                 .help("a Block makes no file; require the Package that brings it, or a File with no content")
                 .until(Until::AnyChanges(vec![Target::Path(path.to_string()), Target::Path(real)]), &[])
         })?;
-        if self.inode.sensitive && body.is_some() && stat.st_mode & 0o004 != 0 {
+        if self.spec.sensitive && body.is_some() && stat.st_mode & 0o004 != 0 {
             return Err(Failure::new(format!(
                 "everyone can read {path}, and it is to hold a secret"
             ))
@@ -192,25 +195,26 @@ impl<'a> Part<'a> {
         }
         let whole =
             Content::bytes(spliced(self.block, self.name, &bytes, place.as_ref(), body.as_deref()));
-        let mut inode = self.inode;
+        let mut spec = self.spec;
         // Another block's secret is still in there.
-        (inode.content, inode.absent, inode.sensitive) = (Some(&whole), false, is_sensitive);
+        (spec.content, spec.absent, spec.sensitive) = (Some(&whole), false, is_sensitive);
         // Only a block that brings a secret can show it to someone new.
         let inherit =
-            if self.inode.sensitive { Inherit::SecurityLabel } else { Inherit::Everything };
-        Ok(then(Task { based_on: Some(stat), inherit, ..Task::write(inode) }))
+            if self.spec.sensitive { Inherit::SecurityLabel } else { Inherit::Everything };
+        Ok(then(Request { based_on: Some(stat), inherit, ..Request::write(spec) }))
     }
 
     pub(super) fn forecast(&self) -> Forecast {
-        let forecast = |task: Task<'_>| match self.files.planner().job(task) {
-            Ok(job) => Forecast { notes: job.foreseen(), ..Forecast::default() },
+        let forecast = |request: Request<'_>| match self.files.planner().plan(request) {
+            Ok(action) => Forecast { notes: action.forecast_notes(), ..Forecast::default() },
             Err(obstacles) => Forecast { obstacles, ..Forecast::default() },
         };
         self.with_task(forecast).unwrap_or_else(Forecast::refused)
     }
 
     pub(super) fn apply(&self, pass: &dyn Pass) -> Outcome {
-        let outcomes = self.with_task(|task| apply::apply(&[task], self.files.planner(), pass));
+        let outcomes =
+            self.with_task(|request| write::apply(&[request], self.files.planner(), pass));
         let outcomes = outcomes.or_else(|obstacle| clear(vec![obstacle]).map(|()| Vec::new()))?;
         Ok(outcomes.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
     }

@@ -1,23 +1,16 @@
 //! Files, directories, symlinks and blocks.
 
-mod access;
-mod adopt;
-mod apply;
 mod block;
-mod checkpoint;
-mod download;
-mod found;
-mod guarded;
-mod inode;
-mod job;
-mod metadata;
+mod import;
 mod own;
+mod path;
 mod purge;
-mod relay;
+mod remote;
+mod rollback;
 mod sensitive;
+mod spec;
 mod splice;
-mod staging;
-mod walk;
+mod write;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -27,19 +20,20 @@ use datum_manifests::{Account, Kind, Manifest, Resource, Target, Value};
 use rayon::prelude::*;
 
 use self::block::Part;
-pub use self::checkpoint::Checkpoint;
-use self::found::{Found, Sort};
-pub(crate) use self::guarded::Guarded;
-use self::inode::Inode;
-use self::job::{Planner, Task};
 pub(crate) use self::own::OwnFile;
+use self::path::entry::{FileType, OpenEntry};
+use self::path::walk::{Parent, Walker};
 use self::purge::Owned;
-use self::sensitive::Sensitive;
-use self::staging::Staging;
-use self::walk::{Parent, Walker};
+pub(crate) use self::remote::GuardedFilesystem;
+pub use self::rollback::Checkpoint;
+use self::sensitive::SensitivePaths;
+use self::spec::PathSpec;
+use self::write::action::Request;
+use self::write::plan::Planner;
+use self::write::staging::Staging;
 use crate::account::Names;
 use crate::failure::{Failure, Obstacle};
-use crate::import::{self, Draft};
+use crate::import::{Draft, unlisted};
 use crate::mounts::Mounts;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
@@ -50,12 +44,12 @@ use crate::secret;
 pub(crate) struct Filesystem<'a> {
     manifest: &'a Manifest,
     options: &'a Options,
-    sensitive: Arc<Sensitive>,
+    sensitive: Arc<SensitivePaths>,
 }
 
 impl<'a> Filesystem<'a> {
     pub(crate) fn new(manifest: &'a Manifest, options: &'a Options) -> Self {
-        Self { manifest, options, sensitive: Arc::new(Sensitive::read(&options.state)) }
+        Self { manifest, options, sensitive: Arc::new(SensitivePaths::read(&options.state)) }
     }
 
     /// The removals that a change to a purged directory comes to.
@@ -63,20 +57,22 @@ impl<'a> Filesystem<'a> {
         &self,
         change: &Change<'_>,
         owned: &OnceLock<Owned>,
-    ) -> Result<Vec<(PathBuf, Sort)>, Failure> {
+    ) -> Result<Vec<(PathBuf, FileType)>, Failure> {
         if !change.sets("purge") {
             return Ok(Vec::new());
         }
         let owned = owned.get_or_init(|| Owned::by(self.manifest));
-        owned.strays(&Inode::of(change.resource)?, &mut self.walker(), self.options)
+        owned.strays(&PathSpec::of(change.resource)?, &mut self.walker(), self.options)
     }
 
-    fn purge(&self, strays: &[(PathBuf, Sort)], pass: &dyn Pass) -> Outcome {
+    fn purge(&self, strays: &[(PathBuf, FileType)], pass: &dyn Pass) -> Outcome {
         if strays.is_empty() {
             return Ok(Vec::new());
         }
-        let tasks = Vec::from_iter(strays.iter().map(|(path, sort)| Task::removal(path, *sort)));
-        let notes = apply::apply(&tasks, self.planner(), pass).into_iter().zip(strays);
+        let requests = Vec::from_iter(
+            strays.iter().map(|(path, file_type)| Request::removal(path, *file_type)),
+        );
+        let notes = write::apply(&requests, self.planner(), pass).into_iter().zip(strays);
         let notes = notes.map(|(notes, (path, _))| Ok(about(path, notes?)));
         notes.collect::<Result<Vec<_>, _>>().map(|notes| notes.concat())
     }
@@ -116,11 +112,11 @@ impl Provider for Filesystem<'_> {
             if let Some(block) = Part::of(self, resource) {
                 return block.observe();
             }
-            let inode = Inode::of(resource)?;
-            let mut observation = inode.observe(walker, &names, self.options, &self.sensitive)?;
-            if inode.purge && observation.exists {
+            let spec = PathSpec::of(resource)?;
+            let mut observation = spec.observe(walker, &names, self.options, &self.sensitive)?;
+            if spec.purge && observation.exists {
                 let strays = owned.get_or_init(|| Owned::by(self.manifest)).strays(
-                    &inode,
+                    &spec,
                     walker,
                     self.options,
                 )?;
@@ -145,10 +141,11 @@ impl Provider for Filesystem<'_> {
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
         let (mut planner, owned) = (self.planner(), OnceLock::new());
         let mut notes = |change| -> Result<_, Vec<Obstacle>> {
-            let mut notes =
-                planner.job(Task::of(change).map_err(|it| vec![it.always()])?)?.foreseen();
-            for (path, sort) in self.strays(change, &owned).map_err(|it| vec![it.always()])? {
-                notes.extend(about(&path, planner.job(Task::removal(&path, sort))?.notes));
+            let mut notes = planner
+                .plan(Request::of(change).map_err(|it| vec![it.always()])?)?
+                .forecast_notes();
+            for (path, file_type) in self.strays(change, &owned).map_err(|it| vec![it.always()])? {
+                notes.extend(about(&path, planner.plan(Request::removal(&path, file_type))?.notes));
             }
             Ok(notes)
         };
@@ -171,11 +168,11 @@ impl Provider for Filesystem<'_> {
         {
             return blocks.iter().map(|block| block.apply(pass)).collect();
         }
-        let tasks = match changes.iter().map(Task::of).collect::<Result<Vec<_>, _>>() {
-            Ok(tasks) => tasks,
+        let requests = match changes.iter().map(Request::of).collect::<Result<Vec<_>, _>>() {
+            Ok(requests) => requests,
             Err(failure) => return vec![Err(failure); changes.len()],
         };
-        let (outcomes, owned) = (apply::apply(&tasks, self.planner(), pass), OnceLock::new());
+        let (outcomes, owned) = (write::apply(&requests, self.planner(), pass), OnceLock::new());
         let and_purge = |(outcome, change): (Outcome, _)| {
             Ok([outcome?, self.purge(&self.strays(change, &owned)?, pass)?].concat())
         };
@@ -189,25 +186,25 @@ impl Provider for Filesystem<'_> {
     }
 
     fn cues(&self, resource: &Resource, real: &Target) -> Vec<Cue> {
-        let Ok(inode) = Inode::of(resource) else { return Vec::new() };
+        let Ok(spec) = PathSpec::of(resource) else { return Vec::new() };
         // A name may come to stand for another id; root's doesn't.
         let may_move = |account| matches!(account, Some(Account::Name(name)) if name != "root");
         let paths = [
-            inode.path.to_str(),
+            spec.path.to_str(),
             (*real != resource.target).then(|| match real {
                 Target::Block(name) => name.rsplit_once('#').map_or(&**name, |(path, _)| path),
                 other => other.name(),
             }),
-            may_move(inode.owner.cloned()).then_some("/etc/passwd"),
-            may_move(inode.group.cloned()).then_some("/etc/group"),
+            may_move(spec.owner.cloned()).then_some("/etc/passwd"),
+            may_move(spec.group.cloned()).then_some("/etc/group"),
         ];
-        let secrets = inode.secret_names().map(|name| secret::cues(&self.options.secrets, name));
+        let secrets = spec.secret_names().map(|name| secret::cues(&self.options.secrets, name));
         paths
             .into_iter()
             .flatten()
             .map(|path| Cue::Path(path.into()))
             .chain(secrets.flatten())
-            .chain(inode.purge.then(|| Cue::Entries(real.name().into())))
+            .chain(spec.purge.then(|| Cue::Entries(real.name().into())))
             .collect()
     }
 
@@ -228,38 +225,38 @@ impl Provider for Filesystem<'_> {
         match kind {
             Kind::File => crate::package::edited_config_files(self.options.action_timeout),
             Kind::Block => Err(Failure::new("a Block is written by hand")),
-            _ => Err(import::unlisted()),
+            _ => Err(unlisted()),
         }
     }
 
     fn adopt(&self, probe: &Resource, draft: &mut Draft, is_named: bool) -> Result<(), Failure> {
-        self.adopt_inode(probe, draft, is_named)
+        self.import_path(probe, draft, is_named)
     }
 
     fn stamp(&self, resource: &Resource) -> String {
-        let names = Inode::of(resource).into_iter().flat_map(|inode| inode.secret_names());
+        let names = PathSpec::of(resource).into_iter().flat_map(|spec| spec.secret_names());
         names.map(|name| secret::stamp(&self.options.secrets, name)).collect()
     }
 
     /// A file may hold its sensitive content already, and then no write would record it.
     fn remember(&self) -> Result<Option<String>, Failure> {
-        let said = self.sensitive.mend()?;
+        let said = self.sensitive.replace_if_corrupt()?;
         let files = self
             .manifest
             .resources()
             .iter()
-            .filter_map(|it| Inode::of(it).ok().filter(|inode| inode.sensitive));
+            .filter_map(|it| PathSpec::of(it).ok().filter(|spec| spec.sensitive));
         let mut walker = self.walker();
         let mounts = Mounts::current();
-        let real_path = |inode: Inode<'_>| {
-            let path = || mounts.resolve_locally(inode.directory()).join(inode.name());
+        let real_path = |spec: PathSpec<'_>| {
+            let path = || mounts.resolve_locally(spec.directory()).join(spec.name());
             if mounts.is_empty() || mounts.covering(&path()).is_none() {
-                let site = inode.locate(&mut walker, self.options).ok()?;
-                return site.stat.map(|_| site.real_path);
+                let location = spec.locate(&mut walker, self.options).ok()?;
+                return location.stat.map(|_| location.real_path);
             }
             // A path that is remembered needlessly is merely shown less.
-            let directory = mounts.ask(inode.directory(), Path::canonicalize);
-            Some(directory.map_or_else(|_| path(), |directory| directory.join(inode.name())))
+            let directory = mounts.ask(spec.directory(), Path::canonicalize);
+            Some(directory.map_or_else(|_| path(), |directory| directory.join(spec.name())))
         };
         let real_paths = Vec::from_iter(files.filter_map(real_path));
         self.sensitive.update(|paths| paths.extend(real_paths))?;
@@ -270,15 +267,20 @@ impl Provider for Filesystem<'_> {
         if let Some(block) = Part::of(self, resource) {
             return block.content();
         }
-        let inode = Inode::of(resource).ok()?;
-        let site = inode.locate(&mut self.walker(), self.options).ok()?;
-        if inode.sensitive || self.sensitive.holds(&site.real_path) {
+        let spec = PathSpec::of(resource).ok()?;
+        let location = spec.locate(&mut self.walker(), self.options).ok()?;
+        if spec.sensitive || self.sensitive.holds(&location.real_path) {
             return None;
         }
-        let Parent::Open(directory) = site.parent else { return None };
-        let sort = site.stat.as_ref().map(Sort::of).filter(|&sort| sort == Sort::File)?;
-        let found =
-            Found::open(&directory, inode.name(), sort).ok().filter(|it| it.size() <= limit)?;
+        let Parent::Open(directory) = location.parent else { return None };
+        let file_type = location
+            .stat
+            .as_ref()
+            .map(FileType::of)
+            .filter(|&file_type| file_type == FileType::File)?;
+        let found = OpenEntry::open(&directory, spec.name(), file_type)
+            .ok()
+            .filter(|it| it.size() <= limit)?;
         let mut bytes = Vec::new();
         crate::deadline::Reporting(found.file.take(limit))
             .read_to_end(&mut bytes)

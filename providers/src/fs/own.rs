@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use datum_manifests::Content;
 
-use super::found::{Found, Sort};
-use super::inode::Inode;
-use super::job::Task;
-use super::walk::Parent;
-use super::{Filesystem, apply};
+use super::path::entry::{FileType, OpenEntry};
+use super::path::walk::Parent;
+use super::spec::PathSpec;
+use super::write::action::Request;
+use super::{Filesystem, write};
 use crate::failure::{Failure, Obstacle};
 use crate::mounts::Mounts;
 use crate::provider::Pass;
@@ -33,24 +33,26 @@ impl OwnFile {
         Self { path: path.into(), content: None }
     }
 
-    fn task(&self) -> Task<'_> {
-        let mut inode = Inode::bare(&self.path, Sort::File);
-        (inode.content, inode.absent) = (self.content.as_ref(), self.content.is_none());
+    fn request(&self) -> Request<'_> {
+        let mut spec = PathSpec::plain(&self.path, FileType::File);
+        (spec.content, spec.absent) = (self.content.as_ref(), self.content.is_none());
         // apt reads keys as a user of its own.
-        inode.mode = Some(datum_manifests::Mode::from_bits(0o644));
-        Task::write(inode)
+        spec.mode = Some(datum_manifests::Mode::from_bits(0o644));
+        Request::write(spec)
     }
 }
 
 impl Filesystem<'_> {
     pub(crate) fn read_own(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>, Failure> {
-        let inode = Inode::bare(path.as_ref(), Sort::File);
-        let site = inode.locate(&mut self.walker(), self.options)?;
-        let (Parent::Open(directory), Some(_)) = (site.parent, site.stat) else { return Ok(None) };
+        let spec = PathSpec::plain(path.as_ref(), FileType::File);
+        let location = spec.locate(&mut self.walker(), self.options)?;
+        let (Parent::Open(directory), Some(_)) = (location.parent, location.stat) else {
+            return Ok(None);
+        };
         let mut bytes = Vec::new();
-        Found::open(&directory, inode.name(), Sort::File)
+        OpenEntry::open(&directory, spec.name(), FileType::File)
             .and_then(|found| found.file.take(LARGEST).read_to_end(&mut bytes))
-            .map_err(|error| inode.failed("read", error))?;
+            .map_err(|error| spec.failed("read", error))?;
         Ok(Some(bytes))
     }
 
@@ -59,7 +61,7 @@ impl Filesystem<'_> {
         let mut planner = self.planner();
         let exists = |directory: &Path| Mounts::current().ask(directory, Path::metadata).is_ok();
         let in_a_directory = files.iter().filter(|file| file.path.parent().is_some_and(exists));
-        in_a_directory.filter_map(|file| planner.job(file.task()).err()).flatten().collect()
+        in_a_directory.filter_map(|file| planner.plan(file.request()).err()).flatten().collect()
     }
 
     /// One after the other, so that none is there before those that it names.
@@ -73,7 +75,7 @@ impl Filesystem<'_> {
             let directory = file.path.parent().unwrap_or(&file.path);
             std::fs::create_dir_all(directory)
                 .map_err(|error| Failure::io(format!("create {}", directory.display()), error))?;
-            apply::apply(&[file.task()], self.planner(), pass)
+            write::apply(&[file.request()], self.planner(), pass)
                 .into_iter()
                 .try_for_each(|it| it.map(drop))?;
         }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use datum_manifests::Manifest;
 
-use super::found::{self, Found, Sort};
-use super::inode::Inode;
-use super::walk::{Parent, Walker};
+use super::path::entry::{self, FileType, OpenEntry};
+use super::path::walk::{Parent, Walker};
+use super::spec::PathSpec;
 use crate::failure::Failure;
 use crate::mounts::Mounts;
 use crate::registry::Options;
@@ -49,25 +49,26 @@ impl Owned {
     /// The files and symlinks to be purged, by their real paths.
     pub(super) fn strays(
         &self,
-        inode: &Inode<'_>,
+        spec: &PathSpec<'_>,
         walker: &mut Walker,
         options: &Options,
-    ) -> Result<Vec<(PathBuf, Sort)>, Failure> {
-        let site = inode.locate(walker, options)?;
-        let (Parent::Open(parent), Some(_)) = (&site.parent, site.stat) else {
+    ) -> Result<Vec<(PathBuf, FileType)>, Failure> {
+        let location = spec.locate(walker, options)?;
+        let (Parent::Open(parent), Some(_)) = (&location.parent, location.stat) else {
             return Ok(Vec::new());
         };
-        let failed = |error: std::io::Error| inode.failed("list", error);
-        let directory = Found::open(parent, inode.name(), Sort::Directory).map_err(failed)?;
-        let mut harm = options.protection.harm_of_purging(&site.real_path);
+        let failed = |error: std::io::Error| spec.failed("list", error);
+        let directory =
+            OpenEntry::open(parent, spec.name(), FileType::Directory).map_err(failed)?;
+        let mut harm = options.protection.harm_of_purging(&location.real_path);
         let mut strays = Vec::new();
-        if self.silent.iter().any(|point| site.real_path.starts_with(point)) {
+        if self.silent.iter().any(|point| location.real_path.starts_with(point)) {
             return Err(failed(std::io::Error::other("its filesystem did not answer in time")));
         }
         let (mounts, mut unmanaged) = (Mounts::current(), Vec::new());
-        for name in found::names(&directory.file).map_err(|errno| failed(errno.into()))? {
+        for name in entry::names(&directory.file).map_err(|errno| failed(errno.into()))? {
             let name = name.map_err(|errno| failed(errno.into()))?;
-            let path = site.real_path.join(&name);
+            let path = location.real_path.join(&name);
             // A mount point can't be removed, and looking at a remote one may never end.
             let is_mount_point = mounts.covering(&path).is_some_and(|mount| mount.point == path);
             if !self.paths.contains(&path) && !is_mount_point {
@@ -76,7 +77,7 @@ impl Owned {
             if unmanaged.len() > MOST_UNMANAGED {
                 return Err(Failure::new(format!(
                     "{} holds more than {MOST_UNMANAGED} unmanaged entries, which is the limit for `purge`",
-                    inode.path.display()
+                    spec.path.display()
                 ))
                 .help("nothing was removed; check the path, and clear the directory by hand"));
             }
@@ -84,16 +85,18 @@ impl Owned {
         unmanaged.sort();
         for name in unmanaged {
             crate::deadline::report_progress().map_err(failed)?;
-            let path = site.real_path.join(&name);
+            let path = location.real_path.join(&name);
             let stat =
-                found::look_in(&directory.file, &name).map_err(|errno| failed(errno.into()))?;
-            if let Some(sort @ (Sort::File | Sort::Symlink)) = stat.as_ref().map(Sort::of) {
+                entry::stat_in(&directory.file, &name).map_err(|errno| failed(errno.into()))?;
+            if let Some(file_type @ (FileType::File | FileType::Symlink)) =
+                stat.as_ref().map(FileType::of)
+            {
                 harm = harm.or_else(|| options.protection.harm_at(&path, true));
-                strays.push((path, sort));
+                strays.push((path, file_type));
             }
         }
         harm.map_or(Ok(strays), |harm| {
-            Err(Failure::new(format!("purging {} would {harm}", inode.path.display()))
+            Err(Failure::new(format!("purging {} would {harm}", spec.path.display()))
                 .help("a manifest may not disable the agent or change what it trusts")
                 .because_of("trust-anchor"))
         })

@@ -16,13 +16,13 @@ struct Record {
     paths: BTreeSet<PathBuf>,
 }
 
-pub(super) struct Sensitive {
+pub(super) struct SensitivePaths {
     file: PathBuf,
     /// Nothing if it can't be read, and then any path may be one.
     known: Mutex<Option<Record>>,
 }
 
-impl Sensitive {
+impl SensitivePaths {
     pub(super) fn read(state: &Path) -> Self {
         let file = state.join("sensitive.json");
         let known = match record::read(&file) {
@@ -46,7 +46,7 @@ impl Sensitive {
     }
 
     /// Sets a corrupt record aside, and says so.
-    pub(super) fn mend(&self) -> Result<Option<String>, Failure> {
+    pub(super) fn replace_if_corrupt(&self) -> Result<Option<String>, Failure> {
         if self.known().is_some() {
             return Ok(None);
         }

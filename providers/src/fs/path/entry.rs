@@ -4,25 +4,43 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::fs::File;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{self, AtFlags, OFlag};
 use nix::sys::stat::{self, FileStat, Mode, SFlag};
 
-use super::walk::{HANDLE, OpenDirectory};
+/// Opens an entry only to refer to it. This neither follows a symlink nor wakes a device.
+pub(super) const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
+
+/// An open directory, and its path without symlinks.
+#[derive(Debug)]
+pub(crate) struct OpenDirectory {
+    pub(crate) fd: OwnedFd,
+    pub(crate) path: PathBuf,
+}
+
+impl OpenDirectory {
+    /// A descriptor that can be listed or synced, which ours can't.
+    pub(crate) fn reopen(&self) -> nix::Result<File> {
+        let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+        fcntl::openat(&self.fd, ".", flags, Mode::empty()).map(File::from)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Sort {
+pub(crate) enum FileType {
     File,
     Directory,
     Symlink,
     Other(&'static str),
 }
 
-impl Sort {
-    pub(super) fn of(stat: &FileStat) -> Self {
+impl FileType {
+    pub(crate) fn of(stat: &FileStat) -> Self {
         match SFlag::from_bits_truncate(stat.st_mode & SFlag::S_IFMT.bits()) {
             SFlag::S_IFREG => Self::File,
             SFlag::S_IFDIR => Self::Directory,
@@ -34,7 +52,7 @@ impl Sort {
     }
 
     /// The observed `state` of a path that holds this in place of what is declared.
-    pub(super) fn state(self) -> String {
+    pub(crate) fn state(self) -> String {
         match self {
             // Saved plans and other people's programs compare this word, so it can't change.
             Self::Directory => "folder".into(),
@@ -43,7 +61,7 @@ impl Sort {
     }
 }
 
-impl fmt::Display for Sort {
+impl fmt::Display for FileType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::File => "regular file",
@@ -55,11 +73,11 @@ impl fmt::Display for Sort {
 }
 
 /// The entry itself: the last component of a path is never followed.
-pub(super) fn look(directory: &OpenDirectory, name: &OsStr) -> nix::Result<Option<FileStat>> {
-    look_in(&directory.fd, name)
+pub(crate) fn stat(directory: &OpenDirectory, name: &OsStr) -> nix::Result<Option<FileStat>> {
+    stat_in(&directory.fd, name)
 }
 
-pub(super) fn look_in(
+pub(crate) fn stat_in(
     directory: impl std::os::fd::AsFd,
     name: &OsStr,
 ) -> nix::Result<Option<FileStat>> {
@@ -71,18 +89,22 @@ pub(super) fn look_in(
 
 /// An open file, directory or symlink.
 #[derive(Debug)]
-pub(super) struct Found {
-    pub(super) file: File,
-    pub(super) stat: FileStat,
+pub(crate) struct OpenEntry {
+    pub(crate) file: File,
+    pub(crate) stat: FileStat,
 }
 
-impl Found {
+impl OpenEntry {
     /// Opens what `look` saw. Looking first keeps us from opening a device.
-    pub(super) fn open(directory: &OpenDirectory, name: &OsStr, sort: Sort) -> io::Result<Self> {
+    pub(crate) fn open(
+        directory: &OpenDirectory,
+        name: &OsStr,
+        file_type: FileType,
+    ) -> io::Result<Self> {
         let read = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
         let open = |flags| fcntl::openat(&directory.fd, name, flags, Mode::empty());
-        let fd = match sort {
-            Sort::File | Sort::Directory => match open(read | OFlag::O_NOATIME) {
+        let fd = match file_type {
+            FileType::File | FileType::Directory => match open(read | OFlag::O_NOATIME) {
                 // Only root and the owner may read without leaving an access time.
                 Err(Errno::EPERM) => open(read),
                 other => other,
@@ -94,33 +116,33 @@ impl Found {
             other => other.into(),
         })?;
         let stat = stat::fstat(&fd)?;
-        if Sort::of(&stat) != sort {
+        if FileType::of(&stat) != file_type {
             return Err(io::Error::other("it was replaced just now; run again"));
         }
         Ok(Self { file: fd.into(), stat })
     }
 
-    pub(super) fn sort(&self) -> Sort {
-        Sort::of(&self.stat)
+    pub(crate) fn file_type(&self) -> FileType {
+        FileType::of(&self.stat)
     }
 
-    pub(super) fn size(&self) -> u64 {
+    pub(crate) fn size(&self) -> u64 {
         self.stat.st_size.unsigned_abs()
     }
 
-    pub(super) fn link_target(&self) -> nix::Result<std::ffi::OsString> {
+    pub(crate) fn link_target(&self) -> nix::Result<std::ffi::OsString> {
         fcntl::readlinkat(&self.file, "")
     }
 
     /// Whether `now` is the same file, with no write to it since it was opened.
-    pub(super) fn is_still(&self, now: &FileStat) -> bool {
+    pub(crate) fn is_unchanged(&self, now: &FileStat) -> bool {
         let key = |it: &FileStat| (it.st_dev, it.st_ino, it.st_size, it.st_mtime, it.st_mtime_nsec);
         key(&self.stat) == key(now)
     }
 }
 
 /// The names in an open directory, in no order, read as they are needed.
-pub(super) fn names(
+pub(crate) fn names(
     directory: &File,
 ) -> nix::Result<impl Iterator<Item = nix::Result<std::ffi::OsString>> + use<>> {
     let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
@@ -133,7 +155,7 @@ pub(super) fn names(
 }
 
 /// The names in an open directory.
-pub(super) fn entries(directory: &File) -> nix::Result<Vec<std::ffi::OsString>> {
+pub(crate) fn entries(directory: &File) -> nix::Result<Vec<std::ffi::OsString>> {
     let mut names = names(directory)?.collect::<nix::Result<Vec<_>>>()?;
     names.sort();
     Ok(names)

@@ -2,8 +2,6 @@
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::fs::File;
-use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,41 +9,25 @@ use nix::errno::Errno;
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat::{self, FileStat, Mode, SFlag};
 
-use super::found::Sort;
+use super::entry::{FileType, HANDLE, OpenDirectory};
 use crate::failure::Failure;
 use crate::mounts::Mounts;
 
 /// As many as the kernel follows.
 const MAX_LINKS: usize = 40;
-pub(super) const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
-
-/// An open directory, and its path without symlinks.
-#[derive(Debug)]
-pub(super) struct OpenDirectory {
-    pub(super) fd: OwnedFd,
-    pub(super) path: PathBuf,
-}
-
-impl OpenDirectory {
-    /// A descriptor that can be listed or synced, which ours can't.
-    pub(super) fn reopen(&self) -> nix::Result<File> {
-        let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
-        fcntl::openat(&self.fd, ".", flags, Mode::empty()).map(File::from)
-    }
-}
 
 #[derive(Clone, Debug)]
-pub(super) enum Parent {
+pub(crate) enum Parent {
     Open(Arc<OpenDirectory>),
     /// The directory, which would be at `path`, isn't there. Something else may be in its way.
     Missing {
         path: PathBuf,
-        in_the_way: Option<(PathBuf, Sort)>,
+        in_the_way: Option<(PathBuf, FileType)>,
     },
 }
 
 impl Parent {
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         match self {
             Self::Open(directory) => &directory.path,
             Self::Missing { path, .. } => path,
@@ -54,17 +36,17 @@ impl Parent {
 }
 
 /// Remembers its last walk, since resources come sorted by path.
-pub(super) struct Walker {
+pub(crate) struct Walker {
     strict: bool,
     last: Option<(PathBuf, Arc<OpenDirectory>)>,
 }
 
 impl Walker {
-    pub(super) fn new(strict: bool) -> Self {
+    pub(crate) fn new(strict: bool) -> Self {
         Self { strict, last: None }
     }
 
-    pub(super) fn open(&mut self, directory: &Path) -> Result<Parent, Failure> {
+    pub(crate) fn open(&mut self, directory: &Path) -> Result<Parent, Failure> {
         if let Some((_, open)) =
             self.last.as_ref().filter(|(path, _)| path.as_os_str() == directory.as_os_str())
         {
@@ -166,16 +148,18 @@ fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
         };
         let stat = stat::fstat(&fd).map_err(|errno| fail(&path, errno))?;
         let exposed_at = here.exposure_of(&stat);
-        match (Sort::of(&stat), exposed_at) {
-            (Sort::Directory, exposed_at) => {
+        match (FileType::of(&stat), exposed_at) {
+            (FileType::Directory, exposed_at) => {
                 above.push(std::mem::replace(
                     &mut here,
                     Level { directory: OpenDirectory { fd, path }, stat, exposed_at },
                 ));
             }
-            (Sort::Symlink, Some(directory)) => return Err(untrusted(&path, &directory)),
-            (Sort::Symlink, None) if links == MAX_LINKS => return Err(fail(wanted, Errno::ELOOP)),
-            (Sort::Symlink, None) => {
+            (FileType::Symlink, Some(directory)) => return Err(untrusted(&path, &directory)),
+            (FileType::Symlink, None) if links == MAX_LINKS => {
+                return Err(fail(wanted, Errno::ELOOP));
+            }
+            (FileType::Symlink, None) => {
                 links += 1;
                 let target = fcntl::readlinkat(&fd, "").map_err(|errno| fail(&path, errno))?;
                 steps(Path::new(&target)).rev().for_each(|step| ahead.push_front(step));

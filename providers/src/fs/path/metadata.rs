@@ -5,12 +5,14 @@ use std::fs::{File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 
+use datum_manifests::{Value, Want};
 use nix::fcntl::AtFlags;
 use nix::sys::stat::FileStat;
 use nix::unistd::{self, Gid, Uid};
 use xattr::FileExt;
 
-use super::found::{Found, Sort};
+use super::entry::{FileType, OpenEntry};
+use crate::provider::Observation;
 use crate::trust::ACL;
 
 const SECURITY_LABELS: [&str; 2] = ["security.selinux", "security.SMACK64"];
@@ -19,7 +21,7 @@ const BOUND_TO_CONTENT: [&str; 2] = ["security.ima", "security.evm"];
 
 /// Which extended attributes new content takes from the file that it replaces.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Inherit {
+pub(crate) enum Inherit {
     #[default]
     Everything,
     /// Sensitive content gets no ACL, but a confined service can't read it without its label.
@@ -30,21 +32,21 @@ pub(super) enum Inherit {
 
 /// What is declared; the rest is left as it is.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Metadata {
-    pub(super) uid: Option<u32>,
-    pub(super) gid: Option<u32>,
-    pub(super) mode: Option<u32>,
-    pub(super) inherit: Inherit,
+pub(crate) struct Metadata {
+    pub(crate) uid: Option<u32>,
+    pub(crate) gid: Option<u32>,
+    pub(crate) mode: Option<u32>,
+    pub(crate) inherit: Inherit,
 }
 
 impl Metadata {
-    pub(super) fn changes_owner_of(&self, stat: &FileStat) -> bool {
+    pub(crate) fn changes_owner_of(&self, stat: &FileStat) -> bool {
         self.uid.is_some_and(|uid| uid != stat.st_uid)
             || self.gid.is_some_and(|gid| gid != stat.st_gid)
     }
 
     /// With what is undeclared taken from the inode that is being replaced.
-    pub(super) fn or_as(self, old: &FileStat) -> Self {
+    pub(crate) fn or_as(self, old: &FileStat) -> Self {
         Self {
             uid: self.uid.or(Some(old.st_uid)),
             gid: self.gid.or(Some(old.st_gid)),
@@ -53,37 +55,45 @@ impl Metadata {
         }
     }
 
-    pub(super) fn set_on(&self, inode: &Found, attributes_of: Option<&File>) -> io::Result<()> {
-        let mode = self.mode.filter(|_| inode.sort() != Sort::Symlink);
-        let chmod = |bits| inode.file.set_permissions(Permissions::from_mode(bits));
-        if self.changes_owner_of(&inode.stat) {
+    pub(crate) fn set_on(&self, entry: &OpenEntry, attributes_of: Option<&File>) -> io::Result<()> {
+        let mode = self.mode.filter(|_| entry.file_type() != FileType::Symlink);
+        let chmod = |bits| entry.file.set_permissions(Permissions::from_mode(bits));
+        if self.changes_owner_of(&entry.stat) {
             // At no moment may the new owner have the old mode's rights, or the reverse.
-            mode.map_or(Ok(()), |mode| chmod(mode & inode.stat.st_mode & 0o777))?;
+            mode.map_or(Ok(()), |mode| chmod(mode & entry.stat.st_mode & 0o777))?;
             let (uid, gid) = (self.uid.map(Uid::from_raw), self.gid.map(Gid::from_raw));
-            unistd::fchownat(&inode.file, "", uid, gid, AtFlags::AT_EMPTY_PATH)?;
+            unistd::fchownat(&entry.file, "", uid, gid, AtFlags::AT_EMPTY_PATH)?;
         }
         if self.inherit != Inherit::Everything {
             // The ACL of a new file comes from the default ACL of its directory.
-            remove_acl(&inode.file)?;
+            remove_acl(&entry.file)?;
         }
         if let Some(old) = attributes_of {
-            copy_attributes(old, &inode.file, self.inherit)?;
+            copy_attributes(old, &entry.file, self.inherit)?;
         }
         // Last, since a change of owner clears setuid and an ACL sets the group bits.
         mode.map_or(Ok(()), chmod)
     }
 }
 
-pub(super) fn has_capabilities(file: &File) -> bool {
+pub(crate) fn has_capabilities(file: &File) -> bool {
     matches!(file.get_xattr("security.capability"), Ok(Some(_)))
 }
 
 /// The file's access ACL, as the kernel stores it.
-pub(super) fn acl(file: &File) -> Option<Vec<u8>> {
+pub(crate) fn acl(file: &File) -> Option<Vec<u8>> {
     file.get_xattr(ACL).ok().flatten()
 }
 
-pub(super) fn set_acl(file: &File, acl: &[u8]) -> io::Result<()> {
+/// Makes an ACL on a file with sensitive content count as drift. Fixing it restarts nothing.
+pub(crate) fn observe_acl(file: &File, observation: &mut Observation) {
+    if acl(file).is_some() {
+        observation.fields.push(("acl", Value::text("present")));
+        observation.implied.push(Want::new("acl", Value::text("none")));
+    }
+}
+
+pub(crate) fn set_acl(file: &File, acl: &[u8]) -> io::Result<()> {
     file.set_xattr(ACL, acl)
 }
 

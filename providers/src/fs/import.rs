@@ -21,7 +21,7 @@ fn others_can_read(real: &Path) -> bool {
 }
 
 impl Filesystem<'_> {
-    pub(super) fn adopt_inode(
+    pub(super) fn import_path(
         &self,
         probe: &Resource,
         draft: &mut Draft,

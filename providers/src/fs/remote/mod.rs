@@ -1,6 +1,8 @@
 //! The filesystem provider as the engine sees it. Resources on local filesystems go straight to
 //! [`Filesystem`]. Those on a remote mount go to a worker, which is abandoned if the mount is silent.
 
+mod proxy;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Sender;
@@ -9,18 +11,18 @@ use std::time::Duration;
 
 use datum_manifests::{Kind, Manifest, Resource, Target};
 
-use super::inode::Inode;
-use super::relay::{Message, Relay};
-use super::sensitive::Sensitive;
-use super::{Checkpoint, Filesystem};
+use self::proxy::{ContextProxy, Message};
 use crate::deadline::{self, Unanswered, Worker};
 use crate::failure::Failure;
+use crate::fs::sensitive::SensitivePaths;
+use crate::fs::spec::PathSpec;
+use crate::fs::{Checkpoint, Filesystem};
 use crate::import::Draft;
 use crate::mounts::{Mount, Mounts};
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 use crate::registry::Options;
 
-pub(crate) struct Guarded<'a> {
+pub(crate) struct GuardedFilesystem<'a> {
     local: Filesystem<'a>,
     /// Made only when a resource is on a remote mount.
     detached: OnceLock<Arc<Detached>>,
@@ -30,7 +32,7 @@ pub(crate) struct Guarded<'a> {
 struct Detached {
     manifest: Manifest,
     options: Options,
-    sensitive: Arc<Sensitive>,
+    sensitive: Arc<SensitivePaths>,
 }
 
 impl Detached {
@@ -71,7 +73,7 @@ impl<'p> Router<'p> {
     }
 
     fn mount_of(&mut self, resource: &'p Resource) -> Option<Arc<Mount>> {
-        self.mount_at(Inode::of(resource).ok()?.path)
+        self.mount_at(PathSpec::of(resource).ok()?.path)
     }
 }
 
@@ -109,7 +111,7 @@ fn route<'r, I: Clone, T>(
     answers.into_iter().map(|(_, answer)| answer).collect()
 }
 
-impl<'a> Guarded<'a> {
+impl<'a> GuardedFilesystem<'a> {
     pub(crate) fn new(local: Filesystem<'a>) -> Self {
         Self { local, detached: OnceLock::new() }
     }
@@ -153,7 +155,7 @@ impl<'a> Guarded<'a> {
             // The threads of the shared pool must never wait for a remote mount.
             let pool = rayon::ThreadPoolBuilder::new().num_threads(1).stack_size(8 << 20).build();
             if let Ok(pool) = pool {
-                let result = pool.install(|| call(files, &Relay(sender.clone())));
+                let result = pool.install(|| call(files, &ContextProxy(sender.clone())));
                 let _ = sender.send(Message::Done(result));
             }
         })?;
@@ -177,7 +179,7 @@ impl<'a> Guarded<'a> {
     }
 }
 
-impl Provider for Guarded<'_> {
+impl Provider for GuardedFilesystem<'_> {
     fn name(&self) -> &'static str {
         self.local.name()
     }

@@ -7,15 +7,15 @@ use crate::provider::{Displaced, Pass};
 
 type Call = Box<dyn FnOnce(&dyn Pass) + Send>;
 
-pub(super) enum Message<T> {
+pub(crate) enum Message<T> {
     Call(Call),
     Done(T),
 }
 
 /// Once the worker has been abandoned, every answer tells it to stop.
-pub(super) struct Relay<T>(pub(super) Sender<Message<T>>);
+pub(crate) struct ContextProxy<T>(pub(crate) Sender<Message<T>>);
 
-impl<T> Relay<T> {
+impl<T> ContextProxy<T> {
     fn ask<A: Send + 'static>(
         &self,
         question: impl FnOnce(&dyn Pass) -> A + Send + 'static,
@@ -27,7 +27,7 @@ impl<T> Relay<T> {
     }
 }
 
-impl<T: Send> Pass for Relay<T> {
+impl<T: Send> Pass for ContextProxy<T> {
     fn keep(&self, old: Displaced<'_>) -> Result<(), Failure> {
         let Displaced { path, uid, gid, mode, is_symlink, content } = old;
         // The content is read here, because the waiting thread must not touch the mount.

@@ -11,9 +11,9 @@ use datum_manifests::{
 };
 use nix::sys::stat::FileStat;
 
-use super::found::{self, Found, Sort};
-use super::sensitive::Sensitive;
-use super::walk::{Parent, Walker};
+use super::path::entry::{self, FileType, OpenEntry};
+use super::path::walk::{Parent, Walker};
+use super::sensitive::SensitivePaths;
 use crate::account::{Names, Table};
 use crate::deadline::Reporting;
 use crate::failure::Failure;
@@ -25,9 +25,9 @@ use crate::secret::Secret;
 const LARGEST_ALWAYS_HASHED: u64 = 16 << 20;
 
 #[derive(Clone, Copy)]
-pub(super) struct Inode<'a> {
+pub(super) struct PathSpec<'a> {
     pub(super) path: &'a Path,
-    pub(super) sort: Sort,
+    pub(super) file_type: FileType,
     pub(super) absent: bool,
     pub(super) owner: Option<&'a Account>,
     pub(super) group: Option<&'a Account>,
@@ -45,18 +45,18 @@ pub(super) struct Inode<'a> {
 }
 
 /// Where a declared path leads on this host.
-pub(super) struct Site {
+pub(super) struct Location {
     pub(super) parent: Parent,
     pub(super) real_path: PathBuf,
     pub(super) stat: Option<FileStat>,
 }
 
-impl<'a> Inode<'a> {
+impl<'a> PathSpec<'a> {
     /// Something that is present, with nothing else declared.
-    pub(super) fn bare(path: &'a Path, sort: Sort) -> Self {
+    pub(super) fn plain(path: &'a Path, file_type: FileType) -> Self {
         Self {
             path,
-            sort,
+            file_type,
             absent: false,
             owner: None,
             group: None,
@@ -73,12 +73,12 @@ impl<'a> Inode<'a> {
     }
 
     pub(super) fn of(resource: &'a Resource) -> Result<Self, Failure> {
-        let new = |sort, owner: &'a Option<Account>, group: &'a Option<Account>| Self {
+        let new = |file_type, owner: &'a Option<Account>, group: &'a Option<Account>| Self {
             absent: resource.desired.is_absent(),
             owner: owner.as_ref(),
             group: group.as_ref(),
             content: resource.desired.content(),
-            ..Self::bare(Path::new(resource.target.name()), sort)
+            ..Self::plain(Path::new(resource.target.name()), file_type)
         };
         Ok(match &*resource.desired {
             Desired::File(it) => Self {
@@ -87,25 +87,25 @@ impl<'a> Inode<'a> {
                 mode: it.mode,
                 allow_privileged: it.allow_privileged,
                 replace: it.replace,
-                ..new(Sort::File, &it.owner, &it.group)
+                ..new(FileType::File, &it.owner, &it.group)
             },
             Desired::Directory(it) => Self {
                 purge: it.purge && !resource.desired.is_absent(),
                 mode: it.mode,
                 allow_privileged: it.allow_privileged,
-                ..new(Sort::Directory, &it.owner, &it.group)
+                ..new(FileType::Directory, &it.owner, &it.group)
             },
             Desired::Block(it) => Self {
                 path: it.path.as_path(),
                 sensitive: resource.desired.content().is_some_and(|it| it.secret_parts().is_some()),
                 validate: it.validate,
                 is_shared: true,
-                ..new(Sort::File, &None, &None)
+                ..new(FileType::File, &None, &None)
             },
             Desired::Symlink(it) => Self {
                 link_to: it.target.as_deref(),
                 replace: it.replace,
-                ..new(Sort::Symlink, &it.owner, &it.group)
+                ..new(FileType::Symlink, &it.owner, &it.group)
             },
             _ => return Err(Failure::new("this is not a path")),
         })
@@ -123,13 +123,17 @@ impl<'a> Inode<'a> {
         Failure::io(format!("{verb} {}", self.path.display()), error)
     }
 
-    pub(super) fn busy(&self) -> Failure {
+    pub(super) fn changed_meanwhile(&self) -> Failure {
         Failure::new(format!("something else wrote to {} at the same moment", self.path.display()))
             .help("it was left as it is; run again")
     }
 
     /// Finds the place, and refuses one that this declaration may not touch.
-    pub(super) fn locate(&self, walker: &mut Walker, options: &Options) -> Result<Site, Failure> {
+    pub(super) fn locate(
+        &self,
+        walker: &mut Walker,
+        options: &Options,
+    ) -> Result<Location, Failure> {
         let parent = walker.open(self.directory())?;
         let real_path = parent.path().join(self.name());
         if real_path.as_os_str() != self.path.as_os_str() {
@@ -137,18 +141,18 @@ impl<'a> Inode<'a> {
         }
         let stat = match &parent {
             Parent::Open(directory) => {
-                found::look(directory, self.name()).map_err(|it| self.failed("look at", it))?
+                entry::stat(directory, self.name()).map_err(|it| self.failed("look at", it))?
             }
             Parent::Missing { .. } => None,
         };
-        stat.as_ref().map_or(Ok(()), |stat| self.check_sort(Sort::of(stat)))?;
-        Ok(Site { parent, real_path, stat })
+        stat.as_ref().map_or(Ok(()), |stat| self.check_type(FileType::of(stat)))?;
+        Ok(Location { parent, real_path, stat })
     }
 
     /// The loader's checks, now that symlinks are resolved.
     fn check_again_at(&self, real_path: &Path, options: &Options) -> Result<(), Failure> {
         let leads = format!("{} leads to {}", self.path.display(), real_path.display());
-        let displaces = self.absent || self.sort != Sort::Directory;
+        let displaces = self.absent || self.file_type != FileType::Directory;
         if let Some(harm) = options.protection.harm_at(real_path, displaces) {
             return Err(Failure::new(format!("{leads}, so this would {harm}"))
                 .help("a manifest may not disable the agent or change what it trusts")
@@ -170,22 +174,22 @@ impl<'a> Inode<'a> {
         }
     }
 
-    fn check_sort(&self, found: Sort) -> Result<(), Failure> {
+    fn check_type(&self, found: FileType) -> Result<(), Failure> {
         let replaceable = !self.absent
             && matches!(
-                (self.sort, found),
-                (Sort::File, Sort::Symlink) | (Sort::Symlink, Sort::File)
+                (self.file_type, found),
+                (FileType::File, FileType::Symlink) | (FileType::Symlink, FileType::File)
             );
-        if found == self.sort || (replaceable && self.replace) {
+        if found == self.file_type || (replaceable && self.replace) {
             return Ok(());
         }
         let help = match found {
             _ if self.is_shared => "name the regular file that holds the lines",
             _ if replaceable => "add `replace: true` to take its place, or move it away",
-            Sort::Other(_) => "move it away, or correct the path",
+            FileType::Other(_) => "move it away, or correct the path",
             _ => "give it the type that it has (File, Directory or Symlink), or move it away",
         };
-        Err(Failure::new(format!("{} is a {found}, not a {}", self.path.display(), self.sort))
+        Err(Failure::new(format!("{} is a {found}, not a {}", self.path.display(), self.file_type))
             .help(help))
     }
 
@@ -211,34 +215,34 @@ impl<'a> Inode<'a> {
         walker: &mut Walker,
         names: &Names,
         options: &Options,
-        remembered: &Sensitive,
+        remembered: &SensitivePaths,
     ) -> Result<Observation, Failure> {
-        let (site, secret) = (self.locate(walker, options)?, self.secret(options)?);
+        let (location, secret) = (self.locate(walker, options)?, self.secret(options)?);
         let conceal = |value| match (value, self.content) {
             (Value::Content(held), Some(content))
-                if self.sensitive || remembered.holds(&site.real_path) =>
+                if self.sensitive || remembered.holds(&location.real_path) =>
             {
                 let as_declared =
                     secret.as_ref().map_or(held == content.digest(), |it| it.has_digest(held));
                 Value::Sensitive { as_declared }
             }
-            (_, Some(_)) if self.sensitive || remembered.holds(&site.real_path) => {
+            (_, Some(_)) if self.sensitive || remembered.holds(&location.real_path) => {
                 Value::Sensitive { as_declared: false }
             }
             (value, _) => value,
         };
-        let mut observation = match (&site.parent, site.stat) {
-            (Parent::Open(_), Some(stat)) if Sort::of(&stat) != self.sort => {
-                Observation::present().with("state", Value::text(Sort::of(&stat).state()))
+        let mut observation = match (&location.parent, location.stat) {
+            (Parent::Open(_), Some(stat)) if FileType::of(&stat) != self.file_type => {
+                Observation::present().with("state", Value::text(FileType::of(&stat).state()))
             }
             (Parent::Open(directory), Some(mut stat)) => {
                 let mut observation = Observation::present();
                 observation.fields.reserve_exact(4);
-                if self.content.is_some() || self.sort == Sort::Symlink {
+                if self.content.is_some() || self.file_type == FileType::Symlink {
                     let mut read = || -> io::Result<_> {
-                        let found = Found::open(directory, self.name(), self.sort)?;
+                        let found = OpenEntry::open(directory, self.name(), self.file_type)?;
                         if self.sensitive {
-                            super::access::observe_acl(&found.file, &mut observation);
+                            super::path::metadata::observe_acl(&found.file, &mut observation);
                         }
                         Ok((self.body(&found, secret.as_ref(), options)?, found.stat))
                     };
@@ -252,7 +256,7 @@ impl<'a> Inode<'a> {
                     ("owner", names.spell(Table::Users, stat.st_uid, declared(self.owner))?),
                     ("group", names.spell(Table::Groups, stat.st_gid, declared(self.group))?),
                 ]);
-                if self.sort != Sort::Symlink {
+                if self.file_type != FileType::Symlink {
                     if secret.is_some() && self.mode.is_none() && stat.st_mode & 0o004 != 0 {
                         observation.warnings.push(
                             "everyone can read it, and it holds a secret; declare its `mode`"
@@ -265,8 +269,8 @@ impl<'a> Inode<'a> {
             }
             _ => Observation::absent(),
         };
-        if site.real_path.as_os_str() != self.path.as_os_str() {
-            observation.identity = Some(Target::Path(site.real_path.to_string_lossy().into()));
+        if location.real_path.as_os_str() != self.path.as_os_str() {
+            observation.identity = Some(Target::Path(location.real_path.to_string_lossy().into()));
         }
         Ok(observation)
     }
@@ -274,11 +278,11 @@ impl<'a> Inode<'a> {
     /// The field that says what a file holds, or where a symlink leads.
     fn body(
         &self,
-        found: &Found,
+        found: &OpenEntry,
         secret: Option<&Secret>,
         options: &Options,
     ) -> io::Result<(&'static str, Value)> {
-        if found.sort() == Sort::Symlink {
+        if found.file_type() == FileType::Symlink {
             return Ok(("target", Value::text(found.link_target()?.display())));
         }
         let size = found.size();
@@ -303,7 +307,7 @@ impl<'a> Inode<'a> {
 }
 
 /// Reads at most one byte past `limit`, since a file may grow as fast as it is read.
-fn digest(found: &Found, limit: u64) -> io::Result<Digest> {
+fn digest(found: &OpenEntry, limit: u64) -> io::Result<Digest> {
     // Most files are small, and take one read and no large buffer.
     let mut start = [0; 4096];
     let read = (&found.file).read(&mut start)?;

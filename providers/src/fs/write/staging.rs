@@ -14,12 +14,12 @@ use nix::sys::stat::{self, Mode};
 use nix::unistd::{self, UnlinkatFlags};
 use serde::{Deserialize, Serialize};
 
+use super::action::{Action, Purpose};
 use super::download::download;
-use super::found::{self, Found, Sort};
-use super::job::{Job, Purpose};
-use super::metadata::{self, Metadata};
-use super::walk::{OpenDirectory, Parent, Walker};
 use crate::failure::Failure;
+use crate::fs::path::entry::{self, FileType, OpenDirectory, OpenEntry};
+use crate::fs::path::metadata::{self, Metadata};
+use crate::fs::path::walk::{Parent, Walker};
 use crate::provider::Pass;
 use crate::record::{self, Format};
 use crate::registry::Options;
@@ -29,14 +29,14 @@ const PREFIX: &str = ".datum-";
 
 /// Where a batch may have staged something, and under which names.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Staging {
+pub(crate) struct Staging {
     format: Format,
     token: String,
     directories: BTreeSet<PathBuf>,
 }
 
 impl Staging {
-    pub(super) fn begin(state: &Path, directories: BTreeSet<PathBuf>) -> Result<Self, Failure> {
+    pub(crate) fn begin(state: &Path, directories: BTreeSet<PathBuf>) -> Result<Self, Failure> {
         // Unguessable, so that no one who shares a directory can take the names first.
         let token = format!("{:016x}", RandomState::new().build_hasher().finish());
         let staging = Self { format: Format, token, directories };
@@ -44,18 +44,18 @@ impl Staging {
         Ok(staging)
     }
 
-    pub(super) fn end(self, state: &Path) {
+    pub(crate) fn end(self, state: &Path) {
         // If it stays, the next pass merely looks for leftovers that aren't there.
         let _ = record::remove(&state.join(RECORD));
     }
 
     /// Hidden and without the file's own ending, so that no `*` or `*.conf` takes it in.
-    pub(super) fn name(&self, index: usize) -> OsString {
+    pub(crate) fn name(&self, index: usize) -> OsString {
         format!("{PREFIX}{}-{index}~", self.token).into()
     }
 
     /// Removes what a killed pass had staged, and counts it.
-    pub(super) fn recover(state: &Path) -> Result<usize, Failure> {
+    pub(crate) fn recover(state: &Path) -> Result<usize, Failure> {
         let path = state.join(RECORD);
         let mut removed = 0;
         match record::read::<Self>(&path)? {
@@ -85,7 +85,7 @@ impl Staging {
 
     fn sweep(&self, directory: &OpenDirectory) -> nix::Result<usize> {
         let prefix = format!("{PREFIX}{}-", self.token);
-        let mut names = found::entries(&directory.reopen()?)?;
+        let mut names = entry::entries(&directory.reopen()?)?;
         names.retain(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()));
         names.iter().try_for_each(|name| discard(directory, name)).map(|()| names.len())
     }
@@ -99,38 +99,40 @@ fn discard(directory: &OpenDirectory, name: &OsStr) -> nix::Result<()> {
 }
 
 /// A finished inode under a hidden name. It is removed when dropped, unless it went live.
-pub(super) struct Staged {
+pub(crate) struct Staged {
     directory: Arc<OpenDirectory>,
-    pub(super) name: OsString,
-    pub(super) inode: Option<Found>,
-    pub(super) live: bool,
+    pub(crate) name: OsString,
+    pub(crate) entry: Option<OpenEntry>,
+    pub(crate) live: bool,
 }
 
 impl Staged {
-    pub(super) fn create(
-        job: &Job<'_>,
+    pub(crate) fn create(
+        action: &Action<'_>,
         name: OsString,
         options: &Options,
         pass: &dyn Pass,
     ) -> Result<Self, Failure> {
-        let failed = |error| job.inode.failed("write", error);
-        let (mut staged, inode) = Self::begin(job, name).map_err(failed)?;
-        match job.inode.content.and_then(|content| content.fetch()) {
-            Some(fetch) => download(fetch, &inode.file, options, pass)?,
-            None => fill(job, &inode).map_err(failed)?,
+        let failed = |error| action.spec.failed("write", error);
+        let (mut staged, entry) = Self::begin(action, name).map_err(failed)?;
+        match action.spec.content.and_then(|content| content.fetch()) {
+            Some(fetch) => download(fetch, &entry.file, options, pass)?,
+            None => fill(action, &entry).map_err(failed)?,
         }
-        set_metadata(job, &inode).map_err(failed)?;
-        staged.inode = Some(inode);
+        set_metadata(action, &entry).map_err(failed)?;
+        staged.entry = Some(entry);
         Ok(staged)
     }
 
     /// Even a directory is staged: a kill must not leave one without its owner and mode.
-    fn begin(job: &Job<'_>, name: OsString) -> io::Result<(Self, Found)> {
-        let (directory, sort) = (&job.directory, job.inode.sort);
-        let file = match sort {
-            Sort::Directory => stat::mkdirat(&directory.fd, &*name, Mode::S_IRWXU).map(|()| None),
-            Sort::Symlink => {
-                unistd::symlinkat(job.inode.link_to.unwrap_or_default(), &directory.fd, &*name)
+    fn begin(action: &Action<'_>, name: OsString) -> io::Result<(Self, OpenEntry)> {
+        let (directory, file_type) = (&action.directory, action.spec.file_type);
+        let file = match file_type {
+            FileType::Directory => {
+                stat::mkdirat(&directory.fd, &*name, Mode::S_IRWXU).map(|()| None)
+            }
+            FileType::Symlink => {
+                unistd::symlinkat(action.spec.link_to.unwrap_or_default(), &directory.fd, &*name)
                     .map(|()| None)
             }
             _ => {
@@ -139,52 +141,55 @@ impl Staged {
                 fcntl::openat(&directory.fd, &*name, flags, private).map(|fd| Some(File::from(fd)))
             }
         }?;
-        let staged = Self { directory: Arc::clone(directory), name, inode: None, live: false };
-        let inode = match file {
-            Some(file) => Found { stat: stat::fstat(&file)?, file },
-            None => Found::open(directory, &staged.name, sort)?,
+        let staged = Self { directory: Arc::clone(directory), name, entry: None, live: false };
+        let entry = match file {
+            Some(file) => OpenEntry { stat: stat::fstat(&file)?, file },
+            None => OpenEntry::open(directory, &staged.name, file_type)?,
         };
-        Ok((staged, inode))
+        Ok((staged, entry))
     }
 
     /// A symlink has no data of its own: it is synced with its directory.
-    pub(super) fn sync(&self) -> io::Result<()> {
-        match &self.inode {
-            Some(inode) if inode.sort() != Sort::Symlink => inode.file.sync_all(),
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        match &self.entry {
+            Some(entry) if entry.file_type() != FileType::Symlink => entry.file.sync_all(),
             _ => Ok(()),
         }
     }
 }
 
-fn fill(job: &Job<'_>, inode: &Found) -> io::Result<()> {
-    match (&job.secret, job.inode.content) {
-        (Some(secret), _) => (&inode.file).write_all(secret.bytes())?,
-        (None, Some(content)) => content.write_to(&inode.file)?,
+fn fill(action: &Action<'_>, entry: &OpenEntry) -> io::Result<()> {
+    match (&action.secret, action.spec.content) {
+        (Some(secret), _) => (&entry.file).write_all(secret.bytes())?,
+        (None, Some(content)) => content.write_to(&entry.file)?,
         (None, None) => {}
     }
     Ok(())
 }
 
-fn set_metadata(job: &Job<'_>, inode: &Found) -> io::Result<()> {
-    let old = job.old.as_ref().filter(|old| old.sort() == job.inode.sort);
+fn set_metadata(action: &Action<'_>, entry: &OpenEntry) -> io::Result<()> {
+    let old = action.old.as_ref().filter(|old| old.file_type() == action.spec.file_type);
     let metadata = match old {
-        Some(old) => job.metadata.or_as(&old.stat),
+        Some(old) => action.metadata.or_as(&old.stat),
         None => Metadata {
-            mode: job.metadata.mode.or(Some(default_mode(inode, job.inode.sensitive))),
-            ..job.metadata
+            mode: action.metadata.mode.or(Some(default_mode(entry, action.spec.sensitive))),
+            ..action.metadata
         },
     };
-    metadata.set_on(inode, old.filter(|_| job.inode.sort == Sort::File).map(|old| &old.file))?;
-    match job.purpose {
-        Purpose::Rollback { acl: Some(acl) } => metadata::set_acl(&inode.file, acl),
+    metadata.set_on(
+        entry,
+        old.filter(|_| action.spec.file_type == FileType::File).map(|old| &old.file),
+    )?;
+    match action.purpose {
+        Purpose::Rollback { acl: Some(acl) } => metadata::set_acl(&entry.file, acl),
         _ => Ok(()),
     }
 }
 
 /// A directory keeps the setgid bit that it inherits, as with mkdir.
-fn default_mode(inode: &Found, sensitive: bool) -> u32 {
-    match inode.sort() {
-        Sort::Directory => 0o755 | (inode.stat.st_mode & 0o2000),
+fn default_mode(entry: &OpenEntry, sensitive: bool) -> u32 {
+    match entry.file_type() {
+        FileType::Directory => 0o755 | (entry.stat.st_mode & 0o2000),
         _ if sensitive => 0o600,
         _ => 0o644,
     }

@@ -13,11 +13,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::block::{Access, Earlier, Part};
-use super::found::{Found, Sort};
-use super::inode::{Inode, Site};
-use super::job::{Purpose, Task};
-use super::walk::Parent;
-use super::{Filesystem, apply, metadata};
+use super::path::entry::{FileType, OpenEntry};
+use super::path::metadata;
+use super::path::walk::Parent;
+use super::spec::{Location, PathSpec};
+use super::write::action::{Purpose, Request};
+use super::{Filesystem, write};
 use crate::deadline::Reporting;
 use crate::failure::Failure;
 use crate::provider::{Change, Pass};
@@ -28,7 +29,7 @@ pub struct Checkpoint {
     /// With its symlinks resolved.
     path: String,
     /// Nothing if the change makes it.
-    held: Option<Held>,
+    held: Option<OldEntry>,
     #[serde(default, skip_serializing_if = "Scope::is_whole")]
     scope: Scope,
 }
@@ -53,7 +54,7 @@ impl Scope {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Held {
+struct OldEntry {
     uid: u32,
     gid: u32,
     mode: Mode,
@@ -65,7 +66,7 @@ struct Held {
     acl: Option<Vec<u8>>,
 }
 
-impl Held {
+impl OldEntry {
     fn access(&self) -> Access {
         let (owner, group) = (Account::Id(self.uid), Account::Id(self.gid));
         Access { owner, group, mode: self.mode, acl: self.acl.clone() }
@@ -93,7 +94,7 @@ impl Checkpoint {
     }
 }
 
-fn store(found: &Found, copies: &Path) -> io::Result<String> {
+fn store(found: &OpenEntry, copies: &Path) -> io::Result<String> {
     DirBuilder::new().recursive(true).mode(0o700).create(copies)?;
     let create =
         |path: &Path| OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
@@ -114,37 +115,43 @@ impl Filesystem<'_> {
         change: &Change<'_>,
         copies: &Path,
     ) -> Result<Vec<Checkpoint>, Failure> {
-        let (own, strays) = (Inode::of(change.resource)?, self.strays(change, &OnceLock::new())?);
+        let (own, strays) =
+            (PathSpec::of(change.resource)?, self.strays(change, &OnceLock::new())?);
         // Each of many sparse files could be within the limit, so the limit is on their sum too.
         let mut total: u64 = 0;
-        for (path, sort) in &strays {
-            let stat = Inode::bare(path, *sort).locate(&mut self.walker(), self.options)?.stat;
+        for (path, file_type) in &strays {
+            let stat =
+                PathSpec::plain(path, *file_type).locate(&mut self.walker(), self.options)?.stat;
             total = total.saturating_add(stat.map_or(0, |stat| stat.st_size.unsigned_abs()));
         }
         self.check_size_of_copy(format_args!("what is purged from {}", own.path.display()), total)?;
         let mut checkpoints = Vec::new();
-        for (path, sort) in &strays {
-            checkpoints.push(self.checkpoint_of(&Inode::bare(path, *sort), None, copies)?);
+        for (path, file_type) in &strays {
+            checkpoints.push(self.checkpoint_of(
+                &PathSpec::plain(path, *file_type),
+                None,
+                copies,
+            )?);
         }
-        if own.sort != Sort::Directory {
+        if own.file_type != FileType::Directory {
             checkpoints.push(self.checkpoint_of(&own, Some(change.resource), copies)?);
         }
         Ok(checkpoints)
     }
 
-    fn scope_of(&self, resource: &Resource, inode: &Inode<'_>, site: &Site) -> Scope {
+    fn scope_of(&self, resource: &Resource, spec: &PathSpec<'_>, location: &Location) -> Scope {
         // A symlink that the File replaces has to return whole. So has a setuid or setgid file, or
         // its privilege could pass to content that someone else has written since.
-        let is_plain = |stat| Sort::of(&stat) == Sort::File && stat.st_mode & 0o6000 == 0;
+        let is_plain = |stat| FileType::of(&stat) == FileType::File && stat.st_mode & 0o6000 == 0;
         match &*resource.desired {
             Desired::Block(block) => Scope::Block {
                 name: resource.reference.name().into(),
                 comment: block.comment().into(),
             },
             Desired::File(_)
-                if inode.content.is_none() && !inode.absent && site.stat.is_none_or(is_plain) =>
+                if spec.content.is_none() && !spec.absent && location.stat.is_none_or(is_plain) =>
             {
-                Scope::OwnerAndMode { had_secret: self.has_secret_block(&site.real_path) }
+                Scope::OwnerAndMode { had_secret: self.has_secret_block(&location.real_path) }
             }
             _ => Scope::Whole,
         }
@@ -157,33 +164,33 @@ impl Filesystem<'_> {
 
     fn checkpoint_of(
         &self,
-        inode: &Inode<'_>,
+        spec: &PathSpec<'_>,
         resource: Option<&Resource>,
         copies: &Path,
     ) -> Result<Checkpoint, Failure> {
-        let site = inode.locate(&mut self.walker(), self.options)?;
-        let path = site.real_path.to_str().map(String::from).ok_or_else(|| {
-            Failure::new(format!("the name of {} is not UTF-8", site.real_path.display()))
+        let location = spec.locate(&mut self.walker(), self.options)?;
+        let path = location.real_path.to_str().map(String::from).ok_or_else(|| {
+            Failure::new(format!("the name of {} is not UTF-8", location.real_path.display()))
                 .help("rename or remove it")
         })?;
-        let scope = resource.map_or(Scope::Whole, |it| self.scope_of(it, inode, &site));
-        let (Parent::Open(directory), Some(stat)) = (&site.parent, site.stat) else {
+        let scope = resource.map_or(Scope::Whole, |it| self.scope_of(it, spec, &location));
+        let (Parent::Open(directory), Some(stat)) = (&location.parent, location.stat) else {
             return Ok(Checkpoint { path, held: None, scope });
         };
         let failed =
             |error| Failure::io(format!("keep a copy of {path} in {}", copies.display()), error);
-        let found = Found::open(directory, inode.name(), Sort::of(&stat)).map_err(failed)?;
-        let is_link = found.sort() == Sort::Symlink;
+        let found = OpenEntry::open(directory, spec.name(), FileType::of(&stat)).map_err(failed)?;
+        let is_link = found.file_type() == FileType::Symlink;
         let needs_copy = !is_link && !matches!(scope, Scope::OwnerAndMode { .. });
         if needs_copy {
-            self.check_size_of_copy(inode.path.display(), found.size())?;
+            self.check_size_of_copy(spec.path.display(), found.size())?;
         }
         let link_to = is_link.then(|| found.link_target()).transpose();
-        let held = Held {
+        let held = OldEntry {
             uid: found.stat.st_uid,
             gid: found.stat.st_gid,
             mode: Mode::from_bits(found.stat.st_mode),
-            sensitive: inode.sensitive || self.sensitive.holds(&site.real_path),
+            sensitive: spec.sensitive || self.sensitive.holds(&location.real_path),
             link_to: link_to.map_err(|it| failed(it.into()))?.map(|it| it.to_string_lossy().into()),
             copy: needs_copy.then(|| store(&found, copies)).transpose().map_err(failed)?,
             acl: needs_copy.then(|| metadata::acl(&found.file)).flatten(),
@@ -222,7 +229,7 @@ impl Filesystem<'_> {
             }
             (Scope::Block { name, comment }, _) => {
                 let bytes = copy.map_or(Ok(Vec::new()), std::fs::read).map_err(unreadable)?;
-                let private = held.filter(|held| held.sensitive).map(Held::access);
+                let private = held.filter(|held| held.sensitive).map(OldEntry::access);
                 let block: Block =
                     serde_json::from_value(json!({"path": path, "comment": comment}))
                         .map_err(|error| unreadable(error.into()))?;
@@ -236,60 +243,63 @@ impl Filesystem<'_> {
 
     fn remove_new(&self, path: &Path, pass: &dyn Pass) -> Result<(), Failure> {
         let Ok(now) = path.symlink_metadata() else { return Ok(()) };
-        let sort = if now.is_symlink() { Sort::Symlink } else { Sort::File };
-        self.roll_back(Task::removal(path, sort), None, pass)
+        let file_type = if now.is_symlink() { FileType::Symlink } else { FileType::File };
+        self.roll_back(Request::removal(path, file_type), None, pass)
     }
 
     fn put_back_whole(
         &self,
         path: &Path,
-        held: &Held,
+        held: &OldEntry,
         content: Option<&Content>,
         pass: &dyn Pass,
     ) -> Result<(), Failure> {
         let access = held.access();
-        let mut inode =
-            Inode::bare(path, if content.is_some() { Sort::File } else { Sort::Symlink });
-        (inode.owner, inode.group) = (Some(&access.owner), Some(&access.group));
-        (inode.mode, inode.content) = (content.map(|_| access.mode), content);
-        (inode.link_to, inode.sensitive) = (held.link_to.as_deref(), held.sensitive);
-        inode.replace = true;
-        self.roll_back(Task::write(inode), access.acl.as_deref(), pass)
+        let mut spec = PathSpec::plain(
+            path,
+            if content.is_some() { FileType::File } else { FileType::Symlink },
+        );
+        (spec.owner, spec.group) = (Some(&access.owner), Some(&access.group));
+        (spec.mode, spec.content) = (content.map(|_| access.mode), content);
+        (spec.link_to, spec.sensitive) = (held.link_to.as_deref(), held.sensitive);
+        spec.replace = true;
+        self.roll_back(Request::write(spec), access.acl.as_deref(), pass)
     }
 
     fn put_back_owner_and_mode(
         &self,
         path: &Path,
-        held: Option<&Held>,
+        held: Option<&OldEntry>,
         had_secret: bool,
         pass: &dyn Pass,
     ) -> Result<(), Failure> {
-        let mut inode = Inode::bare(path, Sort::File);
-        let Some(now) = inode.locate(&mut self.walker(), self.options)?.stat else { return Ok(()) };
-        match held.map(Held::access) {
+        let mut spec = PathSpec::plain(path, FileType::File);
+        let Some(now) = spec.locate(&mut self.walker(), self.options)?.stat else { return Ok(()) };
+        match held.map(OldEntry::access) {
             // The File made an empty file. What has been written to it since is someone else's.
             None if now.st_size > 0 => Ok(()),
             None => {
-                let removal = Task { based_on: Some(now), ..Task::removal(path, Sort::File) };
+                let removal =
+                    Request { based_on: Some(now), ..Request::removal(path, FileType::File) };
                 self.roll_back(removal, None, pass)
             }
             // The old owner and mode could expose a secret that a Block has added since.
             Some(_) if !had_secret && self.has_secret_block(path) => Ok(()),
             Some(access) => {
-                (inode.owner, inode.group) = (Some(&access.owner), Some(&access.group));
-                inode.mode = Some(access.mode);
-                self.roll_back(Task { rewrite: false, ..Task::write(inode) }, None, pass)
+                (spec.owner, spec.group) = (Some(&access.owner), Some(&access.group));
+                spec.mode = Some(access.mode);
+                self.roll_back(Request { rewrite: false, ..Request::write(spec) }, None, pass)
             }
         }
     }
 
     fn roll_back(
         &self,
-        task: Task<'_>,
+        request: Request<'_>,
         acl: Option<&[u8]>,
         pass: &dyn Pass,
     ) -> Result<(), Failure> {
-        let task = Task { purpose: Purpose::Rollback { acl }, ..task };
-        apply::apply(&[task], self.planner(), pass).into_iter().try_for_each(|it| it.map(drop))
+        let request = Request { purpose: Purpose::Rollback { acl }, ..request };
+        write::apply(&[request], self.planner(), pass).into_iter().try_for_each(|it| it.map(drop))
     }
 }

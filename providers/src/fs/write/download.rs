@@ -14,7 +14,7 @@ use crate::provider::Pass;
 use crate::registry::Options;
 
 /// The transfer has a thread of its own, so that a silent server can't delay a stop.
-pub(super) fn download(
+pub(crate) fn download(
     fetch: &Fetch,
     to: &File,
     options: &Options,

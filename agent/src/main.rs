@@ -11,6 +11,7 @@ mod engine;
 mod error;
 mod fleet;
 mod import;
+mod paths;
 mod report;
 mod settings;
 mod source;
@@ -27,8 +28,8 @@ use nix::sys::stat::{Mode, umask};
 const MOST_THREADS: usize = 8;
 
 fn main() -> ExitCode {
-    if let Some(code) = template_worker::run_if_asked() {
-        return code;
+    if template_worker::is_this_process() {
+        return serve_templates();
     }
     // The programs that datum runs inherit the umask, and must behave the same for every caller.
     umask(Mode::from_bits_truncate(0o022));
@@ -42,4 +43,14 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     cli::run().into()
+}
+
+fn serve_templates() -> ExitCode {
+    match datum_manifests::serve_templates() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            view::err(&error.to_string());
+            ExitCode::FAILURE
+        }
+    }
 }

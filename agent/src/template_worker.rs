@@ -2,11 +2,8 @@
 //! same program, started with a special argument.
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use datum_manifests::TemplateWorker;
-
-use crate::view;
 
 const ARGUMENT: &str = "--internal-template-worker";
 /// This leads to the running program even after an upgrade has replaced its file.
@@ -21,14 +18,7 @@ pub(crate) fn command() -> TemplateWorker {
     TemplateWorker::new(program, ARGUMENT)
 }
 
-/// Serves the parent and returns the exit code, if this process was started as a worker.
-pub(crate) fn run_if_asked() -> Option<ExitCode> {
-    std::env::args_os().nth(1).filter(|argument| argument == ARGUMENT)?;
-    Some(match datum_manifests::serve_templates() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            view::err(&error.to_string());
-            ExitCode::FAILURE
-        }
-    })
+/// Whether this process was started as a worker.
+pub(crate) fn is_this_process() -> bool {
+    std::env::args_os().nth(1).is_some_and(|argument| argument == ARGUMENT)
 }

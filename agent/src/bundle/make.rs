@@ -11,13 +11,15 @@ use datum_providers::record::Format;
 use super::package::{self, PackageFormat};
 use super::{DIRECTORY, INDEX, Index, Name, SETTINGS, Version, copy};
 use crate::error::Error;
-use crate::settings;
 
 pub(crate) struct Order<'a> {
     pub(crate) name: &'a Name,
     pub(crate) version: &'a Version,
     pub(crate) format: PackageFormat,
+    /// A settings file that the caller has checked.
     pub(crate) settings: Option<&'a Path>,
+    /// Whether that file names the bundle as `source.package`.
+    pub(crate) is_followed: bool,
     pub(crate) out: &'a Path,
 }
 
@@ -36,8 +38,6 @@ pub(crate) fn make(
             .help("give the directory that holds the manifests")
             .into());
     }
-    let followed =
-        order.settings.map(|file| settings::check_bundled(file, order.name)).transpose()?;
 
     let work = package::work_directory()?;
     let tree = work.path().join("tree");
@@ -65,7 +65,7 @@ pub(crate) fn make(
         format: Format,
         version: order.version.0.clone(),
         file: file.map(Into::into),
-        followed: followed == Some(true),
+        followed: order.is_followed,
         settings: order.settings.map(|from| stage(from, &home.join(SETTINGS))).transpose()?,
         files,
     };

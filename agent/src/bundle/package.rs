@@ -34,7 +34,7 @@ pub(crate) enum PackageFormat {
 
 /// rpmbuild expands macros in its paths and passes them to a shell, so the path must be plain.
 pub(super) fn work_directory() -> Result<TempDir, Failure> {
-    let work = crate::state::private_temporary_directory()?;
+    let work = crate::paths::private_temporary_directory()?;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
     if !work.path().to_string_lossy().chars().all(is_plain) {
         return Err(Failure::new(format!("can't build a package in {}", work.path().display()))

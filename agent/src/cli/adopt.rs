@@ -9,7 +9,7 @@ use datum_providers::import::can_list;
 use serde_json::json;
 
 use super::Context;
-use super::args::Manifests;
+use super::options::Manifests;
 use super::origin::Origin;
 use crate::error::{Error, Exit};
 use crate::import::{self, Wish};

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use datum_manifests::{Period, Reference};
 
+use super::options::{Manifests, Only, host_name};
 use crate::report::Mode;
-use crate::settings::{HostName, Overrides};
+use crate::settings::Overrides;
 
 const EXIT_CODES: &str = "Exit codes:
   0  done, or no difference
@@ -204,31 +205,6 @@ pub(crate) struct Init {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct Manifests {
-    /// A manifest file, or a directory of them [default: the configured source]
-    path: Option<PathBuf>,
-    /// The same as PATH
-    #[arg(long, value_name = "PATH", conflicts_with = "path")]
-    repo: Option<PathBuf>,
-    /// Take PATH as it is at this Git revision, with no check of signatures
-    #[arg(long, value_name = "REV")]
-    pub(crate) revision: Option<String>,
-}
-
-impl Manifests {
-    pub(crate) fn path(&self) -> Option<&PathBuf> {
-        self.path.as_ref().or(self.repo.as_ref())
-    }
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Only {
-    /// Only this resource, what it requires and what it restarts; may be repeated
-    #[arg(long = "only", value_name = "REF", value_parser = one_reference)]
-    pub(crate) references: Vec<Reference>,
-}
-
-#[derive(Debug, Args)]
 pub(crate) struct Plan {
     #[command(flatten)]
     pub(crate) manifests: Manifests,
@@ -259,17 +235,3 @@ pub(crate) struct Converge {
     pub(crate) strict: bool,
 }
 
-/// Parses a value, and puts the help of its error on the same line.
-pub(super) fn one_line<T: std::str::FromStr<Err = &'static str>>(text: &str) -> Result<T, String> {
-    text.parse().map_err(|why: &str| format!("it {}", why.replace('\n', "; ")))
-}
-
-fn one_reference(text: &str) -> Result<Reference, String> {
-    let help = "write `Type[name]` in quotes, and repeat the option for several";
-    text.parse::<Reference>()
-        .map_err(|why| format!("{}; {help}", why.to_string().lines().next().unwrap_or_default()))
-}
-
-fn host_name(text: &str) -> Result<String, String> {
-    one_line(text).map(|HostName(name)| name)
-}

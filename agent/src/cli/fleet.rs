@@ -7,7 +7,8 @@ use datum_providers::Failure;
 use serde_json::json;
 
 use super::Context;
-use super::args::{Affected, Manifests};
+use super::args::Affected;
+use super::options::Manifests;
 use super::origin::Origin;
 use crate::error::{Error, Exit};
 use crate::report;

@@ -4,7 +4,8 @@ use datum_providers::{Providers, check_expectation};
 use serde_json::json;
 
 use super::Context;
-use super::args::{self, Manifests};
+use super::args;
+use super::options::Manifests;
 use super::origin::Origin;
 use crate::engine::{self, Observations, Selection};
 use crate::error::{Error, Exit};

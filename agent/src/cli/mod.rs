@@ -7,6 +7,7 @@ mod fleet;
 mod help;
 mod init;
 mod inspect;
+mod options;
 mod origin;
 mod pass;
 mod past;

@@ -7,7 +7,7 @@ use datum_providers::Failure;
 use tempfile::TempDir;
 
 use super::Context;
-use super::args::Manifests;
+use super::options::Manifests;
 use crate::error::Error;
 use crate::source::git::Repository;
 use crate::source::{Local, Snapshot};
@@ -75,7 +75,7 @@ impl Origin {
         let export = tempfile::tempdir()
             .map_err(|error| Failure::io("make a temporary directory", error))?;
         let tree = export.path().join("tree");
-        crate::state::create_private(&tree)?;
+        crate::paths::create_private(&tree)?;
         repository.export(&commit, &tree, git.max_size)?;
         let mut options = context.settings.loading()?;
         options.shown_as = Some(Path::new(revision).join(&below));

@@ -8,13 +8,14 @@ use datum_manifests::{Period, printable};
 use serde_json::{Map, json};
 
 use super::Context;
-use super::args::{Manifests, one_line};
+use super::options::{Manifests, one_line};
 use super::origin::Origin;
 use crate::bundle::{self, Name, Order, PackageFormat, Version};
 use crate::engine::PassObserver;
 use crate::error::{Error, Exit};
 use crate::fleet::{Census, Prometheus, Selector, Standing, Verdict};
 use crate::report;
+use crate::settings::check_bundled;
 use crate::view::{self, Progress};
 
 const ASK_EVERY: Duration = Duration::from_secs(2);
@@ -70,7 +71,9 @@ pub(crate) struct Status {
 
 pub(super) fn bundle(context: &Context, args: &Bundle) -> Result<Exit, Error> {
     let Bundle { name, version, format, out, settings, .. } = args;
-    let order = Order { name, version, format: *format, settings: settings.as_deref(), out };
+    let settings = settings.as_deref();
+    let is_followed = settings.map_or(Ok(false), |file| check_bundled(file, name))?;
+    let order = Order { name, version, format: *format, settings, is_followed, out };
     let origin = Origin::of(context, &args.manifests)?;
     let (package, found) = bundle::make(&origin.path, origin.options.clone(), &order)?;
     let result = json!({

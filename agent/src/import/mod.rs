@@ -138,7 +138,7 @@ pub(crate) fn import(
     let Some(out) = out.filter(|_| !documents.is_empty()) else { return Ok(done) };
 
     // The new files are tried on a copy first, so that the directory gets all of them or none.
-    let trial = crate::state::private_temporary_directory()?;
+    let trial = crate::paths::private_temporary_directory()?;
     crate::source::copy(out, &existing.map(|it| it.inputs()).unwrap_or_default(), trial.path())?;
     let stem = wish.kind.to_string().to_lowercase();
     let candidates = (1..).map(|n| {

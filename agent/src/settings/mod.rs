@@ -18,10 +18,10 @@ use self::bundled::Bundled;
 pub(crate) use self::bundled::check_bundled;
 pub(crate) use self::file::{HostName, Require};
 pub(crate) use self::read::Overrides;
+use crate::paths::{names_of, real_path};
 use crate::report::Mode;
+use crate::state::backups;
 
-/// How much of the newest overwritten content is kept, and so the largest file that can be kept.
-pub(crate) const BACKUP_BUDGET: u64 = 256 << 20;
 const SYSTEM_STATE: &str = "/var/lib/datum";
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -244,25 +244,9 @@ impl Settings {
         options.strict_paths = self.strict_paths;
         options.secrets.clone_from(&self.secrets);
         options.largest_download = self.max_source_size;
-        options.largest_kept = BACKUP_BUDGET;
+        options.largest_kept = backups::BUDGET;
         options.protection = self.protection();
         Ok(options)
     }
 }
 
-/// The names that a path takes as its symlinks are resolved, starting with its real name.
-fn names_of(path: &Path) -> Vec<PathBuf> {
-    let resolved_up_to = |link: &Path| {
-        let name = real_path(link).join(path.strip_prefix(link).ok()?);
-        Some(name.components().collect())
-    };
-    let links = path.ancestors().filter(|ancestor| ancestor.is_symlink());
-    [real_path(path), path.into()].into_iter().chain(links.filter_map(resolved_up_to)).collect()
-}
-
-/// With symlinks resolved as far as the path exists.
-pub(crate) fn real_path(path: &Path) -> PathBuf {
-    let resolved =
-        |part: &Path| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?));
-    path.ancestors().find_map(resolved).unwrap_or_else(|| path.into()).components().collect()
-}

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Revision;
 use crate::error::Error;
-use crate::state::{Locked, StateDirectory, create_private};
+use crate::paths::create_private;
+use crate::state::{Locked, StateDirectory};
 
 const RECORD: &str = "source.json";
 const COPIES: &str = "snapshots";

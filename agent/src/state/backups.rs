@@ -20,11 +20,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::retention::{Budget, Entry, object_key};
-use super::create_private;
+use crate::paths::{create_private, real_path};
 use crate::report;
-use crate::settings::{BACKUP_BUDGET, real_path};
 
-pub(crate) const BUDGET: u64 = BACKUP_BUDGET;
+/// How much of the newest replaced content is kept. No larger file can be backed up.
+pub(crate) const BUDGET: u64 = 256 << 20;
 /// An index up to this size is quick to read, so every pass that adds to it prunes it.
 const SMALL_INDEX: u64 = 1 << 20;
 

@@ -5,7 +5,8 @@ use std::fs;
 use datum_providers::Failure;
 use datum_providers::record;
 
-use super::{Locked, StateDirectory, create_private};
+use super::{Locked, StateDirectory};
+use crate::paths::create_private;
 use crate::report::{Entry, Outcome, Report, State};
 
 const DIRECTORY: &str = "history";

@@ -8,8 +8,8 @@ pub(crate) mod ledger;
 mod lock;
 mod pause;
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -22,6 +22,7 @@ pub(crate) use self::holder::{AgentNotice, Liveness};
 use self::ledger::Ledger;
 pub(crate) use self::lock::Lock;
 use crate::error::Error;
+use crate::paths::create_private;
 use crate::report::{Past, Report};
 
 const REPORT: &str = "report.json";
@@ -159,19 +160,6 @@ impl StateDirectory {
         warnings.push(warning);
         Ok(None)
     }
-}
-
-pub(crate) fn create_private(path: &Path) -> Result<(), Failure> {
-    (DirBuilder::new().recursive(true).mode(0o700).create(path))
-        .map_err(|error| Failure::io(format!("create the directory {}", path.display()), error))
-}
-
-/// Makes a directory for copies of manifests, which may be sensitive. By default everyone could
-/// read it.
-pub(crate) fn private_temporary_directory() -> Result<tempfile::TempDir, Failure> {
-    let only_us = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    (tempfile::Builder::new().permissions(only_us).tempdir())
-        .map_err(|error| Failure::io("make a temporary directory", error))
 }
 
 /// The state directory while this process holds its lock.

@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 
 use super::{BRANCH, Repository};
 use crate::settings::{Git, Require};
-use crate::state::create_private;
+use crate::paths::create_private;
 
 const MEASURE_EVERY: Duration = Duration::from_millis(200);
 /// git passes this command to a shell. So it is a constant, and the key's path comes from the

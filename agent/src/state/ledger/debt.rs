@@ -3,14 +3,11 @@
 use datum_manifests::{Reference, Refresh};
 use datum_providers::{Activity, Blame};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::intent::{Consequences, Debtor};
 use super::rollback::{Fallback, Rollback};
-use super::stored::StoredDebt;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "StoredDebt", into = "StoredDebt")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Debt {
     pub(super) debtor: Reference,
     /// The real name of the debtor's target, which a later manifest may know by another alias.

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use datum_manifests::{Reference, Refresh};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::debt::{Attempt, Debt};
 use super::rollback::{Fallback, Rollback, Saved};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct StoredDebt {
+struct StoredDebt {
     #[serde(rename = "ref")]
     reference: Reference,
     real: String,
@@ -31,6 +31,18 @@ struct StoredFallback {
     ran_as: Option<String>,
     saved: BTreeMap<String, Saved>,
     begun: bool,
+}
+
+impl Serialize for Debt {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        StoredDebt::from(self.clone()).serialize(output)
+    }
+}
+
+impl<'de> Deserialize<'de> for Debt {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        StoredDebt::deserialize(input).map(Self::from)
+    }
 }
 
 impl From<StoredDebt> for Debt {

@@ -1,0 +1,38 @@
+//! Small helpers for paths and private directories, which most parts of the agent need.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use datum_providers::Failure;
+
+/// Makes a directory and its missing parents, all of which only their owner may enter.
+pub(crate) fn create_private(path: &Path) -> Result<(), Failure> {
+    (DirBuilder::new().recursive(true).mode(0o700).create(path))
+        .map_err(|error| Failure::io(format!("create the directory {}", path.display()), error))
+}
+
+/// Makes a directory for copies of manifests, which may be sensitive. By default everyone could
+/// read it.
+pub(crate) fn private_temporary_directory() -> Result<tempfile::TempDir, Failure> {
+    let only_us = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    (tempfile::Builder::new().permissions(only_us).tempdir())
+        .map_err(|error| Failure::io("make a temporary directory", error))
+}
+
+/// Lists the names that a path takes as its symlinks are resolved, starting with its real name.
+pub(crate) fn names_of(path: &Path) -> Vec<PathBuf> {
+    let resolved_up_to = |link: &Path| {
+        let name = real_path(link).join(path.strip_prefix(link).ok()?);
+        Some(name.components().collect())
+    };
+    let links = path.ancestors().filter(|ancestor| ancestor.is_symlink());
+    [real_path(path), path.into()].into_iter().chain(links.filter_map(resolved_up_to)).collect()
+}
+
+/// Resolves the symlinks in a path, as far as the path exists.
+pub(crate) fn real_path(path: &Path) -> PathBuf {
+    let resolved =
+        |part: &Path| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?));
+    path.ancestors().find_map(resolved).unwrap_or_else(|| path.into()).components().collect()
+}

@@ -7,7 +7,7 @@ use datum_manifests::{Manifest, Target};
 use datum_providers::{Failure, Providers, check_expectation};
 
 use crate::engine::{Coverage, DiskStore, Focus, Pass, PassObserver, PassOptions, Selection};
-use crate::report::{self, Mode, Past, Report, State, Trigger};
+use crate::report::{self, Mode, PreviousReport, Report, State, Trigger};
 use crate::settings::Settings;
 use crate::source::Source;
 use crate::state::Locked;
@@ -21,14 +21,14 @@ pub(crate) struct Request<'a> {
     pub(crate) observer: &'a dyn PassObserver,
     /// The configured source of the manifest. A PATH on the command line has none.
     pub(crate) source: Option<&'a Source>,
-    pub(crate) previous: Past,
+    pub(crate) previous: PreviousReport,
     pub(crate) focus: Option<Focus<'a>>,
     pub(crate) held: &'a BTreeSet<usize>,
     pub(crate) selection: Selection,
 }
 
 /// The result of a pass, before it is saved.
-pub(crate) struct Done {
+pub(crate) struct FinishedPass {
     pub(crate) report: Report,
     /// The resources whose result is worth a line in the log.
     pub(crate) news: Vec<usize>,
@@ -39,10 +39,10 @@ pub(crate) struct Done {
 }
 
 impl Request<'_> {
-    pub(crate) fn run(&self, manifest: &Manifest, state: &Locked) -> Result<Done, Failure> {
+    pub(crate) fn run(&self, manifest: &Manifest, state: &Locked) -> Result<FinishedPass, Failure> {
         let (started, mut report) = (Instant::now(), self.begin(manifest.host().into()));
         if let Err(failure) = check_expectation(manifest.expectation()) {
-            return Ok(Done {
+            return Ok(FinishedPass {
                 report: self.failed(failure.to_string()),
                 news: Vec::new(),
                 identities: Vec::new(),
@@ -50,7 +50,7 @@ impl Request<'_> {
                 coverage: Coverage::default(),
             });
         }
-        let mut options = self.settings.providing()?;
+        let mut options = self.settings.provider_options()?;
         options.is_agent = self.trigger != Trigger::Manual;
         let providers = Providers::of_this_host(manifest, &options);
         let deadline = started + self.settings.timeout;
@@ -74,14 +74,14 @@ impl Request<'_> {
         let skipped: Vec<_> = skipped.map(|(_, entry)| entry.reference.as_str()).collect();
         let strictness = || {
             (!skipped.is_empty())
-                .then(|| format!("--strict allows no skips: {}", report::few(&skipped)))
+                .then(|| format!("--strict allows no skips: {}", report::first_few(&skipped)))
         };
         report.error = findings.error.or_else(strictness);
         (report.resources, report.owed, report.warnings) =
             (findings.entries, findings.owed, findings.warnings);
         report.manifest = Some(manifest.digest().to_string());
         report.revision_applied.clone_from(&report.last_known_good);
-        Ok(Done {
+        Ok(FinishedPass {
             report: self.finish(report, started),
             news: findings.news,
             identities: findings.identities,

@@ -2,7 +2,6 @@
 //!
 //! Data runs one way: manifest, observations, plan or report. Text and JSON are views of those.
 
-mod approval;
 mod bundle;
 mod cli;
 mod converge;
@@ -13,6 +12,7 @@ mod fleet;
 mod import;
 mod paths;
 mod report;
+mod saved_plan;
 mod settings;
 mod source;
 mod state;
@@ -25,7 +25,7 @@ use std::process::ExitCode;
 use nix::sys::stat::{Mode, umask};
 
 /// Reading and hashing small files gets no faster with more threads than this.
-const MOST_THREADS: usize = 8;
+const MAX_THREADS: usize = 8;
 
 fn main() -> ExitCode {
     if template_worker::is_this_process() {
@@ -35,7 +35,7 @@ fn main() -> ExitCode {
     umask(Mode::from_bits_truncate(0o022));
     // The pool needs two threads, because a pass may run on one and wait for work on the other.
     let threads =
-        std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, MOST_THREADS));
+        std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, MAX_THREADS));
     if let Err(error) =
         rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(8 << 20).build_global()
     {

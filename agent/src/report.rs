@@ -95,7 +95,7 @@ impl Action {
 }
 
 /// Joins the first three names and counts the rest, so that a message fits on one line.
-pub(crate) fn few(names: &[&str]) -> String {
+pub(crate) fn first_few(names: &[&str]) -> String {
     match names.split_at(names.len().min(3)) {
         (first, []) => first.join(", "),
         (first, rest) => format!("{} and {} more", first.join(", "), rest.len()),
@@ -227,7 +227,7 @@ impl Entry {
 /// parts is much faster than reading the whole report.
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Past {
+pub(crate) struct PreviousReport {
     #[serde(rename = "format")]
     _format: Format,
     last_success: Option<Timestamp>,
@@ -242,7 +242,7 @@ struct Drift {
     last_drift_at: Option<Timestamp>,
 }
 
-impl From<&Report> for Past {
+impl From<&Report> for PreviousReport {
     fn from(report: &Report) -> Self {
         let drift = |it: &Entry| Drift {
             reference: it.reference.as_str().into(),
@@ -288,12 +288,12 @@ impl Report {
         let (mut positions, last_success) = (0.., self.last_success);
         self.resources.retain(|_| positions.next().is_some_and(&keeps));
         self.error.take_if(|error| Some(&*error) == self.source_error.as_ref());
-        self.conclude(&Past::default());
+        self.conclude(&PreviousReport::default());
         self.last_success = last_success;
     }
 
     /// Works out the counts, the outcome and the host's state from the resources and `error`.
-    pub(crate) fn conclude(&mut self, previous: &Past) {
+    pub(crate) fn conclude(&mut self, previous: &PreviousReport) {
         self.reboot_required = Path::new("/run/reboot-required").exists();
         self.rolled_back = self.resources.iter().any(|entry| entry.rolled_back);
         let count = |state| self.resources.iter().filter(|entry| entry.state == state).count();

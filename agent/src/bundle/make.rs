@@ -12,7 +12,7 @@ use super::package::{self, PackageFormat};
 use super::{DIRECTORY, INDEX, Index, Name, SETTINGS, Version, copy};
 use crate::error::Error;
 
-pub(crate) struct Order<'a> {
+pub(crate) struct BundleRequest<'a> {
     pub(crate) name: &'a Name,
     pub(crate) version: &'a Version,
     pub(crate) format: PackageFormat,
@@ -27,9 +27,9 @@ pub(crate) struct Order<'a> {
 pub(crate) fn make(
     path: &Path,
     mut options: Options,
-    order: &Order<'_>,
+    request: &BundleRequest<'_>,
 ) -> Result<(PathBuf, Validation), Error> {
-    options.protection.add_bundle(&order.name.0);
+    options.protection.add_bundle(&request.name.0);
     let catalog = Catalog::read(path, &options)?;
     let validation = catalog.validate(true)?;
     if validation.resources == 0 || validation.hosts == Some(0) {
@@ -41,9 +41,9 @@ pub(crate) fn make(
 
     let work = package::work_directory()?;
     let tree = work.path().join("tree");
-    let home = tree.join(DIRECTORY.trim_start_matches('/')).join(&order.name.0);
+    let home = tree.join(DIRECTORY.trim_start_matches('/')).join(&request.name.0);
     let (directory, file) = datum_manifests::directory_and_file(path);
-    let root = home.join(&order.version.0);
+    let root = home.join(&request.version.0);
     let stage = |from: &Path, to: &Path| -> Result<Digest, Failure> {
         let copied = File::open(from).and_then(|from| copy(from, to));
         copied.map_err(|error| Failure::io(format!("copy {}", from.display()), error))
@@ -63,18 +63,18 @@ pub(crate) fn make(
 
     let index = Index {
         format: Format,
-        version: order.version.0.clone(),
+        version: request.version.0.clone(),
         file: file.map(Into::into),
-        followed: order.is_followed,
-        settings: order.settings.map(|from| stage(from, &home.join(SETTINGS))).transpose()?,
+        followed: request.is_followed,
+        settings: request.settings.map(|from| stage(from, &home.join(SETTINGS))).transpose()?,
         files,
     };
     let text = serde_json::to_vec_pretty(&index).map_err(std::io::Error::from);
     text.and_then(|text| fs::write(home.join(INDEX), text))
         .map_err(|error| Failure::io(format!("write to {}", work.path().display()), error))?;
 
-    let built = package::build(order, work.path(), &tree, &home)?;
-    Ok((deliver(&built, order.out)?, validation))
+    let built = package::build(request, work.path(), &tree, &home)?;
+    Ok((deliver(&built, request.out)?, validation))
 }
 
 /// Moves the package into place atomically, because a repository may be indexed from that

@@ -19,7 +19,7 @@ use datum_providers::Failure;
 use datum_providers::record::{self, Format, Found};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::make::{Order, make};
+pub(crate) use self::make::{BundleRequest, make};
 pub(crate) use self::names::{Name, Version};
 pub(crate) use self::package::PackageFormat;
 

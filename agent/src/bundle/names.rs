@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use datum_manifests::AGENT_PACKAGE;
 
-const LONGEST: usize = 100;
+const MAX_LENGTH: usize = 100;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Name(pub(crate) String);
@@ -18,7 +18,7 @@ impl FromStr for Name {
         if text == AGENT_PACKAGE {
             return Err("is the agent's own package\ngive the bundle a name of its own");
         }
-        if (2..=LONGEST).contains(&text.len())
+        if (2..=MAX_LENGTH).contains(&text.len())
             && text.starts_with(is_plain)
             && text.ends_with(is_plain)
             && !text.contains("..")
@@ -50,7 +50,7 @@ impl FromStr for Version {
             !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || ".+~".contains(c))
         };
         if text.starts_with(|c: char| c.is_ascii_digit())
-            && text.len() <= LONGEST
+            && text.len() <= MAX_LENGTH
             && !text.contains("..")
             && <[&str; 2]>::from(version.split()).into_iter().all(is_part)
         {

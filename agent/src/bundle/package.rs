@@ -12,16 +12,16 @@ use datum_providers::{Failure, command};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use super::{DIRECTORY, Order};
+use super::{BundleRequest, DIRECTORY};
 
 /// Every file in a bundle gets this time, the start of 2000, so that builds are reproducible.
 const EPOCH: u64 = 946_684_800;
-const PATIENCE: Duration = Duration::from_secs(3600);
+const TIMEOUT: Duration = Duration::from_secs(3600);
 const SUMMARY: &str = "Manifests for the datum configuration agent";
 
 /// This script enables the agent. The agent's own .rpm follows the host's presets, but whoever
 /// installs a bundle wants that bundle enforced.
-const ENROL: &str = r#"if [ "$1" -eq 1 ] && command -v systemctl >/dev/null; then
+const ENABLE_AGENT: &str = r#"if [ "$1" -eq 1 ] && command -v systemctl >/dev/null; then
   systemctl enable datum.service || :
   if [ -d /run/systemd/system ]; then systemctl start --no-block datum.service || :; fi
 fi"#;
@@ -46,27 +46,27 @@ pub(super) fn work_directory() -> Result<TempDir, Failure> {
 /// Builds the package in `work` and returns its path. `home` is the bundle's own directory in
 /// `tree`.
 pub(super) fn build(
-    order: &Order<'_>,
+    request: &BundleRequest<'_>,
     work: &Path,
     tree: &Path,
     home: &Path,
 ) -> Result<PathBuf, Failure> {
     let failed = |error| Failure::io(format!("write to {}", work.display()), error);
-    let (name, version) = (&order.name.0, &order.version.0);
-    let (program, package, recipe, text) = match order.format {
+    let (name, version) = (&request.name.0, &request.version.0);
+    let (program, package, recipe, text) = match request.format {
         PackageFormat::Deb => (
             "dpkg-deb",
             format!("{name}_{version}_all.deb"),
             tree.join("DEBIAN/control"),
-            control(order),
+            control(request),
         ),
         PackageFormat::Rpm => {
-            let (version, release) = order.version.split();
+            let (version, release) = request.version.split();
             (
                 "rpmbuild",
                 format!("{name}-{version}-{release}.noarch.rpm"),
                 work.join("spec"),
-                spec(order, tree),
+                spec(request, tree),
             )
         }
     };
@@ -77,11 +77,11 @@ pub(super) fn build(
     fs::create_dir_all(recipe.parent().unwrap_or(work))
         .and_then(|()| fs::write(&recipe, text))
         .map_err(failed)?;
-    level(tree, home).map_err(failed)?;
+    normalize(tree, home).map_err(failed)?;
 
     let (mut command, package) = (command::program(program), work.join(package));
     command.env("SOURCE_DATE_EPOCH", EPOCH.to_string()).env("HOME", work).stdout(Stdio::piped());
-    match order.format {
+    match request.format {
         PackageFormat::Deb => {
             command.args(["--root-owner-group", "-Zgzip", "--build"]).args([tree, &package])
         }
@@ -93,13 +93,13 @@ pub(super) fn build(
             command.args(["--quiet", "-bb"]).arg(recipe)
         }
     };
-    command::run_within(&mut command, PATIENCE, "this machine's speed", &|| None)?.success()?;
+    command::run_within(&mut command, TIMEOUT, "this machine's speed", &|| None)?.success()?;
     Ok(package)
 }
 
 /// Gives every file the same time and mode. Only root may enter the bundle's own directory, because
 /// manifests may hold sensitive content.
-fn level(tree: &Path, home: &Path) -> io::Result<()> {
+fn normalize(tree: &Path, home: &Path) -> io::Result<()> {
     for entry in WalkDir::new(tree) {
         let entry = entry?;
         let mode = match entry.file_type().is_dir() {
@@ -114,7 +114,7 @@ fn level(tree: &Path, home: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn control(Order { name, version, .. }: &Order<'_>) -> String {
+fn control(BundleRequest { name, version, .. }: &BundleRequest<'_>) -> String {
     format!(
         "Package: {}\nVersion: {}\nArchitecture: all\nMaintainer: datum bundle <root@localhost>\n\
          Depends: {AGENT_PACKAGE}\nSection: admin\nPriority: optional\nDescription: {SUMMARY}\n",
@@ -123,8 +123,8 @@ fn control(Order { name, version, .. }: &Order<'_>) -> String {
 }
 
 /// The spec names only the bundle's directory, so no user's file name can be read as a macro.
-fn spec(order: &Order<'_>, tree: &Path) -> String {
-    let (name, (version, release)) = (&order.name.0, order.version.split());
+fn spec(request: &BundleRequest<'_>, tree: &Path) -> String {
+    let (name, (version, release)) = (&request.name.0, request.version.split());
     let tree = tree.display();
     format!(
         "%global __os_install_post %{{nil}}
@@ -150,7 +150,7 @@ Requires: {AGENT_PACKAGE}
 cp -a {tree}/. %{{buildroot}}
 
 %post
-{ENROL}
+{ENABLE_AGENT}
 
 %files
 %defattr(-,root,root,-)

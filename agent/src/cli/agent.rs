@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Context;
 use crate::error::{Error, Exit};
 use crate::state::StateDirectory;
-use crate::view::{self, Progress};
+use crate::view::{self, ProgressPrinter};
 
 const GIT_ONLY: [&str; 7] = [
     "source.branch",
@@ -24,7 +24,7 @@ pub(super) fn pause(context: &Context, length: Duration, reason: String) -> Resu
     let state = StateDirectory::at(context.settings.state()?);
     let paused = state.begin_pause(length, reason)?;
     // The user is about to edit files, and needs to know whether a repair is still running.
-    let mut warnings = match super::pass::lock(&state, &Progress::new(), false) {
+    let mut warnings = match super::pass::lock(&state, &ProgressPrinter::new(), false) {
         Err(Error::Locked(holder)) => {
             vec![format!("an action that began before the pause is still running: {holder}")]
         }

@@ -97,12 +97,12 @@ pub(crate) enum Command {
     /// Show which hosts differ between two Git revisions
     Affected(Affected),
     /// Draw a host's resources and their edges, for Graphviz or Mermaid
-    Graph(super::adopt::Graph),
+    Graph(super::authoring::Graph),
     /// Write manifests for what this host has now
-    Import(super::adopt::Import),
+    Import(super::authoring::Import),
     /// Show the resource types, their fields, and this host's providers
     Types {
-        #[arg(value_name = "TYPE", value_parser = super::adopt::kind)]
+        #[arg(value_name = "TYPE", value_parser = super::authoring::kind)]
         kind: Option<datum_manifests::Kind>,
     },
     /// Print the JSON Schema of a manifest, for editors
@@ -126,10 +126,10 @@ pub(crate) enum Command {
         resources: bool,
     },
     /// List the past passes that changed, failed or found drift, or show one
-    History(super::past::History),
+    History(super::history::History),
     /// Get back content that a pass overwrote or removed
     #[command(subcommand)]
-    Backup(super::past::Backup),
+    Backup(super::history::Backup),
     /// Keep this host converged, in the foreground
     Agent,
     /// Stop the agent from making changes for a while; it still reports drift
@@ -234,4 +234,3 @@ pub(crate) struct Converge {
     #[arg(long)]
     pub(crate) strict: bool,
 }
-

@@ -21,7 +21,7 @@ pub(super) fn plan(
     let origin = Origin::of(context, manifests)?;
     let manifest = origin.manifest()?;
     check_expectation(manifest.expectation())?;
-    let options = context.settings.providing()?;
+    let options = context.settings.provider_options()?;
     let providers = Providers::of_this_host(&manifest, &options);
     let mut warnings = Vec::new();
     let ledger = StateDirectory::at(options.state.clone()).ledger(&mut warnings)?;
@@ -40,7 +40,7 @@ pub(super) fn plan(
     plan.warnings.extend(warnings);
     plan.revision.clone_from(&origin.revision);
     if let Some(path) = planning.and_then(|args| args.out.as_ref()) {
-        crate::approval::save(&plan, path)?;
+        crate::saved_plan::save(&plan, path)?;
     }
     context.show(&plan, &plan.warnings, || view::plan(&plan, purpose, &manifest, &providers))?;
     Ok(match (&plan.error, plan.differs()) {
@@ -53,13 +53,13 @@ pub(super) fn plan(
 pub(super) fn observe(context: &Context, manifests: &Manifests) -> Result<Exit, Error> {
     let origin = Origin::of(context, manifests)?;
     let manifest = origin.manifest()?;
-    let options = context.settings.providing()?;
+    let options = context.settings.provider_options()?;
     let providers = Providers::of_this_host(&manifest, &options);
-    let mut survey = Observations::new(manifest.resources(), &providers);
-    survey.update(0..manifest.resources().len());
-    let holdings = view::Holdings::new(&manifest, &survey);
-    context.show(&holdings, &holdings.warnings, || holdings.text())?;
-    Ok(if holdings.error.is_some() { Exit::Failed } else { Exit::Done })
+    let mut observations = Observations::new(manifest.resources(), &providers);
+    observations.update(0..manifest.resources().len());
+    let observed = view::ObservedHost::new(&manifest, &observations);
+    context.show(&observed, &observed.warnings, || observed.text())?;
+    Ok(if observed.error.is_some() { Exit::Failed } else { Exit::Done })
 }
 
 pub(super) fn validate(

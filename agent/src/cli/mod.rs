@@ -1,16 +1,16 @@
 //! Parses the command line, runs the command, and returns its exit code.
 
-mod adopt;
 mod agent;
 mod args;
-mod fleet;
+mod authoring;
 mod help;
+mod history;
 mod init;
 mod inspect;
 mod options;
 mod origin;
 mod pass;
-mod past;
+mod review;
 mod revision;
 mod rollout;
 mod status;
@@ -66,7 +66,7 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         || common.overrides().read_from_anyone().map(|settings| Context { settings, json });
     // A running agent keeps its old settings. So `status` and `pause` must work while the file is
     // wrong.
-    let at_any_rate = || match context() {
+    let context_or_defaults = || match context() {
         Err(errors) if common.overrides().config.is_none() => {
             view::warn(&[format!("using the default settings: {errors}")]);
             Ok(Context { settings: common.overrides().over(Settings::default()), json })
@@ -81,25 +81,25 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
             rayon::scope(|_| pass::converge(&context, &args))
         }
         Command::Status { resources } => {
-            status::status(&at_any_rate()?, resources, common.host.as_deref())
+            status::status(&context_or_defaults()?, resources, common.host.as_deref())
         }
-        Command::History(args) => past::history(&at_any_rate()?, &args),
-        Command::Backup(command) => past::backup(&at_any_rate()?, &command),
+        Command::History(args) => history::history(&context_or_defaults()?, &args),
+        Command::Backup(command) => history::backup(&context_or_defaults()?, &command),
         Command::Plan(args) => inspect::plan(&context()?, &args.manifests, Some(&args)),
         Command::Diff(manifests) => inspect::plan(&context()?, &manifests, None),
         Command::Observe(manifests) => inspect::observe(&context()?, &manifests),
         Command::Validate { manifests, strict } => {
             inspect::validate(&offline()?, &manifests, strict, common.host.is_none())
         }
-        Command::Render(manifests) => fleet::render(&offline()?, &manifests),
+        Command::Render(manifests) => review::render(&offline()?, &manifests),
         Command::Explain { reference, manifests } => {
-            fleet::explain(&offline()?, &reference, &manifests)
+            review::explain(&offline()?, &reference, &manifests)
         }
-        Command::Affected(args) => fleet::affected(&offline()?, &args, common.host.as_deref()),
-        Command::Graph(args) => adopt::graph(&offline()?, &args),
-        Command::Import(args) => adopt::import(&context()?, &args),
-        Command::Types { kind } => adopt::types(&at_any_rate()?, kind),
-        Command::Schema => adopt::schema(),
+        Command::Affected(args) => review::affected(&offline()?, &args, common.host.as_deref()),
+        Command::Graph(args) => authoring::graph(&offline()?, &args),
+        Command::Import(args) => authoring::import(&context()?, &args),
+        Command::Types { kind } => authoring::types(&context_or_defaults()?, kind),
+        Command::Schema => authoring::schema(),
         Command::Bundle(args) => rollout::bundle(&offline()?, &args),
         Command::Fleet(rollout::Fleet::Status(args)) => {
             rollout::status(&Context { settings: Settings::default(), json }, &args)
@@ -108,8 +108,10 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         Command::Revision { action: None } => revision::show(&context()?),
         Command::Revision { action: Some(RevisionAction::Reset) } => revision::reset(&context()?),
         Command::Agent => crate::daemon::run(common.overrides()),
-        Command::Pause { length, reason } => agent::pause(&at_any_rate()?, length.0, reason),
-        Command::Resume => agent::resume(&at_any_rate()?),
+        Command::Pause { length, reason } => {
+            agent::pause(&context_or_defaults()?, length.0, reason)
+        }
+        Command::Resume => agent::resume(&context_or_defaults()?),
         Command::Config(Config::Check) => agent::check_config(&context()?),
         Command::Completions { shell } => help::completions(shell),
         Command::Manpages { directory } => help::manpages(&directory),

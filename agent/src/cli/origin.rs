@@ -24,7 +24,7 @@ pub(super) struct Origin {
 
 impl Origin {
     pub(super) fn of(context: &Context, manifests: &Manifests) -> Result<Self, Error> {
-        let (settings, options) = (&context.settings, context.settings.loading()?);
+        let (settings, options) = (&context.settings, context.settings.load_options()?);
         let here = |path: &Path, options| Self {
             path: path.into(),
             options,
@@ -77,7 +77,7 @@ impl Origin {
         let tree = export.path().join("tree");
         crate::paths::create_private(&tree)?;
         repository.export(&commit, &tree, git.max_size)?;
-        let mut options = context.settings.loading()?;
+        let mut options = context.settings.load_options()?;
         options.shown_as = Some(Path::new(revision).join(&below));
         Ok(Self { path: tree.join(below), options, revision: Some(commit), _export: Some(export) })
     }

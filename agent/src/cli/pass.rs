@@ -9,26 +9,26 @@ use datum_providers::{Failure, Providers};
 use super::Context;
 use super::args::Converge;
 use super::origin::Origin;
-use crate::approval::Approved;
-use crate::converge::{self, Done, Request};
+use crate::converge::{self, FinishedPass, Request};
 use crate::engine::{self, PassObserver, Selection};
 use crate::error::{Error, Exit};
 use crate::report::{self, HostState, Mode, Report, State, Trigger};
+use crate::saved_plan::SavedPlan;
 use crate::source::{Fetch, Source, Writing};
 use crate::state::{Locked, StateDirectory};
-use crate::view::{self, Progress};
+use crate::view::{self, ProgressPrinter};
 
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) fn lock(
     state: &StateDirectory,
-    progress: &Progress,
+    progress: &ProgressPrinter,
     wait: bool,
 ) -> Result<Locked, Error> {
     let asked = Instant::now();
     state.lock(|holder| {
         progress.progress(&format!("waiting for {holder}"));
-        wait || asked.elapsed() < LOCK_PATIENCE
+        wait || asked.elapsed() < LOCK_TIMEOUT
     })
 }
 
@@ -40,8 +40,8 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     }
     let origin = args.manifests.path().map(|_| Origin::of(context, &args.manifests)).transpose()?;
     let given = origin.as_ref().map(Origin::manifest).transpose()?;
-    let approved = args.expect.as_deref().map(Approved::read).transpose()?;
-    let (progress, directory) = (Progress::new(), StateDirectory::at(settings.state()?));
+    let approved = args.expect.as_deref().map(SavedPlan::read).transpose()?;
+    let (progress, directory) = (ProgressPrinter::new(), StateDirectory::at(settings.state()?));
     let take_lock = || lock(&directory, &progress, args.wait);
     let mode = args.mode.unwrap_or(if given.is_some() { Mode::Enforce } else { settings.mode });
     let fetch = Fetch {
@@ -60,7 +60,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     if given.is_none() {
         source.refresh(settings, &state, fetched, Writing::Finished, &mut warnings);
     }
-    let previous = state.past(&mut warnings)?;
+    let previous = state.previous_report(&mut warnings)?;
     let mut request = Request {
         settings,
         trigger: Trigger::Manual,
@@ -83,11 +83,12 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     if let Some(approved) = approved {
         // The check runs under the lock, so that no other pass comes between the check and the
         // changes.
-        let (options, ledger) = (settings.providing()?, state.directory().ledger(&mut Vec::new())?);
+        let (options, ledger) =
+            (settings.provider_options()?, state.directory().ledger(&mut Vec::new())?);
         let providers = Providers::of_this_host(manifest, &options);
         approved.check(&engine::plan(manifest, &providers, ledger, request.selection.clone()))?;
     }
-    let Done { mut report, selection, .. } = request.run(manifest, &state)?;
+    let FinishedPass { mut report, selection, .. } = request.run(manifest, &state)?;
     if let Some(origin) = &origin {
         report.revision_applied.clone_from(&origin.revision);
     }
@@ -112,7 +113,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
         let failed = report.resources.iter().filter(|entry| entry.state == State::Failed);
         let failed: Vec<_> = failed.map(|entry| entry.reference.as_str()).collect();
         if !failed.is_empty() {
-            view::err(&view::error_line(&format!("{} failed", report::few(&failed))));
+            view::err(&view::error_line(&format!("{} failed", report::first_few(&failed))));
         }
     }
     let exit = if report.source_error.is_some() { Exit::Failed } else { exit(&report) };

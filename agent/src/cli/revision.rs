@@ -7,7 +7,7 @@ use super::Context;
 use crate::error::{Error, Exit};
 use crate::source::Snapshot;
 use crate::state::StateDirectory;
-use crate::view::Progress;
+use crate::view::ProgressPrinter;
 
 pub(super) fn show(context: &Context) -> Result<Exit, Error> {
     let mut warnings = Vec::new();
@@ -42,8 +42,11 @@ pub(super) fn show(context: &Context) -> Result<Exit, Error> {
 
 /// The manifests stay in force until another revision has been verified.
 pub(super) fn reset(context: &Context) -> Result<Exit, Error> {
-    let state =
-        super::pass::lock(&StateDirectory::at(context.settings.state()?), &Progress::new(), false)?;
+    let state = super::pass::lock(
+        &StateDirectory::at(context.settings.state()?),
+        &ProgressPrinter::new(),
+        false,
+    )?;
     if let Some(mut snapshot) = Snapshot::read(state.directory(), false, &mut Vec::new())? {
         snapshot.baseline = false;
         snapshot.save(&state)?;

@@ -10,13 +10,13 @@ use serde_json::{Map, json};
 use super::Context;
 use super::options::{Manifests, one_line};
 use super::origin::Origin;
-use crate::bundle::{self, Name, Order, PackageFormat, Version};
+use crate::bundle::{self, BundleRequest, Name, PackageFormat, Version};
 use crate::engine::PassObserver;
 use crate::error::{Error, Exit};
-use crate::fleet::{Census, Prometheus, Selector, Standing, Verdict};
+use crate::fleet::{FleetStatus, Health, Prometheus, Selector, Verdict};
 use crate::report;
 use crate::settings::check_bundled;
-use crate::view::{self, Progress};
+use crate::view::{self, ProgressPrinter};
 
 const ASK_EVERY: Duration = Duration::from_secs(2);
 
@@ -73,9 +73,9 @@ pub(super) fn bundle(context: &Context, args: &Bundle) -> Result<Exit, Error> {
     let Bundle { name, version, format, out, settings, .. } = args;
     let settings = settings.as_deref();
     let is_followed = settings.map_or(Ok(false), |file| check_bundled(file, name))?;
-    let order = Order { name, version, format: *format, settings, is_followed, out };
+    let request = BundleRequest { name, version, format: *format, settings, is_followed, out };
     let origin = Origin::of(context, &args.manifests)?;
-    let (package, found) = bundle::make(&origin.path, origin.options.clone(), &order)?;
+    let (package, found) = bundle::make(&origin.path, origin.options.clone(), &request)?;
     let result = json!({
         "format": 1,
         "error": null,
@@ -95,22 +95,22 @@ pub(super) fn bundle(context: &Context, args: &Bundle) -> Result<Exit, Error> {
 }
 
 /// Waits for a verdict on the revision, and returns the fleet's status at that moment.
-fn watch(args: &Status) -> Result<Census, Error> {
+fn watch(args: &Status) -> Result<FleetStatus, Error> {
     let (prometheus, selector) =
         (Prometheus::at(&args.prometheus), Selector::all_of(&args.selector));
-    let take = || Census::take(&prometheus, &selector, args.stale_after.map(|it| it.0));
+    let take = || FleetStatus::take(&prometheus, &selector, args.stale_after.map(|it| it.0));
     let (deadline, progress) =
-        (Instant::now() + args.wait.map_or(Duration::ZERO, |it| it.0), Progress::new());
+        (Instant::now() + args.wait.map_or(Duration::ZERO, |it| it.0), ProgressPrinter::new());
     let mut latest = Ok(take()?);
     while let Some(revision) = args.revision.as_ref().filter(|_| Instant::now() < deadline) {
         match &latest {
-            Ok(census) if census.verdict(revision) != Verdict::Pending => break,
-            Ok(census) => {
-                let done = census.0.iter().filter(|it| it.verdict(revision) == Verdict::Converged);
+            Ok(fleet) if fleet.verdict(revision) != Verdict::Pending => break,
+            Ok(fleet) => {
+                let done = fleet.0.iter().filter(|it| it.verdict(revision) == Verdict::Converged);
                 progress.progress(&format!(
                     "{} of {} converged on {revision}",
                     done.count(),
-                    census.0.len()
+                    fleet.0.len()
                 ));
             }
             // Prometheus answered before, and its restart says nothing about the rollout.
@@ -122,10 +122,10 @@ fn watch(args: &Status) -> Result<Census, Error> {
     latest.map_err(|failure: datum_providers::Failure| failure.into())
 }
 
-fn complaint(census: &Census, revision: &str, waited: Option<Period>) -> Option<String> {
-    let verdict = census.verdict(revision);
-    let names = census.0.iter().filter(|it| it.verdict(revision) == verdict).map(|it| &*it.host);
-    let names = report::few(&Vec::from_iter(names));
+fn complaint(fleet: &FleetStatus, revision: &str, waited: Option<Period>) -> Option<String> {
+    let verdict = fleet.verdict(revision);
+    let names = fleet.0.iter().filter(|it| it.verdict(revision) == verdict).map(|it| &*it.host);
+    let names = report::first_few(&Vec::from_iter(names));
     let after = waited.map(|time| format!(" after {time}")).unwrap_or_default();
     match verdict {
         Verdict::Converged => None,
@@ -135,12 +135,12 @@ fn complaint(census: &Census, revision: &str, waited: Option<Period>) -> Option<
 }
 
 pub(super) fn status(context: &Context, args: &Status) -> Result<Exit, Error> {
-    let (census, revision) = (watch(args)?, args.revision.as_deref());
-    let error = revision.and_then(|revision| complaint(&census, revision, args.wait));
+    let (fleet, revision) = (watch(args)?, args.revision.as_deref());
+    let error = revision.and_then(|revision| complaint(&fleet, revision, args.wait));
     let mut counts =
-        Map::from_iter(census.by_state().map(|(state, n)| (state.to_string(), n.into())));
-    counts.insert("total".into(), census.0.len().into());
-    let revisions = census
+        Map::from_iter(fleet.by_state().map(|(state, n)| (state.to_string(), n.into())));
+    counts.insert("total".into(), fleet.0.len().into());
+    let revisions = fleet
         .by_revision()
         .into_iter()
         .map(|(id, all)| json!({"revision": id, "hosts": all.len()}));
@@ -148,19 +148,19 @@ pub(super) fn status(context: &Context, args: &Status) -> Result<Exit, Error> {
         "format": 1,
         "error": error,
         "revision": revision,
-        "verdict": revision.map(|revision| census.verdict(revision)),
+        "verdict": revision.map(|revision| fleet.verdict(revision)),
         "counts": counts,
         "revisions": Vec::from_iter(revisions),
-        "hosts": census.0,
+        "hosts": fleet.0,
     });
-    context.show(&result, &[], || view::census(&census, revision))?;
+    context.show(&result, &[], || view::fleet(&fleet, revision))?;
     if let Some(error) = error.as_ref().filter(|_| !context.json) {
         view::err(&view::error_line(error));
     }
-    Ok(match census.0.first().map(|worst| worst.state) {
+    Ok(match fleet.0.first().map(|worst| worst.state) {
         _ if error.is_some() => Exit::Failed,
-        Some(Standing::Failed | Standing::Unreachable | Standing::Stale) => Exit::Failed,
-        Some(Standing::Drifted) => Exit::Differs,
+        Some(Health::Failed | Health::Unreachable | Health::Stale) => Exit::Failed,
+        Some(Health::Drifted) => Exit::Differs,
         _ => Exit::Done,
     })
 }

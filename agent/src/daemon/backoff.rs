@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 const WINDOW: Duration = Duration::from_secs(60);
-const MOST_REPAIRS: usize = 5;
+const MAX_REPAIRS: usize = 5;
 const FIRST_DELAY: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
@@ -47,7 +47,7 @@ impl Backoff {
         history.repairs.retain(|&then| now.duration_since(then) < WINDOW);
         history.repairs.push(now);
         let was_contested = history.contested;
-        history.contested |= history.repairs.len() > MOST_REPAIRS;
+        history.contested |= history.repairs.len() > MAX_REPAIRS;
         if !was_contested {
             history.delay = Duration::ZERO;
         }

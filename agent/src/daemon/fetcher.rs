@@ -10,10 +10,10 @@ use datum_providers::Failure;
 use super::shared::Shared;
 use crate::engine::PassObserver;
 use crate::settings::Settings;
-use crate::source::{Fetch, Offer, Reason, Refusal};
+use crate::source::{Fetch, Fetched, Reason, Refusal};
 
 /// A remote that stays away is tried every eighth interval.
-const MOST_DOUBLINGS: u32 = 3;
+const MAX_DOUBLINGS: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct Fetcher {
@@ -21,8 +21,8 @@ pub(super) struct Fetcher {
     running: Option<(Settings, bool)>,
     failures: u32,
     ticks_to_skip: u32,
-    /// Fetched, and waiting for a pass to take it up.
-    pub(super) offer: Option<Offer>,
+    /// The result of the last fetch, until a pass uses it.
+    pub(super) offer: Option<Fetched>,
     /// A new bundle may have changed the host's own way to the next one, and that is yet to be seen.
     pub(super) unconfirmed: bool,
 }
@@ -61,9 +61,9 @@ impl Fetcher {
     }
 
     /// Says whether another fetch is wanted at once. What was trusted under other settings is dropped.
-    pub(super) fn finished(&mut self, offer: Offer, settings: &Settings) -> bool {
+    pub(super) fn finished(&mut self, offer: Fetched, settings: &Settings) -> bool {
         self.failures = if offer.is_unreachable() { self.failures.saturating_add(1) } else { 0 };
-        self.ticks_to_skip = (1 << self.failures.saturating_sub(1).min(MOST_DOUBLINGS)) - 1;
+        self.ticks_to_skip = (1 << self.failures.saturating_sub(1).min(MAX_DOUBLINGS)) - 1;
         let Some((used, again)) = self.running.take() else { return false };
         self.offer =
             (used.git == settings.git && used.package == settings.package).then_some(offer);
@@ -71,14 +71,14 @@ impl Fetcher {
     }
 }
 
-fn fetch(settings: &Settings, shared: &Shared) -> Offer {
+fn fetch(settings: &Settings, shared: &Shared) -> Fetched {
     let (state, observer) = (&shared.state, &FetchObserver(shared));
     let lock = &|| state.lock(|_| !shared.inbox.is_stopping());
     let fetch = Fetch { settings, mode: settings.mode, state, observer, is_agent: true, lock };
     fetch.run().unwrap_or_default()
 }
 
-fn failed(message: &str) -> Offer {
+fn failed(message: &str) -> Fetched {
     Refusal::new(Reason::Unreachable, None, Failure::new(message)).into()
 }
 

@@ -20,7 +20,7 @@ use tokio::task::JoinHandle;
 
 use super::publisher::Publisher;
 
-const MOST_CLIENTS: usize = 32;
+const MAX_CLIENTS: usize = 32;
 const LONGEST_VISIT: Duration = Duration::from_secs(10);
 const LONGEST_REQUEST: usize = 16 * 1024;
 
@@ -66,7 +66,7 @@ async fn serve(listener: TcpListener, publisher: Arc<Publisher>) {
         };
         clients.retain(|client| !client.is_finished());
         // The oldest makes room, so that slow clients can't shut out a real one.
-        if let Some(oldest) = (clients.len() == MOST_CLIENTS).then(|| clients.pop_front()).flatten()
+        if let Some(oldest) = (clients.len() == MAX_CLIENTS).then(|| clients.pop_front()).flatten()
         {
             oldest.abort();
         }
@@ -80,7 +80,7 @@ async fn visit(stream: TcpStream, publisher: Arc<Publisher>) {
         service_fn(|request| std::future::ready(Ok::<_, Infallible>(answer(&request, &publisher))));
     let mut server = http1::Builder::new();
     server.keep_alive(false).half_close(true).max_buf_size(LONGEST_REQUEST);
-    // A client's faults are its own.
+    // A broken connection affects only that client, so its error is ignored.
     let _ =
         tokio::time::timeout(LONGEST_VISIT, server.serve_connection(TokioIo::new(stream), service))
             .await;

@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use super::problems::Subject;
-use crate::source::Offer;
+use crate::source::Fetched;
 
 #[derive(Debug, Default)]
 pub(super) struct Mail {
@@ -17,7 +17,7 @@ pub(super) struct Mail {
     pub(super) source_changed: Option<Instant>,
     /// Positions in the manifest that is being watched.
     pub(super) touched: BTreeSet<usize>,
-    pub(super) fetched: Option<Offer>,
+    pub(super) fetched: Option<Fetched>,
     /// What the listening threads have found wrong, or right again.
     pub(super) problems: BTreeMap<Subject, Option<String>>,
 }

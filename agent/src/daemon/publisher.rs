@@ -15,9 +15,9 @@ use super::{metrics, notify};
 use crate::report::HostState;
 use crate::sync::locked;
 
-/// What the worker last had to say.
+/// The last metrics that the worker published.
 pub(super) struct Publication {
-    /// All metrics but those that a delay changes.
+    /// The metrics that don't depend on whether a pass is overdue.
     pub(super) metrics: String,
     pub(super) host_state: HostState,
     pub(super) status_line: String,

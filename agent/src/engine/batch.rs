@@ -21,7 +21,7 @@ type Work = Vec<(usize, Diff)>;
 struct PossibleTrigger {
     index: usize,
     role: Role,
-    /// Its fingerprint before the batch.
+    /// The resource's fingerprint before the batch.
     before: Option<Digest>,
 }
 

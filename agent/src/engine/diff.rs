@@ -1,4 +1,4 @@
-//! Declared fields against observed ones. Pure.
+//! Compares the declared fields with the observed fields. Everything in this file is pure.
 
 use datum_manifests::{Refresh, Resource, Rule, Value};
 use datum_providers::{Change, Observation, Operation};
@@ -115,7 +115,7 @@ impl Diff {
         all.map(|warning| format!("{}: {warning}", resource.reference)).collect()
     }
 
-    /// What is wrong, in a few words.
+    /// Says in a few words what is wrong.
     pub(super) fn describe(&self) -> Option<String> {
         let field = |change: &FieldChange| {
             let name = change.field_path;
@@ -140,7 +140,7 @@ impl Diff {
         }
     }
 
-    /// What carrying out an update did, in a few words.
+    /// Says in a few words what an update did.
     pub(super) fn summarise(&self) -> Option<String> {
         let field = |change: &FieldChange| match (&change.prev_value, &change.new_value) {
             (None, _) | (_, Value::Content(_) | Value::Sensitive { .. }) => {
@@ -157,7 +157,7 @@ impl Diff {
     }
 }
 
-/// Joins the reasons that there are.
+/// Joins the reasons that are present.
 pub(super) fn reasons(all: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     all.into_iter().flatten().reduce(|first, second| {
         if first.contains(&second) { first } else { format!("{first}; {second}") }

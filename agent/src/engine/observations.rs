@@ -25,7 +25,7 @@ pub(crate) struct Observations<'a> {
     applied: usize,
     /// The resources that reach a target under another name.
     aliases: HashMap<Target, BTreeSet<usize>>,
-    /// Built when the first alias turns up.
+    /// This is built when the first alias is found.
     owners: HashMap<&'a Target, usize>,
     /// Whether a provider may go on waiting, as it does for a young service to settle.
     may_wait: Box<dyn Fn() -> bool + Sync + 'a>,

@@ -25,7 +25,7 @@ pub(crate) struct Plan {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Step {
-    /// Its position in the manifest.
+    /// The resource's position in the manifest.
     #[serde(skip)]
     pub(crate) index: usize,
     #[serde(rename = "ref")]
@@ -38,7 +38,7 @@ pub(crate) struct Step {
     /// The part of the reason that the fields don't show.
     #[serde(skip)]
     pub(crate) cause: Option<String>,
-    /// Why it would be refused, or couldn't be observed.
+    /// Why the change would be refused, or why the resource couldn't be observed.
     pub(crate) error: Option<String>,
     pub(crate) notes: Vec<String>,
     /// Why it may well fail, where that can't be known yet.

@@ -44,7 +44,7 @@ pub(crate) fn plan(
     planner.finish()
 }
 
-/// Only how the host differs now.
+/// Reports only how the host differs now.
 pub(crate) fn differences(manifest: &Manifest, providers: &Providers<'_>, ledger: Ledger) -> Plan {
     let mut planner = Planner::new(manifest, providers, ledger);
     for index in 0..manifest.resources().len() {
@@ -60,7 +60,7 @@ pub(crate) fn differences(manifest: &Manifest, providers: &Providers<'_>, ledger
 struct Planner<'a> {
     resources: &'a [Resource],
     observations: Observations<'a>,
-    /// With the debts that the planned changes would add.
+    /// The ledger, with the debts that the planned changes would add.
     ledger: Ledger,
     on_disk: Ledger,
     plan: Plan,
@@ -113,7 +113,7 @@ impl<'a> Planner<'a> {
         let failing = self.plan.resources.iter().filter(|step| step.error.is_some());
         let names: Vec<_> = failing.map(|step| step.reference.as_str()).collect();
         self.plan.error =
-            (!names.is_empty()).then(|| format!("{} would fail", report::few(&names)));
+            (!names.is_empty()).then(|| format!("{} would fail", report::first_few(&names)));
         self.plan
     }
 

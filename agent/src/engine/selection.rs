@@ -4,7 +4,7 @@
 use datum_manifests::{Manifest, Reference, Resource};
 use datum_providers::Failure;
 
-/// By position. Without a list, all are selected.
+/// The selection, by position in the manifest. Without a list, every resource is selected.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Selection(Option<Vec<bool>>);
 

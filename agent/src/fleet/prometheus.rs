@@ -6,8 +6,8 @@ use std::time::Duration;
 use datum_providers::{Failure, http};
 use serde::Deserialize;
 
-const PATIENCE: Duration = Duration::from_secs(60);
-const LARGEST_ANSWER: u64 = 512 << 20;
+const TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_ANSWER_BYTES: u64 = 512 << 20;
 
 pub(crate) struct Prometheus {
     url: String,
@@ -66,11 +66,11 @@ impl Prometheus {
             let cause = error.to_string().replace(&self.url, &self.shown());
             Failure::new(format!("can't ask Prometheus at {}: {cause}", self.shown())).help(help)
         };
-        let request = http::client(PATIENCE).get(format!("{}/api/v1/query", self.url));
+        let request = http::client(TIMEOUT).get(format!("{}/api/v1/query", self.url));
         let request =
             request.query("query", query).query_pairs(time.map(|it| ("time", it.to_string())));
         let mut response = request.call().map_err(unreachable)?;
-        let body = response.body_mut().with_config().limit(LARGEST_ANSWER).read_to_vec();
+        let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec();
         let complaint = match serde_json::from_slice(&body.map_err(unreachable)?) {
             // A warning means that part of the fleet may be missing from the answer.
             Ok(Answer { data: Some(data), warnings, .. }) if warnings.is_empty() => {

@@ -19,7 +19,7 @@ use crate::error::Error;
 use crate::settings::Settings;
 use crate::state::ledger::Ledger;
 
-pub(crate) struct Wish<'a> {
+pub(crate) struct ImportRequest<'a> {
     pub(crate) kind: Kind,
     /// If this is empty, the provider lists the targets.
     pub(crate) targets: &'a [String],
@@ -55,21 +55,24 @@ struct Output<'a> {
 /// Drafts a document for each target. It skips the targets in `declared`, which the output
 /// directory declares already.
 fn draft(
-    wish: &Wish<'_>,
+    request: &ImportRequest<'_>,
     declared: &Manifest,
     settings: &Settings,
     done: &mut Imported,
 ) -> Result<Vec<Document>, Failure> {
-    let (options, is_named) = (settings.providing()?, !wish.targets.is_empty());
+    let (options, is_named) = (settings.provider_options()?, !request.targets.is_empty());
     let providers = Providers::of_this_host(declared, &options);
     let provider = providers
-        .get(wish.kind)
-        .map_err(|why| Failure::new(format!("this host has no {}: {why}", wish.kind)))?;
+        .get(request.kind)
+        .map_err(|why| Failure::new(format!("this host has no {}: {why}", request.kind)))?;
     let listed = |failure| {
-        Failure::new(format!("can't list this host's {} resources: {failure}", wish.kind))
+        Failure::new(format!("can't list this host's {} resources: {failure}", request.kind))
     };
-    let targets =
-        if is_named { wish.targets.to_vec() } else { provider.list(wish.kind).map_err(listed)? };
+    let targets = if is_named {
+        request.targets.to_vec()
+    } else {
+        provider.list(request.kind).map_err(listed)?
+    };
     let mut refuse = |target: &str, why: String, is_fault: bool| {
         if is_named && is_fault {
             return Err(Failure::new(format!(
@@ -81,7 +84,7 @@ fn draft(
     };
     let (mut probes, mut seen) = (Vec::new(), BTreeSet::new());
     for target in &targets {
-        match Resource::probe(wish.kind, target) {
+        match Resource::probe(request.kind, target) {
             Err(why) => refuse(target, why.replacen('\n', "\nhelp: ", 1), true)?,
             Ok(probe) => match declared.find(&probe.target) {
                 Some(other) => {
@@ -101,7 +104,7 @@ fn draft(
     let mut documents = Vec::new();
     for (probe, observed) in probes.iter().zip(provider.observe(&Vec::from_iter(&probes))) {
         match observed.and_then(|observed| Draft::of(provider, probe, &observed, is_named)) {
-            Ok(None) if !wish.absent => refuse(
+            Ok(None) if !request.absent => refuse(
                 probe.target.name(),
                 "it does not exist\nhelp: check the name; `--absent` declares it absent".into(),
                 true,
@@ -115,11 +118,11 @@ fn draft(
 
 /// Imports into `out`. Without `out`, it only reports what it would import.
 pub(crate) fn import(
-    wish: &Wish<'_>,
+    request: &ImportRequest<'_>,
     out: Option<&Path>,
     settings: &Settings,
 ) -> Result<Imported, Error> {
-    let (loading, mut done) = (settings.loading()?, Imported::default());
+    let (loading, mut done) = (settings.load_options()?, Imported::default());
     let existing =
         out.filter(|out| out.exists()).map(|out| Catalog::read(out, &loading)).transpose()?;
     if let Some(out) =
@@ -133,14 +136,14 @@ pub(crate) fn import(
         .into());
     }
     let declared = existing.as_ref().map(Catalog::manifest).transpose()?.unwrap_or_default();
-    let mut documents = draft(wish, &declared, settings, &mut done)?;
+    let mut documents = draft(request, &declared, settings, &mut done)?;
     done.resources = documents.iter().map(Document::item).collect();
     let Some(out) = out.filter(|_| !documents.is_empty()) else { return Ok(done) };
 
     // The new files are tried on a copy first, so that the directory gets all of them or none.
     let trial = crate::paths::private_temporary_directory()?;
     crate::source::copy(out, &existing.map(|it| it.inputs()).unwrap_or_default(), trial.path())?;
-    let stem = wish.kind.to_string().to_lowercase();
+    let stem = request.kind.to_string().to_lowercase();
     let candidates = (1..).map(|n| {
         PathBuf::from(if n == 1 { format!("{stem}.yaml") } else { format!("{stem}-{n}.yaml") })
     });
@@ -177,7 +180,7 @@ pub(crate) fn import(
             format!("another host may lack the directory {it}; import that Directory too")
         }),
     );
-    let options = settings.providing()?;
+    let options = settings.provider_options()?;
     let plan = engine::differences(
         &manifest,
         &Providers::of_this_host(&manifest, &options),

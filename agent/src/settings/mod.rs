@@ -229,7 +229,7 @@ impl Settings {
         protection
     }
 
-    pub(crate) fn loading(&self) -> Result<datum_manifests::Options, Failure> {
+    pub(crate) fn load_options(&self) -> Result<datum_manifests::Options, Failure> {
         let mut options = datum_manifests::Options::new(self.host()?);
         options.host_is_named = self.host.is_some();
         options.max_source_size = self.max_source_size;
@@ -238,7 +238,7 @@ impl Settings {
         Ok(options)
     }
 
-    pub(crate) fn providing(&self) -> Result<datum_providers::Options, Failure> {
+    pub(crate) fn provider_options(&self) -> Result<datum_providers::Options, Failure> {
         let mut options = datum_providers::Options::new(self.state()?);
         options.action_timeout = self.action_timeout;
         options.strict_paths = self.strict_paths;
@@ -249,4 +249,3 @@ impl Settings {
         Ok(options)
     }
 }
-

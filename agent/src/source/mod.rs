@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::local::Local;
 pub(crate) use self::refusal::{Reason, Refusal};
-pub(crate) use self::remote::{Fetch, Offer};
+pub(crate) use self::remote::{Fetch, Fetched};
 pub(crate) use self::snapshot::{Snapshot, copy};
 use crate::error::Error;
 use crate::settings::{Git, Settings};
@@ -119,8 +119,9 @@ impl Source {
                     refusal.revision.as_ref().is_some_and(|it| it.id == on_disk.revision.id)
                 });
                 self.manifest = None;
-                self.manifest =
-                    Some(self.snapshot.insert(on_disk).load(state.path(), &settings.loading()?)?);
+                self.manifest = Some(
+                    self.snapshot.insert(on_disk).load(state.path(), &settings.load_options()?)?,
+                );
             }
             Ok(())
         };
@@ -140,12 +141,12 @@ impl Source {
         &mut self,
         settings: &Settings,
         state: &Locked,
-        fetched: Option<Offer>,
+        fetched: Option<Fetched>,
         writing: Writing,
         warnings: &mut Vec<String>,
     ) {
         self.resume(settings, state, warnings);
-        let options = settings.loading().map_err(|failure| Refusal::invalid(None, failure));
+        let options = settings.load_options().map_err(|failure| Refusal::invalid(None, failure));
         let outcome = match (&settings.git.url, fetched) {
             (None, fetched) => {
                 let taken =
@@ -162,7 +163,7 @@ impl Source {
                 }
             }
             (Some(_), None) => return,
-            (Some(_), Some(Offer { revision, refusal, .. })) => {
+            (Some(_), Some(Fetched { revision, refusal, .. })) => {
                 let take = |revision| self.take_commit(revision, &settings.git, state, &options?);
                 revision.map_or(Ok(()), take).and(refusal.map_or(Ok(()), Err))
             }

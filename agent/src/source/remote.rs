@@ -12,20 +12,20 @@ use crate::state::{Locked, StateDirectory};
 /// The result of a fetch. With signed tags there may be both a trusted revision and a refusal of a
 /// later one. A good bundle gives neither, because it is read from where it is installed.
 #[derive(Debug, Default)]
-pub(crate) struct Offer {
+pub(crate) struct Fetched {
     pub(super) revision: Option<Revision>,
     pub(super) refusal: Option<Refusal>,
     /// A pause or a stop cut the fetch short, so it says nothing about the remote.
     pub(super) was_interrupted: bool,
 }
 
-impl From<Refusal> for Offer {
+impl From<Refusal> for Fetched {
     fn from(refusal: Refusal) -> Self {
         Self { refusal: Some(refusal), ..Self::default() }
     }
 }
 
-impl Offer {
+impl Fetched {
     pub(crate) fn is_unreachable(&self) -> bool {
         self.refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::Unreachable)
     }
@@ -44,7 +44,7 @@ pub(crate) struct Fetch<'a> {
 
 impl Fetch<'_> {
     /// Fetches from the remote. Returns nothing if the source has no remote.
-    pub(crate) fn run(&self) -> Option<Offer> {
+    pub(crate) fn run(&self) -> Option<Fetched> {
         if let Some(url) = &self.settings.git.url {
             self.observer.progress(&format!("fetching {url}"));
             return Some(git::fetch(url, &self.settings.git, self.state, &|| {
@@ -54,12 +54,12 @@ impl Fetch<'_> {
         let name = self.settings.package.as_ref()?;
         // Even refreshing the package index is a change to the host.
         if self.mode == Mode::Observe {
-            return Some(Offer::default());
+            return Some(Fetched::default());
         }
         Some(match self.upgrade(name) {
-            Ok(()) => Offer::default(),
+            Ok(()) => Fetched::default(),
             Err(Error::Failed(failure)) if matches!(failure.ending(), Ending::Interrupted(_)) => {
-                Offer { was_interrupted: true, ..Offer::default() }
+                Fetched { was_interrupted: true, ..Fetched::default() }
             }
             Err(error) => {
                 let failure = Failure::new(format!("can't bring {name} up to date: {error}"));
@@ -69,7 +69,8 @@ impl Fetch<'_> {
     }
 
     fn upgrade(&self, name: &str) -> Result<(), Error> {
-        let (mut options, context) = (self.settings.providing()?, UpgradeContext(self.observer));
+        let (mut options, context) =
+            (self.settings.provider_options()?, UpgradeContext(self.observer));
         options.is_agent = self.is_agent;
         context.may_begin().map_err(Failure::from)?;
         let Some(version) = follow::candidate(name, &options, &context)? else { return Ok(()) };

@@ -10,8 +10,8 @@ use crate::paths::create_private;
 use crate::report::{Entry, Outcome, Report, State};
 
 const DIRECTORY: &str = "history";
-const MOST_PASSES: usize = 1000;
-const MOST_BYTES: u64 = 32 << 20;
+const MAX_PASSES: usize = 1000;
+const MAX_BYTES: u64 = 32 << 20;
 
 fn name(id: u64) -> String {
     format!("{DIRECTORY}/{id}.json")
@@ -65,7 +65,7 @@ impl Locked {
         for (rank, id) in [id].into_iter().chain(ids).enumerate() {
             let path = self.path().join(name(id));
             bytes += path.metadata().map_or(0, |it| it.len());
-            if rank > 0 && (rank >= MOST_PASSES || bytes > MOST_BYTES) {
+            if rank > 0 && (rank >= MAX_PASSES || bytes > MAX_BYTES) {
                 fs::remove_file(&path)
                     .map_err(|it| Failure::io(format!("remove {}", path.display()), it))?;
             }

@@ -23,7 +23,7 @@ use self::ledger::Ledger;
 pub(crate) use self::lock::Lock;
 use crate::error::Error;
 use crate::paths::create_private;
-use crate::report::{Past, Report};
+use crate::report::{PreviousReport, Report};
 
 const REPORT: &str = "report.json";
 /// This file exists from a pass's first change until its report is saved.
@@ -177,7 +177,10 @@ impl Locked {
         &self.directory
     }
 
-    pub(crate) fn past(&self, warnings: &mut Vec<String>) -> Result<Past, Failure> {
+    pub(crate) fn previous_report(
+        &self,
+        warnings: &mut Vec<String>,
+    ) -> Result<PreviousReport, Failure> {
         Ok(self.directory.read(REPORT, true, warnings)?.unwrap_or_default())
     }
 

@@ -1,173 +1,59 @@
-//! `render`, `explain` and `affected` as text.
+//! `fleet status` as text.
 
-use datum_manifests::{Digest, Explanation, Manifest, Provenance, Rendered, printable};
-use serde_json::{Value, json};
+use datum_manifests::printable;
 
 use super::table::{self, Row};
-use super::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, count, paint};
+use super::{BOLD, GREEN, RED, YELLOW, count, paint, report, tally};
+use crate::fleet::{FleetStatus, Health, HostStatus, Verdict};
+use crate::source::Revision;
 
-/// JSON is YAML too, so only text of several lines needs another form.
-fn yaml(value: &Value) -> String {
-    let is_plain = |text: &str| {
-        text.starts_with(|c: char| c.is_alphabetic() || c == '/')
-            && text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c))
+/// The text lists at most this many hosts. The JSON lists them all.
+const MAX_LISTED: usize = 50;
+
+fn row(host: &HostStatus) -> Row {
+    let style = match host.state {
+        state if state <= Health::Stale => RED,
+        state if state.is_converged() => GREEN,
+        _ => YELLOW,
     };
-    match value.as_str() {
-        Some(text) if is_plain(text) => text.into(),
-        Some(text)
-            if text.ends_with('\n')
-                && !text.ends_with("\n\n")
-                && !text.starts_with([' ', '\n']) =>
-        {
-            text.split_terminator('\n')
-                .fold("|".into(), |all, line| format!("{all}\n    {}", printable(line)))
-        }
-        _ => printable(&value.to_string()).into_owned(),
+    let mut row = Row::new(style, &host.state.to_string(), &host.host, &host.instance);
+    let refused = host.revision_attempted.as_ref().filter(|it| Some(*it) != host.revision.as_ref());
+    let facts = [
+        host.revision.as_ref().map(|it| format!("on {}", Revision::short(it))),
+        refused.map(|it| format!("refused {}", Revision::short(it))),
+        host.source_error.as_ref().map(|reason| format!("source {reason}")),
+        host.paused.then(|| "paused".into()),
+        host.last_pass
+            .filter(|_| host.state == Health::Stale)
+            .map(|it| format!("last pass at {}", report::when(it))),
+    ];
+    row.remark(&Vec::from_iter(facts.into_iter().flatten()).join(", "));
+    row
+}
+
+fn states(hosts: &[&HostStatus]) -> String {
+    let words = Health::ALL
+        .map(|state| (hosts.iter().filter(|it| it.state == state).count(), state.to_string()));
+    tally(&Vec::from_iter(words.iter().map(|(number, word)| (*number, word.as_str()))))
+}
+
+pub(crate) fn fleet(fleet: &FleetStatus, wanted: Option<&str>) -> String {
+    let needs_attention = |host: &&HostStatus| match wanted {
+        Some(revision) => host.verdict(revision) != Verdict::Converged,
+        None => host.state != Health::Converged || host.paused,
+    };
+    let notable: Vec<_> = fleet.0.iter().filter(needs_attention).collect();
+    let mut rows: Vec<_> = notable.iter().take(MAX_LISTED).map(|it| row(it)).collect();
+    if notable.len() > MAX_LISTED {
+        rows.push(Row::new(YELLOW, "", &format!("and {} more", notable.len() - MAX_LISTED), ""));
     }
-}
-
-pub(crate) fn rendering(manifest: &Manifest, resources: &[Rendered<'_>]) -> String {
-    let mut text =
-        format!("# host: {}\n# manifest: {}\n", printable(manifest.host()), manifest.digest());
-    for (label, value) in manifest.labels() {
-        text += &format!("# label {label}: {}\n", printable(value));
+    let mut text = table::render(&rows);
+    for (revision, hosts) in fleet.by_revision() {
+        let title = revision.map_or("no known revision".into(), |it| {
+            format!("revision {}", printable(Revision::short(it)))
+        });
+        text += &format!("{title}: {}\n", states(&hosts));
     }
-    let expected = json!(manifest.expectation());
-    for (fact, value) in
-        expected.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
-    {
-        text += &format!("# expect {fact}: {}\n", yaml(value));
-    }
-    for resource in resources {
-        let (kind, name) = (resource.reference.kind(), resource.reference.name());
-        text += &format!(
-            "---\ndatum: v1alpha1\ntype: {}\nname: {}\n",
-            paint(BOLD, kind),
-            paint(BOLD, name)
-        );
-        for (key, edges) in [
-            ("requires", &resource.requires),
-            ("restartOn", &resource.restart_on),
-            ("reloadOn", &resource.reload_on),
-        ] {
-            if !edges.is_empty() {
-                text += &edges
-                    .iter()
-                    .fold(format!("{key}:\n"), |all, edge| format!("{all}  - {edge}\n"));
-            }
-        }
-        for (key, value) in [
-            ("policy", &resource.policy),
-            ("settle", &resource.settle),
-            ("validate", &resource.validate),
-            ("onFailure", &resource.on_failure),
-        ] {
-            text.extend(value.as_ref().map(|value| format!("{key}: {}\n", yaml(value))));
-        }
-        text += "desired:\n";
-        text.extend(
-            resource.desired.iter().map(|(field, value)| format!("  {field}: {}\n", yaml(value))),
-        );
-    }
-    text
-}
-
-fn short(value: &str) -> String {
-    let cut = &value[..value.floor_char_boundary(60)];
-    if cut.len() < value.len() { format!("{cut}...") } else { value.into() }
-}
-
-fn place(setting: &Provenance) -> String {
-    let layer = setting.layer.as_ref().map(|layer| format!("{layer}, ")).unwrap_or_default();
-    format!("{layer}{}:{}", setting.file, setting.line.unwrap_or(0))
-}
-
-pub(crate) fn explanation(explanation: &Explanation) -> String {
-    let layers = explanation.layers.iter().map(|layer| {
-        let (style, verb) = if layer.matched { (GREEN, "matches") } else { (DIM, "no match") };
-        let mut row =
-            Row::new(style, verb, &layer.name, &format!("precedence {}", layer.precedence));
-        row.remark(&layer.reasons.join("; "));
-        row
-    });
-    let fields = explanation.fields.iter().map(|field| {
-        let mut row = Row::new(
-            PLAIN,
-            "",
-            &field.field,
-            &short(field.resolved.as_ref().unwrap_or(&field.value)),
-        );
-        row.remark(&place(field));
-        if field.resolved.is_some() {
-            row.line(DIM, &format!("written as {}", short(&field.value)));
-        }
-        for loser in &field.overrode {
-            row.line(
-                DIM,
-                &format!("overrides {}: {} ({})", loser.field, short(&loser.value), place(loser)),
-            );
-        }
-        row
-    });
-    let title = paint(
-        BOLD,
-        format_args!(
-            "{} on {}",
-            printable(&explanation.reference.to_string()),
-            printable(&explanation.host)
-        ),
-    );
-    let is_had =
-        explanation.layers.is_empty() || explanation.layers.iter().any(|layer| layer.matched);
-    let verdict = if is_had { "" } else { "no layer that declares it selects this host" };
-    let text = format!(
-        "{title}\n\n{}{}{verdict}",
-        table::render(&Vec::from_iter(layers)),
-        table::render(&Vec::from_iter(fields))
-    );
-    text.trim_end().to_owned() + "\n"
-}
-
-/// How a host or a resource differs between two revisions.
-pub(crate) struct Difference {
-    pub(crate) name: String,
-    pub(crate) change: &'static str,
-    /// The digest of a host's manifest, before and after.
-    pub(crate) digests: Option<[Option<Digest>; 2]>,
-}
-
-impl Difference {
-    pub(crate) fn json(&self, key: &str) -> Value {
-        match self.digests {
-            Some([from, to]) => {
-                json!({key: self.name, "change": self.change, "from": from, "to": to})
-            }
-            None => json!({key: self.name, "change": self.change}),
-        }
-    }
-
-    fn row(&self) -> Row {
-        let style = match self.change {
-            "added" => GREEN,
-            "changed" => YELLOW,
-            _ => RED,
-        };
-        Row::new(
-            style,
-            self.change,
-            &self.name,
-            if self.change == "fails" { "`datum validate` says why" } else { "" },
-        )
-    }
-}
-
-pub(crate) fn affected(hosts: &[Difference], resources: &[Difference], total: usize) -> String {
-    let rows = |all: &[Difference]| table::render(&Vec::from_iter(all.iter().map(Difference::row)));
-    format!(
-        "{}{}{} of {} affected\n",
-        rows(hosts),
-        rows(resources),
-        hosts.len(),
-        count(total, "host")
-    )
+    let all = Vec::from_iter(&fleet.0);
+    text + &format!("{}: {}\n", paint(BOLD, count(all.len(), "host")), states(&all))
 }

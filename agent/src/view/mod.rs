@@ -3,17 +3,17 @@
 //! Text is built with its colours, and `anstream` drops them where they aren't wanted. Whatever
 //! comes from a manifest or a host goes through `printable` first.
 
-mod adopt;
-mod census;
+mod authoring;
 mod content;
 mod errors;
 mod fleet;
 mod graph;
-mod holdings;
-mod past;
+mod history;
+mod observe;
 mod plan;
 mod progress;
 mod report;
+mod review;
 mod table;
 
 use std::fmt::Display;
@@ -23,16 +23,16 @@ use anstyle::{AnsiColor, Style};
 use datum_providers::Failure;
 use serde::Serialize;
 
-pub(crate) use adopt::{Served, imported, one_type, types};
-pub(crate) use census::census;
+pub(crate) use authoring::{Served, imported, one_type, types};
 pub(crate) use errors::{diagnostics, diagnostics_json, error_line, failure, warn};
-pub(crate) use fleet::{Difference, affected, explanation, rendering};
+pub(crate) use fleet::fleet;
 pub(crate) use graph::{GraphFormat, edges, graph};
-pub(crate) use holdings::Holdings;
-pub(crate) use past::{backups, history};
+pub(crate) use history::{backups, history};
+pub(crate) use observe::ObservedHost;
 pub(crate) use plan::{Purpose, plan};
-pub(crate) use progress::Progress;
+pub(crate) use progress::ProgressPrinter;
 pub(crate) use report::{counts, pass, past_pass, paused, status, verb};
+pub(crate) use review::{Difference, affected, explanation, rendering};
 
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();

@@ -13,7 +13,7 @@ use crate::engine::PassObserver;
 /// When stderr is not a terminal, a long action is reported this often.
 const LOG_EVERY: Duration = Duration::from_secs(3);
 
-pub(crate) struct Progress {
+pub(crate) struct ProgressPrinter {
     is_terminal: bool,
     /// The spinner is made on first use, so that a pass with nothing to do draws nothing.
     spinner: OnceLock<ProgressBar>,
@@ -21,7 +21,7 @@ pub(crate) struct Progress {
     logged: Mutex<(Instant, String, String)>,
 }
 
-impl Progress {
+impl ProgressPrinter {
     pub(crate) fn new() -> Self {
         let logged = Mutex::new((Instant::now(), String::new(), String::new()));
         Self { is_terminal: std::io::stderr().is_terminal(), spinner: OnceLock::new(), logged }
@@ -38,7 +38,7 @@ impl Progress {
     }
 }
 
-impl PassObserver for Progress {
+impl PassObserver for ProgressPrinter {
     fn applying(&self, resources: &[&Resource]) {
         let [first, rest @ ..] = resources else { return };
         let more =
@@ -69,7 +69,7 @@ impl PassObserver for Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressPrinter {
     fn drop(&mut self) {
         self.spinner.get().inspect(|spinner| spinner.finish_and_clear());
     }

@@ -1,4 +1,4 @@
-//! Which event concerns what.
+//! Maps each event to the resources, the source or the settings that it concerns.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
@@ -130,7 +130,7 @@ impl Dispatcher {
 
 /// Returns the path, and each form that it takes while its symlinks are resolved one by one.
 pub(in crate::daemon) fn through_links(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    const MOST_LINKS: usize = 40;
+    const MAX_LINKS: usize = 40;
     let step = |path: &PathBuf| {
         let link = path.ancestors().filter(|part| part.is_symlink()).last()?;
         let mut next = link.parent()?.to_owned();
@@ -140,5 +140,5 @@ pub(in crate::daemon) fn through_links(path: &Path) -> impl Iterator<Item = Path
         next.extend(path.strip_prefix(link).ok()?);
         Some(next)
     };
-    std::iter::successors(Some(path.to_owned()), step).take(MOST_LINKS)
+    std::iter::successors(Some(path.to_owned()), step).take(MAX_LINKS)
 }

@@ -21,7 +21,8 @@ use self::interests::Dispatcher;
 pub(super) use self::interests::{Concern, Interests, through_links};
 use super::inbox::Inbox;
 use super::problems::{Problems, Subject};
-use crate::settings::{Settings, real_path};
+use crate::paths::real_path;
+use crate::settings::Settings;
 
 /// The deadline for setting a watch on every directory of the source.
 const WHOLE_TREE: Duration = Duration::from_secs(10);

@@ -241,7 +241,7 @@ impl Worker {
     /// Describes someone else's transaction that the repair of these resources should wait for.
     /// A package transaction may touch anything. Other providers are asked only if they may act.
     fn transaction(&self, concerned: &BTreeSet<usize>) -> Option<String> {
-        let (manifest, options) = (self.source.manifest()?, self.settings.providing().ok()?);
+        let (manifest, options) = (self.source.manifest()?, self.settings.provider_options().ok()?);
         let providers = Providers::of_this_host(manifest, &options);
         let resources = manifest.resources();
         let reached =

@@ -6,12 +6,12 @@ use std::time::Instant;
 use datum_manifests::Target;
 
 use super::Worker;
-use crate::converge::{Done, Request};
+use crate::converge::{FinishedPass, Request};
 use crate::daemon::log::{self, PassLog};
 use crate::daemon::problems::Subject;
 use crate::daemon::scheduler::{Admission, Due, Event};
 use crate::engine::{Coverage, Focus, Selection};
-use crate::report::{Mode, Past, Report, State, Trigger};
+use crate::report::{Mode, PreviousReport, Report, State, Trigger};
 use crate::state::Locked;
 
 /// What a pass is to cover, and whether it may repair.
@@ -103,7 +103,7 @@ impl Worker {
             strict: false,
             observer: &*self.shared,
             source: Some(&self.source),
-            previous: self.report.as_ref().map(Past::from).unwrap_or_default(),
+            previous: self.report.as_ref().map(PreviousReport::from).unwrap_or_default(),
             focus: None,
             held,
             selection: Selection::default(),
@@ -133,9 +133,10 @@ impl Worker {
             overdue: &overdue,
         });
         if self.report.is_none() {
-            request.previous = state.past(&mut warnings).unwrap_or_default();
+            request.previous = state.previous_report(&mut warnings).unwrap_or_default();
         }
-        let Done { mut report, news, identities, coverage, .. } = match request.run(manifest, state)
+        let FinishedPass { mut report, news, identities, coverage, .. } = match request
+            .run(manifest, state)
         {
             Ok(done) => done,
             Err(failure) => return self.could_not_begin(Some(state), trigger, failure.to_string()),

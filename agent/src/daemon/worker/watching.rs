@@ -51,7 +51,8 @@ impl Worker {
     }
 
     fn add_resources(&self, interests: &mut Interests) {
-        let (Some(manifest), Ok(options)) = (self.source.manifest(), self.settings.providing())
+        let (Some(manifest), Ok(options)) =
+            (self.source.manifest(), self.settings.provider_options())
         else {
             return;
         };

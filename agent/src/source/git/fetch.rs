@@ -12,8 +12,8 @@ use datum_providers::{Failure, Secret, command};
 use walkdir::WalkDir;
 
 use super::{BRANCH, Repository};
-use crate::settings::{Git, Require};
 use crate::paths::create_private;
+use crate::settings::{Git, Require};
 
 const MEASURE_EVERY: Duration = Duration::from_millis(200);
 /// git passes this command to a shell. So it is a constant, and the key's path comes from the

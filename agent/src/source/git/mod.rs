@@ -10,7 +10,7 @@ use std::time::Instant;
 use datum_providers::Failure;
 
 pub(crate) use self::repository::Repository;
-use super::{Offer, Reason, Refusal, Revision};
+use super::{Fetched, Reason, Refusal, Revision};
 use crate::settings::Git;
 use crate::state::StateDirectory;
 
@@ -27,9 +27,9 @@ pub(crate) fn fetch(
     git: &Git,
     state: &StateDirectory,
     is_stopping: &dyn Fn() -> bool,
-) -> Offer {
+) -> Fetched {
     let repository = clone(git, state);
-    let attempt = || -> Result<Offer, Refusal> {
+    let attempt = || -> Result<Fetched, Refusal> {
         // The holder's own fetch has a deadline, so a holder that takes much longer is stuck.
         let give_up = Instant::now() + 2 * git.fetch_timeout;
         let _lock = state
@@ -44,7 +44,7 @@ pub(crate) fn fetch(
         })?;
         repository.choose(git).map_err(|failure| Refusal::new(Reason::Unverifiable, None, failure))
     };
-    attempt().unwrap_or_else(Offer::from)
+    attempt().unwrap_or_else(Fetched::from)
 }
 
 impl Repository {

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use datum_providers::Failure;
 
-use super::{BRANCH, Offer, Repository};
+use super::{BRANCH, Fetched, Repository};
 use crate::settings::{Git, Require};
 use crate::source::{Reason, Refusal, Revision};
 
@@ -16,22 +16,23 @@ type Verdict = Result<String, Reason>;
 type Tag = (String, Option<String>);
 
 impl Repository {
-    pub(super) fn choose(&self, git: &Git) -> Result<Offer, Failure> {
+    pub(super) fn choose(&self, git: &Git) -> Result<Fetched, Failure> {
         let tip = self.commit(BRANCH)?;
         if git.require != Require::None {
             check_signers(git)?;
         }
         Ok(match git.require {
             Require::None => {
-                Offer { revision: Some(self.revision(&tip, None)?), ..Offer::default() }
+                Fetched { revision: Some(self.revision(&tip, None)?), ..Fetched::default() }
             }
             Require::SignedTag => self.choose_tag(git, &tip)?,
             Require::SignedCommit => match self.verify("commit", &tip, git)? {
-                Ok(key) => {
-                    Offer { revision: Some(self.revision(&tip, Some(key))?), ..Offer::default() }
-                }
+                Ok(key) => Fetched {
+                    revision: Some(self.revision(&tip, Some(key))?),
+                    ..Fetched::default()
+                },
                 Err(reason) => {
-                    self.distrust(&tip, &format!("commit {tip:.12}"), reason, git)?.into()
+                    self.refusal(&tip, &format!("commit {tip:.12}"), reason, git)?.into()
                 }
             },
         })
@@ -57,7 +58,7 @@ impl Repository {
         Ok(Err(if is_signed { Reason::UntrustedSigner } else { Reason::Unsigned }))
     }
 
-    fn distrust(
+    fn refusal(
         &self,
         commit: &str,
         what: &str,
@@ -97,7 +98,7 @@ impl Repository {
     }
 
     /// Verifies tags from the newest down, so that a long history of tags costs nothing.
-    fn choose_tag(&self, git: &Git, tip: &str) -> Result<Offer, Failure> {
+    fn choose_tag(&self, git: &Git, tip: &str) -> Result<Fetched, Failure> {
         let (mut tags, mut refusal) = (self.tags(git)?, None);
         while !tags.is_empty() {
             let args: Vec<_> = ["merge-base", "--independent"]
@@ -106,10 +107,10 @@ impl Repository {
                 .collect();
             let (before, mut good) = (tags.len(), Vec::new());
             for commit in self.run(&args)?.lines() {
-                match self.vouch(tags.get(commit).map_or(&[], Vec::as_slice), git)? {
+                match self.verify_tags(tags.get(commit).map_or(&[], Vec::as_slice), git)? {
                     (name, Ok(key)) => good.push((name, self.revision(commit, Some(key))?)),
                     (name, Err(reason)) => {
-                        refusal.get_or_insert(self.distrust(
+                        refusal.get_or_insert(self.refusal(
                             commit,
                             &format!("the tag {name}"),
                             reason,
@@ -134,10 +135,10 @@ impl Repository {
                 )
                 .into());
             }
-            return Ok(Offer {
+            return Ok(Fetched {
                 revision: good.pop().map(|(_, revision)| revision),
                 refusal,
-                ..Offer::default()
+                ..Fetched::default()
             });
         }
         let pattern = git.tag_pattern.as_deref().unwrap_or("*");
@@ -149,7 +150,7 @@ impl Repository {
     }
 
     /// The best that any of one commit's tags can say for it.
-    fn vouch(&self, tags: &[Tag], git: &Git) -> Result<(String, Verdict), Failure> {
+    fn verify_tags(&self, tags: &[Tag], git: &Git) -> Result<(String, Verdict), Failure> {
         let mut best = (String::new(), Err(Reason::Unsigned));
         for (name, object) in tags {
             let verdict = object

@@ -26,13 +26,14 @@ use crate::report::Owed;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Ledger {
     format: Format,
-    /// By the name of the debtor's target, so that renaming a document loses nothing.
+    /// These are keyed by the name of the debtor's target, so that renaming a document loses
+    /// nothing.
     debts: BTreeMap<String, Debt>,
     #[serde(rename = "chores")]
     follow_ups: Vec<FollowUp>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) rejections: Vec<Rejection>,
-    /// By the resource that may have changed.
+    /// These are keyed by the resource that may have changed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     possible_changes: BTreeMap<String, PossibleChange>,
 }

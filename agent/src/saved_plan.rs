@@ -13,7 +13,7 @@ use crate::engine::Plan;
 
 /// The parts of a plan that an approval covers. The rest of the plan's JSON may differ.
 #[derive(Deserialize)]
-pub(crate) struct Approved {
+pub(crate) struct SavedPlan {
     #[serde(rename = "format")]
     _format: Format,
     manifest: String,
@@ -42,7 +42,7 @@ struct Field {
 /// Writes the plan atomically. Only its owner may read the file, because a plan describes the host.
 pub(crate) fn save(plan: &Plan, path: &Path) -> Result<(), Failure> {
     let holds_something = path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
-    if holds_something && Approved::read(path).is_err() {
+    if holds_something && SavedPlan::read(path).is_err() {
         return Err(Failure::new(format!("{} exists, and is not a saved plan", path.display()))
             .help("give `--out` another name"));
     }
@@ -85,7 +85,7 @@ impl Step {
     }
 }
 
-impl Approved {
+impl SavedPlan {
     pub(crate) fn read(path: &Path) -> Result<Self, Failure> {
         let why = match record::read(path)? {
             Found::Record(approved) => return Ok(approved),
@@ -96,7 +96,7 @@ impl Approved {
             .help("write one with `datum plan --out FILE`"))
     }
 
-    fn busy_steps(&self) -> BTreeMap<&str, &Step> {
+    fn changing_steps(&self) -> BTreeMap<&str, &Step> {
         self.resources
             .iter()
             .filter(|step| !step.is_idle())
@@ -115,7 +115,7 @@ impl Approved {
                 self.manifest, fresh.manifest
             );
         }
-        let (then, now) = (self.busy_steps(), fresh.busy_steps());
+        let (then, now) = (self.changing_steps(), fresh.changing_steps());
         for reference in BTreeSet::from_iter(then.keys().chain(now.keys())) {
             let [then, now] = [then.get(reference), now.get(reference)];
             if then != now {

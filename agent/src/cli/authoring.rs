@@ -12,7 +12,7 @@ use super::Context;
 use super::options::Manifests;
 use super::origin::Origin;
 use crate::error::{Error, Exit};
-use crate::import::{self, Wish};
+use crate::import::{self, ImportRequest};
 use crate::view::{self, GraphFormat};
 
 #[derive(Debug, Args)]
@@ -51,8 +51,8 @@ pub(super) fn kind(text: &str) -> Result<Kind, String> {
 }
 
 pub(super) fn import(context: &Context, args: &Import) -> Result<Exit, Error> {
-    let wish = Wish { kind: args.kind, targets: &args.targets, absent: args.absent };
-    let done = import::import(&wish, args.out.as_deref(), &context.settings)?;
+    let request = ImportRequest { kind: args.kind, targets: &args.targets, absent: args.absent };
+    let done = import::import(&request, args.out.as_deref(), &context.settings)?;
     let mut result = serde_json::to_value(&done).map_err(datum_providers::Failure::new)?;
     (result["format"], result["error"]) = (json!(1), json!(null));
     context.show(&result, &done.warnings, || view::imported(&done, args.out.is_some()))?;
@@ -60,7 +60,7 @@ pub(super) fn import(context: &Context, args: &Import) -> Result<Exit, Error> {
 }
 
 pub(super) fn types(context: &Context, only: Option<Kind>) -> Result<Exit, Error> {
-    let (manifest, options) = (Manifest::default(), context.settings.providing()?);
+    let (manifest, options) = (Manifest::default(), context.settings.provider_options()?);
     let providers = Providers::of_this_host(&manifest, &options);
     let kinds = Kind::ALL.iter().filter(|kind| only.is_none_or(|only| only == **kind));
     let all = Vec::from_iter(kinds.map(|&kind| (kind, providers.get(kind).map(|it| it.name()))));

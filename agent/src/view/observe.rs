@@ -12,17 +12,17 @@ use crate::engine::{ObservationResult, Observations};
 use crate::report;
 
 #[derive(Serialize)]
-pub(crate) struct Holdings<'a> {
+pub(crate) struct ObservedHost<'a> {
     format: Format,
     host: &'a str,
     pub(crate) error: Option<String>,
     pub(crate) warnings: Vec<String>,
-    resources: Vec<Holding<'a>>,
+    resources: Vec<ObservedResource<'a>>,
 }
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Holding<'a> {
+struct ObservedResource<'a> {
     #[serde(rename = "ref")]
     reference: String,
     target: &'a str,
@@ -35,47 +35,46 @@ struct Holding<'a> {
     error: Option<String>,
 }
 
-impl<'a> Holdings<'a> {
-    pub(crate) fn new(manifest: &'a Manifest, survey: &'a Observations<'_>) -> Self {
+impl<'a> ObservedHost<'a> {
+    pub(crate) fn new(manifest: &'a Manifest, observations: &'a Observations<'_>) -> Self {
         let (mut resources, mut warnings) = (Vec::new(), Vec::new());
         for (index, resource) in manifest.resources().iter().enumerate() {
-            let mut holding = Holding {
+            let mut entry = ObservedResource {
                 reference: resource.reference.to_string(),
                 target: resource.target.name(),
-                provider: survey.provider(index).map(|provider| provider.name()),
-                ..Holding::default()
+                provider: observations.provider(index).map(|provider| provider.name()),
+                ..ObservedResource::default()
             };
-            match survey.result(index) {
-                ObservationResult::Unserved(reason) => holding.reason = Some(reason),
-                ObservationResult::Failed(failure) => holding.error = Some(failure.to_string()),
+            match observations.result(index) {
+                ObservationResult::Unserved(reason) => entry.reason = Some(reason),
+                ObservationResult::Failed(failure) => entry.error = Some(failure.to_string()),
                 ObservationResult::Seen(observed) => {
-                    holding.exists = Some(observed.exists);
-                    holding.fields =
+                    entry.exists = Some(observed.exists);
+                    entry.fields =
                         observed.fields.iter().map(|(name, value)| (*name, value)).collect();
-                    holding.unknown_fields =
-                        observed.unknown.iter().map(|(name, _)| *name).collect();
+                    entry.unknown_fields = observed.unknown.iter().map(|(name, _)| *name).collect();
                     warnings.extend(
                         observed.warnings.iter().map(|it| format!("{}: {it}", resource.reference)),
                     );
                 }
             }
-            resources.push(holding);
+            resources.push(entry);
         }
         let failed: Vec<_> =
             resources.iter().filter(|it| it.error.is_some()).map(|it| &*it.reference).collect();
-        let error =
-            (!failed.is_empty()).then(|| format!("{} could not be observed", report::few(&failed)));
+        let error = (!failed.is_empty())
+            .then(|| format!("{} could not be observed", report::first_few(&failed)));
         Self { format: Format, host: manifest.host(), error, warnings, resources }
     }
 
     pub(crate) fn text(&self) -> String {
-        let rows: Vec<_> = self.resources.iter().map(Holding::row).collect();
+        let rows: Vec<_> = self.resources.iter().map(ObservedResource::row).collect();
         let host = datum_manifests::printable(self.host);
         format!("{}{} on {host}\n", table::render(&rows), count(rows.len(), "resource"))
     }
 }
 
-impl Holding<'_> {
+impl ObservedResource<'_> {
     fn row(&self) -> Row {
         let (style, state) = match self.fields.get("state") {
             Some(state) => (if self.exists == Some(true) { PLAIN } else { DIM }, state.to_string()),

@@ -87,7 +87,7 @@ pub(super) fn affected(
     let failing: Vec<_> =
         hosts.iter().filter(|it| it.change == "fails").map(|it| it.name.as_str()).collect();
     let error = (!failing.is_empty())
-        .then(|| format!("{} can't be resolved at {}", report::few(&failing), args.to));
+        .then(|| format!("{} can't be resolved at {}", report::first_few(&failing), args.to));
     let result = json!({
         "format": 1,
         "error": error,

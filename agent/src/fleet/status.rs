@@ -12,7 +12,7 @@ use super::{Prometheus, Selector};
 use crate::source::Revision;
 
 /// A target that had an agent within this time is still expected to have one.
-const MEMORY: &str = "1d";
+const LOOKBACK: &str = "1d";
 /// The extra seconds that a scrape and a slow pass may take before a host counts as stale.
 const GRACE: f64 = 5.0 * 60.0;
 /// The interval that is assumed for an agent that doesn't publish its own.
@@ -23,7 +23,7 @@ const SERIES: &str = "datum_(agent_info|host_state|revision_attempted_info|sourc
 /// The state that a host reports, or the reason why its report can't be relied on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Standing {
+pub(crate) enum Health {
     Failed,
     Unreachable,
     Stale,
@@ -35,7 +35,7 @@ pub(crate) enum Standing {
     Converged,
 }
 
-impl Standing {
+impl Health {
     pub(crate) const ALL: [Self; 8] = [
         Self::Failed,
         Self::Unreachable,
@@ -53,7 +53,7 @@ impl Standing {
     }
 }
 
-impl std::fmt::Display for Standing {
+impl std::fmt::Display for Health {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
     }
@@ -62,12 +62,12 @@ impl std::fmt::Display for Standing {
 /// One Prometheus target.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Member {
+pub(crate) struct HostStatus {
     /// The name that the agent reports. A target that has never answered goes by its instance.
     pub(crate) host: String,
     pub(crate) instance: String,
     job: String,
-    pub(crate) state: Standing,
+    pub(crate) state: Health,
     pub(crate) revision: Option<String>,
     pub(crate) revision_attempted: Option<String>,
     pub(crate) source_error: Option<String>,
@@ -88,14 +88,14 @@ pub(crate) enum Verdict {
     Converged,
 }
 
-impl Member {
+impl HostStatus {
     fn note(&mut self, sample: &Sample) {
         let label = |name| Some(sample.label(name)).filter(|it| !it.is_empty()).map(String::from);
         match sample.label("__name__").trim_start_matches("datum_") {
             "agent_info" => (self.host, self.revision) = (name_in(sample), label("revision")),
             "host_state" => {
                 let state =
-                    Standing::ALL.into_iter().find(|it| it.to_string() == sample.label("state"));
+                    Health::ALL.into_iter().find(|it| it.to_string() == sample.label("state"));
                 self.state = state.unwrap_or_default();
             }
             "revision_attempted_info" => self.revision_attempted = label("revision"),
@@ -114,7 +114,7 @@ impl Member {
         let refused_it =
             is_it(&self.revision_attempted) && self.revision_attempted != self.revision;
         match self.state {
-            Standing::Failed if is_it(&self.revision) => Verdict::Failed,
+            Health::Failed if is_it(&self.revision) => Verdict::Failed,
             _ if refused_it => Verdict::Failed,
             _ if self.is_unconfirmed => Verdict::Pending,
             state if state.is_converged() && is_it(&self.revision) => Verdict::Converged,
@@ -132,9 +132,9 @@ fn name_in(info: &Sample) -> String {
 }
 
 /// All hosts, sorted so that the hosts that need attention come first.
-pub(crate) struct Census(pub(crate) Vec<Member>);
+pub(crate) struct FleetStatus(pub(crate) Vec<HostStatus>);
 
-impl Census {
+impl FleetStatus {
     pub(crate) fn take(
         prometheus: &Prometheus,
         selector: &Selector,
@@ -142,19 +142,19 @@ impl Census {
     ) -> Result<Self, Failure> {
         // A target that has never answered belongs to the fleet if other targets of its job have an
         // agent.
-        let jobs = format!("group by (job) (last_over_time(datum_agent_info[{MEMORY}]))");
+        let jobs = format!("group by (job) (last_over_time(datum_agent_info[{LOOKBACK}]))");
         let targets =
             format!("up{{{selector}}} and on (job) {jobs} or up{{{selector}job=\"datum\"}}");
         let targets = prometheus.query(&targets, None)?;
         let now = targets.first().map(Sample::time);
         let known = prometheus
-            .query(&format!("last_over_time(datum_agent_info{{{selector}}}[{MEMORY}])"), now)?;
+            .query(&format!("last_over_time(datum_agent_info{{{selector}}}[{LOOKBACK}])"), now)?;
         let series = prometheus.query(&format!("{{{selector}__name__=~\"{SERIES}\"}} > 0"), now)?;
-        let census = Self::of(&targets, &known, &series, stale_after);
+        let fleet = Self::of(&targets, &known, &series, stale_after);
         // A label that only one series has, such as `host`, doesn't select the target's other
         // series.
         let has_states = series.iter().any(|it| it.label("__name__") == "datum_host_state");
-        if census.0.is_empty() || (targets.is_empty() && !has_states) {
+        if fleet.0.is_empty() || (targets.is_empty() && !has_states) {
             let which = match selector.to_string().trim_end_matches(',') {
                 "" => String::new(),
                 conditions => format!(" with {conditions}"),
@@ -162,7 +162,7 @@ impl Census {
             return Err(Failure::new(format!("Prometheus at {} knows no datum agent{which}", prometheus.shown()))
                 .help("check that it scrapes the agents, and that a selector names labels of their targets, such as `instance`"));
         }
-        Ok(census)
+        Ok(fleet)
     }
 
     fn of(
@@ -175,51 +175,51 @@ impl Census {
             (sample.label("job"), sample.label("instance"))
         }
         let names: BTreeMap<_, _> = known.iter().map(|info| (key(info), name_in(info))).collect();
-        let new = |&(job, instance): &(&str, &str)| Member {
+        let new = |&(job, instance): &(&str, &str)| HostStatus {
             host: names.get(&(job, instance)).map_or(instance, |name| name).into(),
             instance: instance.into(),
             job: job.into(),
-            ..Member::default()
+            ..HostStatus::default()
         };
-        let mut members = BTreeMap::new();
+        let mut hosts = BTreeMap::new();
         for sample in series {
-            members.entry(key(sample)).or_insert_with_key(new).note(sample);
+            hosts.entry(key(sample)).or_insert_with_key(new).note(sample);
         }
         let now = series.first().map_or(0.0, Sample::time);
-        for member in members.values_mut() {
-            let usual = 2.0 * member.interval.unwrap_or(DEFAULT_INTERVAL) + GRACE;
+        for host in hosts.values_mut() {
+            let usual = 2.0 * host.interval.unwrap_or(DEFAULT_INTERVAL) + GRACE;
             let limit = stale_after.map_or(usual, |it| it.as_secs_f64());
-            if member.last_pass.is_some_and(|then| now - then.as_second() as f64 > limit) {
-                member.state = Standing::Stale;
+            if host.last_pass.is_some_and(|then| now - then.as_second() as f64 > limit) {
+                host.state = Health::Stale;
             }
         }
         for target in targets {
             // A job for node exporters may include hosts that answer and have no agent.
             let is_expected = names.contains_key(&key(target)) || target.label("job") == "datum";
             if target.number() == 0.0 {
-                members.entry(key(target)).or_insert_with_key(new).state = Standing::Unreachable;
+                hosts.entry(key(target)).or_insert_with_key(new).state = Health::Unreachable;
             } else if is_expected {
-                members.entry(key(target)).or_insert_with_key(new);
+                hosts.entry(key(target)).or_insert_with_key(new);
             }
         }
-        let mut members: Vec<_> = members.into_values().collect();
-        members.sort_by(|a, b| (a.state, &a.host).cmp(&(b.state, &b.host)));
-        Self(members)
+        let mut hosts: Vec<_> = hosts.into_values().collect();
+        hosts.sort_by(|a, b| (a.state, &a.host).cmp(&(b.state, &b.host)));
+        Self(hosts)
     }
 
-    pub(crate) fn by_state(&self) -> impl Iterator<Item = (Standing, usize)> {
-        Standing::ALL
+    pub(crate) fn by_state(&self) -> impl Iterator<Item = (Health, usize)> {
+        Health::ALL
             .into_iter()
             .map(|state| (state, self.0.iter().filter(|it| it.state == state).count()))
     }
 
-    pub(crate) fn by_revision(&self) -> BTreeMap<Option<&str>, Vec<&Member>> {
+    pub(crate) fn by_revision(&self) -> BTreeMap<Option<&str>, Vec<&HostStatus>> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         self.0.iter().for_each(|it| groups.entry(it.revision.as_deref()).or_default().push(it));
         groups
     }
 
     pub(crate) fn verdict(&self, revision: &str) -> Verdict {
-        self.0.iter().map(|member| member.verdict(revision)).min().unwrap_or(Verdict::Pending)
+        self.0.iter().map(|host| host.verdict(revision)).min().unwrap_or(Verdict::Pending)
     }
 }

@@ -7,7 +7,7 @@ use datum_manifests::printable;
 
 use super::table::{self, Row};
 use super::{GREEN, PLAIN, RED, YELLOW, count, report};
-use crate::report::{Outcome, Report, few};
+use crate::report::{Outcome, Report, first_few};
 use crate::source::Revision;
 use crate::state::backups::Version;
 
@@ -27,7 +27,7 @@ fn row(pass: &Report) -> Row {
         Vec::from_iter(entries.iter().map(|it| format!("{} {}", it.reference, report::verb(it).1)));
     let parts = [
         pass.revision_applied.as_ref().map(|id| format!("revision {}", Revision::short(id))),
-        (!told.is_empty()).then(|| few(&Vec::from_iter(told.iter().map(String::as_str)))),
+        (!told.is_empty()).then(|| first_few(&Vec::from_iter(told.iter().map(String::as_str)))),
         pass.error.as_ref().and_then(|error| error.lines().next()).map(String::from),
     ];
     row.remark(&Vec::from_iter(parts.into_iter().flatten()).join("; "));

@@ -50,10 +50,7 @@ pub use inspect::validate::Validation;
 pub use jinja::{SecretReader, TemplateWorker, serve_templates};
 pub use load::{Catalog, Manifest, Options, load};
 pub use resolve::Resource;
-pub use types::{
-    Block, Desired, Directory, File, Group, Kind, Marker, Package, Repository, RepositoryFiles,
-    Service, Symlink, Sysctl, User,
-};
+pub use types::*;
 pub use values::{
     AbsolutePath, Account, Digest, Fetch, Mode, Period, Rule, SecretName, Target, Validator, Value,
     Want,

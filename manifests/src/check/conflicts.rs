@@ -1,4 +1,6 @@
-//! Resources that would fight each other, or the agent.
+//! Finds resources whose claims overlap, and resources that would harm the agent.
+
+use std::borrow::Cow;
 
 use foldhash::{HashMap, HashMapExt};
 
@@ -6,61 +8,117 @@ use crate::check::protection::Protection;
 use crate::diagnostic::Diagnostic;
 use crate::documents::Document;
 use crate::resolve::Resource;
-use crate::types::Desired;
-use crate::values::Target;
+use crate::types::{Claim, Extent};
+use crate::values::{Target, TargetRef};
 
-pub(crate) fn shared_targets<'a>(
+/// Two resources that manage the same thing. Each is given by its position.
+#[derive(Debug, PartialEq, Eq)]
+struct Conflict {
+    first: usize,
+    second: usize,
+    /// The path or name that both resources manage.
+    subject: String,
+}
+
+/// Reports each pair of resources that would undo each other's changes.
+pub(crate) fn overlapping_claims<'a>(
     resources: impl Iterator<Item = (&'a Document, &'a Resource)>,
     errors: &mut Vec<Diagnostic>,
 ) {
-    let mut owners = HashMap::with_capacity(resources.size_hint().1.unwrap_or(0));
-    let mut files = Vec::new();
-    for (document, resource) in resources {
-        let first = *owners.entry(&resource.target).or_insert(document);
-        errors.extend(rivalry(first, document, &resource.target));
-        if std::ptr::eq(first, document) {
-            let own = resource.desired.own_files(&resource.target);
-            files.extend(own.into_iter().map(|path| (Target::Path(path), document)));
-        }
-    }
-    let mut owners: HashMap<&Target, _> = owners;
-    for (path, document) in &files {
-        errors.extend(rivalry(owners.entry(path).or_insert(document), document, path));
-    }
+    let (documents, resources): (Vec<_>, Vec<_>) = resources.unzip();
+    errors.extend(find_conflicts(&resources).iter().map(|conflict| {
+        describe(documents[conflict.first], documents[conflict.second], &conflict.subject)
+    }));
 }
 
-/// A block shares its file only with other blocks, and with a File that leaves the content alone.
-pub(crate) fn shared_files<'a>(
-    resources: impl Iterator<Item = (&'a Document, &'a Resource)> + Clone,
-    errors: &mut Vec<Diagnostic>,
-) {
-    let blocks = resources.clone().filter(|(_, it)| !it.desired.is_absent());
-    let blocks: HashMap<_, _> = blocks
-        .filter_map(|(document, it)| Some((it.desired.shared_file()?.as_str(), document)))
-        .collect();
-    let is_rival = |it: &Resource| match &*it.desired {
-        Desired::File(_) => it.desired.content().is_some() || it.desired.is_absent(),
-        other => other.shared_file().is_none(),
+fn find_conflicts(resources: &[&Resource]) -> Vec<Conflict> {
+    let mut conflicts = Vec::new();
+    let mut report = |first: usize, second: usize, subject: &str| {
+        conflicts.extend((first != second).then(|| Conflict {
+            first,
+            second,
+            subject: subject.into(),
+        }));
     };
-    for (document, resource) in resources.filter(|(_, it)| !blocks.is_empty() && is_rival(it)) {
-        for (path, block) in resource.paths().filter_map(|path| blocks.get_key_value(&*path)) {
-            errors.extend(rivalry(document, block, &Target::Path(path.to_string())));
+
+    // Targets go first, so that an error points at the resource that claims a thing in passing.
+    let mut owners = HashMap::with_capacity(resources.len());
+    let (mut secondary, mut parts) = (Vec::new(), HashMap::new());
+    for (position, resource) in resources.iter().enumerate() {
+        let target = resource.target.borrowed();
+        let owner = *owners.entry(target).or_insert(position);
+        report(owner, position, resource.target.name());
+        for claim in resource.claims() {
+            match claim {
+                Claim::Path(path, Extent::Part) if !resource.desired.is_absent() => {
+                    parts.insert(path, position);
+                }
+                // A duplicate target was reported above. Its other claims would repeat the error.
+                _ if owner != position => {}
+                _ if exclusive_subject(&claim).is_none_or(|subject| subject == target) => {}
+                _ => secondary.push((claim, position)),
+            }
+        }
+    }
+    for (claim, position) in &secondary {
+        if let Some(subject) = exclusive_subject(claim) {
+            report(*owners.entry(subject).or_insert(*position), *position, subject.name());
+        }
+    }
+    if !parts.is_empty() {
+        find_overwritten_parts(resources, &parts, &owners, &mut report);
+    }
+    conflicts
+}
+
+/// Returns the thing that a claim keeps every other resource from having.
+fn exclusive_subject<'a>(claim: &'a Claim<'_>) -> Option<TargetRef<'a>> {
+    match claim {
+        Claim::Path(path, extent) => extent.is_exclusive().then_some(TargetRef::Path(path)),
+        Claim::Named(target) => Some(Target::borrowed(target)),
+    }
+}
+
+/// A part of a file conflicts with any resource that decides the content of the whole file.
+fn find_overwritten_parts(
+    resources: &[&Resource],
+    parts: &HashMap<Cow<'_, str>, usize>,
+    owners: &HashMap<TargetRef<'_>, usize>,
+    report: &mut impl FnMut(usize, usize, &str),
+) {
+    let mut trees = HashMap::new();
+    for (position, resource) in resources.iter().enumerate() {
+        for claim in resource.claims() {
+            let Claim::Path(path, extent) = claim else { continue };
+            let decides_content = extent.is_exclusive() && extent != Extent::Metadata;
+            if let Some(&part) = parts.get(&path).filter(|_| decides_content) {
+                report(position, part, &path);
+            }
+            if extent == Extent::Tree {
+                trees.insert(path, position);
+            }
+        }
+    }
+    // A file that a resource claims by its own path has been taken over from the tree around it.
+    for (path, &part) in parts.iter().filter(|it| !owners.contains_key(&TargetRef::Path(it.0))) {
+        let mut directories = path.rmatch_indices('/').map(|(end, _)| &path[..end]);
+        if let Some(&tree) = directories.find_map(|directory| trees.get(directory)) {
+            report(tree, part, path);
         }
     }
 }
 
-fn rivalry(first: &Document, second: &Document, target: &Target) -> Option<Diagnostic> {
-    (!std::ptr::eq(first, second)).then(|| {
-        let message = match first.reference == second.reference {
-            true => format!("{target} is named twice, so two resources both manage {target}"),
-            false => format!("{} and {} both manage {target}", first.reference, second.reference),
-        };
-        (second.target_span().error(message))
-            .mark(first.target_span(), "also managed here")
-            .with_help("each would undo the other; keep one")
-    })
+fn describe(first: &Document, second: &Document, subject: &str) -> Diagnostic {
+    let message = match first.reference == second.reference {
+        true => format!("{subject} is named twice, so two resources both manage {subject}"),
+        false => format!("{} and {} both manage {subject}", first.reference, second.reference),
+    };
+    (second.target_span().error(message))
+        .mark(first.target_span(), "also managed here")
+        .with_help("each would undo the other; keep one")
 }
 
+/// Reports a resource that would disable the agent or change what the agent trusts.
 pub(crate) fn harm(
     document: &Document,
     resource: &Resource,

@@ -41,8 +41,7 @@ pub(crate) fn check<'a>(
     }
     let typed =
         documents.iter().zip(&resources).filter_map(|(document, it)| Some((*document, (*it)?)));
-    conflicts::shared_targets(typed.clone(), &mut errors);
-    conflicts::shared_files(typed, &mut errors);
+    conflicts::overlapping_claims(typed, &mut errors);
     let Some(graph) = Graph::link(&documents, lists, complete, &mut errors) else {
         return Err(Refusal { errors, is_over_a_limit: true });
     };

@@ -144,6 +144,16 @@ impl Protection {
         Some(format!("purge the directory that holds the agent's {role}, {}", protected.display()))
     }
 
+    /// Says what replacing anything at or below `root` would do to the agent.
+    pub(crate) fn harm_of_replacing_tree(&self, root: &Path) -> Option<String> {
+        if let Some(source) = self.sources.iter().find(|source| is_within(source, root)) {
+            return Some(format!("change the agent's manifests, {}", source.display()));
+        }
+        self.harm_at(root, true).or_else(|| {
+            unit::is_controlled_by(root).then(|| format!("change the agent's unit, {AGENT_UNIT}"))
+        })
+    }
+
     /// What managing `path` would do to the agent. A directory above a protected path may be
     /// managed, but not by something that `displaces` it.
     pub fn harm_at(&self, path: &Path, displaces: bool) -> Option<String> {

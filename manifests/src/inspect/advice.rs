@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::check::Checked;
 use crate::diagnostic::Diagnostic;
-use crate::types::{Desired, Kind};
+use crate::types::{Claim, Desired, Extent, Kind};
 use crate::values::TargetRef;
 
 pub(crate) fn warnings(host: &Checked<'_>) -> Vec<Diagnostic> {
@@ -85,9 +85,11 @@ fn missing_edges(
         let requires =
             |from: usize, other| host.graph.links[from].iter().take(8).any(|it| it.0 == other);
         // A directory may depend on its files, so that it is purged only once they are in place.
-        let purges = matches!(&*host.resources[first].desired, Desired::Directory(it) if it.purge);
+        let purges = || {
+            host.resources[first].claims().any(|it| matches!(it, Claim::Path(_, Extent::Entries)))
+        };
         !(requires(later, first)
-            || purges && host.graph.links[first].iter().any(|it| it.0 == later))
+            || purges() && host.graph.links[first].iter().any(|it| it.0 == later))
     });
     order.sort_unstable();
     for pairs in order.chunk_by(|a, b| a.0 == b.0) {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::documents::{Reference, Refresh};
-use crate::types::{Desired, Kind, Package};
+use crate::types::{Claim, Desired, Extent, Kind, Package};
 use crate::values::{Digest, Target};
 
 /// One thing on a host, and how it should be.
@@ -58,12 +58,17 @@ impl Resource {
         self.desired.supplies(&self.target)
     }
 
-    /// Returns every path that this resource manages: its target, or the files in which the host
-    /// keeps the target.
+    /// Returns everything on a host that this resource manages.
+    pub fn claims(&self) -> impl Iterator<Item = Claim<'_>> {
+        self.desired.claims(&self.target).into_iter()
+    }
+
+    /// Returns every path that this resource manages, in whole or in part.
     pub fn paths(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        let own = self.desired.own_files(&self.target).into_iter().map(Cow::Owned);
-        own.chain(self.desired.shared_file().map(|path| path.as_str().into()))
-            .chain(self.target.borrowed().is_path().then(|| self.target.name().into()))
+        self.claims().filter_map(|claim| match claim {
+            Claim::Path(_, Extent::Entries) | Claim::Named(_) => None,
+            Claim::Path(path, _) => Some(path),
+        })
     }
 
     /// Hashes the values and dependencies. Where and how they were written doesn't count.

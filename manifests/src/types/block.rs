@@ -2,8 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
-use super::{Presence, Spec, declared, inode};
-use crate::check::protection::Protection;
+use super::{Claim, Claims, Extent, Presence, Spec, declared, inode};
 use crate::content::Content;
 use crate::values::{AbsolutePath, Target, TargetRef, Validator, Value, Want};
 
@@ -142,6 +141,10 @@ impl Spec for Block {
         Target::Block(format!("{}#{name}", self.path))
     }
 
+    fn claims<'a>(&'a self, _: &'a Target) -> Claims<'a> {
+        Claim::path(self.path.as_str(), Extent::Part).into()
+    }
+
     fn presence(&self) -> Option<Presence> {
         Some(self.state)
     }
@@ -158,15 +161,7 @@ impl Spec for Block {
         used(TargetRef::Path(self.path.as_str()));
     }
 
-    fn shared_file(&self) -> Option<&AbsolutePath> {
-        Some(&self.path)
-    }
-
     fn content(&self) -> Option<&Content> {
         self.body.as_ref()
-    }
-
-    fn harm(&self, _: &Target, protection: &Protection) -> Option<String> {
-        protection.harm_at(self.path.as_path(), false)
     }
 }

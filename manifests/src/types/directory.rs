@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
-use super::{Presence, Spec, declared, inode};
+use super::{Claim, Claims, Extent, Presence, Spec, declared, inode};
 use crate::check::protection::Protection;
 use crate::values::{AbsolutePath, Account, Mode, Target, TargetRef, Value, Want};
 
@@ -63,6 +63,15 @@ impl Spec for Directory {
         Target::Path(self.path.to_string())
     }
 
+    fn claims<'a>(&'a self, _: &'a Target) -> Claims<'a> {
+        let extent = match self.state {
+            Presence::Present => Extent::Directory,
+            Presence::Absent => Extent::Exact,
+        };
+        let path = self.path.as_str();
+        Claim::path(path, extent).and(self.purge.then(|| Claim::path(path, Extent::Entries)))
+    }
+
     fn presence(&self) -> Option<Presence> {
         Some(self.state)
     }
@@ -82,12 +91,11 @@ impl Spec for Directory {
     }
 
     fn harm(&self, _: &Target, protection: &Protection) -> Option<String> {
-        let path = self.path.as_path();
-        protection
-            .harm_at(path, self.state == Presence::Absent)
-            .or_else(|| protection.harm_of_purging(path).filter(|_| self.purge))
-            .or_else(|| {
-                protection.harm_of_access(path, self.owner.as_ref(), self.group.as_ref(), self.mode)
-            })
+        protection.harm_of_access(
+            self.path.as_path(),
+            self.owner.as_ref(),
+            self.group.as_ref(),
+            self.mode,
+        )
     }
 }

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
-use super::{Presence, Spec, declared, inode};
+use super::{Claim, Claims, Extent, Presence, Spec, declared, inode};
 use crate::check::protection::{Edit, Protection};
 use crate::content::{Content, Part};
 use crate::values::{
@@ -103,6 +103,14 @@ impl Spec for File {
         Target::Path(self.path.to_string())
     }
 
+    fn claims<'a>(&'a self, _: &'a Target) -> Claims<'a> {
+        let extent = match (self.state, &self.body) {
+            (Presence::Present, None) => Extent::Metadata,
+            _ => Extent::Exact,
+        };
+        Claim::path(self.path.as_str(), extent).into()
+    }
+
     fn presence(&self) -> Option<Presence> {
         Some(self.state)
     }
@@ -129,11 +137,11 @@ impl Spec for File {
 
     fn harm(&self, _: &Target, protection: &Protection) -> Option<String> {
         let (path, text) = (self.path.as_path(), || self.body.as_ref().and_then(Edit::text_of));
-        protection.harm_at(path, true).or_else(|| match self.state {
+        match self.state {
             Presence::Absent => protection.harm_to_unit(path, Edit::Remove),
             Presence::Present => protection.harm_to_unit(path, Edit::Write(&text)).or_else(|| {
                 protection.harm_of_access(path, self.owner.as_ref(), self.group.as_ref(), self.mode)
             }),
-        })
+        }
     }
 }

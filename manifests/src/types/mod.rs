@@ -1,6 +1,7 @@
 //! The resource types. A new one is a file here and its name in the list below.
 
 mod block;
+mod claim;
 mod directory;
 mod file;
 mod group;
@@ -14,6 +15,7 @@ mod sysctl;
 mod user;
 
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -21,6 +23,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use block::{Block, Marker};
+pub(crate) use claim::Claims;
+pub use claim::{Claim, Extent};
 pub use directory::Directory;
 pub use file::File;
 pub use group::Group;
@@ -36,7 +40,7 @@ pub(crate) use self::resolver::Resolver;
 use crate::check::protection::Protection;
 use crate::content::Content;
 use crate::diagnostic::suggest;
-use crate::values::{AbsolutePath, Invalid, Target, TargetRef, Value, Want, check_name};
+use crate::values::{Invalid, Target, TargetRef, Value, Want, check_name};
 
 /// What the loader and the engine need to know of a type.
 pub(crate) trait Spec: DeserializeOwned + Serialize + JsonSchema {
@@ -60,6 +64,11 @@ pub(crate) trait Spec: DeserializeOwned + Serialize + JsonSchema {
 
     fn target(&self, name: &str) -> Target;
 
+    /// Returns everything on a host that the resource manages. The default is its whole target.
+    fn claims<'a>(&'a self, target: &'a Target) -> Claims<'a> {
+        Claim::target(target).into()
+    }
+
     /// Nothing for a type that is never created or removed.
     fn presence(&self) -> Option<Presence>;
 
@@ -77,16 +86,6 @@ pub(crate) trait Spec: DeserializeOwned + Serialize + JsonSchema {
     /// What comes into being along with the target.
     fn supplies(&self, target: &Target) -> Option<Target> {
         target.defined_unit()
-    }
-
-    /// The files in which the host keeps the target, on one distribution or another.
-    fn own_files(&self, _target: &Target) -> Vec<String> {
-        Vec::new()
-    }
-
-    /// A file of which it manages only a part.
-    fn shared_file(&self) -> Option<&AbsolutePath> {
-        None
     }
 
     /// What each member is, if it has `names`.
@@ -276,20 +275,29 @@ impl Desired {
         for_any!(self, spec => spec.supplies(target))
     }
 
-    pub(crate) fn shared_file(&self) -> Option<&AbsolutePath> {
-        for_any!(self, spec => spec.shared_file())
-    }
-
     pub(crate) fn for_each_name(&self) -> Option<Self> {
         for_any!(self, spec => spec.for_each_name())
     }
 
-    pub(crate) fn own_files(&self, target: &Target) -> Vec<String> {
-        for_any!(self, spec => spec.own_files(target))
+    pub(crate) fn claims<'a>(&'a self, target: &'a Target) -> Claims<'a> {
+        for_any!(self, spec => spec.claims(target))
     }
 
+    /// Says how the resource would harm the agent, by its claims or by the values of its fields.
     pub(crate) fn harm(&self, target: &Target, protection: &Protection) -> Option<String> {
-        for_any!(self, spec => spec.harm(target, protection))
+        let harm_of = |claim| match claim {
+            Claim::Path(path, Extent::Exact | Extent::Metadata) => {
+                protection.harm_at(Path::new(&*path), true)
+            }
+            Claim::Path(path, Extent::Directory | Extent::Part) => {
+                protection.harm_at(Path::new(&*path), false)
+            }
+            Claim::Path(path, Extent::Entries) => protection.harm_of_purging(Path::new(&*path)),
+            Claim::Path(path, Extent::Tree) => protection.harm_of_replacing_tree(Path::new(&*path)),
+            Claim::Named(_) => None,
+        };
+        (self.claims(target).into_iter().find_map(harm_of))
+            .or_else(|| for_any!(self, spec => spec.harm(target, protection)))
     }
 }
 

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
-use super::{Presence, Spec, declared};
+use super::{Claim, Claims, Extent, Presence, Spec, declared};
 use crate::content::SigningKey;
 use crate::diagnostic::nearest;
 use crate::values::{Invalid, Target, Value, Want};
@@ -189,6 +189,13 @@ impl Spec for Repository {
         Target::Repository(self.id.as_deref().unwrap_or(name).into())
     }
 
+    fn claims<'a>(&'a self, target: &'a Target) -> Claims<'a> {
+        // The loader doesn't know the host's package manager, so the files of both are claimed.
+        let all = [RepositoryFiles::of_apt(target.name()), RepositoryFiles::of_dnf(target.name())];
+        let paths = all.iter().flat_map(RepositoryFiles::all);
+        Claim::target(target).and(paths.map(|path| Claim::path(path.clone(), Extent::Exact)))
+    }
+
     fn presence(&self) -> Option<Presence> {
         Some(self.state)
     }
@@ -207,10 +214,5 @@ impl Spec for Repository {
             Want::flag("unsigned", Some(self.unsigned)),
             self.key.as_ref().map(key),
         ])
-    }
-
-    fn own_files(&self, target: &Target) -> Vec<String> {
-        let all = [RepositoryFiles::of_apt(target.name()), RepositoryFiles::of_dnf(target.name())];
-        all.iter().flat_map(RepositoryFiles::all).cloned().collect()
     }
 }

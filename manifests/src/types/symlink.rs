@@ -65,6 +65,6 @@ impl Spec for Symlink {
     fn harm(&self, _: &Target, protection: &Protection) -> Option<String> {
         let target = self.target.as_deref().filter(|_| self.state == Presence::Present);
         let (path, edit) = (self.path.as_path(), target.map_or(Edit::Remove, Edit::Link));
-        protection.harm_at(path, true).or_else(|| protection.harm_to_unit(path, edit))
+        protection.harm_to_unit(path, edit)
     }
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
-use super::{Presence, Spec, declared};
+use super::{Claim, Claims, Extent, Presence, Spec, declared};
 use crate::values::{Invalid, Target, Want, check_name};
 
 /// A kernel parameter, both running and at boot. Its `name` is the key.
@@ -81,15 +81,15 @@ impl Spec for Sysctl {
         Target::Sysctl(Self::key(name))
     }
 
+    fn claims<'a>(&'a self, target: &'a Target) -> Claims<'a> {
+        Claim::target(target).and([Claim::path(Self::file(target.name()), Extent::Exact)])
+    }
+
     fn presence(&self) -> Option<Presence> {
         Some(self.state)
     }
 
     fn wants(&self) -> Vec<Want> {
         declared([Want::text("value", self.value.as_ref())])
-    }
-
-    fn own_files(&self, target: &Target) -> Vec<String> {
-        vec![Self::file(target.name())]
     }
 }

@@ -30,7 +30,20 @@ pub(crate) enum TargetRef<'a> {
     Block(&'a str),
 }
 
-impl TargetRef<'_> {
+impl<'a> TargetRef<'a> {
+    pub(crate) fn name(self) -> &'a str {
+        match self {
+            Self::Path(name)
+            | Self::Package(name)
+            | Self::Unit(name)
+            | Self::User(name)
+            | Self::Group(name)
+            | Self::Repository(name)
+            | Self::Sysctl(name)
+            | Self::Block(name) => name,
+        }
+    }
+
     pub(crate) fn is_path(self) -> bool {
         matches!(self, Self::Path(_))
     }
@@ -47,16 +60,7 @@ const UNIT_DIRECTORIES: [&str; 5] = [
 
 impl Target {
     pub fn name(&self) -> &str {
-        match self {
-            Self::Path(name)
-            | Self::Package(name)
-            | Self::Unit(name)
-            | Self::User(name)
-            | Self::Group(name)
-            | Self::Repository(name)
-            | Self::Sysctl(name)
-            | Self::Block(name) => name,
-        }
+        self.borrowed().name()
     }
 
     pub(crate) fn borrowed(&self) -> TargetRef<'_> {

@@ -63,8 +63,7 @@ impl Draft {
 
 /// Whether a type's targets can be found without their names. It is the same on every host.
 pub fn can_list(kind: datum_manifests::Kind) -> bool {
-    use datum_manifests::Kind::{File, Group, Package, Repository, Service, User};
-    matches!(kind, Repository | Package | Group | User | File | Service)
+    kind.can_be_listed()
 }
 
 pub(crate) fn unlisted() -> Failure {

@@ -49,9 +49,9 @@ impl Document {
 
     fn desired(&self) -> Desired {
         let own_name = match &self.target {
-            Target::Path(_) => Some("path"),
-            Target::Package(name) if *name != self.name => Some("package"),
-            _ => None,
+            // A Block's target is more than its path, and a Block is never imported.
+            Target::Block(_) => None,
+            target => self.kind.target_field().filter(|_| target.name() != self.name),
         };
         let mut fields = Vec::from_iter(own_name.map(|field| (field, Value::text(&self.target))));
         match &self.draft {

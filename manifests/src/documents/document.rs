@@ -10,7 +10,6 @@ use crate::header::{check_version, required};
 use crate::types::Kind;
 use crate::yaml::{self, Entry, Node, Shape};
 
-pub(crate) const TARGET_FIELDS: [&str; 3] = ["path", "package", "id"];
 pub(crate) const KEYS: [&str; 6] = ["datum", "type", "name", "desired", "requires", "policy"];
 
 static ROOT: LazyLock<Arc<Path>> = LazyLock::new(|| Path::new("").into());
@@ -119,9 +118,10 @@ impl Document {
 
     /// Returns the place where the target is named.
     pub(crate) fn target_span(&self) -> &Span {
-        TARGET_FIELDS
-            .iter()
-            .find_map(|key| self.desired.as_ref()?.get(key))
+        self.reference
+            .kind
+            .target_field()
+            .and_then(|key| self.desired.as_ref()?.get(key))
             .map_or(&self.span, |node| &node.span)
     }
 }

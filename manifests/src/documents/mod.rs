@@ -6,7 +6,7 @@ mod edge;
 pub(crate) mod files;
 mod reference;
 
-pub(crate) use document::{Document, KEYS, Policy, TARGET_FIELDS};
+pub(crate) use document::{Document, KEYS, Policy};
 pub(crate) use edge::Edge;
 pub use edge::Refresh;
 pub use reference::Reference;

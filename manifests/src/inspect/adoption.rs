@@ -20,7 +20,7 @@ impl Resource {
     /// observe. The error is a message with help on a second line.
     pub fn probe(kind: Kind, target: &str) -> Result<Self, String> {
         let mut desired: Value = serde_json::from_str(kind.probe()).unwrap_or_default();
-        let name = match kind.field_names().contains(&"path") {
+        let name = match kind.target_field() == Some("path") {
             true => {
                 let path: AbsolutePath = target.parse().map_err(|it: Invalid| it.to_string())?;
                 desired["path"] = path.as_str().into();

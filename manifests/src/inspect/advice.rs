@@ -136,9 +136,7 @@ fn missing_restarts(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) {
         if !restartable || resource.desired.runs() == Some(false) {
             continue;
         }
-        let edges = || {
-            document.edges.iter().filter(|edge| matches!(edge.to.kind, Kind::File | Kind::Block))
-        };
+        let edges = || document.edges.iter().filter(|edge| edge.to.kind.holds_configuration());
         let triggers: HashSet<_> =
             edges().filter(|edge| edge.refresh.is_some()).map(|edge| &edge.to).collect();
         for edge in edges().filter(|edge| !triggers.contains(&edge.to)) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::content::{Library, Scope, has_placeholder};
 use crate::diagnostic::Diagnostic;
-use crate::documents::{Document, TARGET_FIELDS};
+use crate::documents::Document;
 use crate::types::{Desired, Resolver};
 use crate::yaml::{Entry, Node, Shape};
 
@@ -25,6 +25,7 @@ pub(super) fn read_fields(
     let needs_filling = |entry: &Entry| &*entry.key != "content" && has_placeholder(&entry.value);
     let mut faults = Vec::new();
     if desired.entries().iter().any(needs_filling) {
+        let target_field = document.reference.kind.target_field();
         let is_absent = desired.get("state").and_then(Node::text) == Some("absent");
         if let Some(Node { shape: Shape::Map(entries), .. }) = &mut document.to_mut().desired {
             // An absent resource needs only its target, so placeholders in other fields may be
@@ -32,7 +33,7 @@ pub(super) fn read_fields(
             entries.retain(|entry| {
                 !is_absent
                     || !needs_filling(entry)
-                    || TARGET_FIELDS.contains(&&*entry.key)
+                    || target_field == Some(&*entry.key)
                     || ["names", "comment"].contains(&&*entry.key)
             });
             let unfilled = entries.iter_mut().filter(|entry| needs_filling(entry));

@@ -118,6 +118,8 @@ impl Block {
 
 impl Spec for Block {
     const TARGET: &'static str = "`path` and `name`";
+    const TARGET_FIELD: Option<&'static str> = Some("path");
+    const HOLDS_CONFIGURATION: bool = true;
     const CONTENT_FIELDS: &'static [&'static str] = &["content", "source", "template"];
     const CONTENT_PATHS: &'static [&'static str] = &["source", "template"];
 

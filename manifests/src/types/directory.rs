@@ -43,6 +43,7 @@ impl Directory {
 
 impl Spec for Directory {
     const TARGET: &'static str = "`path`";
+    const TARGET_FIELD: Option<&'static str> = Some("path");
 
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         inode::check_path(&self.path, resolver);

@@ -73,6 +73,9 @@ impl File {
 
 impl Spec for File {
     const TARGET: &'static str = "`path`";
+    const TARGET_FIELD: Option<&'static str> = Some("path");
+    const CAN_BE_LISTED: bool = true;
+    const HOLDS_CONFIGURATION: bool = true;
     const CONTENT_FIELDS: &'static [&'static str] =
         &["content", "source", "template", "secretRef", "fetch"];
     const CONTENT_PATHS: &'static [&'static str] = &["source", "template"];

@@ -26,6 +26,8 @@ impl Group {
 }
 
 impl Spec for Group {
+    const CAN_BE_LISTED: bool = true;
+
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         super::user::refuse_numeric_name(resolver);
     }

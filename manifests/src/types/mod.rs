@@ -1,18 +1,8 @@
 //! The resource types. A new one is a file here and its name in the list below.
 
-mod block;
 mod claim;
-mod directory;
-mod file;
-mod group;
 mod inode;
-mod package;
-mod repository;
 mod resolver;
-mod service;
-mod symlink;
-mod sysctl;
-mod user;
 
 use std::fmt;
 use std::path::Path;
@@ -22,19 +12,11 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use block::{Block, Marker};
+pub use block::Marker;
 pub(crate) use claim::Claims;
 pub use claim::{Claim, Extent};
-pub use directory::Directory;
-pub use file::File;
-pub use group::Group;
-pub use package::Package;
-pub use repository::{Repository, RepositoryFiles};
+pub use repository::RepositoryFiles;
 pub(crate) use service::OnFailure;
-pub use service::Service;
-pub use symlink::Symlink;
-pub use sysctl::Sysctl;
-pub use user::User;
 
 pub(crate) use self::resolver::Resolver;
 use crate::check::protection::Protection;
@@ -46,6 +28,12 @@ use crate::values::{Invalid, Target, TargetRef, Value, Want, check_name};
 pub(crate) trait Spec: DeserializeOwned + Serialize + JsonSchema {
     /// What identifies its target, for people.
     const TARGET: &'static str = "`name`";
+    /// The field that names the target, if the resource's name doesn't always do so.
+    const TARGET_FIELD: Option<&'static str> = None;
+    /// Whether `datum import` can find targets that the user hasn't named.
+    const CAN_BE_LISTED: bool = false;
+    /// Whether services read what this type writes. `validate` then expects a restart on a change.
+    const HOLDS_CONFIGURATION: bool = false;
     /// The least that it has to declare, beside its target, for a provider to observe all of it.
     const PROBE: &'static str = "{}";
     /// Fields that name a content file.
@@ -121,8 +109,11 @@ pub(crate) enum Presence {
     Absent,
 }
 
+/// Declares each type's module, exports the type, and gives it a variant of `Kind` and `Desired`.
 macro_rules! resource_types {
-    ($($type:ident),*) => {
+    ($($module:ident::$type:ident,)*) => {
+        $(mod $module; pub use $module::$type;)*
+
         /// A resource's type. Among resources that are ready together, earlier types go first.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
@@ -143,6 +134,20 @@ macro_rules! resource_types {
             /// What identifies the target, for people.
             pub fn target(self) -> &'static str {
                 match self { $(Self::$type => $type::TARGET),* }
+            }
+
+            /// Returns the field that names the target, if the type has such a field.
+            pub fn target_field(self) -> Option<&'static str> {
+                match self { $(Self::$type => $type::TARGET_FIELD),* }
+            }
+
+            /// Whether the type's targets can be found without their names, on any host.
+            pub fn can_be_listed(self) -> bool {
+                match self { $(Self::$type => $type::CAN_BE_LISTED),* }
+            }
+
+            pub(crate) fn holds_configuration(self) -> bool {
+                match self { $(Self::$type => $type::HOLDS_CONFIGURATION),* }
             }
 
             pub(crate) fn schema(self) -> serde_json::Value {
@@ -191,7 +196,19 @@ macro_rules! resource_types {
     };
 }
 
-resource_types!(Repository, Package, Group, User, Directory, File, Block, Symlink, Sysctl, Service);
+// The order of this list is the order of the types in a pass.
+resource_types! {
+    repository::Repository,
+    package::Package,
+    group::Group,
+    user::User,
+    directory::Directory,
+    file::File,
+    block::Block,
+    symlink::Symlink,
+    sysctl::Sysctl,
+    service::Service,
+}
 
 impl FromStr for Kind {
     type Err = Invalid;

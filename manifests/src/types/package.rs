@@ -43,6 +43,8 @@ impl Package {
 
 impl Spec for Package {
     const TARGET: &'static str = "`package`, else `name`";
+    const TARGET_FIELD: Option<&'static str> = Some("package");
+    const CAN_BE_LISTED: bool = true;
 
     fn check_name(name: &str) -> Result<(), Invalid> {
         check_name(name, ":")

@@ -158,6 +158,8 @@ impl Repository {
 
 impl Spec for Repository {
     const TARGET: &'static str = "`id`, else `name`";
+    const TARGET_FIELD: Option<&'static str> = Some("id");
+    const CAN_BE_LISTED: bool = true;
     const PROBE: &'static str = r#"{"url": "file:///", "unsigned": true}"#;
     const CONTENT_FIELDS: &'static [&'static str] = &["signingKey", "unsigned"];
     const CONTENT_PATHS: &'static [&'static str] = &["signingKey"];

@@ -71,6 +71,7 @@ fn unit_name(name: &str) -> String {
 }
 
 impl Spec for Service {
+    const CAN_BE_LISTED: bool = true;
     const ENVELOPE: &'static [&'static str] =
         &["restartOn", "reloadOn", "settle", "validate", "onFailure"];
 

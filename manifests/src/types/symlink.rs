@@ -28,6 +28,7 @@ pub struct Symlink {
 
 impl Spec for Symlink {
     const TARGET: &'static str = "`path`";
+    const TARGET_FIELD: Option<&'static str> = Some("path");
 
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         inode::check_path(&self.path, resolver);

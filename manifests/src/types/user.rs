@@ -66,6 +66,8 @@ pub(super) fn refuse_numeric_name(resolver: &mut Resolver<'_>) {
 }
 
 impl Spec for User {
+    const CAN_BE_LISTED: bool = true;
+
     fn check_name(name: &str) -> Result<(), Invalid> {
         check_name(name.strip_suffix('$').unwrap_or(name), "")
     }

@@ -129,3 +129,74 @@ pub(crate) fn harm(
         "a manifest may not disable the agent or change what it trusts; do that by hand",
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::types::{CustomField, CustomKind};
+
+    fn claiming(name: &str, path: &str, extent: Extent) -> Resource {
+        let field = CustomField { claim: Some(extent), ..CustomField::new("at", "") };
+        let kind = CustomKind::declare(&format!("Claims{extent:?}"), "", &[field]).unwrap();
+        Resource::custom(kind, name, json!({"at": path})).unwrap()
+    }
+
+    #[test]
+    fn claims_conflict_only_where_one_would_undo_the_other() {
+        use Extent::{Directory, Entries, Exact, Metadata, Part, Tree};
+        for (one, (path, other), conflict) in [
+            (Exact, ("/a", Exact), true),
+            (Exact, ("/ab", Exact), false),
+            (Exact, ("/a", Metadata), true),
+            (Exact, ("/a", Part), true),
+            (Directory, ("/a", Part), true),
+            (Metadata, ("/a", Part), false),
+            (Part, ("/a", Part), false),
+            (Entries, ("/a/b", Exact), false),
+            (Tree, ("/a", Directory), true),
+            (Tree, ("/a/b/c", Exact), false),
+            (Tree, ("/a/b", Tree), false),
+            (Tree, ("/a/b/c", Part), true),
+            (Tree, ("/ab/c", Part), false),
+        ] {
+            let (a, b) = (claiming("a", "/a", one), claiming("b", path, other));
+            for pair in [[&a, &b], [&b, &a]] {
+                let subjects =
+                    Vec::from_iter(find_conflicts(&pair).into_iter().map(|it| it.subject));
+                assert_eq!(subjects, Vec::from_iter(conflict.then_some(path)), "{one:?} {other:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_file_that_is_taken_over_from_a_tree_may_have_parts() {
+        let tree = claiming("tree", "/a", Extent::Tree);
+        let file = claiming("file", "/a/b", Extent::Metadata);
+        assert_eq!(find_conflicts(&[&tree, &file, &claiming("part", "/a/b", Extent::Part)]), []);
+    }
+
+    #[test]
+    fn the_agent_is_protected_from_every_claim_that_reaches_it() {
+        let mut protection = Protection::default();
+        protection.add("/var/lib/datum".into(), "state directory");
+        protection.add_source("/srv/site".into());
+        for (path, extent, is_harmful) in [
+            ("/var/lib/datum/a", Extent::Part, true),
+            ("/var/lib", Extent::Exact, true),
+            ("/var/lib", Extent::Directory, false),
+            ("/var/lib", Extent::Entries, true),
+            ("/var", Extent::Entries, false),
+            ("/var", Extent::Tree, true),
+            ("/srv", Extent::Tree, true),
+            ("/srv/app", Extent::Tree, false),
+            ("/etc/systemd", Extent::Tree, true),
+            ("/etc/systemd/system/datum.service", Extent::Exact, true),
+        ] {
+            let resource = claiming("a", path, extent);
+            let harm = resource.desired.harm(&resource.target, &protection);
+            assert_eq!(harm.is_some(), is_harmful, "{path} {extent:?}");
+        }
+    }
+}

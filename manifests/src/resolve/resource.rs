@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::documents::{Reference, Refresh};
-use crate::types::{Claim, Desired, Extent, Kind, Package};
+use crate::types::{Claim, CustomKind, Desired, Extent, Kind, Package};
 use crate::values::{Digest, Target};
 
 /// One thing on a host, and how it should be.
@@ -37,6 +37,15 @@ impl Resource {
             is_only_observed: false,
             listed_in: None,
         }
+    }
+
+    /// Makes a resource of a type that was declared at run time. `fields` is its `desired`.
+    /// The error is a message, with any help on a second line.
+    pub fn custom(kind: CustomKind, name: &str, fields: serde_json::Value) -> Result<Self, String> {
+        let kind = Kind::Custom(kind);
+        kind.check_name(name).map_err(|invalid| invalid.to_string())?;
+        let desired = kind.read_json(fields).map_err(|error| error.to_string())?;
+        Ok(Self::new(Reference { kind, name: name.into() }, desired))
     }
 
     /// Returns a package at an exact version, which belongs to no manifest.

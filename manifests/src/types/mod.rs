@@ -1,6 +1,7 @@
 //! The resource types. A new one is a file here and its name in the list below.
 
 mod claim;
+mod custom;
 mod inode;
 mod resolver;
 
@@ -9,12 +10,12 @@ use std::path::Path;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use block::Marker;
 pub(crate) use claim::Claims;
 pub use claim::{Claim, Extent};
+pub use custom::{Custom, CustomField, CustomKind};
 pub use repository::RepositoryFiles;
 pub(crate) use service::OnFailure;
 
@@ -25,7 +26,7 @@ use crate::diagnostic::suggest;
 use crate::values::{Invalid, Target, TargetRef, Value, Want, check_name};
 
 /// What the loader and the engine need to know of a type.
-pub(crate) trait Spec: DeserializeOwned + Serialize + JsonSchema {
+pub(crate) trait Spec: Serialize {
     /// What identifies its target, for people.
     const TARGET: &'static str = "`name`";
     /// The field that names the target, if the resource's name doesn't always do so.
@@ -48,7 +49,7 @@ pub(crate) trait Spec: DeserializeOwned + Serialize + JsonSchema {
     }
 
     /// Checks the fields against one another and reads their content.
-    fn finish(&mut self, resolver: &mut Resolver<'_>);
+    fn finish(&mut self, _resolver: &mut Resolver<'_>) {}
 
     fn target(&self, name: &str) -> Target;
 
@@ -117,80 +118,139 @@ macro_rules! resource_types {
         /// A resource's type. Among resources that are ready together, earlier types go first.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
-        pub enum Kind { $($type),* }
+        pub enum Kind {
+            $($type,)*
+            /// A type that was declared at run time.
+            Custom(CustomKind),
+        }
 
         /// The fields of a resource.
         #[derive(Clone, Debug, Serialize)]
         #[non_exhaustive]
-        pub enum Desired { $($type($type)),* }
+        pub enum Desired {
+            $($type($type),)*
+            Custom(Custom),
+        }
 
         impl Kind {
+            /// The built-in types.
             pub const ALL: &'static [Self] = &[$(Self::$type),*];
 
             pub(crate) fn name(self) -> &'static str {
-                match self { $(Self::$type => stringify!($type)),* }
+                match self {
+                    $(Self::$type => stringify!($type),)*
+                    Self::Custom(kind) => kind.name(),
+                }
             }
 
             /// What identifies the target, for people.
             pub fn target(self) -> &'static str {
-                match self { $(Self::$type => $type::TARGET),* }
+                match self {
+                    $(Self::$type => $type::TARGET,)*
+                    Self::Custom(_) => Custom::TARGET,
+                }
             }
 
             /// Returns the field that names the target, if the type has such a field.
             pub fn target_field(self) -> Option<&'static str> {
-                match self { $(Self::$type => $type::TARGET_FIELD),* }
+                match self {
+                    $(Self::$type => $type::TARGET_FIELD,)*
+                    Self::Custom(_) => Custom::TARGET_FIELD,
+                }
             }
 
             /// Whether the type's targets can be found without their names, on any host.
             pub fn can_be_listed(self) -> bool {
-                match self { $(Self::$type => $type::CAN_BE_LISTED),* }
+                match self {
+                    $(Self::$type => $type::CAN_BE_LISTED,)*
+                    Self::Custom(_) => Custom::CAN_BE_LISTED,
+                }
             }
 
             pub(crate) fn holds_configuration(self) -> bool {
-                match self { $(Self::$type => $type::HOLDS_CONFIGURATION),* }
+                match self {
+                    $(Self::$type => $type::HOLDS_CONFIGURATION,)*
+                    Self::Custom(_) => Custom::HOLDS_CONFIGURATION,
+                }
             }
 
             pub(crate) fn schema(self) -> serde_json::Value {
-                match self { $(Self::$type => crate::values::schema_of::<$type>()),* }
+                match self {
+                    $(Self::$type => crate::values::schema_of::<$type>(),)*
+                    Self::Custom(kind) => kind.schema(),
+                }
             }
 
             /// Those of `desired`.
             pub fn field_names(self) -> &'static [&'static str] {
-                match self { $(Self::$type => crate::yaml::field_names::<$type>()),* }
+                match self {
+                    $(Self::$type => crate::yaml::field_names::<$type>(),)*
+                    Self::Custom(kind) => kind.field_names(),
+                }
             }
 
             pub(crate) fn probe(self) -> &'static str {
-                match self { $(Self::$type => $type::PROBE),* }
+                match self {
+                    $(Self::$type => $type::PROBE,)*
+                    Self::Custom(_) => Custom::PROBE,
+                }
             }
 
             pub(crate) fn read_json(self, fields: serde_json::Value) -> serde_json::Result<Desired> {
-                match self { $(Self::$type => serde_json::from_value(fields).map(Desired::$type)),* }
+                match self {
+                    $(Self::$type => serde_json::from_value(fields).map(Desired::$type),)*
+                    Self::Custom(kind) => {
+                        Custom::read(kind, serde_json::from_value(fields)?).map(Desired::Custom)
+                    }
+                }
             }
 
             pub(crate) fn check_name(self, name: &str) -> Result<(), Invalid> {
-                match self { $(Self::$type => $type::check_name(name)),* }
+                match self {
+                    $(Self::$type => $type::check_name(name),)*
+                    Self::Custom(_) => Custom::check_name(name),
+                }
             }
 
             pub(crate) fn content_paths(self) -> &'static [&'static str] {
-                match self { $(Self::$type => $type::CONTENT_PATHS),* }
+                match self {
+                    $(Self::$type => $type::CONTENT_PATHS,)*
+                    Self::Custom(_) => Custom::CONTENT_PATHS,
+                }
             }
 
             pub(crate) fn content_fields(self) -> &'static [&'static str] {
-                match self { $(Self::$type => $type::CONTENT_FIELDS),* }
+                match self {
+                    $(Self::$type => $type::CONTENT_FIELDS,)*
+                    Self::Custom(_) => Custom::CONTENT_FIELDS,
+                }
             }
 
             pub(crate) fn envelope(self) -> &'static [&'static str] {
-                match self { $(Self::$type => $type::ENVELOPE),* }
+                match self {
+                    $(Self::$type => $type::ENVELOPE,)*
+                    Self::Custom(_) => Custom::ENVELOPE,
+                }
             }
 
             pub(crate) fn read(self, resolver: &mut Resolver<'_>) -> Option<Desired> {
-                match self { $(Self::$type => resolver.read().map(Desired::$type)),* }
+                match self {
+                    $(Self::$type => resolver.read().map(Desired::$type),)*
+                    Self::Custom(kind) => {
+                        let message = format!("a document can't have the type {}", kind.name());
+                        resolver.refuse("name", message, "use a built-in type");
+                        None
+                    }
+                }
             }
         }
 
         macro_rules! for_any {
             ($desired:expr, $spec:ident => $body:expr) => {
-                match $desired { $(Desired::$type($spec) => $body),* }
+                match $desired {
+                    $(Desired::$type($spec) => $body,)*
+                    Desired::Custom($spec) => $body,
+                }
             };
         }
     };
@@ -221,6 +281,11 @@ impl FromStr for Kind {
             Self::ALL.iter().map(|kind| kind.name()).chain(crate::fleet::TYPES).collect();
         Err(Invalid::new(text, "is not a type", suggest(text, &names)))
     }
+}
+
+/// Whether a built-in resource type or a fleet's document has this name.
+fn is_reserved_name(name: &str) -> bool {
+    Kind::ALL.iter().any(|kind| kind.name() == name) || crate::fleet::TYPES.contains(&name)
 }
 
 impl fmt::Display for Kind {

@@ -28,7 +28,7 @@ pub(crate) struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub(crate) fn read<T: Spec>(&mut self) -> Option<T> {
+    pub(crate) fn read<T: Spec + DeserializeOwned>(&mut self) -> Option<T> {
         let desired = self.desired;
         let mut skip = Vec::new();
         for entry in desired.entries() {

@@ -15,6 +15,9 @@ pub enum Target {
     Sysctl(String),
     /// A block is named `PATH#NAME`.
     Block(String),
+    /// A type's name, and a thing that only that type manages. Any type without a variant of its
+    /// own uses this one, as every type that is declared at run time does.
+    Named(&'static str, String),
 }
 
 /// A [`Target`] that borrows its name.
@@ -28,6 +31,7 @@ pub(crate) enum TargetRef<'a> {
     Repository(&'a str),
     Sysctl(&'a str),
     Block(&'a str),
+    Named(&'static str, &'a str),
 }
 
 impl<'a> TargetRef<'a> {
@@ -40,7 +44,8 @@ impl<'a> TargetRef<'a> {
             | Self::Group(name)
             | Self::Repository(name)
             | Self::Sysctl(name)
-            | Self::Block(name) => name,
+            | Self::Block(name)
+            | Self::Named(_, name) => name,
         }
     }
 
@@ -73,6 +78,7 @@ impl Target {
             Self::Repository(name) => TargetRef::Repository(name),
             Self::Sysctl(name) => TargetRef::Sysctl(name),
             Self::Block(name) => TargetRef::Block(name),
+            Self::Named(kind, name) => TargetRef::Named(kind, name),
         }
     }
 

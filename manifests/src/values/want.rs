@@ -44,6 +44,18 @@ impl Value {
     }
 }
 
+/// A list or an object becomes its JSON text, so that the order of a list's items counts.
+impl From<&serde_json::Value> for Value {
+    fn from(json: &serde_json::Value) -> Self {
+        match json {
+            serde_json::Value::String(text) => Self::text(text),
+            serde_json::Value::Bool(flag) => Self::Flag(*flag),
+            other => (other.as_u64().and_then(|number| number.try_into().ok()))
+                .map_or_else(|| Self::text(other), Self::Number),
+        }
+    }
+}
+
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -1,4 +1,7 @@
-//! What no manifest may touch, so that a bad one can always be followed by a good one.
+//! The agent's self-protection. No manifest may disable the agent, so that a bad manifest can
+//! always be followed by a good one.
+//!
+//! Each `harm_` method returns words that complete "this resource would", or `None` if it is safe.
 
 mod unit;
 
@@ -9,7 +12,8 @@ use crate::values::{Account, Mode};
 
 pub const AGENT_PACKAGE: &str = "datum-agent";
 
-/// Every resource is compared with every protected path, and their first bytes settle most.
+/// Whether `path` is `directory` or lies below it. This runs for each pair of a resource and a
+/// protected path, so it first compares one byte, which rules out most pairs.
 fn is_within(path: &Path, directory: &Path) -> bool {
     let initial = |path: &Path| {
         path.as_os_str().as_encoded_bytes().get(1).copied().filter(u8::is_ascii_alphanumeric)
@@ -18,7 +22,7 @@ fn is_within(path: &Path, directory: &Path) -> bool {
         && path.starts_with(directory)
 }
 
-/// The agent's own files and directories.
+/// The files, directories and packages that the agent depends on.
 #[derive(Clone, Debug, Default)]
 pub struct Protection {
     paths: Vec<(PathBuf, &'static str)>,
@@ -27,7 +31,7 @@ pub struct Protection {
     sources: Vec<PathBuf>,
     /// The names and ids of the ordinary user who runs datum, and of that user's group.
     own_accounts: Vec<Account>,
-    /// Paths that another user controls already, so that a manifest has nothing to give away.
+    /// Another user already controls these paths, so a manifest can't make them less safe.
     foreign: Vec<PathBuf>,
 }
 
@@ -70,7 +74,7 @@ impl Protection {
         mode & 0o1000 != 0 && shared.iter().any(|directory| path == Path::new(directory))
     }
 
-    /// What letting another user write to `path` would do to the agent.
+    /// Says what letting another user write to `path` would do to the agent.
     pub fn harm_of_giving_away(&self, path: &Path) -> Option<String> {
         if self.foreign.iter().any(|foreign| foreign == path) {
             return None;
@@ -90,8 +94,8 @@ impl Protection {
         unit::is_controlled_by(path).then(|| harm("unit", Path::new(AGENT_UNIT)))
     }
 
-    /// What a declared owner, group and mode would do to the agent. The host checks the rest, once
-    /// it knows the fields that aren't declared.
+    /// Says what a declared owner, group and mode would do to the agent. The provider checks again
+    /// on the host, where the undeclared fields are known too.
     pub(crate) fn harm_of_access(
         &self,
         path: &Path,
@@ -111,7 +115,7 @@ impl Protection {
         opens.then(|| self.harm_of_giving_away(path)).flatten()
     }
 
-    /// What this edit of `path` would do to the agent's unit.
+    /// Says what this edit of `path` would do to the agent's unit.
     pub fn harm_to_unit(&self, path: &Path, edit: Edit<'_>) -> Option<String> {
         unit::is_disabled_by(path, edit)
             .then(|| format!("disable the agent's own unit, {AGENT_UNIT}"))
@@ -135,7 +139,7 @@ impl Protection {
         }
     }
 
-    /// What purging the entries of `directory` would do to the agent.
+    /// Says what purging the entries of `directory` would do to the agent.
     pub fn harm_of_purging(&self, directory: &Path) -> Option<String> {
         if let Some(source) = self.sources.iter().find(|it| directory.starts_with(it)) {
             return Some(format!("purge the agent's manifests, {}", source.display()));
@@ -154,8 +158,8 @@ impl Protection {
         })
     }
 
-    /// What managing `path` would do to the agent. A directory above a protected path may be
-    /// managed, but not by something that `displaces` it.
+    /// Says what managing `path` would do to the agent. A directory above a protected path may be
+    /// managed, unless the resource `displaces` it by removing or replacing it.
     pub fn harm_at(&self, path: &Path, displaces: bool) -> Option<String> {
         let (protected, role) = self.paths.iter().find(|(protected, _)| {
             is_within(path, protected) || (displaces && is_within(protected, path))

@@ -54,7 +54,7 @@ pub struct Marker<'a> {
 }
 
 impl Block {
-    /// The largest file that a block may be in, and so the largest block.
+    /// The size limit of a file that holds a block, and therefore of a block.
     pub const LARGEST: u64 = 16 << 20;
 
     pub fn comment(&self) -> &str {
@@ -65,8 +65,8 @@ impl Block {
         self.position == Position::Start
     }
 
-    /// It is known under any sign of a comment and any spacing, or an editor's touch would have the
-    /// block added a second time.
+    /// Reads a line as a marker. Any comment sign and any spacing are accepted, because otherwise
+    /// reformatting the file would make datum add the block a second time.
     pub fn marker<'a>(&self, line: &'a [u8]) -> Option<Marker<'a>> {
         let line = std::str::from_utf8(line).ok()?.trim_start_matches('\u{feff}');
         let (before, name) = line.trim().rsplit_once(char::is_whitespace)?;
@@ -80,7 +80,8 @@ impl Block {
         is_comment.then_some(Marker { comment, begins, name })
     }
 
-    /// Content as it stands between the markers. The error completes a sentence about it.
+    /// Returns content as it is written between the markers, with a final line break. The error
+    /// completes a sentence that starts with "this content".
     pub fn lines(&self, mut content: Vec<u8>) -> Result<Vec<u8>, &'static str> {
         if content.split(|&byte| byte == b'\n').any(|line| self.marker(line).is_some()) {
             return Err("holds a line that reads as a block's marker");
@@ -107,7 +108,7 @@ impl Block {
         };
         let mut bytes = Vec::new();
         if body.write_to(&mut bytes).is_err() {
-            // It holds a secret, so only the host can finish it.
+            // The content holds a secret, so it can only be checked on the host.
             return Some(body);
         }
         let refuse =

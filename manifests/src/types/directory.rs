@@ -82,7 +82,7 @@ impl Spec for Directory {
             Want::text("owner", self.owner.as_ref()),
             Want::text("group", self.group.as_ref()),
             Want::text("mode", self.mode),
-            // What is there to be purged, which should be nothing.
+            // The provider observes the names that a purge would remove, and none should remain.
             self.purge.then(|| Want::new("purge", Value::Set(BTreeSet::new()))),
         ])
     }

@@ -52,18 +52,18 @@ pub struct File {
     sensitive: bool,
     /// The validator that new content has to pass before it goes live.
     pub validate: Option<Validator>,
-    /// Whichever content field was given, read and substituted.
+    /// This is the content from whichever field gave it, with its placeholders filled.
     #[schemars(skip)]
     #[serde(skip_deserializing)]
     body: Option<Content>,
-    /// Where a download comes from is part of the manifest, though the same bytes come of it.
+    /// This copy of `fetch` is serialized, so that a new URL changes the manifest's digest.
     #[schemars(skip)]
     #[serde(skip_deserializing, rename(serialize = "fetch"))]
     download: Option<Box<Fetch>>,
 }
 
 impl File {
-    /// Whether its content, old or new, must never be shown or kept.
+    /// Whether the file's content, old or new, must never be shown or kept.
     pub fn is_sensitive(&self) -> bool {
         self.sensitive
             || self.secret_ref.is_some()

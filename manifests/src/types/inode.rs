@@ -1,4 +1,4 @@
-//! What File, Directory and Symlink have in common.
+//! The checks and dependencies that the types with a `path` share.
 
 use super::resolver::Resolver;
 use crate::values::{AbsolutePath, Account, Mode, TargetRef};
@@ -24,7 +24,7 @@ pub(super) fn check_mode(
     }
 }
 
-/// The directories above the path, nearest first, then the owner and the group.
+/// Names the directories above the path, nearest first, and then the owner and the group.
 pub(super) fn uses(
     path: &AbsolutePath,
     owner: Option<&Account>,

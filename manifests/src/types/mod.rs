@@ -1,4 +1,4 @@
-//! The resource types. A new one is a file here and its name in the list below.
+//! The resource types. To add one, write a file here and add a line to `resource_types!` below.
 
 mod claim;
 mod custom;
@@ -25,9 +25,9 @@ use crate::content::Content;
 use crate::diagnostic::suggest;
 use crate::values::{Invalid, Target, TargetRef, Value, Want, check_name};
 
-/// What the loader and the engine need to know of a type.
+/// Everything that the loader and the engine need to know about a type.
 pub(crate) trait Spec: Serialize {
-    /// What identifies its target, for people.
+    /// The words with which `datum types` says what identifies the target.
     const TARGET: &'static str = "`name`";
     /// The field that names the target, if the resource's name doesn't always do so.
     const TARGET_FIELD: Option<&'static str> = None;
@@ -35,15 +35,16 @@ pub(crate) trait Spec: Serialize {
     const CAN_BE_LISTED: bool = false;
     /// Whether services read what this type writes. `validate` then expects a restart on a change.
     const HOLDS_CONFIGURATION: bool = false;
-    /// The least that it has to declare, beside its target, for a provider to observe all of it.
+    /// The fewest fields, as JSON, that let a provider observe a target for `datum import`.
     const PROBE: &'static str = "{}";
-    /// Fields that name a content file.
+    /// The fields that name a file beside the manifests.
     const CONTENT_PATHS: &'static [&'static str] = &[];
-    /// Fields that give content. Layers merge them as one.
+    /// The fields that give content. A layer that sets one of them replaces all of them.
     const CONTENT_FIELDS: &'static [&'static str] = &[];
-    /// Keys that this type alone has beside `desired`.
+    /// The keys that this type has beside `desired`, apart from those that every type has.
     const ENVELOPE: &'static [&'static str] = &[];
 
+    /// Checks the name of a resource of this type.
     fn check_name(name: &str) -> Result<(), Invalid> {
         check_name(name, "")
     }
@@ -51,6 +52,7 @@ pub(crate) trait Spec: Serialize {
     /// Checks the fields against one another and reads their content.
     fn finish(&mut self, _resolver: &mut Resolver<'_>) {}
 
+    /// Returns the thing on a host that identifies a resource with this name.
     fn target(&self, name: &str) -> Target;
 
     /// Returns everything on a host that the resource manages. The default is its whole target.
@@ -58,50 +60,54 @@ pub(crate) trait Spec: Serialize {
         Claim::target(target).into()
     }
 
-    /// Nothing for a type that is never created or removed.
+    /// Returns whether the target should exist, or `None` if it is never created or removed.
     fn presence(&self) -> Option<Presence>;
 
-    /// The declared fields that can be read back from a host, but for a `state` of presence.
+    /// Returns the declared fields that the engine compares with the host. The engine adds
+    /// `state: present` or `state: absent` itself.
     fn wants(&self) -> Vec<Want>;
 
-    /// The fields that the host chooses at creation.
+    /// Returns the fields whose values the host chooses when the target is created.
     fn computed(&self) -> Vec<&'static str> {
         Vec::new()
     }
 
-    /// Names what probably has to be there first.
+    /// Names the targets that probably have to exist first, so that `validate` can point out a
+    /// missing dependency.
     fn uses(&self, _target: &Target, _used: &mut dyn FnMut(TargetRef<'_>)) {}
 
-    /// What comes into being along with the target.
+    /// Returns another target that is created along with this one, such as a package's unit.
     fn supplies(&self, target: &Target) -> Option<Target> {
         target.defined_unit()
     }
 
-    /// What each member is, if it has `names`.
+    /// If the document has `names`, returns the fields of each resource that it stands for.
     fn for_each_name(&self) -> Option<Desired> {
         None
     }
 
+    /// Returns the declared content, which a plan can show as a diff.
     fn content(&self) -> Option<&Content> {
         None
     }
 
-    /// Whether it is declared to be running, or declared not to be.
+    /// Returns whether the target should be running, or `None` if that isn't declared.
     fn runs(&self) -> Option<bool> {
         None
     }
 
-    /// Whether a failure to take up its triggers undoes them.
+    /// Whether the changes that trigger this resource are rolled back if it fails on them.
     fn rolls_back(&self) -> bool {
         false
     }
 
-    /// How this would harm the agent itself.
+    /// Says how the values of the fields would harm the agent. The claims are checked separately.
     fn harm(&self, _target: &Target, _protection: &Protection) -> Option<String> {
         None
     }
 }
 
+// This is the `state` field of most types. A doc comment here would appear in the schema.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Presence {
@@ -143,7 +149,7 @@ macro_rules! resource_types {
                 }
             }
 
-            /// What identifies the target, for people.
+            /// Says in words what identifies the target.
             pub fn target(self) -> &'static str {
                 match self {
                     $(Self::$type => $type::TARGET,)*
@@ -181,7 +187,7 @@ macro_rules! resource_types {
                 }
             }
 
-            /// Those of `desired`.
+            /// Returns the names of the fields under `desired`.
             pub fn field_names(self) -> &'static [&'static str] {
                 match self {
                     $(Self::$type => crate::yaml::field_names::<$type>(),)*
@@ -245,6 +251,7 @@ macro_rules! resource_types {
             }
         }
 
+        /// Evaluates `$body` with `$spec` bound to the fields, whatever their type.
         macro_rules! for_any {
             ($desired:expr, $spec:ident => $body:expr) => {
                 match $desired {
@@ -300,7 +307,7 @@ impl Desired {
         self.presence() == Some(Presence::Absent)
     }
 
-    /// The declared fields, to compare with those observed.
+    /// Returns the declared fields, for comparison with the observed fields.
     pub fn wants(&self) -> Vec<Want> {
         let state = |word| Want::new("state", Value::text(word));
         match self.presence() {
@@ -312,7 +319,7 @@ impl Desired {
         }
     }
 
-    /// The fields that the host chooses at creation.
+    /// Returns the fields whose values the host chooses when the target is created.
     pub fn computed(&self) -> Vec<&'static str> {
         for_any!(self, spec => spec.computed())
     }
@@ -321,17 +328,17 @@ impl Desired {
         for_any!(self, spec => spec.content())
     }
 
-    /// Whether it is declared to be running, or declared not to be.
+    /// Returns whether the target should be running, or `None` if that isn't declared.
     pub fn runs(&self) -> Option<bool> {
         for_any!(self, spec => spec.runs())
     }
 
-    /// Whether a failure to take up its triggers undoes them.
+    /// Whether the changes that trigger this resource are rolled back if it fails on them.
     pub fn rolls_back(&self) -> bool {
         for_any!(self, spec => spec.rolls_back())
     }
 
-    /// Those that are unset are left out, so that a new field changes no digest.
+    /// Returns the fields as JSON. Unset fields are left out, so that a new field changes no digest.
     pub(crate) fn fields(&self) -> serde_json::Map<String, serde_json::Value> {
         let serde_json::Value::Object(mut fields) = for_any!(self, spec => serde_json::json!(spec))
         else {
@@ -383,7 +390,7 @@ impl Desired {
     }
 }
 
-/// The fields that were declared, of those that could have been.
+/// Collects the optional fields that were declared.
 fn declared(wants: impl IntoIterator<Item = Option<Want>>) -> Vec<Want> {
     wants.into_iter().flatten().collect()
 }

@@ -59,7 +59,7 @@ impl Spec for Package {
         }
         resolver.at_most_one(&["names", "package"]);
         if self.state == Presence::Absent {
-            // `hold` stays, if only to say that the hold is ours to lift.
+            // `hold` is kept, because declaring it allows datum to lift a hold before removal.
             (self.version, self.recommends) = (None, None);
         }
         let allowed = |c: char| c.is_ascii_alphanumeric() || ".+~:_^-".contains(c);

@@ -37,20 +37,20 @@ pub struct Repository {
     pub key: Option<SigningKey>,
 }
 
-/// Where one package manager has a repository.
+/// The files in which one package manager keeps a repository.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RepositoryFiles {
     pub definition: String,
-    /// A definition in an older form, which is taken for this one until it has to change.
+    /// A definition in the older format. It is accepted until the repository has to change.
     pub legacy: Option<String>,
     pub armoured_key: String,
-    /// Nothing if the package manager can't read one.
+    /// This is `None` if the package manager can't read a binary key.
     pub binary_key: Option<String>,
 }
 
 impl RepositoryFiles {
-    /// apt tells the two forms of a key by their endings.
+    /// A key has two possible paths, because apt tells its format from the file's extension.
     pub fn of_apt(id: &str) -> Self {
         Self {
             definition: format!("/etc/apt/sources.list.d/{id}.sources"),
@@ -78,7 +78,7 @@ impl RepositoryFiles {
     }
 }
 
-/// apt silently passes over a file with any other character in its name.
+/// The id becomes a file name, and apt silently ignores a file with other characters in its name.
 fn check_id(id: &str) -> Result<(), Invalid> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
     if id.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -91,7 +91,7 @@ fn check_id(id: &str) -> Result<(), Invalid> {
     Err(Invalid::new(id, "can't be a repository's `id`", help))
 }
 
-/// In either file a space would start another value, and a line break another key.
+/// In apt's and dnf's files, a space would start another value and a line break another key.
 fn check_word(word: &str) -> Result<(), Invalid> {
     if !word.is_empty() && word.chars().all(|c| c.is_ascii_graphic() && !"#\"',\\".contains(c)) {
         return Ok(());
@@ -115,7 +115,7 @@ fn check_url(url: &str) -> Result<(), Invalid> {
     if authority.and_then(|it| it.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':')) {
         let help = "it would show in every plan; give the package manager its login in a File \
                     with a secret, under /etc/apt/auth.conf.d or /etc/dnf/vars";
-        // A variable of dnf's is not the password itself.
+        // A dnf variable such as `$password` is allowed, because it doesn't reveal the password.
         if !authority.is_some_and(|it| it.contains(":$")) {
             return Err(Invalid::new("url", "holds a password", help));
         }

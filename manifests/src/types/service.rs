@@ -57,7 +57,7 @@ pub(crate) enum OnFailure {
 }
 
 impl Service {
-    /// How long one invocation must have lasted to count as running.
+    /// Returns how long the service must stay up after a start to count as running.
     pub fn settle(&self) -> Duration {
         self.settle.map_or(DEFAULT_SETTLE, |period| period.0)
     }

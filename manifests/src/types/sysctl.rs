@@ -28,7 +28,8 @@ fn swap_separators(key: &str) -> String {
 }
 
 impl Sysctl {
-    /// The dotted form of a key. By sysctl.d(5), whichever of `.` and `/` comes first separates.
+    /// Returns the dotted form of a key. In sysctl.d(5), the separator is whichever of `.` and `/`
+    /// comes first.
     pub fn key(name: &str) -> String {
         match name.matches(['.', '/']).next() {
             Some("/") => swap_separators(name),
@@ -36,17 +37,17 @@ impl Sysctl {
         }
     }
 
-    /// Where the kernel has a dotted key.
+    /// Returns the path under /proc/sys of a dotted key.
     pub fn running_path(key: &str) -> PathBuf {
         format!("/proc/sys/{}", swap_separators(key)).into()
     }
 
-    /// The file that sets a dotted key at boot.
+    /// Returns the file that sets a dotted key at boot.
     pub fn file(key: &str) -> String {
         format!("/etc/sysctl.d/70-datum-{}.conf", key.replace('/', "_"))
     }
 
-    /// A value in the one spelling in which it is compared.
+    /// Returns a value with single spaces between its words, which is how values are compared.
     pub fn tidy(value: &str) -> String {
         Vec::from_iter(value.split_ascii_whitespace()).join(" ")
     }

@@ -45,18 +45,18 @@ impl User {
         self.uid.map(|id| id.0)
     }
 
-    /// The secret that holds the hash of its password. An absent user needs none.
+    /// Returns the secret that holds the password's hash. An absent user needs no secret.
     pub fn password(&self) -> Option<&SecretName> {
         self.password_ref.as_ref().filter(|_| self.state == Presence::Present)
     }
 
-    /// Every group that the user is declared to be in.
+    /// Returns every group that the user is declared to be in.
     pub fn all_groups(&self) -> impl Iterator<Item = &Account> {
         self.primary_group.iter().chain(self.groups.iter().chain(&self.member_of).flatten())
     }
 }
 
-/// `chown` and its kin would read such a name as an id.
+/// Refuses a name that is all digits, because tools such as `chown` would read it as an id.
 pub(super) fn refuse_numeric_name(resolver: &mut Resolver<'_>) {
     let name = resolver.name();
     if name.bytes().all(|byte| byte.is_ascii_digit()) {

@@ -32,14 +32,15 @@ const LARGEST_UNIT: usize = 1 << 20;
 #[non_exhaustive]
 pub enum Edit<'a> {
     Remove,
-    /// Makes it a symlink to this target.
+    /// The path becomes a symlink to this target.
     Link(&'a str),
-    /// Writes it. The function is called only for the agent's files, and returns the text if known.
+    /// The path is written. The function returns the text if it is known, and is called only for
+    /// the files of the agent's unit.
     Write(&'a dyn Fn() -> Option<Vec<u8>>),
 }
 
 impl Edit<'_> {
-    /// The text of a unit file, unless it needs a secret or a download, or is too large.
+    /// Returns the text of a unit file, unless it needs a secret or a download, or is too large.
     pub fn text_of(content: &Content) -> Option<Vec<u8>> {
         let mut buffer = Cursor::new(vec![0; LARGEST_UNIT].into_boxed_slice());
         content.fetch().is_none().then(|| content.write_to(&mut buffer))?.ok()?;
@@ -47,14 +48,14 @@ impl Edit<'_> {
     }
 }
 
-/// What a path is to the agent's unit.
+/// The part that a path plays in the agent's unit.
 enum Role {
     UnitFile,
     DropIn,
     EnablingLink,
 }
 
-/// The rest of a path that is inside a unit directory.
+/// If the path is inside a unit directory, returns it relative to that directory.
 fn within_unit_directory(path: &Path) -> Option<&str> {
     let path = path.to_str().filter(|path| path.contains("/systemd/"))?;
     UNIT_DIRECTORIES.iter().find_map(|directory| path.strip_prefix(directory)?.strip_prefix('/'))
@@ -100,7 +101,7 @@ pub(super) fn is_disabled_by(path: &Path, edit: Edit<'_>) -> bool {
     }
 }
 
-/// Whether the last `ExecStart=` of a unit file or drop-in names datum, if it has one at all.
+/// Returns whether the last `ExecStart=` in the text names datum, or `None` if there is none.
 fn starts_agent(text: &[u8]) -> Option<bool> {
     let text = String::from_utf8_lossy(text).replace("\\\r\n", " ").replace("\\\n", " ");
     let mut settings = text.lines().rev().filter_map(|line| line.split_once('='));

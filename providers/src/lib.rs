@@ -4,6 +4,7 @@
 //! comparing, ordering and verifying are the engine's.
 
 mod account;
+mod checkpoint;
 pub mod command;
 pub mod deadline;
 mod facts;
@@ -25,9 +26,9 @@ mod sysctl;
 mod trust;
 mod validator;
 
+pub use checkpoint::Checkpoint;
 pub use facts::check_expectation;
 pub use failure::{Blame, Ending, Failure, Interruption, Obstacle, Until};
-pub use fs::Checkpoint;
 pub use package::follow;
 pub use provider::{
     Activity, Change, Cue, Displaced, Forecast, Observation, Operation, Outcome, Pass, Provider,

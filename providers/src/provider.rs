@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use datum_manifests::{Kind, Refresh, Resource, Target, Value, Want};
 
+use crate::checkpoint::Checkpoint;
 use crate::failure::{Failure, Interruption, Obstacle};
-use crate::fs::Checkpoint;
 use crate::import::{self, Draft};
 
 /// Reads and changes resources of some types. Each list that it returns answers the list that it
@@ -70,6 +70,26 @@ pub trait Provider: Sync {
         Ok(Vec::new())
     }
 
+    /// Like [`Provider::checkpoint`] for each change of a batch. Changes to one file can share a copy.
+    fn checkpoint_together(
+        &self,
+        changes: &[Change<'_>],
+        copies: &Path,
+    ) -> Vec<Result<Vec<Checkpoint>, Failure>> {
+        changes.iter().map(|change| self.checkpoint(change, copies)).collect()
+    }
+
+    /// Like [`Provider::restore`] for each checkpoint in turn. All of them have the same subject, so
+    /// a provider can put them back with one write.
+    fn restore_together(
+        &self,
+        checkpoints: &[Checkpoint],
+        copies: &Path,
+        pass: &dyn Pass,
+    ) -> Result<(), Failure> {
+        checkpoints.iter().try_for_each(|checkpoint| self.restore(checkpoint, copies, pass))
+    }
+
     /// Puts back what [`Provider::checkpoint`] recorded. It may be asked to again.
     fn restore(
         &self,
@@ -77,7 +97,7 @@ pub trait Provider: Sync {
         _copies: &Path,
         _pass: &dyn Pass,
     ) -> Result<(), Failure> {
-        Err(Failure::new(format!("{} can't put back {}", self.name(), checkpoint.path())))
+        Err(Failure::new(format!("{} can't put back {}", self.name(), checkpoint.subject())))
     }
 
     /// Changes whenever something that the resource takes from outside its manifest does.

@@ -10,6 +10,11 @@ def file(number: int, edges: str = "") -> str:
     return f"---\n{{datum: v1alpha1, type: File, name: f{number}, desired: {desired}{edges}}}\n"
 
 
+def block(number: int) -> str:
+    desired = "{path: /srv/shared, content: x}"
+    return f"---\n{{datum: v1alpha1, type: Block, name: b{number}, desired: {desired}}}\n"
+
+
 def chain(size: int) -> str:
     return file(0) + "".join(file(n, f", requires: 'File[f{n - 1}]'") for n in range(1, size))
 
@@ -47,6 +52,21 @@ def shapes(host: Host) -> None:
                 host.measure("datum converge /shape.yaml", 3),
             ]
             print(f"  {title:10}{size:6}" + "".join(f"{it.seconds * 1000:9.0f}" for it in costs))
+
+
+def blocks(host: Host) -> None:
+    bare = "rm -rf /var/lib/datum; seq 13000 >/srv/shared; sync"
+    print("Blocks in one file, in ms  plan  converge  again")
+    for size in (1_000, 10_000):
+        (host.root / "blocks.yaml").write_text("".join(map(block, range(size))))
+        one_backup = "test $(wc -l </var/lib/datum/backups/index.jsonl) = 1"
+        made = f"test $(grep -c BEGIN /srv/shared) = {size} && {one_backup}"
+        costs = [
+            host.measure("datum plan /blocks.yaml", 3, bare),
+            host.measure("datum converge /blocks.yaml", 1, bare, made),
+            host.measure("datum converge /blocks.yaml", 3),
+        ]
+        print(f"  {size:20}" + "".join(f"{it.seconds * 1000:9.0f}" for it in costs))
 
 
 def the_fleet(host: Host) -> None:

@@ -117,3 +117,45 @@ fn jinja_filters_work_on_the_real_secret_and_show_nothing_of_it() {
     scene.write("m/f.j2", "{{ secrets.gone | default('x') }}");
     run("converge --json").fails("File[f]", "does not exist");
 }
+
+/// Declares `count` blocks in one file, half of them through a symlink to its directory.
+fn many_blocks(count: usize, content: &str) -> String {
+    let block = |n| {
+        let path = if n % 2 == 0 { "@/real/f" } else { "@/link/f" };
+        format!("Block[b{n}] {{path: {path}, content: {content}}}\n")
+    };
+    (0..count).map(block).collect()
+}
+
+fn scene_with_a_link(lines: &str, text: &str) -> Scene {
+    let scene = Scene::new(lines);
+    scene.write("t/real/f", text);
+    std::os::unix::fs::symlink("real", scene.path("t/link")).unwrap();
+    scene
+}
+
+#[test]
+fn many_blocks_in_one_file_make_one_write_and_one_backup() {
+    let scene = scene_with_a_link("", "theirs\n");
+    for (passes, content) in [(1, "first"), (2, "second")] {
+        scene.declare(&many_blocks(300, content));
+        scene.datum("plan m").exits(2).says(&format!("+{content}"));
+        scene.converge().is("changed");
+        scene.converge().is("converged");
+        assert_eq!(scene.read("t/real/f").matches(content).count(), 300);
+        // Every write backs up what it replaces, so this counts the writes too.
+        assert_eq!(scene.read("state/backups/index.jsonl").lines().count(), passes);
+    }
+}
+
+#[test]
+fn a_bad_block_among_many_fails_alone() {
+    let bad = "Block[torn] {path: @/real/f, content: x}
+               Block[binary] {path: @/real/f, content: \"a\\0b\"}";
+    let scene = scene_with_a_link(&(many_blocks(40, "good") + bad), "# END datum torn\n");
+    let pass = scene.converge();
+    pass.fails("Block[torn]", "no line begins it").fails("Block[binary]", "with this change");
+    assert_eq!(scene.read("state/backups/index.jsonl").lines().count(), 1);
+    scene.declare(&many_blocks(40, "good"));
+    scene.converge().is("converged");
+}

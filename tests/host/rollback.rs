@@ -272,3 +272,28 @@ fn a_rollback_exposes_no_secret() {
     );
     host.shows("stat -c %a /srv/shared", "600");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn many_blocks_share_one_copy_and_go_back_in_one_write() {
+    let host = Host::boot();
+    app(&host, "app");
+    host.sh("echo base >/srv/conf/a");
+    // b0 doesn't trigger the service, so a rollback leaves it alone.
+    let declare = |first: &str, rest: &str, gate: &str| {
+        let block = |n| format!("Block[b{n}] {{path: /srv/conf/a, content: {rest}}}\n");
+        let blocks = String::from_iter((1..20).map(block));
+        let triggers = Vec::from_iter((1..20).map(|n| format!("Block[b{n}]")));
+        host.declare(&format!("{blocks}
+            Block[b0] {{path: /srv/conf/a, content: {first}}}
+            File[gate] {{path: {gate}}}
+            Service[app] {{state: running}} ; onFailure: rollback ; settle: 0s ; restartOn: {triggers:?} ; requires: File[gate]"))
+    };
+    declare("older", "good", "/srv/gate").converges();
+    declare("newer", "refuse-app", "/no/gate").converge().is("failed");
+    host.shows("ls /var/lib/datum/rollback | wc -l", "1");
+    let pass = declare("newer", "refuse-app", "/srv/gate").converge();
+    pass.has("Block[b7]", "rolledBack", true).owes(&[]);
+    host.shows("grep -c good /srv/conf/a; grep -c newer /srv/conf/a", "19\n1");
+    host.shows("grep -c /srv/conf/a /var/lib/datum/backups/index.jsonl", "3");
+}

@@ -12,7 +12,7 @@ use super::diff::{Diff, reasons};
 use super::effects;
 use super::pass::Pass;
 use super::progress::{Drift, Event};
-use crate::state::ledger::{Effect, Intent, OpenBatch, PossibleChange};
+use crate::state::ledger::{Effect, Intent, OpenBatch, PossibleChange, Saved};
 
 /// The changes of one batch, each with the position of its resource.
 type Work = Vec<(usize, Diff)>;
@@ -93,9 +93,10 @@ impl<'a> Pass<'a> {
         let bystanders = self.bystanders(work, provider);
         self.observations.update(bystanders.iter().copied());
         let mut intents = Vec::new();
-        work.retain(|(index, diff)| match self.intent_to_change(*index, diff, provider) {
-            Ok(intent) => {
-                intents.extend(intent);
+        let mut checkpoints = self.take_checkpoints(work, provider);
+        work.retain(|(index, diff)| match checkpoints.remove(index).unwrap_or(Ok(Vec::new())) {
+            Ok(checkpoints) => {
+                intents.extend(self.intent_to_change(*index, diff, checkpoints, provider));
                 true
             }
             Err(cause) => {
@@ -148,18 +149,18 @@ impl<'a> Pass<'a> {
     }
 
     fn intent_to_change(
-        &mut self,
+        &self,
         index: usize,
         diff: &Diff,
+        checkpoints: Vec<Saved>,
         provider: &dyn Provider,
-    ) -> Result<Option<(PossibleTrigger, Intent)>, Failure> {
+    ) -> Option<(PossibleTrigger, Intent)> {
         if !diff.triggers {
-            return Ok(None);
+            return None;
         }
-        let checkpoints = self.take_checkpoints(index, diff, provider)?;
         let mut consequences = effects::consequences(&self.observations, index);
         if consequences.is_empty() {
-            return Ok(None);
+            return None;
         }
         consequences.checkpoints = checkpoints;
         let before = self.observations.observation(index).map(effects::fingerprint);
@@ -172,7 +173,7 @@ impl<'a> Pass<'a> {
             }),
             Reach::Target | Reach::Programs => Intent::Change(consequences),
         };
-        Ok(Some((PossibleTrigger { index, role: Role::Target, before }, intent)))
+        Some((PossibleTrigger { index, role: Role::Target, before }, intent))
     }
 
     fn intent_to_watch(

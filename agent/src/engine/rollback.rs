@@ -19,29 +19,39 @@ use crate::report::State;
 use crate::state::ledger::{Consequences, Debt, Fallback, Rejection, Saved};
 
 impl Pass<'_> {
-    /// Records how to undo a change, if any service that it triggers rolls back.
+    /// Records how to undo each change that triggers a service which rolls back. The result holds
+    /// only those changes, by the position of their resources.
     pub(super) fn take_checkpoints(
         &mut self,
-        index: usize,
-        diff: &Diff,
+        work: &[(usize, Diff)],
         provider: &dyn Provider,
-    ) -> Result<Vec<Saved>, Failure> {
+    ) -> HashMap<usize, Result<Vec<Saved>, Failure>> {
         let resources = self.resources();
-        let resource = &resources[index];
-        let debtors = resource.triggers.iter().map(|(debtor, _)| *debtor);
-        let debtors = Vec::from_iter(debtors.filter(|&at| resources[at].desired.rolls_back()));
-        let Some(change) = diff.change(resource).filter(|_| !debtors.is_empty()) else {
-            return Ok(Vec::new());
+        let debtors_of = |index: usize| {
+            let debtors = resources[index].triggers.iter().map(|(debtor, _)| *debtor);
+            debtors.filter(|&at| resources[at].desired.rolls_back())
         };
+        let (indexes, changes): (Vec<_>, Vec<_>) = (work.iter())
+            .filter(|(index, diff)| diff.triggers && debtors_of(*index).next().is_some())
+            .filter_map(|(index, diff)| Some((*index, diff.change(&resources[*index])?)))
+            .unzip();
+        if changes.is_empty() {
+            return HashMap::new();
+        }
         // The ledger needs the invocation that runs on the old files.
-        self.observations.update(debtors);
-        let checkpoints = provider.checkpoint(&change, &self.store.rollback_copies())?;
-        let saved = |checkpoint| Saved {
-            cause: resource.reference.to_string(),
-            provider: provider.name().into(),
-            checkpoint,
+        self.observations.update(indexes.iter().flat_map(|&index| debtors_of(index)));
+        let mut answers = provider.checkpoint_together(&changes, &self.store.rollback_copies());
+        let silence = Failure::new(format!("the {} provider gave no answer", provider.name()));
+        answers.resize(changes.len(), Err(silence));
+        let save = |(index, answer): (usize, Result<Vec<_>, _>)| {
+            let saved = |checkpoint| Saved {
+                cause: resources[index].reference.to_string(),
+                provider: provider.name().into(),
+                checkpoint,
+            };
+            (index, answer.map(|checkpoints| checkpoints.into_iter().map(saved).collect()))
         };
-        Ok(checkpoints.into_iter().map(saved).collect())
+        indexes.into_iter().zip(answers).map(save).collect()
     }
 
     /// Rolls back the services that can be. The resources before `done` have had their turn.
@@ -168,9 +178,8 @@ impl Pass<'_> {
         for (name, fallback) in unfinished {
             self.store.note_changes_begun();
             self.observations.invalidate();
-            for saved in fallback.saved.values().filter(|saved| !theirs.contains(&saved.cause)) {
-                self.restore_checkpoint(saved)?;
-            }
+            let ours = fallback.saved.values().filter(|saved| !theirs.contains(&saved.cause));
+            self.restore_checkpoints(ours)?;
             let debtor = resources.iter().position(|resource| {
                 resource.target.name() == name && self.ledger.current.debt(resource).is_some()
             });
@@ -182,13 +191,25 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn restore_checkpoint(&self, saved: &Saved) -> Result<(), Failure> {
-        let path = saved.checkpoint.path();
-        self.options.observer.progress(&format!("putting back {path}"));
-        let provider = (self.observations.providers().named(&saved.provider))
-            .ok_or_else(|| Failure::new(format!("nothing here can put back {path}")))?;
-        let copies = self.store.rollback_copies();
-        provider.restore(&saved.checkpoint, &copies, &self.context(Purpose::RollBack))
+    /// Gives each provider all its checkpoints of one subject together. The subjects keep the order
+    /// of their first checkpoints.
+    fn restore_checkpoints<'s>(&self, all: impl Iterator<Item = &'s Saved>) -> Result<(), Failure> {
+        let (mut order, mut by_subject) = (Vec::new(), HashMap::new());
+        for Saved { provider, checkpoint, .. } in all {
+            let group = by_subject.entry((provider, checkpoint.subject())).or_insert_with(|| {
+                order.push((provider, checkpoint.subject()));
+                Vec::new()
+            });
+            group.push(checkpoint.clone());
+        }
+        let (copies, context) = (self.store.rollback_copies(), self.context(Purpose::RollBack));
+        for (name, subject) in order {
+            self.options.observer.progress(&format!("putting back {subject}"));
+            let provider = (self.observations.providers().named(name))
+                .ok_or_else(|| Failure::new(format!("nothing here can put back {subject}")))?;
+            provider.restore_together(&by_subject[&(name, subject)], &copies, &context)?;
+        }
+        Ok(())
     }
 
     /// The change that has a service run on the files that are there now, if it needs one.

@@ -1,15 +1,15 @@
 //! Files, directories, symlinks and blocks.
 
-mod block;
 mod import;
 mod own;
+mod parts;
 mod path;
 mod purge;
 mod remote;
 mod rollback;
 mod sensitive;
+mod shared;
 mod spec;
-mod splice;
 mod write;
 
 use std::io::Read;
@@ -19,14 +19,13 @@ use std::sync::{Arc, OnceLock};
 use datum_manifests::{Account, Kind, Manifest, Resource, Target, Value};
 use rayon::prelude::*;
 
-use self::block::Part;
 pub(crate) use self::own::OwnFile;
 use self::path::entry::{FileType, OpenEntry};
 use self::path::walk::{Parent, Walker};
 use self::purge::Owned;
 pub(crate) use self::remote::GuardedFilesystem;
-pub use self::rollback::Checkpoint;
 use self::sensitive::SensitivePaths;
+use self::shared::{Member, TextCache};
 use self::spec::PathSpec;
 use self::write::action::Request;
 use self::write::plan::Planner;
@@ -45,11 +44,13 @@ pub(crate) struct Filesystem<'a> {
     manifest: &'a Manifest,
     options: &'a Options,
     sensitive: Arc<SensitivePaths>,
+    texts: Arc<TextCache>,
 }
 
 impl<'a> Filesystem<'a> {
     pub(crate) fn new(manifest: &'a Manifest, options: &'a Options) -> Self {
-        Self { manifest, options, sensitive: Arc::new(SensitivePaths::read(&options.state)) }
+        let sensitive = Arc::new(SensitivePaths::read(&options.state));
+        Self { manifest, options, sensitive, texts: Arc::default() }
     }
 
     /// The removals that a change to a purged directory comes to.
@@ -77,41 +78,9 @@ impl<'a> Filesystem<'a> {
         notes.collect::<Result<Vec<_>, _>>().map(|notes| notes.concat())
     }
 
-    fn walker(&self) -> Walker {
-        Walker::new(self.options.strict_paths)
-    }
-
-    fn planner(&self) -> Planner<'_> {
-        Planner {
-            manifest: self.manifest,
-            options: self.options,
-            walker: self.walker(),
-            names: Names::default(),
-            sensitive: &self.sensitive,
-        }
-    }
-}
-
-/// The notes on one of several paths.
-fn about(path: &Path, notes: Vec<String>) -> Vec<String> {
-    notes.iter().map(|note| format!("{}: {note}", path.display())).collect()
-}
-
-impl Provider for Filesystem<'_> {
-    fn name(&self) -> &'static str {
-        "fs"
-    }
-
-    fn reach(&self) -> Reach {
-        Reach::Target
-    }
-
-    fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
+    fn observe_whole(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
         let (names, owned) = (Names::default(), OnceLock::new());
         let observe = |walker: &mut Walker, resource: &&Resource| {
-            if let Some(block) = Part::of(self, resource) {
-                return block.observe();
-            }
             let spec = PathSpec::of(resource)?;
             let mut observation = spec.observe(walker, &names, self.options, &self.sensitive)?;
             if spec.purge && observation.exists {
@@ -138,7 +107,7 @@ impl Provider for Filesystem<'_> {
             .collect()
     }
 
-    fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
+    fn forecast_whole(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
         let (mut planner, owned) = (self.planner(), OnceLock::new());
         let mut notes = |change| -> Result<_, Vec<Obstacle>> {
             let mut notes = planner
@@ -149,25 +118,14 @@ impl Provider for Filesystem<'_> {
             }
             Ok(notes)
         };
-        let mut forecast = |change| match notes(change) {
+        let forecast = |change| match notes(change) {
             Ok(notes) => Forecast { notes, ..Forecast::default() },
             Err(obstacles) => Forecast { obstacles, ..Forecast::default() },
         };
-        changes
-            .iter()
-            .map(|it| {
-                Part::of(self, it.resource).map_or_else(|| forecast(it), |block| block.forecast())
-            })
-            .collect()
+        changes.iter().map(forecast).collect()
     }
 
-    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
-        // Several may share a file, so each is made on what the last has left.
-        if let Some(blocks) =
-            changes.iter().map(|it| Part::of(self, it.resource)).collect::<Option<Vec<_>>>()
-        {
-            return blocks.iter().map(|block| block.apply(pass)).collect();
-        }
+    fn apply_whole(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
         let requests = match changes.iter().map(Request::of).collect::<Result<Vec<_>, _>>() {
             Ok(requests) => requests,
             Err(failure) => return vec![Err(failure); changes.len()],
@@ -177,6 +135,73 @@ impl Provider for Filesystem<'_> {
             Ok([outcome?, self.purge(&self.strays(change, &owned)?, pass)?].concat())
         };
         outcomes.into_iter().zip(changes).map(and_purge).collect()
+    }
+
+    fn walker(&self) -> Walker {
+        Walker::new(self.options.strict_paths)
+    }
+
+    fn planner(&self) -> Planner<'_> {
+        Planner {
+            manifest: self.manifest,
+            options: self.options,
+            walker: self.walker(),
+            names: Names::default(),
+            sensitive: &self.sensitive,
+        }
+    }
+}
+
+/// Gives the items that have a path to themselves to `whole`, and those that manage a part of a
+/// shared file to `parts`. Returns the answers in the order of `items`.
+fn split<'r, I: Clone, T>(
+    items: &[I],
+    resource_of: impl Fn(&I) -> &'r Resource,
+    whole: impl FnOnce(&[I]) -> Vec<T>,
+    parts: impl FnOnce(&[Member<'r>]) -> Vec<T>,
+) -> Vec<T> {
+    let members = items.iter().enumerate();
+    let members = members.filter_map(|(at, item)| Some((at, Member::of(resource_of(item))?)));
+    let (positions, members): (Vec<_>, Vec<_>) = members.unzip();
+    if members.is_empty() {
+        return whole(items);
+    }
+    let is_part = |at: usize| positions.binary_search(&at).is_ok();
+    let others = (0..items.len()).filter(|&at| !is_part(at)).map(|at| items[at].clone());
+    let others = Vec::from_iter(others);
+    let mut of_others = if others.is_empty() { Vec::new() } else { whole(&others) }.into_iter();
+    let mut of_parts = parts(&members).into_iter();
+    let answer = |at| if is_part(at) { of_parts.next() } else { of_others.next() };
+    (0..items.len()).map_while(answer).collect()
+}
+
+/// Puts the path in front of each note, for a change that touches several paths.
+fn about(path: &Path, notes: Vec<String>) -> Vec<String> {
+    notes.iter().map(|note| format!("{}: {note}", path.display())).collect()
+}
+
+impl Provider for Filesystem<'_> {
+    fn name(&self) -> &'static str {
+        "fs"
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::Target
+    }
+
+    fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
+        let parts = |members: &[Member<'_>]| shared::observe(self, members);
+        split(resources, |resource| *resource, |whole| self.observe_whole(whole), parts)
+    }
+
+    fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
+        let parts = |members: &[Member<'_>]| shared::forecast(self, members);
+        split(changes, |change| change.resource, |whole| self.forecast_whole(whole), parts)
+    }
+
+    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+        let parts = |members: &[Member<'_>]| shared::apply(self, members, pass);
+        split(changes, |change| change.resource, |whole| self.apply_whole(whole, pass), parts)
     }
 
     fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
@@ -206,19 +231,6 @@ impl Provider for Filesystem<'_> {
             .chain(secrets.flatten())
             .chain(spec.purge.then(|| Cue::Entries(real.name().into())))
             .collect()
-    }
-
-    fn checkpoint(&self, change: &Change<'_>, copies: &Path) -> Result<Vec<Checkpoint>, Failure> {
-        self.checkpoints(change, copies)
-    }
-
-    fn restore(
-        &self,
-        checkpoint: &Checkpoint,
-        copies: &Path,
-        pass: &dyn Pass,
-    ) -> Result<(), Failure> {
-        self.put_back(checkpoint, copies, pass)
     }
 
     fn list(&self, kind: Kind) -> Result<Vec<String>, Failure> {
@@ -264,8 +276,8 @@ impl Provider for Filesystem<'_> {
     }
 
     fn content(&self, resource: &Resource, limit: u64) -> Option<Vec<u8>> {
-        if let Some(block) = Part::of(self, resource) {
-            return block.content();
+        if let Some(member) = Member::of(resource) {
+            return shared::content(self, &member);
         }
         let spec = PathSpec::of(resource).ok()?;
         let location = spec.locate(&mut self.walker(), self.options).ok()?;

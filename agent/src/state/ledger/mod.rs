@@ -123,7 +123,7 @@ impl Ledger {
         let fallbacks = self.debts.values().filter_map(|debt| debt.rollback.fallback());
         let possible = self.possible_changes().flat_map(|change| &change.consequences.checkpoints);
         let saved = fallbacks.flat_map(|fallback| fallback.saved.values()).chain(possible);
-        saved.filter_map(|saved| saved.checkpoint.copy()).collect()
+        saved.flat_map(|saved| saved.checkpoint.copies()).map(String::as_str).collect()
     }
 
     pub(crate) fn possible_changes(&self) -> impl Iterator<Item = &PossibleChange> {

@@ -136,9 +136,14 @@ impl OpenEntry {
 
     /// Whether `now` is the same file, with no write to it since it was opened.
     pub(crate) fn is_unchanged(&self, now: &FileStat) -> bool {
-        let key = |it: &FileStat| (it.st_dev, it.st_ino, it.st_size, it.st_mtime, it.st_mtime_nsec);
-        key(&self.stat) == key(now)
+        is_unchanged(&self.stat, now)
     }
+}
+
+/// Whether both describe the same file, with no write to it in between.
+pub(crate) fn is_unchanged(then: &FileStat, now: &FileStat) -> bool {
+    let key = |it: &FileStat| (it.st_dev, it.st_ino, it.st_size, it.st_mtime, it.st_mtime_nsec);
+    key(then) == key(now)
 }
 
 /// The names in an open directory, in no order, read as they are needed.

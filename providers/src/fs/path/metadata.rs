@@ -5,7 +5,7 @@ use std::fs::{File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 
-use datum_manifests::{Value, Want};
+use datum_manifests::{Account, Mode, Value, Want};
 use nix::fcntl::AtFlags;
 use nix::sys::stat::FileStat;
 use nix::unistd::{self, Gid, Uid};
@@ -37,6 +37,14 @@ pub(crate) struct Metadata {
     pub(crate) gid: Option<u32>,
     pub(crate) mode: Option<u32>,
     pub(crate) inherit: Inherit,
+}
+
+/// Everything that decided who could use a file, as a rollback restores it.
+pub(crate) struct Access {
+    pub(crate) owner: Account,
+    pub(crate) group: Account,
+    pub(crate) mode: Mode,
+    pub(crate) acl: Option<Vec<u8>>,
 }
 
 impl Metadata {

@@ -2,24 +2,28 @@
 //! [`Filesystem`]. Those on a remote mount go to a worker, which is abandoned if the mount is silent.
 
 mod proxy;
+mod route;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use datum_manifests::{Kind, Manifest, Resource, Target};
+use datum_manifests::{Kind, Manifest, Refresh, Resource, Target};
 
 use self::proxy::{ContextProxy, Message};
+use self::route::{Router, path_by_path, route};
+use crate::checkpoint::Checkpoint;
 use crate::deadline::{self, Unanswered, Worker};
 use crate::failure::Failure;
+use crate::fs::Filesystem;
 use crate::fs::sensitive::SensitivePaths;
-use crate::fs::spec::PathSpec;
-use crate::fs::{Checkpoint, Filesystem};
+use crate::fs::shared::TextCache;
 use crate::import::Draft;
-use crate::mounts::{Mount, Mounts};
-use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::mounts::Mount;
+use crate::provider::{
+    Change, Cue, Forecast, Observation, Operation, Outcome, Pass, Provider, Reach,
+};
 use crate::registry::Options;
 
 pub(crate) struct GuardedFilesystem<'a> {
@@ -33,82 +37,36 @@ struct Detached {
     manifest: Manifest,
     options: Options,
     sensitive: Arc<SensitivePaths>,
+    texts: Arc<TextCache>,
 }
 
 impl Detached {
     fn files(&self) -> Filesystem<'_> {
-        let sensitive = Arc::clone(&self.sensitive);
-        Filesystem { manifest: &self.manifest, options: &self.options, sensitive }
+        let (sensitive, texts) = (Arc::clone(&self.sensitive), Arc::clone(&self.texts));
+        Filesystem { manifest: &self.manifest, options: &self.options, sensitive, texts }
     }
 }
 
-/// A change that owns its resource.
-fn detach(change: &Change<'_>) -> impl for<'r> Fn(&'r Resource) -> Change<'r> + Send + use<> {
-    let (operation, fields, refresh) = (change.operation, change.fields.clone(), change.refresh);
-    move |resource| Change::new(resource, operation, fields.clone(), refresh)
+/// Changes that own their resources, for a worker that may outlive the pass.
+struct DetachedChanges(Vec<(Resource, Operation, Vec<&'static str>, Option<Refresh>)>);
+
+impl DetachedChanges {
+    fn of(changes: &[Change<'_>]) -> Self {
+        let own =
+            |it: &Change<'_>| (it.resource.clone(), it.operation, it.fields.clone(), it.refresh);
+        Self(changes.iter().map(own).collect())
+    }
+
+    fn changes(&self) -> Vec<Change<'_>> {
+        let borrowed = self.0.iter().map(|(resource, operation, fields, refresh)| {
+            Change::new(resource, *operation, fields.clone(), *refresh)
+        });
+        borrowed.collect()
+    }
 }
 
 fn silent(error: Unanswered) -> Failure {
     Failure::new(error).help("check the server of that filesystem, or unmount it")
-}
-
-/// Finds the remote mount of each path. It remembers the last directory, since paths come sorted.
-struct Router<'p> {
-    mounts: Mounts,
-    last: Option<(&'p Path, PathBuf)>,
-}
-
-impl<'p> Router<'p> {
-    fn new() -> Self {
-        Self { mounts: Mounts::current(), last: None }
-    }
-
-    /// The last component of a managed path is never followed.
-    fn mount_at(&mut self, path: &'p Path) -> Option<Arc<Mount>> {
-        let directory = path.parent().filter(|_| !self.mounts.is_empty())?;
-        self.last.take_if(|(last, _)| last.as_os_str() != directory.as_os_str());
-        let (_, real) =
-            self.last.get_or_insert_with(|| (directory, self.mounts.resolve_locally(directory)));
-        self.mounts.covering(&real.join(path.file_name()?)).cloned()
-    }
-
-    fn mount_of(&mut self, resource: &'p Resource) -> Option<Arc<Mount>> {
-        self.mount_at(PathSpec::of(resource).ok()?.path)
-    }
-}
-
-/// Gives the local items to `local` and those of each mount to `remote`, and returns the answers in
-/// the order of `items`.
-fn route<'r, I: Clone, T>(
-    items: &[I],
-    resource_of: impl Fn(&I) -> &'r Resource,
-    local: impl FnOnce(&[I]) -> Vec<T>,
-    remote: impl Fn(&Mount, &[I]) -> Vec<T>,
-) -> Vec<T> {
-    let mut router = Router::new();
-    if router.mounts.is_empty() || items.iter().all(|it| router.mount_of(resource_of(it)).is_none())
-    {
-        return local(items);
-    }
-    let (mut local_positions, mut by_mount) = (Vec::new(), BTreeMap::new());
-    for (position, item) in items.iter().enumerate() {
-        match router.mount_of(resource_of(item)) {
-            None => local_positions.push(position),
-            Some(mount) => {
-                by_mount.entry(mount.point.clone()).or_insert((mount, Vec::new())).1.push(position);
-            }
-        }
-    }
-    let pick = |positions: &[usize]| Vec::from_iter(positions.iter().map(|&at| items[at].clone()));
-    let mut answers = Vec::with_capacity(items.len());
-    if !local_positions.is_empty() {
-        answers.extend(local_positions.iter().zip(local(&pick(&local_positions))));
-    }
-    for (mount, positions) in by_mount.values() {
-        answers.extend(positions.iter().zip(remote(mount, &pick(positions))));
-    }
-    answers.sort_by_key(|(position, _)| **position);
-    answers.into_iter().map(|(_, answer)| answer).collect()
 }
 
 impl<'a> GuardedFilesystem<'a> {
@@ -127,6 +85,7 @@ impl<'a> GuardedFilesystem<'a> {
                 manifest: self.local.manifest.clone(),
                 options: self.local.options.clone(),
                 sensitive: Arc::clone(&self.local.sensitive),
+                texts: Arc::clone(&self.local.texts),
             })
         }));
         Worker::start(&mount.subject, move |sender| work(&detached.files(), sender)).map_err(silent)
@@ -190,36 +149,40 @@ impl Provider for GuardedFilesystem<'_> {
 
     fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
         let remote = |mount: &Mount, resources: &[&Resource]| {
-            // One at a time, which keeps the work off the shared pool.
-            let observe = |resource: &&Resource| {
-                let resource = Resource::clone(resource);
-                let observed = self.read(mount, move |files| files.observe(&[&resource]).pop())?;
-                observed.unwrap_or_else(|| Err(Failure::new("it was not observed")))
-            };
-            resources.iter().map(observe).collect()
+            path_by_path(
+                resources,
+                |resource| *resource,
+                |resources| {
+                    let owned = Vec::from_iter(resources.iter().copied().cloned());
+                    let observed =
+                        self.read(mount, move |files| files.observe(&Vec::from_iter(&owned)));
+                    observed.unwrap_or_else(|failure| vec![Err(failure); resources.len()])
+                },
+            )
         };
         route(resources, |resource| *resource, |local| self.local.observe(local), remote)
     }
 
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
         let remote = |mount: &Mount, changes: &[Change<'_>]| {
-            let forecast = |change: &Change<'_>| {
-                let (resource, change) = (change.resource.clone(), detach(change));
-                self.read(mount, move |files| files.forecast(&[change(&resource)]).pop())
-                    .map_or_else(Forecast::refused, Option::unwrap_or_default)
-            };
-            changes.iter().map(forecast).collect()
+            path_by_path(
+                changes,
+                |change| change.resource,
+                |changes| {
+                    let owned = DetachedChanges::of(changes);
+                    self.read(mount, move |files| files.forecast(&owned.changes()))
+                        .unwrap_or_else(|failure| vec![Forecast::refused(failure); changes.len()])
+                },
+            )
         };
         route(changes, |change| change.resource, |local| self.local.forecast(local), remote)
     }
 
     fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
         let remote = |mount: &Mount, changes: &[Change<'_>]| {
-            let owned = Vec::from_iter(changes.iter().map(|it| (it.resource.clone(), detach(it))));
-            let outcomes = self.write(mount, pass, move |files, pass| {
-                let changes = owned.iter().map(|(resource, change)| change(resource));
-                files.apply(&Vec::from_iter(changes), pass)
-            });
+            let owned = DetachedChanges::of(changes);
+            let outcomes =
+                self.write(mount, pass, move |files, pass| files.apply(&owned.changes(), pass));
             outcomes.unwrap_or_else(|failure| vec![Err(failure); changes.len()])
         };
         route(changes, |change| change.resource, |local| self.local.apply(local, pass), remote)
@@ -246,12 +209,28 @@ impl Provider for GuardedFilesystem<'_> {
     }
 
     fn checkpoint(&self, change: &Change<'_>, copies: &Path) -> Result<Vec<Checkpoint>, Failure> {
-        let Some(mount) = Router::new().mount_of(change.resource) else {
-            return self.local.checkpoint(change, copies);
+        let mut answers = self.checkpoint_together(std::slice::from_ref(change), copies);
+        answers.pop().unwrap_or_else(|| Err(Failure::new("no checkpoint was taken")))
+    }
+
+    fn checkpoint_together(
+        &self,
+        changes: &[Change<'_>],
+        copies: &Path,
+    ) -> Vec<Result<Vec<Checkpoint>, Failure>> {
+        let remote = |mount: &Mount, changes: &[Change<'_>]| {
+            path_by_path(
+                changes,
+                |change| change.resource,
+                |changes| {
+                    let (owned, copies) = (DetachedChanges::of(changes), copies.to_owned());
+                    self.read(mount, move |files| files.save_checkpoints(&owned.changes(), &copies))
+                        .unwrap_or_else(|failure| vec![Err(failure); changes.len()])
+                },
+            )
         };
-        let (resource, copies) = (change.resource.clone(), copies.to_owned());
-        let change = detach(change);
-        self.read(&mount, move |files| files.checkpoint(&change(&resource), &copies))?
+        let local = |changes: &[Change<'_>]| self.local.save_checkpoints(changes, copies);
+        route(changes, |change| change.resource, local, remote)
     }
 
     fn restore(
@@ -260,11 +239,24 @@ impl Provider for GuardedFilesystem<'_> {
         copies: &Path,
         pass: &dyn Pass,
     ) -> Result<(), Failure> {
-        let Some(mount) = Router::new().mount_at(Path::new(checkpoint.path())) else {
-            return self.local.restore(checkpoint, copies, pass);
+        self.restore_together(std::slice::from_ref(checkpoint), copies, pass)
+    }
+
+    fn restore_together(
+        &self,
+        checkpoints: &[Checkpoint],
+        copies: &Path,
+        pass: &dyn Pass,
+    ) -> Result<(), Failure> {
+        let mut paths = checkpoints.iter().map(|checkpoint| Path::new(checkpoint.subject()));
+        let mut router = Router::new();
+        let Some(mount) = paths.find_map(|path| router.mount_at(path)) else {
+            return self.local.restore_checkpoints(checkpoints, copies, pass);
         };
-        let (checkpoint, copies) = (checkpoint.clone(), copies.to_owned());
-        self.write(&mount, pass, move |files, pass| files.restore(&checkpoint, &copies, pass))?
+        let (checkpoints, copies) = (checkpoints.to_vec(), copies.to_owned());
+        self.write(&mount, pass, move |files, pass| {
+            files.restore_checkpoints(&checkpoints, &copies, pass)
+        })?
     }
 
     fn stamp(&self, resource: &Resource) -> String {

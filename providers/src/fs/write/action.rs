@@ -91,8 +91,7 @@ impl Action<'_> {
         let fetch =
             self.spec.content.and_then(|it| it.fetch()).filter(|_| self.step == Step::Write);
         let fetched = fetch.map(|it| format!("downloaded from {}", it.url));
-        let checked =
-            self.validator().map(|it| format!("goes live only if the {it} validator accepts it"));
+        let checked = self.validator().map(validator_note);
         self.notes.into_iter().chain(fetched).chain(checked).collect()
     }
 
@@ -198,6 +197,11 @@ impl Action<'_> {
             ));
         }
     }
+}
+
+/// What a plan says of new content that a validator will check.
+pub(crate) fn validator_note(validator: Validator) -> String {
+    format!("goes live only if the {validator} validator accepts it")
 }
 
 pub(super) fn target(path: &Path) -> Target {

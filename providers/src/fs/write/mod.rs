@@ -13,7 +13,7 @@ use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use datum_manifests::Content;
+use datum_manifests::{Content, Validator};
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag, RenameFlags};
 use nix::sys::stat::{self, Mode};
@@ -22,11 +22,11 @@ use rayon::prelude::*;
 
 use self::action::{Action, Request, Step};
 use self::plan::Planner;
-use crate::fs::path::entry::{self, FileType, OpenEntry};
-
 use self::staging::{Staged, Staging};
-use crate::failure::{Failure, clear};
+use crate::failure::{Failure, Obstacle, clear};
+use crate::fs::path::entry::{self, FileType, OpenEntry};
 use crate::provider::{Displaced, Outcome, Pass};
+use crate::registry::Options;
 use crate::validator::{self, Subject};
 
 /// Each member of a round holds up to three descriptors, and a process often has only 1024.
@@ -59,9 +59,7 @@ pub(crate) fn apply(
             }
             action = planner.plan(request);
         }
-        round.push(action.map_err(|obstacles| {
-            clear(obstacles).err().unwrap_or_else(|| Failure::new("refused"))
-        }));
+        round.push(action.map_err(first_failure));
     }
     outcomes.extend(run(round, staging.as_ref(), &planner, pass));
     if let Ok(staging) = staging {
@@ -70,6 +68,48 @@ pub(crate) fn apply(
     outcomes
 }
 
+pub(crate) fn apply_one(request: Request<'_>, planner: Planner<'_>, pass: &dyn Pass) -> Outcome {
+    let notes = apply(&[request], planner, pass).into_iter().collect::<Result<Vec<_>, _>>()?;
+    Ok(notes.concat())
+}
+
+/// Checks a request as [`apply`] would, and has each validator check a staged copy of its content.
+/// The path itself is left as it is.
+pub(crate) fn rehearse(
+    request: Request<'_>,
+    validators: &[Validator],
+    mut planner: Planner<'_>,
+    pass: &dyn Pass,
+) -> Result<(), Failure> {
+    let (action, options) = (planner.plan(request).map_err(first_failure)?, planner.options);
+    if validators.is_empty() {
+        return Ok(());
+    }
+    validators.iter().try_for_each(|&it| validator::require(it)).map_err(|it| it.failure)?;
+    let staging = Staging::begin(&options.state, [action.spec.directory().into()].into())?;
+    let result = Staged::create(&action, staging.name(0), options, pass).and_then(|staged| {
+        validators.iter().try_for_each(|&validator| validate(&action, &staged, validator, options))
+    });
+    staging.end(&options.state);
+    result
+}
+
+fn validate(
+    action: &Action<'_>,
+    staged: &Staged,
+    validator: Validator,
+    options: &Options,
+) -> Result<(), Failure> {
+    let (copy, path) = (&action.directory.path.join(&staged.name), action.spec.path);
+    let subject = Subject::Staged { copy, path, is_sensitive: action.spec.sensitive };
+    validator::check(validator, subject, options.action_timeout)
+}
+
+fn first_failure(obstacles: Vec<Obstacle>) -> Failure {
+    clear(obstacles).err().unwrap_or_else(|| Failure::new("refused"))
+}
+
+/// An action whose new entry has been staged, and whose old content has been backed up.
 struct Ready<'a> {
     action: Action<'a>,
     staged: Option<Staged>,
@@ -102,10 +142,7 @@ fn run(
                 let name = staging.map_err(Clone::clone)?.name(index);
                 let new = Staged::create(&action, name, options, pass)?;
                 if let Some(validator) = action.validator() {
-                    let (copy, path) = (&action.directory.path.join(&new.name), action.spec.path);
-                    let subject =
-                        Subject::Staged { copy, path, is_sensitive: action.spec.sensitive };
-                    validator::check(validator, subject, options.action_timeout)?;
+                    validate(&action, &new, validator, options)?;
                 }
                 staged = Some(new);
             }

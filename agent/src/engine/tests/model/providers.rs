@@ -8,7 +8,6 @@ use datum_providers::{
     Activity, Blame, Change, Checkpoint, Cue, Failure, Forecast, Observation, Outcome, Pass,
     Provider, Providers, Reach,
 };
-use serde_json::json;
 
 use super::host::{BAD_VERSIONS, Run, Step, Unit};
 
@@ -170,12 +169,11 @@ impl Provider for Model<'_> {
         }
         let path = change.resource.target.name();
         let version = self.run.state().host.versions[path].clone();
-        let held = json!({"uid": 0, "gid": 0, "mode": "0644", "sensitive": false, "copy": version});
-        Ok(vec![serde_json::from_value(json!({"path": path, "held": held})).unwrap()])
+        Ok(vec![Checkpoint::new(path, &version)?])
     }
 
     fn restore(&self, checkpoint: &Checkpoint, _: &Path, _: &dyn Pass) -> Result<(), Failure> {
-        self.write_file(checkpoint.path(), checkpoint.copy().unwrap().into()).map(drop)
+        self.write_file(checkpoint.subject(), checkpoint.payload()?).map(drop)
     }
 
     fn cues(&self, _: &Resource, _: &Target) -> Vec<Cue> {

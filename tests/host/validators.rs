@@ -116,7 +116,7 @@ fn a_block_that_its_validator_rejects_fails_alone() {
     host.sh("printf '[Service]\\nExecStart=/bin/true\\n' >/srv/it.service");
     let block = |n| {
         let line = if n == 3 { "NoSuchKey=1".into() } else { format!("Environment=N{n}=1") };
-        format!("Block[b{n}] {{path: /srv/it.service, content: {line}, validate: systemd}}\n")
+        format!("Block[b{n}] {{path: /srv/it.service, content: {line}, validate: systemd-unit}}\n")
     };
     host.declare(&String::from_iter((0..8).map(block))).converge().fails("Block[b3]", "NoSuchKey");
     host.shows("grep -c BEGIN /srv/it.service; wc -l </var/lib/datum/backups/index.jsonl", "7\n1");

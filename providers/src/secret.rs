@@ -22,7 +22,7 @@ const LARGEST: u64 = 16 << 20;
 pub struct Secret(SecretSlice<u8>);
 
 impl Secret {
-    /// Reads a file that only its rightful owner can.
+    /// Reads a secret from a file, and fails if another user could read or replace that file.
     pub fn read(path: &Path) -> Result<Self, Failure> {
         Mounts::current()
             .ask(path, |path| Ok(Self::read_directly(path)))
@@ -79,7 +79,7 @@ impl Secret {
         Self::read(&directory.join(name.to_string()))
     }
 
-    /// Content with its gaps filled.
+    /// Returns the content with the values of its secrets filled in.
     pub(crate) fn assemble(directory: &Path, content: &Content) -> Result<Self, Failure> {
         let own = directory.to_owned();
         let read = move |name: &SecretName| {
@@ -105,7 +105,7 @@ impl Secret {
         self.0.expose_secret()
     }
 
-    /// Without its final newline.
+    /// Returns the secret without its final newline.
     pub fn line(&self) -> &[u8] {
         let bytes = self.bytes();
         bytes.strip_suffix(b"\r\n").or_else(|| bytes.strip_suffix(b"\n")).unwrap_or(bytes)
@@ -116,14 +116,14 @@ impl Secret {
     }
 }
 
-/// What tells of a rotation, be it of the file or of what a link to it leads to.
+/// The paths to watch for a rotation: the secret's own, and its target if it is a symlink.
 pub(crate) fn cues(directory: &Path, name: &SecretName) -> impl Iterator<Item = Cue> + use<> {
     let path = directory.join(name.to_string());
     let real = Mounts::current().ask(&path, Path::canonicalize).ok().filter(|real| *real != path);
     [path].into_iter().chain(real).map(Cue::Path)
 }
 
-/// Differs after a rotation, and tells nothing of the value.
+/// Returns a text that changes when the secret is rotated, and reveals nothing of its value.
 pub(crate) fn stamp(directory: &Path, name: &SecretName) -> String {
     let metadata = Mounts::current().ask(&directory.join(name.to_string()), Path::metadata);
     metadata

@@ -12,7 +12,7 @@ use crate::failure::{Failure, Obstacle, Until, clear};
 use crate::fs::{Filesystem, OwnFile};
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
 
-/// By sysctl.d(5), a file in an earlier one of these hides those of its name in the later.
+/// As sysctl.d(5) says, a file in an earlier directory hides files of the same name in later ones.
 const DIRECTORIES: [&str; 5] = [
     "/etc/sysctl.d",
     "/run/sysctl.d",
@@ -36,7 +36,7 @@ struct Kernel<'a> {
     files: Filesystem<'a>,
 }
 
-/// Nothing if the resource is absent.
+/// Returns the declared value, or `None` if the resource is declared absent.
 fn value(resource: &Resource) -> Option<&str> {
     match &*resource.desired {
         Desired::Sysctl(sysctl) => sysctl.value.as_deref(),
@@ -71,13 +71,13 @@ fn write(key: &str, value: &str) -> std::io::Result<()> {
     parameter.write_all(format!("{value}\n").as_bytes())
 }
 
-fn holds(resource: &Resource) -> bool {
+fn has_declared_value(resource: &Resource) -> bool {
     value(resource).is_some_and(|value| {
         running(resource.target.name()).is_ok_and(|it| it.as_deref() == Some(value))
     })
 }
 
-/// For each key, the file that has the last word on it at boot, and that word.
+/// Returns, for each key, the file that sets it last at boot and the value that it sets.
 fn last_settings() -> HashMap<String, (PathBuf, String)> {
     let mut files = BTreeMap::new();
     for entry in
@@ -88,13 +88,14 @@ fn last_settings() -> HashMap<String, (PathBuf, String)> {
         }
     }
     let mut settings = HashMap::new();
-    // `sysctl --system` reads the last one after all the others.
+    // `sysctl --system` reads /etc/sysctl.conf after all the other files.
     for path in files.into_values().chain(["/etc/sysctl.conf".into()]) {
         let bytes = crate::mounts::read(&path).unwrap_or_default();
         for (key, value) in
             String::from_utf8_lossy(&bytes).lines().filter_map(|it| it.split_once('='))
         {
-            // A comment makes a key that no resource has.
+            // A commented-out line needs no special case, because no resource has a key that starts
+            // with `#`.
             let key = Sysctl::key(key.trim().trim_start_matches('-'));
             settings.insert(key, (path.clone(), Sysctl::tidy(value)));
         }
@@ -109,15 +110,19 @@ impl Kernel<'_> {
         settings: &HashMap<String, (PathBuf, String)>,
     ) -> Result<Observation, Failure> {
         let (key, file) = (resource.target.name(), file(resource));
-        let held = self.files.read_own(&file.path)?.map(|bytes| Content::bytes(bytes).digest());
+        let on_disk = self.files.read_own(&file.path)?.map(|bytes| Content::bytes(bytes).digest());
         let Some(wanted) = &file.content else {
-            return Ok(if held.is_some() { Observation::present() } else { Observation::absent() });
+            return Ok(if on_disk.is_some() {
+                Observation::present()
+            } else {
+                Observation::absent()
+            });
         };
         let mut observation = match running(key)? {
             Some(value) => Observation::present().with("value", Value::Text(value)),
             None => Observation::absent(),
         };
-        observation.fields.push(("persisted", Value::Flag(held == Some(wanted.digest()))));
+        observation.fields.push(("persisted", Value::Flag(on_disk == Some(wanted.digest()))));
         observation.implied.push(Want::new("persisted", Value::Flag(true)));
         let is_later = |path: &Path| {
             path.file_name() > file.path.file_name() || path == Path::new("/etc/sysctl.conf")
@@ -149,7 +154,8 @@ impl Kernel<'_> {
         obstacles
     }
 
-    /// The kernel goes first, so that a value it won't take isn't left for the next boot.
+    /// Sets the running value before the file, so that a value the kernel refuses isn't saved for
+    /// boot.
     fn set(&self, change: &Change<'_>, pass: &dyn Pass) -> Outcome {
         pass.may_begin()?;
         clear(self.obstacles(change))?;
@@ -157,7 +163,8 @@ impl Kernel<'_> {
         if let Some(value) = value(change.resource).filter(|_| change.sets("value")) {
             let (before, written, after) = (running(key)?, write(key, value), running(key)?);
             if after.as_deref() != Some(value) {
-                // It may have taken a part, or rounded it. The failure below is the one to tell.
+                // The kernel may have taken a part of the value or rounded it, so the old value is
+                // put back. If that fails too, the first failure is still the one to report.
                 let _ = before
                     .filter(|before| Some(before) != after.as_ref())
                     .map(|it| write(key, &it));
@@ -201,24 +208,26 @@ impl Provider for Kernel<'_> {
     }
 
     fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
-        let mut right = Vec::from_iter(self.manifest.enforced().filter(|it| holds(it)));
+        let mut correct =
+            Vec::from_iter(self.manifest.enforced().filter(|it| has_declared_value(it)));
         let outcomes: Vec<_> = changes.iter().map(|change| self.set(change, pass)).collect();
-        right.extend(
+        correct.extend(
             changes.iter().zip(&outcomes).filter(|it| it.1.is_ok()).map(|it| it.0.resource),
         );
-        // Setting one key may reset others, as `ip_forward` does. The engine sees if this fails.
-        for resource in right.into_iter().filter(|it| !holds(it)) {
+        // Setting one key may reset others, as `ip_forward` does, so those are set again. The
+        // engine's verification reports any that this doesn't fix.
+        for resource in correct.into_iter().filter(|it| !has_declared_value(it)) {
             let _ = value(resource).map(|value| write(resource.target.name(), value));
         }
         outcomes
     }
 
-    /// What is staged is the filesystem provider's to clear up.
+    /// The filesystem provider removes any staged files, so there is nothing to recover here.
     fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
         Ok(None)
     }
 
-    /// /proc/sys raises no events, so the running value waits for the interval.
+    /// /proc/sys raises no events, so drift of the running value is found only by a scheduled pass.
     fn cues(&self, resource: &Resource, _: &Target) -> Vec<Cue> {
         vec![Cue::Path(file(resource).path)]
     }

@@ -1,4 +1,4 @@
-//! The named checks of a configuration, each by the program that will read it.
+//! Validators check a configuration with the program that will read it.
 
 use std::fs;
 use std::io;
@@ -30,7 +30,7 @@ fn program_of(validator: Validator) -> &'static str {
     }
 }
 
-/// A package earlier in the pass may yet bring the program.
+/// Fails if the validator's program is missing. A package earlier in the pass may still install it.
 pub(crate) fn require(validator: Validator) -> Result<(), Obstacle> {
     let program = program_of(validator);
     command::locate(program).map(drop).ok_or_else(|| {
@@ -56,8 +56,8 @@ pub(crate) fn check(
     };
     let complaints = match validator {
         Validator::Sshd => {
-            // systemd removes it while sshd is stopped, and `sshd -t` wants it. If it can't be
-            // made, sshd says so.
+            // `sshd -t` needs this directory, which systemd removes while sshd is stopped. If it
+            // can't be created, sshd reports that itself.
             let _ = fs::create_dir("/run/sshd");
             run("-t", "-f")?.filter(|words| !only_lacks_first_keys(words))
         }
@@ -73,8 +73,8 @@ fn complaints(output: Output) -> Option<String> {
     (!output.status.success()).then(|| format!("{}\n{}", output.stderr, output.stdout))
 }
 
-/// Some distributions make the host's keys only as sshd first starts. It looks for them after it
-/// has read all of its configuration.
+/// Some distributions create the host keys only when sshd first starts. sshd looks for the keys
+/// after it has read all its configuration, so this complaint means that the configuration is good.
 fn only_lacks_first_keys(words: &str) -> bool {
     let mut entries = fs::read_dir("/etc/ssh").into_iter().flatten().flatten();
     words.contains("no hostkeys available")
@@ -95,7 +95,7 @@ fn verify_unit(
     let unit = match subject {
         Subject::Installed { unit } => unit.to_owned(),
         Subject::Staged { copy, path, .. } => {
-            // The final colon keeps the usual directories, after ours.
+            // The final colon makes systemd search its usual directories after this one.
             command.env("SYSTEMD_UNIT_PATH", format!("{}:", private.path().display()));
             place_unit(copy, path, private.path()).map_err(failed)?
         }
@@ -135,7 +135,7 @@ fn rejection(validator: Validator, subject: Subject<'_>, words: &str) -> Failure
             let message = format!("the {validator} validator rejects the configuration of {unit}");
             return Failure::new(message)
                 .quote(&command::last_lines(words))
-                .help("the service was left as it was; mend its configuration, and run again");
+                .help("the service was left as it was; fix its configuration, and run again");
         }
     };
     let shown = path.to_string_lossy();
@@ -149,6 +149,6 @@ fn rejection(validator: Validator, subject: Subject<'_>, words: &str) -> Failure
             "nothing was changed; only nginx's main file can be checked alone, so for a fragment \
              put `validate: nginx` on the Service"
         }
-        _ => "nothing was changed; mend the content",
+        _ => "nothing was changed; fix the content",
     })
 }

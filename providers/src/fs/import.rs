@@ -1,4 +1,4 @@
-//! Files, directories and links as `import` declares them.
+//! Turns existing files, directories and symlinks into declarations, for `datum import`.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;

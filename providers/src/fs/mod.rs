@@ -1,4 +1,4 @@
-//! Files, directories, symlinks and blocks.
+//! The provider of files, directories, symlinks, and parts of shared files such as blocks.
 
 mod import;
 mod own;
@@ -53,7 +53,7 @@ impl<'a> Filesystem<'a> {
         Self { manifest, options, sensitive, texts: Arc::default() }
     }
 
-    /// The removals that a change to a purged directory comes to.
+    /// Returns the unmanaged entries that a change to a purged directory removes.
     fn strays(
         &self,
         change: &Change<'_>,
@@ -97,8 +97,8 @@ impl<'a> Filesystem<'a> {
             }
             Ok(observation)
         };
-        // In runs that are long enough to share their directory, and short enough to share the
-        // work.
+        // Each thread takes a run of resources. A run is long enough to reuse an open directory,
+        // and short enough to spread the work.
         resources
             .par_iter()
             .with_min_len(32)
@@ -212,7 +212,7 @@ impl Provider for Filesystem<'_> {
 
     fn cues(&self, resource: &Resource, real: &Target) -> Vec<Cue> {
         let Ok(spec) = PathSpec::of(resource) else { return Vec::new() };
-        // A name may come to stand for another id; root's doesn't.
+        // An account's name may be given another id later, but root's never is.
         let may_move = |account| matches!(account, Some(Account::Name(name)) if name != "root");
         let paths = [
             spec.path.to_str(),
@@ -250,7 +250,8 @@ impl Provider for Filesystem<'_> {
         names.map(|name| secret::stamp(&self.options.secrets, name)).collect()
     }
 
-    /// A file may hold its sensitive content already, and then no write would record it.
+    /// Records the sensitive paths. A file may already hold its content, and then no write would
+    /// record it.
     fn remember(&self) -> Result<Option<String>, Failure> {
         let said = self.sensitive.replace_if_corrupt()?;
         let files = self
@@ -266,7 +267,7 @@ impl Provider for Filesystem<'_> {
                 let location = spec.locate(&mut walker, self.options).ok()?;
                 return location.stat.map(|_| location.real_path);
             }
-            // A path that is remembered needlessly is merely shown less.
+            // Marking a path needlessly is harmless, because it only hides the content from diffs.
             let directory = mounts.ask(spec.directory(), Path::canonicalize);
             Some(directory.map_or_else(|_| path(), |directory| directory.join(spec.name())))
         };

@@ -12,13 +12,13 @@ use crate::record::{self, Format, Found};
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Record {
     format: Format,
-    /// With their symlinks resolved.
+    /// The paths are stored with their symlinks resolved.
     paths: BTreeSet<PathBuf>,
 }
 
 pub(super) struct SensitivePaths {
     file: PathBuf,
-    /// Nothing if it can't be read, and then any path may be one.
+    /// This is `None` if the record can't be read. Every path then counts as sensitive.
     known: Mutex<Option<Record>>,
 }
 
@@ -45,7 +45,7 @@ impl SensitivePaths {
         self.known().as_ref().is_none_or(|known| known.paths.contains(path))
     }
 
-    /// Sets a corrupt record aside, and says so.
+    /// Sets a corrupt record aside, and returns a warning for the user.
     pub(super) fn replace_if_corrupt(&self) -> Result<Option<String>, Failure> {
         if self.known().is_some() {
             return Ok(None);
@@ -59,7 +59,7 @@ impl SensitivePaths {
         )))
     }
 
-    /// It is on disk when this returns.
+    /// Changes the set of paths. The new record is on disk when this returns.
     pub(super) fn update(
         &self,
         change: impl FnOnce(&mut BTreeSet<PathBuf>),

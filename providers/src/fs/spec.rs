@@ -1,4 +1,4 @@
-//! File, Directory and Symlink as one declaration, and how it is observed.
+//! One description of a path for every type that manages one, and how such a path is observed.
 
 use std::ffi::OsStr;
 use std::io::{self, Read};
@@ -34,11 +34,11 @@ pub(super) struct PathSpec<'a> {
     pub(super) mode: Option<Mode>,
     pub(super) content: Option<&'a Content>,
     pub(super) link_to: Option<&'a str>,
-    /// As declared.
+    /// Whether the manifest makes the content sensitive. Earlier passes may have done so too.
     pub(super) sensitive: bool,
     pub(super) validate: Option<Validator>,
     pub(super) purge: bool,
-    /// Whether only a block of it is managed.
+    /// Whether the resource manages only a part of the file.
     is_shared: bool,
     allow_privileged: bool,
     pub(super) replace: bool,
@@ -52,7 +52,7 @@ pub(super) struct Location {
 }
 
 impl<'a> PathSpec<'a> {
-    /// Something that is present, with nothing else declared.
+    /// Describes a path that should exist, with nothing else declared about it.
     pub(super) fn plain(path: &'a Path, file_type: FileType) -> Self {
         Self {
             path,
@@ -128,7 +128,7 @@ impl<'a> PathSpec<'a> {
             .help("it was left as it is; run again")
     }
 
-    /// Finds the place, and refuses one that this declaration may not touch.
+    /// Resolves the path, and fails if it leads to something that this resource may not touch.
     pub(super) fn locate(
         &self,
         walker: &mut Walker,
@@ -149,7 +149,7 @@ impl<'a> PathSpec<'a> {
         Ok(Location { parent, real_path, stat })
     }
 
-    /// The loader's checks, now that symlinks are resolved.
+    /// Repeats the loader's checks on the path with its symlinks resolved.
     fn check_again_at(&self, real_path: &Path, options: &Options) -> Result<(), Failure> {
         let leads = format!("{} leads to {}", self.path.display(), real_path.display());
         let displaces = self.absent || self.file_type != FileType::Directory;
@@ -202,7 +202,7 @@ impl<'a> PathSpec<'a> {
         })
     }
 
-    /// The whole content, if it holds a secret.
+    /// Returns the content with its secrets filled in, or `None` if it has no secrets.
     pub(super) fn secret(&self, options: &Options) -> Result<Option<Secret>, Failure> {
         self.content
             .filter(|content| content.secret_parts().is_some())

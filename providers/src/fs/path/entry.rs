@@ -1,4 +1,4 @@
-//! What stands at a path, held by descriptor so that it can't be swapped.
+//! The entry at a path. It is held by descriptor, so that nobody can swap it for another.
 
 use std::ffi::OsStr;
 use std::fmt;
@@ -24,7 +24,7 @@ pub(crate) struct OpenDirectory {
 }
 
 impl OpenDirectory {
-    /// A descriptor that can be listed or synced, which ours can't.
+    /// Opens the directory for listing or syncing, which an `O_PATH` descriptor doesn't allow.
     pub(crate) fn reopen(&self) -> nix::Result<File> {
         let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
         fcntl::openat(&self.fd, ".", flags, Mode::empty()).map(File::from)
@@ -72,7 +72,7 @@ impl fmt::Display for FileType {
     }
 }
 
-/// The entry itself: the last component of a path is never followed.
+/// Returns the status of the entry itself. A symlink in the last component is not followed.
 pub(crate) fn stat(directory: &OpenDirectory, name: &OsStr) -> nix::Result<Option<FileStat>> {
     stat_in(&directory.fd, name)
 }
@@ -95,7 +95,7 @@ pub(crate) struct OpenEntry {
 }
 
 impl OpenEntry {
-    /// Opens what `look` saw. Looking first keeps us from opening a device.
+    /// Opens an entry of the type that [`stat`] reported. Knowing the type avoids opening a device.
     pub(crate) fn open(
         directory: &OpenDirectory,
         name: &OsStr,
@@ -159,7 +159,7 @@ pub(crate) fn names(
     Ok(names.filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == "..")))
 }
 
-/// The names in an open directory.
+/// Returns the names in an open directory, sorted.
 pub(crate) fn entries(directory: &File) -> nix::Result<Vec<std::ffi::OsString>> {
     let mut names = names(directory)?.collect::<nix::Result<Vec<_>>>()?;
     names.sort();

@@ -16,7 +16,7 @@ use crate::provider::Observation;
 use crate::trust::ACL;
 
 const SECURITY_LABELS: [&str; 2] = ["security.selinux", "security.SMACK64"];
-/// These vouch for one particular content, so they must not pass to another.
+/// These attributes vouch for one particular content, so they must not pass to new content.
 const BOUND_TO_CONTENT: [&str; 2] = ["security.ima", "security.evm"];
 
 /// Which extended attributes new content takes from the file that it replaces.
@@ -26,11 +26,11 @@ pub(crate) enum Inherit {
     Everything,
     /// Sensitive content gets no ACL, but a confined service can't read it without its label.
     SecurityLabel,
-    /// Sensitive content that replaces a file which another user may have prepared.
+    /// Sensitive content takes nothing from a file that another user may have prepared.
     Nothing,
 }
 
-/// What is declared; the rest is left as it is.
+/// The declared owner, group and mode. A field that is `None` is left as it is.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Metadata {
     pub(crate) uid: Option<u32>,
@@ -53,7 +53,7 @@ impl Metadata {
             || self.gid.is_some_and(|gid| gid != stat.st_gid)
     }
 
-    /// With what is undeclared taken from the inode that is being replaced.
+    /// Fills in the undeclared fields from the inode that is being replaced.
     pub(crate) fn or_as(self, old: &FileStat) -> Self {
         Self {
             uid: self.uid.or(Some(old.st_uid)),
@@ -79,7 +79,8 @@ impl Metadata {
         if let Some(old) = attributes_of {
             copy_attributes(old, &entry.file, self.inherit)?;
         }
-        // Last, since a change of owner clears setuid and an ACL sets the group bits.
+        // The mode is set last, because a change of owner clears setuid and an ACL sets the group
+        // bits.
         mode.map_or(Ok(()), chmod)
     }
 }

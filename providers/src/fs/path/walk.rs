@@ -13,7 +13,7 @@ use super::entry::{FileType, HANDLE, OpenDirectory};
 use crate::failure::Failure;
 use crate::mounts::Mounts;
 
-/// As many as the kernel follows.
+/// The kernel follows this many symlinks in one path.
 const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ impl Parent {
     }
 }
 
-/// Remembers its last walk, since resources come sorted by path.
+/// Opens directories. It remembers the last one, because resources come sorted by path.
 pub(crate) struct Walker {
     strict: bool,
     last: Option<(PathBuf, Arc<OpenDirectory>)>,
@@ -60,11 +60,11 @@ impl Walker {
     }
 }
 
-/// A directory on the way.
+/// One of the directories that a walk has passed through.
 struct Level {
     directory: OpenDirectory,
     stat: FileStat,
-    /// The directory, this one or above, in which someone else could have arranged all below it.
+    /// The first directory of the walk in which another user could have arranged everything below.
     exposed_at: Option<PathBuf>,
 }
 
@@ -78,7 +78,7 @@ fn others_can_write(stat: &FileStat) -> bool {
 }
 
 impl Level {
-    /// Where someone else could have put `entry` here, if anywhere.
+    /// Returns the directory through which another user could have put `entry` here, if any.
     fn exposure_of(&self, entry: &FileStat) -> Option<PathBuf> {
         // Under the sticky bit others can't move our entries, and they can't bring in a directory
         // that they can't write. They can bring in a link, whoever owns it.
@@ -140,7 +140,8 @@ fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
                 in_the_way,
             })
         };
-        // Only a request for a directory mounts what an automount point stands for.
+        // An automount point is mounted only if it is opened as a directory, so that is tried
+        // first.
         let open = |flags| fcntl::openat(&here.directory.fd, &*name, HANDLE | flags, Mode::empty());
         let fd = match open(OFlag::O_DIRECTORY).or_else(|_| open(OFlag::empty())) {
             Err(Errno::ENOENT) => return missing(None),

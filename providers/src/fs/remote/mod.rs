@@ -28,7 +28,7 @@ use crate::registry::Options;
 
 pub(crate) struct GuardedFilesystem<'a> {
     local: Filesystem<'a>,
-    /// Made only when a resource is on a remote mount.
+    /// This copy is made only when a resource is on a remote mount.
     detached: OnceLock<Arc<Detached>>,
 }
 

@@ -126,7 +126,7 @@ fn undeclared(action: &Action<'_>, field: &str, fact: &str) -> Obstacle {
     .until(Until::AnyChanges(vec![target_of(action)]), &[])
 }
 
-/// Whether the job lets another user write to a path that this user couldn't write to before.
+/// Whether the action lets another user write to a path that this user couldn't write to before.
 fn opens_to_others(action: &Action<'_>) -> bool {
     if action.step == Step::Remove || action.spec.file_type == FileType::Symlink {
         return false;
@@ -157,7 +157,7 @@ fn group_of_new_entry(action: &Action<'_>) -> u32 {
     setgid.map_or(getegid().as_raw(), |directory| directory.st_gid)
 }
 
-/// The text that the job writes, unless it is yet to be downloaded or is too large.
+/// The text that the action writes, unless it is yet to be downloaded or is too large.
 fn unit_text(action: &Action<'_>) -> Option<Vec<u8>> {
     match (&action.secret, action.spec.content) {
         (Some(secret), _) => Some(secret.bytes().into()),

@@ -20,7 +20,7 @@ use crate::secret::Secret;
 pub(crate) enum Step {
     /// Stage a new inode and rename it into place.
     Write,
-    /// Change the owner or mode of the one that is there.
+    /// Change the owner or mode of the existing inode.
     Adjust,
     Remove,
 }
@@ -41,7 +41,7 @@ pub(crate) struct Request<'a> {
     pub(crate) spec: PathSpec<'a>,
     /// Whether its content or target changes, and not just its owner or mode.
     pub(crate) rewrite: bool,
-    /// The file from which the new content was made, which has to be there still.
+    /// The file from which the new content was made. The request fails if that file has changed.
     pub(crate) based_on: Option<FileStat>,
     pub(crate) inherit: Inherit,
     pub(crate) purpose: Purpose<'a>,
@@ -80,13 +80,13 @@ pub(crate) struct Action<'a> {
     pub(crate) metadata: Metadata,
     pub(crate) secret: Option<Secret>,
     pub(crate) real_path: PathBuf,
-    /// Whether the old content has to be kept first.
+    /// Whether the old content has to be backed up first.
     pub(crate) keep: bool,
     pub(crate) notes: Vec<String>,
 }
 
 impl Action<'_> {
-    /// Its notes, as a plan gives them.
+    /// Returns the notes that a plan shows for this action.
     pub(crate) fn forecast_notes(self) -> Vec<String> {
         let fetch =
             self.spec.content.and_then(|it| it.fetch()).filter(|_| self.step == Step::Write);
@@ -132,7 +132,8 @@ impl Action<'_> {
                 "declare the `mode` that it should have",
             );
         }
-        // The kernel drops both of these on a change of owner, and for good reason.
+        // The kernel drops capabilities and setuid on a change of owner, so that no privilege
+        // passes on.
         let chown = self.metadata.changes_owner_of(&old.stat);
         if (chown || self.step == Step::Write) && metadata::has_capabilities(&old.file) {
             return refuse(

@@ -1,4 +1,4 @@
-//! A File's `fetch`: streamed into the staged copy, which goes live only with the right digest.
+//! Downloads a File's `fetch` into the staged copy, which goes live only with the right digest.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -79,7 +79,7 @@ fn transfer(fetch: &Fetch, to: &File, options: &Options) -> Result<(), Failure> 
     Ok(())
 }
 
-/// Nothing is unpacked: the one member is read as it goes by.
+/// Streams one member of a .tar.gz to `copy`. The archive is never unpacked.
 fn with_member<T>(
     body: impl Read,
     member: &str,

@@ -1,5 +1,5 @@
-//! Makes changes in rounds that share their syncs: stage and keep, sync, rename, sync the
-//! directories.
+//! Changes paths atomically. The changes of one round share their syncs: all are staged and backed
+//! up, then synced, then renamed into place, and then their directories are synced.
 
 mod access;
 pub(super) mod action;
@@ -49,7 +49,8 @@ pub(crate) fn apply(
     let mut round = Vec::new();
     for &request in requests {
         let mut action = planner.plan(request);
-        // What it lacks may be a directory that is staged in this very round.
+        // A request may fail only because its directory is staged in this round, so the round ends
+        // first.
         if round.len() == ROUND || (action.is_err() && round.iter().any(Result::is_ok)) {
             outcomes.extend(run(std::mem::take(&mut round), staging.as_ref(), &planner, pass));
             pass.progress(&format!("{} of {}", outcomes.len(), requests.len()));
@@ -130,7 +131,8 @@ fn run(
     let mut round: Vec<Result<Ready<'_>, Failure>> = (actions.into_par_iter().enumerate())
         .map(|(index, action)| {
             let action = action?;
-            // Without the record there is no telling whether old content may be kept, or must be.
+            // Without the record of sensitive paths, datum can't tell whether old content may be
+            // backed up.
             if action.spec.sensitive || (action.old.is_some() && !sensitive.is_known()) {
                 remembered.clone()?;
             }
@@ -184,13 +186,13 @@ fn run(
     let replaced = replaced.filter(|action| {
         action.step == Step::Remove || (action.step == Step::Write && !action.spec.sensitive)
     });
-    // A path that is remembered too long is merely shown less.
+    // This error is harmless: a path that stays marked as sensitive only has its content hidden.
     let _ =
         sensitive.update(|paths| replaced.for_each(|action| _ = paths.remove(&action.real_path)));
     round.into_iter().map(|member| member.map(|ready| ready.action.notes)).collect()
 }
 
-/// Whether staging it takes long enough to be an action of its own, and not just part of a round.
+/// Whether staging takes so long that the pass is asked again whether it may begin.
 fn is_slow(action: &Action<'_>) -> bool {
     let is_long = |content: &Content| content.fetch().is_some() || content.size() > 1 << 20;
     action.validator().is_some() || action.spec.content.is_some_and(is_long)
@@ -211,7 +213,7 @@ impl<R: Read> Read for UntilStopped<'_, R> {
     }
 }
 
-/// Takes a step for a member that hasn't failed yet. Failing drops what it had staged.
+/// Runs `step` for a member that hasn't failed yet. A failure removes the member's staged entry.
 fn advance<T>(member: &mut Result<T, Failure>, step: impl FnOnce(&mut T) -> Result<(), Failure>) {
     if let Ok(ready) = member
         && let Err(failure) = step(ready)
@@ -238,7 +240,7 @@ fn keep(action: &Action<'_>, pass: &dyn Pass) -> Result<(), Failure> {
 fn commit(Ready { action, staged }: &mut Ready<'_>) -> Result<(), Failure> {
     let (directory, name) = (&action.directory, action.spec.name());
     if let Some(old) = action.old.as_ref().filter(|_| action.step != Step::Adjust) {
-        // What was kept must be what is lost.
+        // If the file has changed since its backup, replacing it would lose someone's write.
         let now =
             entry::stat(directory, name).map_err(|errno| action.spec.failed("look at", errno))?;
         if old.file_type() != FileType::Directory && !now.is_some_and(|now| old.is_unchanged(&now))
@@ -281,7 +283,7 @@ fn rename(action: &Action<'_>, staged: &Staged) -> nix::Result<()> {
     let (fd, from, to) = (&action.directory.fd, &*staged.name, action.spec.name());
     if action.old.is_none() {
         match fcntl::renameat2(fd, from, fd, to, RenameFlags::RENAME_NOREPLACE) {
-            // NFS and some others don't have the flag.
+            // NFS and some other filesystems don't support this flag.
             Err(Errno::EINVAL) => {}
             other => return other,
         }
@@ -289,7 +291,7 @@ fn rename(action: &Action<'_>, staged: &Staged) -> nix::Result<()> {
     fcntl::renameat(fd, from, fd, to)
 }
 
-/// The one write that isn't atomic: nothing can be renamed over a mount point.
+/// Overwrites a file that is a mount point. This isn't atomic, but a rename can't replace one.
 fn write_in_place(action: &Action<'_>, staged: &Staged) -> io::Result<()> {
     let flags = OFlag::O_WRONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
     let file =
@@ -307,7 +309,7 @@ fn write_in_place(action: &Action<'_>, staged: &Staged) -> io::Result<()> {
             other => other?,
         }
     }
-    // Before as well as after, so that the new content is never under the old mode.
+    // The metadata is set before the write too, so that the new content never has the old mode.
     action.metadata.set_on(&target, None)?;
     (&new.file).rewind()?;
     let size = io::copy(&mut &new.file, &mut &target.file)?;

@@ -1,4 +1,4 @@
-//! One change to a path, checked and ready to be made. Planning and applying both start here.
+//! Checks a request against the host, and turns it into an action. Plans and passes both use this.
 
 use std::path::{Path, PathBuf};
 
@@ -25,7 +25,7 @@ pub(crate) struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// Every obstacle is given, since some may be lifted by the time the change has its turn.
+    /// Returns every obstacle, because an earlier change in the pass may lift some of them.
     pub(crate) fn plan<'c>(
         &mut self,
         Request { spec, rewrite, based_on, inherit, purpose }: Request<'c>,
@@ -84,7 +84,8 @@ impl Planner<'_> {
             notes: Vec::new(),
         };
         obstacles.extend(action.check_old().err());
-        // Both checks need the ids of the owner and the group, which an obstacle may stand for.
+        // Both checks need the ids of the owner and the group, which are unknown if a lookup
+        // failed.
         if obstacles.is_empty() && purpose == Purpose::Converge {
             obstacles.extend(access::protect_agent(&action, &self.options.protection).err());
         }

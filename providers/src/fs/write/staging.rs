@@ -1,4 +1,5 @@
-//! Hidden siblings, and the record that lets the next pass find any that a kill left behind.
+//! New entries are staged under hidden names beside their paths. A record of those names lets the
+//! next pass remove whatever a killed pass left behind.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -37,7 +38,7 @@ pub(crate) struct Staging {
 
 impl Staging {
     pub(crate) fn begin(state: &Path, directories: BTreeSet<PathBuf>) -> Result<Self, Failure> {
-        // Unguessable, so that no one who shares a directory can take the names first.
+        // The token is random, so that nobody who shares a directory can take the names first.
         let token = format!("{:016x}", RandomState::new().build_hasher().finish());
         let staging = Self { format: Format, token, directories };
         record::write(&state.join(RECORD), &staging)?;
@@ -45,16 +46,16 @@ impl Staging {
     }
 
     pub(crate) fn end(self, state: &Path) {
-        // If it stays, the next pass merely looks for leftovers that aren't there.
+        // If the record stays, the next pass only looks for leftovers that aren't there.
         let _ = record::remove(&state.join(RECORD));
     }
 
-    /// Hidden and without the file's own ending, so that no `*` or `*.conf` takes it in.
+    /// The name is hidden and has no extension, so that no pattern such as `*.conf` matches it.
     pub(crate) fn name(&self, index: usize) -> OsString {
         format!("{PREFIX}{}-{index}~", self.token).into()
     }
 
-    /// Removes what a killed pass had staged, and counts it.
+    /// Removes the entries that a killed pass had staged, and returns their number.
     pub(crate) fn recover(state: &Path) -> Result<usize, Failure> {
         let path = state.join(RECORD);
         let mut removed = 0;
@@ -198,7 +199,7 @@ fn default_mode(entry: &OpenEntry, sensitive: bool) -> u32 {
 impl Drop for Staged {
     fn drop(&mut self) {
         if !self.live {
-            // We are already reporting why it didn't go live.
+            // The caller is already reporting why the entry didn't go live.
             let _ = discard(&self.directory, &self.name);
         }
     }

@@ -15,6 +15,7 @@ mod fuzz;
 pub mod http;
 pub mod import;
 mod mounts;
+mod options;
 mod package;
 mod provider;
 pub mod record;
@@ -29,12 +30,13 @@ mod validator;
 pub use checkpoint::Checkpoint;
 pub use facts::check_expectation;
 pub use failure::{Blame, Ending, Failure, Interruption, Obstacle, Until};
+pub use options::Options;
 pub use package::follow;
 pub use provider::{
     Activity, Change, Cue, Displaced, Forecast, Observation, Operation, Outcome, Pass, Provider,
     Reach,
 };
-pub use registry::{Options, Providers};
+pub use registry::Providers;
 pub use secret::Secret;
 pub use service::UnitEvents;
 pub use trust::check_trusted;

@@ -17,8 +17,8 @@ pub(crate) use self::names::{Names, Table};
 use crate::command;
 use crate::failure::{Failure, Obstacle, Until, clear};
 use crate::import::Draft;
+use crate::options::Options;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
-use crate::registry::Options;
 use crate::secret;
 
 pub(crate) fn provider<'a>(

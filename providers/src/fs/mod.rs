@@ -34,8 +34,8 @@ use crate::account::Names;
 use crate::failure::{Failure, Obstacle};
 use crate::import::{Draft, unlisted};
 use crate::mounts::Mounts;
+use crate::options::Options;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
-use crate::registry::Options;
 use crate::secret;
 
 /// Other providers hold a clone, to write their own files with.

@@ -10,7 +10,7 @@ use super::path::walk::{Parent, Walker};
 use super::spec::PathSpec;
 use crate::failure::Failure;
 use crate::mounts::Mounts;
-use crate::registry::Options;
+use crate::options::Options;
 
 /// The most unmanaged entries that a purged directory may hold.
 const MOST_UNMANAGED: usize = 100_000;

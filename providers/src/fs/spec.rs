@@ -17,8 +17,8 @@ use super::sensitive::SensitivePaths;
 use crate::account::{Names, Table};
 use crate::deadline::Reporting;
 use crate::failure::Failure;
+use crate::options::Options;
 use crate::provider::Observation;
-use crate::registry::Options;
 use crate::secret::Secret;
 
 /// A file that is larger than this, and than its declared content, differs without being read.

@@ -5,8 +5,8 @@ use datum_manifests::{Manifest, Resource};
 use super::{Refreshed, apt, dnf, transaction};
 use crate::facts::Family;
 use crate::failure::Failure;
+use crate::options::Options;
 use crate::provider::{Change, Operation, Pass};
-use crate::registry::Options;
 
 /// Who is in the middle of installing or removing packages, if anyone.
 pub fn package_transaction() -> Option<String> {

@@ -17,8 +17,8 @@ use datum_manifests::{Desired, Manifest, Package, Resource};
 pub(crate) use self::listing::edited_config_files;
 use crate::facts::Family;
 use crate::failure::Failure;
+use crate::options::Options;
 use crate::provider::Provider;
-use crate::registry::Options;
 
 /// What the pass's one refresh of the index complained of, once there has been one.
 type Refreshed = OnceLock<String>;

@@ -10,7 +10,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
-use crate::registry::Options;
+use crate::options::Options;
 
 pub(super) fn log(options: &Options) -> PathBuf {
     options.state.join("packages.log")

@@ -14,8 +14,8 @@ use super::request::Request;
 use super::running::{self, log};
 use crate::command;
 use crate::failure::{Ending, Failure};
+use crate::options::Options;
 use crate::provider::Pass;
-use crate::registry::Options;
 use crate::service::systemd_runs_here;
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);

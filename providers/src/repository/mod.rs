@@ -15,8 +15,8 @@ use crate::facts::Family;
 use crate::failure::{Failure, Obstacle, clear};
 use crate::fs::{Filesystem, OwnFile};
 use crate::import::{Attachment, Draft};
+use crate::options::Options;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
-use crate::registry::Options;
 
 /// A definition that starts with this is ours to the last byte. Any other is compared by meaning.
 const HEADER: &str = "# Managed by datum; an edit here is undone.\n";

@@ -21,8 +21,8 @@ use self::journal::Journal;
 use self::systemctl::{Systemctl, Unit};
 use crate::failure::{Failure, Obstacle};
 use crate::import::Draft;
+use crate::options::Options;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
-use crate::registry::Options;
 
 const DAEMON_RELOAD: &str = "daemon-reload";
 

@@ -21,10 +21,10 @@ use crate::fs::sensitive::SensitivePaths;
 use crate::fs::shared::TextCache;
 use crate::import::Draft;
 use crate::mounts::Mount;
+use crate::options::Options;
 use crate::provider::{
     Change, Cue, Forecast, Observation, Operation, Outcome, Pass, Provider, Reach,
 };
-use crate::registry::Options;
 
 pub(crate) struct GuardedFilesystem<'a> {
     local: Filesystem<'a>,

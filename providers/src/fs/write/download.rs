@@ -10,8 +10,8 @@ use datum_manifests::{Digest, Fetch};
 use crate::deadline::{self, Reporting, Worker};
 use crate::failure::{Failure, Interruption, listed};
 use crate::http;
+use crate::options::Options;
 use crate::provider::Pass;
-use crate::registry::Options;
 
 /// The transfer has a thread of its own, so that a silent server can't delay a stop.
 pub(crate) fn download(

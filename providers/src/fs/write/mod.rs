@@ -25,8 +25,8 @@ use self::plan::Planner;
 use self::staging::{Staged, Staging};
 use crate::failure::{Failure, Obstacle, clear};
 use crate::fs::path::entry::{self, FileType, OpenEntry};
+use crate::options::Options;
 use crate::provider::{Displaced, Outcome, Pass};
-use crate::registry::Options;
 use crate::validator::{self, Subject};
 
 /// Each member of a round holds up to three descriptors, and a process often has only 1024.

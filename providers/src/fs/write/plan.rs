@@ -13,7 +13,7 @@ use crate::fs::path::metadata::{Inherit, Metadata};
 use crate::fs::path::walk::{Parent, Walker};
 use crate::fs::sensitive::SensitivePaths;
 use crate::fs::spec::PathSpec;
-use crate::registry::Options;
+use crate::options::Options;
 use crate::validator;
 
 pub(crate) struct Planner<'a> {

@@ -21,9 +21,9 @@ use crate::failure::Failure;
 use crate::fs::path::entry::{self, FileType, OpenDirectory, OpenEntry};
 use crate::fs::path::metadata::{self, Metadata};
 use crate::fs::path::walk::{Parent, Walker};
+use crate::options::Options;
 use crate::provider::Pass;
 use crate::record::{self, Format};
-use crate::registry::Options;
 
 const RECORD: &str = "staging.json";
 const PREFIX: &str = ".datum-";

@@ -20,8 +20,8 @@ use super::request::{self, Request};
 use super::{Refreshed, running, transaction};
 use crate::failure::{Failure, listed};
 use crate::import::Draft;
+use crate::options::Options;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
-use crate::registry::Options;
 use crate::repository;
 
 /// `DPkg::Lock::Timeout` covers only the first two.

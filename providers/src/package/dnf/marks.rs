@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::program::{Dnf, HISTORY, is_dnf5};
 use crate::failure::Failure;
+use crate::options::Options;
 use crate::record::{self, Format, Found};
-use crate::registry::Options;
 
 pub(super) const LOCK_LISTS: [&str; 2] =
     ["/etc/dnf/plugins/versionlock.list", "/etc/dnf/versionlock.toml"];

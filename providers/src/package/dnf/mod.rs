@@ -20,8 +20,8 @@ use super::request::{self, Request};
 use super::{Refreshed, package, running, transaction};
 use crate::failure::{Failure, Until};
 use crate::import::Draft;
+use crate::options::Options;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
-use crate::registry::Options;
 use crate::repository;
 
 /// The first is a link to the second on newer systems.

@@ -1,0 +1,42 @@
+//! The settings that the agent gives to providers.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use datum_manifests::Protection;
+
+/// The settings that providers follow.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Where a provider keeps what it needs to recover from a kill.
+    pub state: PathBuf,
+    /// How long one program, or one wait for a lock, may take.
+    pub action_timeout: Duration,
+    /// Whether to refuse every path through a directory that others can write.
+    pub strict_paths: bool,
+    /// The largest content that is kept before it is overwritten or removed.
+    pub largest_kept: u64,
+    /// The largest file that a `fetch` may bring.
+    pub largest_download: u64,
+    pub protection: Protection,
+    /// The directory of secrets.
+    pub secrets: PathBuf,
+    /// Whether this is the agent, which has to end a pass before it can be restarted.
+    pub is_agent: bool,
+}
+
+impl Options {
+    pub fn new(state: PathBuf) -> Self {
+        Self {
+            state,
+            action_timeout: Duration::from_secs(5 * 60),
+            strict_paths: false,
+            largest_kept: 256 << 20,
+            largest_download: 1 << 30,
+            protection: Protection::default(),
+            secrets: "/etc/datum/secrets".into(),
+            is_agent: false,
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! How something stood before a change, as the engine stores it for a rollback.
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
@@ -85,10 +85,20 @@ enum Stored {
 #[derive(Clone, Serialize, Deserialize)]
 struct PathRecord {
     path: String,
-    #[serde(default)]
+    #[serde(default, serialize_with = "in_released_order")]
     held: Value,
     #[serde(default, skip_serializing_if = "Value::is_null")]
     scope: Value,
+}
+
+/// A [`Value`] sorts its keys. This keeps their order, so that a record that is read and written
+/// again stays the same byte for byte.
+fn in_released_order<S: Serializer>(held: &Value, serializer: S) -> Result<S::Ok, S::Error> {
+    const ORDER: [&str; 7] = ["uid", "gid", "mode", "sensitive", "linkTo", "copy", "acl"];
+    let Some(fields) = held.as_object() else { return held.serialize(serializer) };
+    let mut fields = Vec::from_iter(fields);
+    fields.sort_by_key(|(name, _)| ORDER.iter().position(|known| known == name));
+    serializer.collect_map(fields)
 }
 
 impl From<PathRecord> for Record {

@@ -23,7 +23,7 @@ impl<'a> Providers<'a> {
         let files = Filesystem::new(manifest, options);
         providers.add(
             &[Kind::Directory, Kind::File, Kind::Block, Kind::Symlink],
-            Ok(Box::new(GuardedFilesystem::new(files.clone()))),
+            Ok(Box::new(GuardedFilesystem::new(files.clone(), package::edited_config_files))),
         );
         providers.add(&[Kind::Repository], repository::provider(files.clone(), options));
         providers.add(&[Kind::Sysctl], sysctl::provider(manifest, files));

@@ -16,7 +16,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use datum_manifests::{Account, Kind, Manifest, Resource, Target, Value};
+use datum_manifests::{Account, Manifest, Resource, Target, Value};
 use rayon::prelude::*;
 
 pub(crate) use self::own::OwnFile;
@@ -32,7 +32,7 @@ use self::write::plan::Planner;
 use self::write::staging::Staging;
 use crate::account::Names;
 use crate::failure::{Failure, Obstacle};
-use crate::import::{Draft, unlisted};
+use crate::import::Draft;
 use crate::mounts::Mounts;
 use crate::options::Options;
 use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
@@ -231,14 +231,6 @@ impl Provider for Filesystem<'_> {
             .chain(secrets.flatten())
             .chain(spec.purge.then(|| Cue::Entries(real.name().into())))
             .collect()
-    }
-
-    fn list(&self, kind: Kind) -> Result<Vec<String>, Failure> {
-        match kind {
-            Kind::File => crate::package::edited_config_files(self.options.action_timeout),
-            Kind::Block => Err(Failure::new("a Block is written by hand")),
-            _ => Err(unlisted()),
-        }
     }
 
     fn adopt(&self, probe: &Resource, draft: &mut Draft, is_named: bool) -> Result<(), Failure> {

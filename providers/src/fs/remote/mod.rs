@@ -19,14 +19,19 @@ use crate::failure::Failure;
 use crate::fs::Filesystem;
 use crate::fs::sensitive::SensitivePaths;
 use crate::fs::shared::TextCache;
-use crate::import::Draft;
+use crate::import::{Draft, unlisted};
 use crate::mounts::Mount;
 use crate::options::Options;
 use crate::provider::{
     Change, Cue, Forecast, Observation, Operation, Outcome, Pass, Provider, Reach,
 };
 
+/// Lists the files that are worth importing, within a timeout. Only the package manager knows them,
+/// and it depends on this module, so the registry passes this function in.
+type ListFiles = fn(Duration) -> Result<Vec<String>, Failure>;
+
 pub(crate) struct GuardedFilesystem<'a> {
+    list_files: ListFiles,
     local: Filesystem<'a>,
     /// This copy is made only when a resource is on a remote mount.
     detached: OnceLock<Arc<Detached>>,
@@ -70,8 +75,8 @@ fn silent(error: Unanswered) -> Failure {
 }
 
 impl<'a> GuardedFilesystem<'a> {
-    pub(crate) fn new(local: Filesystem<'a>) -> Self {
-        Self { local, detached: OnceLock::new() }
+    pub(crate) fn new(local: Filesystem<'a>, list_files: ListFiles) -> Self {
+        Self { list_files, local, detached: OnceLock::new() }
     }
 
     fn start<M: Send + 'static>(
@@ -264,7 +269,11 @@ impl Provider for GuardedFilesystem<'_> {
     }
 
     fn list(&self, kind: Kind) -> Result<Vec<String>, Failure> {
-        self.local.list(kind)
+        match kind {
+            Kind::File => (self.list_files)(self.local.options.action_timeout),
+            Kind::Block => Err(Failure::new("a Block is written by hand")),
+            _ => Err(unlisted()),
+        }
     }
 
     fn adopt(&self, probe: &Resource, draft: &mut Draft, is_named: bool) -> Result<(), Failure> {

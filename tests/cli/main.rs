@@ -8,6 +8,7 @@ mod files;
 mod fleet;
 mod import;
 mod interface;
+mod layout;
 mod limits;
 mod purge;
 mod reference;

@@ -53,7 +53,7 @@ impl Cost {
     }
 
     /// Returns an error for the resource at `span`, if this total is over a limit.
-    pub(crate) fn refusal(&self, span: &Span) -> Option<Diagnostic> {
+    pub(crate) fn limit_error(&self, span: &Span) -> Option<Diagnostic> {
         let (limit, help) = self.exceeded_limit()?;
         let message = format!("this resource takes the manifests over the limit of {limit}");
         Some(span.error(message).with_help(help))

@@ -14,7 +14,8 @@ type Uses = BTreeMap<String, BTreeMap<String, String>>;
 fn no_modules_use_each_other_in_a_circle() {
     let mut circles = Vec::new();
     for name in CRATES {
-        let uses = uses_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(name).join("src"));
+        let uses =
+            uses_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(name).join("src"));
         assert!(uses.len() > 3, "found hardly any imports in {name}");
         circles.extend(find_circle(&uses).map(|circle| format!("in {name}: {circle}")));
     }

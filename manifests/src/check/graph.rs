@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use crate::diagnostic::{Diagnostic, MOST_KEPT, MOST_SHOWN, nearest};
+use crate::diagnostic::{Diagnostic, MAX_KEPT_ERRORS, MAX_SHOWN_ERRORS, nearest};
 use crate::documents::{Document, Edge, Reference};
 use crate::limits::Cost;
 use crate::types::Kind;
@@ -56,11 +56,11 @@ impl<'a> Graph<'a> {
             let mut own = Vec::new();
             for edge in &document.edges {
                 let Some(found) = index.get(&edge.to) else {
-                    dangling.extend((dangling.len() < MOST_KEPT).then_some(edge));
+                    dangling.extend((dangling.len() < MAX_KEPT_ERRORS).then_some(edge));
                     continue;
                 };
                 total.dependencies += found.len();
-                if let Some(refusal) = total.refusal(&edge.span) {
+                if let Some(refusal) = total.limit_error(&edge.span) {
                     errors.push(refusal);
                     return None;
                 }
@@ -70,7 +70,7 @@ impl<'a> Graph<'a> {
         }
         if complete {
             // A suggestion compares every name, so only the errors that will be shown get one.
-            let among = |count| if count < MOST_SHOWN { documents } else { &[] };
+            let among = |count| if count < MAX_SHOWN_ERRORS { documents } else { &[] };
             errors.extend(dangling.iter().enumerate().map(|(n, edge)| undeclared(edge, among(n))));
         }
         let mut dependents = vec![Vec::new(); links.len()];

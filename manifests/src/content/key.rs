@@ -34,8 +34,8 @@ impl SigningKey {
         if !text.contains("-----END PGP PUBLIC KEY BLOCK-----") {
             return Err("is cut short");
         }
-        let tidy: String = text[start..].trim_end().lines().flat_map(|it| [it, "\n"]).collect();
-        Ok(Self { content: Content::bytes(tidy.into()), is_armoured: true })
+        let normal: String = text[start..].trim_end().lines().flat_map(|it| [it, "\n"]).collect();
+        Ok(Self { content: Content::bytes(normal.into()), is_armoured: true })
     }
 
     pub fn content(&self) -> &Content {

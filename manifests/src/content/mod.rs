@@ -2,9 +2,9 @@
 
 mod cache;
 mod key;
-mod library;
 pub(crate) mod paths;
 mod placeholders;
+mod store;
 mod templates;
 
 use std::io::{self, Read};
@@ -14,8 +14,8 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 pub use self::key::SigningKey;
-pub(crate) use self::library::{Library, Named};
 pub(crate) use self::placeholders::{HostContext, Lookup, Scope, has_placeholder};
+pub(crate) use self::store::{ContentPath, ContentStore};
 pub(crate) use self::templates::render_jinja;
 use crate::jinja::{SecretReader, Template};
 use crate::values::{Digest, Fetch, SecretName};

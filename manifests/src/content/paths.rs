@@ -12,16 +12,16 @@ pub(crate) fn shown(path: &Path) -> String {
 }
 
 /// Removes `.` and `..` from a path. Returns `None` if the path climbs above its start.
-pub(crate) fn tidy(path: &Path) -> Option<PathBuf> {
-    let mut tidy = PathBuf::new();
+pub(crate) fn normalize(path: &Path) -> Option<PathBuf> {
+    let mut normal = PathBuf::new();
     for part in path.components().filter(|part| *part != Component::CurDir) {
         if part != Component::ParentDir {
-            tidy.push(part);
-        } else if !tidy.pop() {
+            normal.push(part);
+        } else if !normal.pop() {
             return None;
         }
     }
-    Some(tidy)
+    Some(normal)
 }
 
 /// Opens a file without waiting on a named pipe. It refuses a symlink, so that the caller can check

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use super::Part;
-use crate::diagnostic::{Diagnostic, MOST_SHOWN, Span, nearest, quoted};
+use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS, Span, nearest, quoted};
 use crate::fleet::Host;
 use crate::jinja::Variables;
 use crate::limits::Cost;
@@ -23,7 +23,7 @@ const MAX_FILLED_BYTES: usize = 64 << 20;
 pub(crate) enum Lookup {
     /// The resource used the host's name or a Jinja template, so no other host can share the
     /// result.
-    Itself,
+    WholeHost,
     Label(String, Option<String>),
     Var(String, Option<String>),
 }
@@ -31,19 +31,19 @@ pub(crate) enum Lookup {
 impl Lookup {
     fn var(host: &Host, path: &str) -> Self {
         let value = host.vars.as_ref().and_then(|vars| vars.at(path));
-        Self::Var(path.into(), value.map(|it| format!("{} {}", it.describe(), it.flat())))
+        Self::Var(path.into(), value.map(|it| format!("{} {}", it.describe(), it.one_line())))
     }
 
     pub(crate) fn holds_for(&self, host: &Host) -> bool {
         match self {
-            Self::Itself => false,
+            Self::WholeHost => false,
             Self::Label(label, value) => host.labels.get(label) == value.as_ref(),
             Self::Var(path, _) => *self == Self::var(host, path),
         }
     }
 
     pub(crate) fn is_unique(&self) -> bool {
-        matches!(self, Self::Itself)
+        matches!(self, Self::WholeHost)
             || matches!(self, Self::Label(label, _) if label == "datum/host")
     }
 }
@@ -67,7 +67,7 @@ pub(crate) struct Scope<'a> {
     jinja_variables: &'a OnceLock<Arc<Variables>>,
     lookups: RefCell<Vec<Lookup>>,
     /// The kind and name of each entry in `lookups`, so that a repeat is found without a search.
-    noted: RefCell<BTreeSet<(&'static str, String)>>,
+    recorded: RefCell<BTreeSet<(&'static str, String)>>,
     filled_bytes: Cell<usize>,
     cost: Cell<Cost>,
 }
@@ -91,7 +91,7 @@ impl<'a> Scope<'a> {
             host: context.host,
             jinja_variables: &context.jinja_variables,
             lookups: RefCell::default(),
-            noted: RefCell::default(),
+            recorded: RefCell::default(),
             filled_bytes: Cell::new(0),
             cost: Cell::default(),
         }
@@ -163,7 +163,7 @@ impl<'a> Scope<'a> {
         self.charge(Cost { generated_bytes: text.len(), ..Cost::default() });
         let (mut parts, mut filled, mut rest) =
             (Vec::new(), String::with_capacity(text.len()), text);
-        while let Some(open) = rest.find("{{").filter(|_| errors.len() <= MOST_SHOWN) {
+        while let Some(open) = rest.find("{{").filter(|_| errors.len() <= MAX_SHOWN_ERRORS) {
             filled.push_str(&rest[..open]);
             rest = &rest[open..];
             let Some(close) = rest.find("}}") else {
@@ -198,8 +198,8 @@ impl<'a> Scope<'a> {
     }
 
     /// Records a lookup once. `lookup` runs only the first time, since it copies the whole value.
-    fn note(&self, kind: &'static str, name: &str, lookup: impl FnOnce() -> Lookup) {
-        if self.noted.borrow_mut().insert((kind, name.into())) {
+    fn record(&self, kind: &'static str, name: &str, lookup: impl FnOnce() -> Lookup) {
+        if self.recorded.borrow_mut().insert((kind, name.into())) {
             self.lookups.borrow_mut().push(lookup());
         }
     }
@@ -207,13 +207,13 @@ impl<'a> Scope<'a> {
     fn look_up(&self, name: &str) -> Result<Meaning<'a>, (String, String)> {
         match (name, name.split_once('.')) {
             ("host", _) => {
-                self.note("host", "", || Lookup::Itself);
+                self.record("host", "", || Lookup::WholeHost);
                 Ok(Meaning::Text(&self.host.name))
             }
             ("\"{{\"" | "'{{'", _) => Ok(Meaning::Text("{{")),
             (_, Some(("labels", label))) => {
                 let value = self.host.labels.get(label);
-                self.note("labels", label, || Lookup::Label(label.into(), value.cloned()));
+                self.record("labels", label, || Lookup::Label(label.into(), value.cloned()));
                 value.map(|it| Meaning::Text(it)).ok_or_else(|| {
                     (format!("{} is not defined", quoted(name)), self.label_help(label))
                 })
@@ -244,21 +244,21 @@ impl<'a> Scope<'a> {
     }
 
     fn var(&self, path: &str) -> Option<&'a Node> {
-        self.note("vars", path, || Lookup::var(self.host, path));
+        self.record("vars", path, || Lookup::var(self.host, path));
         self.host.vars.as_ref()?.at(path)
     }
 
     /// Returns the variables for Jinja. A template may use any of them, so the result counts as
     /// unique to this host.
     pub(crate) fn jinja_variables(&self) -> &'a Arc<Variables> {
-        self.note("host", "", || Lookup::Itself);
+        self.record("host", "", || Lookup::WholeHost);
         self.jinja_variables.get_or_init(|| Variables::of(self.host).into())
     }
 
-    pub(crate) fn note_vars(&self, names: impl IntoIterator<Item = String>) {
+    pub(crate) fn record_vars(&self, names: impl IntoIterator<Item = String>) {
         for name in names {
             self.charge(Cost { generated_bytes: name.len(), ..Cost::default() });
-            self.note("vars", &name, || Lookup::Var(name.clone(), None));
+            self.record("vars", &name, || Lookup::Var(name.clone(), None));
         }
     }
 

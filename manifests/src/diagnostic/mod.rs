@@ -13,9 +13,9 @@ pub use self::wording::printable;
 pub(crate) use self::wording::{nearest, quoted, suggest};
 
 /// No more messages than this are shown. More would bury the first, which often causes the rest.
-pub(crate) const MOST_SHOWN: usize = 50;
+pub(crate) const MAX_SHOWN_ERRORS: usize = 50;
 /// Checking stops collecting errors at this number, so that their memory is bounded.
-pub(crate) const MOST_KEPT: usize = 10_000;
+pub(crate) const MAX_KEPT_ERRORS: usize = 10_000;
 
 impl Span {
     pub(crate) fn error(&self, message: impl Into<String>) -> Diagnostic {
@@ -42,7 +42,7 @@ pub struct Diagnostic {
     file: Option<Box<str>>,
     category: Category,
     /// In a fleet, the number of hosts that have this error, and the first of their names.
-    reach: Option<Box<(usize, String)>>,
+    affected_hosts: Option<Box<(usize, String)>>,
 }
 
 impl Diagnostic {
@@ -53,7 +53,7 @@ impl Diagnostic {
             marks: Vec::new(),
             file: None,
             category: Category::Error,
-            reach: None,
+            affected_hosts: None,
         }
     }
 
@@ -104,18 +104,21 @@ impl Diagnostic {
 
     /// Returns how many hosts have this error, if every host of a fleet was resolved.
     pub fn hosts(&self) -> Option<usize> {
-        self.reach.as_ref().map(|reach| reach.0)
+        self.affected_hosts.as_ref().map(|affected_hosts| affected_hosts.0)
     }
 
     /// Counts one more host with this error. `own` is that host's version of the message. The
     /// version of the first host by name is shown, so the output doesn't depend on the order of
     /// threads.
-    pub(crate) fn reaches(&mut self, host: &str, own: Self) {
-        let (count, mut first) = self.reach.take().map_or_else(|| (0, host.into()), |reach| *reach);
+    pub(crate) fn add_host(&mut self, host: &str, own: Self) {
+        let (count, mut first) = self
+            .affected_hosts
+            .take()
+            .map_or_else(|| (0, host.into()), |affected_hosts| *affected_hosts);
         if host < first.as_str() {
             (*self, first) = (own, host.into());
         }
-        self.reach = Some(Box::new((count + 1, first)));
+        self.affected_hosts = Some(Box::new((count + 1, first)));
     }
 
     /// Returns a key that is equal for all hosts with this error: its place, and its message
@@ -144,7 +147,7 @@ impl Diagnostic {
     }
 
     /// Sorts diagnostics by file and position, and removes duplicates.
-    pub(crate) fn sort_out(all: &mut Vec<Self>) {
+    pub(crate) fn sort_and_dedup(all: &mut Vec<Self>) {
         all.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
         all.dedup_by(|a, b| a.sort_key() == b.sort_key());
     }
@@ -174,7 +177,7 @@ impl Diagnostic {
                     .annotation(kind.span(range).label(label)),
             );
         }
-        if let Some((count, first)) = self.reach.as_deref() {
+        if let Some((count, first)) = self.affected_hosts.as_deref() {
             let hosts = if *count == 1 {
                 format!("1 host: {first}")
             } else {
@@ -211,9 +214,9 @@ pub struct Diagnostics {
 
 impl Diagnostics {
     pub(crate) fn new(mut all: Vec<Diagnostic>) -> Self {
-        Diagnostic::sort_out(&mut all);
-        let omitted = all.len().saturating_sub(MOST_SHOWN);
-        all.truncate(MOST_SHOWN);
+        Diagnostic::sort_and_dedup(&mut all);
+        let omitted = all.len().saturating_sub(MAX_SHOWN_ERRORS);
+        all.truncate(MAX_SHOWN_ERRORS);
         Self { shown: all, omitted }
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::wording::{CONTEXT, is_hazard};
+use super::wording::{CONTEXT, is_unsafe_to_print};
 
 /// A file's text, under the name by which the user knows it.
 #[derive(Debug)]
@@ -74,7 +74,7 @@ impl Span {
 
     /// Returns the line, shortened and made safe for a terminal, and the range to underline in it.
     pub(super) fn excerpt(&self) -> (String, Range<usize>) {
-        let visible = |c: char| if is_hazard(c) { char::REPLACEMENT_CHARACTER } else { c };
+        let visible = |c: char| if is_unsafe_to_print(c) { char::REPLACEMENT_CHARACTER } else { c };
         let (head, tail) = self.line();
         let (marked, rest) = tail.split_at(tail.floor_char_boundary(self.len as usize));
         let skipped = head.chars().count().saturating_sub(CONTEXT);

@@ -6,18 +6,18 @@ use std::borrow::Cow;
 pub(super) const CONTEXT: usize = 100;
 
 /// Whether a character controls a terminal, or reorders the text that it shows.
-pub(super) fn is_hazard(c: char) -> bool {
+pub(super) fn is_unsafe_to_print(c: char) -> bool {
     (c.is_control() && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Escapes control characters and line breaks, so that the text prints safely on one line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_hazard) {
+    if !text.contains(is_unsafe_to_print) {
         return Cow::Borrowed(text);
     }
     let mut out = String::with_capacity(text.len() + 8);
     for c in text.chars() {
-        if is_hazard(c) { out.extend(c.escape_default()) } else { out.push(c) }
+        if is_unsafe_to_print(c) { out.extend(c.escape_default()) } else { out.push(c) }
     }
     Cow::Owned(out)
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::edge::{EDGES, Edge};
 use super::reference::Reference;
-use crate::diagnostic::{Diagnostic, MOST_KEPT, Span, quoted, suggest};
+use crate::diagnostic::{Diagnostic, MAX_KEPT_ERRORS, Span, quoted, suggest};
 use crate::header::{check_version, required};
 use crate::types::Kind;
 use crate::yaml::{self, Entry, Node, Shape};
@@ -69,14 +69,14 @@ impl Document {
     fn take(&mut self, entry: Entry, errors: &mut Vec<Diagnostic>) {
         let (key, kind) = (&*entry.key, self.reference.kind);
         if !KEYS.contains(&key) && !kind.envelope().contains(&key) {
-            errors.extend((errors.len() < MOST_KEPT).then(|| misplaced(&entry, kind)));
+            errors.extend((errors.len() < MAX_KEPT_ERRORS).then(|| misplaced(&entry, kind)));
         } else if let Some((_, refresh)) = EDGES.iter().find(|(name, _)| *name == key) {
             for item in entry.value.items() {
                 match yaml::read(item) {
                     Ok(to) => {
                         self.edges.push(Edge { to, refresh: *refresh, span: item.span.clone() })
                     }
-                    Err(_) if errors.len() >= MOST_KEPT => break,
+                    Err(_) if errors.len() >= MAX_KEPT_ERRORS => break,
                     Err(error) => errors.push(error),
                 }
             }

@@ -10,9 +10,9 @@ use rayon::prelude::*;
 
 use super::discover;
 use super::document::Document;
-use crate::content::{Library, paths};
-use crate::diagnostic::{Diagnostic, MOST_KEPT};
-use crate::fleet::Outline;
+use crate::content::{ContentStore, paths};
+use crate::diagnostic::{Diagnostic, MAX_KEPT_ERRORS};
+use crate::fleet::FleetDocument;
 use crate::yaml;
 
 /// All the YAML files together may take this much memory, with their aliases expanded.
@@ -30,18 +30,18 @@ struct Memory {
 }
 
 /// One YAML file, read as if it were a manifest.
-pub(crate) struct Parsed {
+pub(crate) struct ParsedFile {
     /// The path is relative to the given directory at first, and to the Fleet's root once that is
     /// known.
     pub(crate) path: PathBuf,
     pub(crate) documents: Vec<Document>,
-    pub(crate) outlines: Vec<Outline>,
+    pub(crate) fleet_documents: Vec<FleetDocument>,
     pub(crate) errors: Vec<Diagnostic>,
     /// Whether the type and name of every document in the file could be read.
     pub(crate) complete: bool,
 }
 
-impl Parsed {
+impl ParsedFile {
     pub(crate) fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }
@@ -52,7 +52,7 @@ pub(crate) fn parse_all(
     directory: &Path,
     shown: &Path,
     files: Vec<PathBuf>,
-) -> Result<Vec<Parsed>, Diagnostic> {
+) -> Result<Vec<ParsedFile>, Diagnostic> {
     let memory = Memory::default();
     let parse_within_limit = |path: PathBuf| {
         let name = paths::shown(&shown.join(&path));
@@ -69,7 +69,7 @@ pub(crate) fn parse_all(
     })
 }
 
-fn parse(file: &Path, name: String, path: PathBuf, memory: &Memory) -> Parsed {
+fn parse(file: &Path, name: String, path: PathBuf, memory: &Memory) -> ParsedFile {
     let mut errors = Vec::new();
     let source = yaml::read_source(file, name).map_err(|error| errors.push(error));
     let nodes = source.map(|source| {
@@ -81,23 +81,23 @@ fn parse(file: &Path, name: String, path: PathBuf, memory: &Memory) -> Parsed {
     });
     let nodes = nodes.unwrap_or_default();
     let (found, clean) = (nodes.len(), errors.is_empty());
-    let (mut documents, mut outlines) = (Vec::new(), Vec::new());
+    let (mut documents, mut fleet_documents) = (Vec::new(), Vec::new());
     for node in nodes {
-        if errors.len() >= MOST_KEPT {
+        if errors.len() >= MAX_KEPT_ERRORS {
             break;
         }
-        match Outline::kind_of(&node) {
-            Some(kind) => outlines.extend(Outline::read(kind, node, &mut errors)),
+        match FleetDocument::kind_of(&node) {
+            Some(kind) => fleet_documents.extend(FleetDocument::read(kind, node, &mut errors)),
             None => documents.extend(Document::read(node, &mut errors)),
         }
     }
     let error_bytes = errors.iter().map(Diagnostic::size_in_memory).sum();
     memory.parsed_bytes.fetch_add(error_bytes, Ordering::Relaxed);
-    Parsed {
+    ParsedFile {
         path,
-        complete: clean && documents.len() + outlines.len() == found,
+        complete: clean && documents.len() + fleet_documents.len() == found,
         documents,
-        outlines,
+        fleet_documents,
         errors,
     }
 }
@@ -105,9 +105,9 @@ fn parse(file: &Path, name: String, path: PathBuf, memory: &Memory) -> Parsed {
 /// Drops each YAML file that another file names as content, because it is not a manifest whatever
 /// it holds. `base_of` returns the directory that a file's content paths start from.
 pub(crate) fn drop_content(
-    parsed: &mut Vec<Parsed>,
-    library: &Library,
-    base_of: impl Fn(&Parsed) -> PathBuf,
+    parsed: &mut Vec<ParsedFile>,
+    store: &ContentStore,
+    base_of: impl Fn(&ParsedFile) -> PathBuf,
 ) {
     let (mut named, mut patterns) = (HashSet::new(), Vec::new());
     for file in parsed.iter() {
@@ -119,17 +119,17 @@ pub(crate) fn drop_content(
             if written.contains("{{") {
                 patterns.extend(pattern(&path));
             } else {
-                let own = library.locate(&file.path).ok();
-                named.extend(library.locate(&path).ok().filter(|path| Some(path) != own.as_ref()));
+                let own = store.locate(&file.path).ok();
+                named.extend(store.locate(&path).ok().filter(|path| Some(path) != own.as_ref()));
             }
         }
     }
     parsed.retain(|file| {
         let is_named =
-            !named.is_empty() && library.locate(&file.path).is_ok_and(|path| named.contains(&path));
+            !named.is_empty() && store.locate(&file.path).is_ok_and(|path| named.contains(&path));
         // A pattern may be as wide as `*.yaml`, so it never drops a file that declares anything.
         let may_be_named = file.documents.is_empty()
-            && file.outlines.is_empty()
+            && file.fleet_documents.is_empty()
             && patterns.iter().any(|pattern| pattern.matches_path(&file.path));
         !is_named && (!may_be_named || file.errors.iter().any(Diagnostic::is_in_a_manifest))
     });
@@ -137,8 +137,8 @@ pub(crate) fn drop_content(
 
 /// Returns a pattern for all the files that a path with placeholders could name on any host.
 pub(crate) fn pattern(path: &Path) -> Option<Pattern> {
-    let tidy = paths::tidy(path)?;
-    let mut parts = tidy.to_str()?.split("{{");
+    let normal = paths::normalize(path)?;
+    let mut parts = normal.to_str()?.split("{{");
     let first = Pattern::escape(parts.next()?);
     let rest = parts
         .map(|part| format!("*{}", Pattern::escape(part.split_once("}}").map_or("", |it| it.1))));

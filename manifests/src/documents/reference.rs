@@ -5,13 +5,13 @@ use std::str::FromStr;
 
 use crate::types::Kind;
 use crate::values::{Invalid, as_text, written_as};
-use crate::yaml::Word;
+use crate::yaml::SmallString;
 
 /// The name by which documents refer to a resource, written `Type[name]`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Reference {
     pub(crate) kind: Kind,
-    pub(crate) name: Word,
+    pub(crate) name: SmallString,
 }
 
 impl Reference {

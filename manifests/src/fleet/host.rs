@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fleet, Outline};
+use super::{Fleet, FleetDocument};
 use crate::diagnostic::Diagnostic;
 use crate::values::{Invalid, check_name};
 use crate::yaml::Node;
@@ -53,13 +53,13 @@ pub(super) fn check_label_name(name: &str) -> Result<(), Invalid> {
 impl Host {
     /// Reads a Host's fields. This waits until the host is resolved, so that an error in one Host
     /// doesn't stop the others.
-    pub(crate) fn read(outline: &Outline, fleet: &Fleet) -> Result<Self, Vec<Diagnostic>> {
+    pub(crate) fn read(document: &FleetDocument, fleet: &Fleet) -> Result<Self, Vec<Diagnostic>> {
         let mut errors = Vec::new();
-        let Some(mut host) = outline.fields::<Self>(&mut errors) else { return Err(errors) };
+        let Some(mut host) = document.fields::<Self>(&mut errors) else { return Err(errors) };
         for (name, value) in &host.labels {
             let checked = check_label_name(name).and(fleet.check_label(name, value));
             errors.extend(
-                checked.err().map(|invalid| invalid.at(outline.span_of(&["labels", name]))),
+                checked.err().map(|invalid| invalid.at(document.span_of(&["labels", name]))),
             );
         }
         for (name, input) in &fleet.inputs {
@@ -70,16 +70,16 @@ impl Host {
                     let meaning =
                         input.description.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
                     errors.push(
-                        (outline.span.error(format!("this Host lacks the label `{name}`")))
+                        (document.span.error(format!("this Host lacks the label `{name}`")))
                             .with_help(format!("the Fleet's `inputs` require it{meaning}")),
                     );
                 }
                 None => {}
             }
         }
-        host.vars = super::vars::of(&outline.node, &mut errors);
-        host.name.clone_from(&outline.name);
-        host.labels.insert("datum/host".into(), outline.name.clone());
+        host.vars = document.read_vars(&mut errors);
+        host.name.clone_from(&document.name);
+        host.labels.insert("datum/host".into(), document.name.clone());
         if errors.is_empty() { Ok(host) } else { Err(errors) }
     }
 }

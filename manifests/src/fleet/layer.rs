@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Labels, Outline};
+use super::{FleetDocument, Labels};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::yaml::Node;
 
@@ -20,11 +20,11 @@ pub(crate) struct Layer {
     pub(crate) directory: Arc<Path>,
     pub(crate) precedence: i64,
     pub(crate) vars: Option<Node>,
-    conditions: Vec<(String, Test)>,
+    conditions: Vec<(String, Condition)>,
 }
 
 #[derive(Debug)]
-enum Test {
+enum Condition {
     OneOf(Vec<String>),
     NoneOf(Vec<String>),
     Set,
@@ -69,16 +69,20 @@ impl Layer {
         }
     }
 
-    pub(crate) fn read(outline: &Outline, directory: &Path, errors: &mut Vec<Diagnostic>) -> Self {
+    pub(crate) fn read(
+        document: &FleetDocument,
+        directory: &Path,
+        errors: &mut Vec<Diagnostic>,
+    ) -> Self {
         // A Layer that can't be read selects no host, so that it causes no further errors.
         let unreadable = || Fields {
             r#match: Matcher { missing: vec!["datum/host".into()], ..Matcher::default() },
             precedence: 0,
         };
         let Fields { precedence, r#match: matcher } =
-            outline.fields(errors).unwrap_or_else(unreadable);
+            document.fields(errors).unwrap_or_else(unreadable);
         // A key without a value is refused, because a half-written `match` would select every host.
-        let empty = outline
+        let empty = document
             .node
             .entry("match")
             .into_iter()
@@ -94,33 +98,35 @@ impl Layer {
         let conditions = (matcher
             .labels
             .into_iter()
-            .map(|(label, value)| (label, Test::OneOf(vec![value]))))
-        .chain(matcher.one_of.into_iter().map(|(label, values)| (label, Test::OneOf(values))))
-        .chain(matcher.none_of.into_iter().map(|(label, values)| (label, Test::NoneOf(values))))
-        .chain(matcher.has.into_iter().map(|label| (label, Test::Set)))
-        .chain(matcher.missing.into_iter().map(|label| (label, Test::Unset)))
+            .map(|(label, value)| (label, Condition::OneOf(vec![value]))))
+        .chain(matcher.one_of.into_iter().map(|(label, values)| (label, Condition::OneOf(values))))
+        .chain(
+            matcher.none_of.into_iter().map(|(label, values)| (label, Condition::NoneOf(values))),
+        )
+        .chain(matcher.has.into_iter().map(|label| (label, Condition::Set)))
+        .chain(matcher.missing.into_iter().map(|label| (label, Condition::Unset)))
         .collect();
-        let (name, span) = (outline.name.clone(), Some(outline.span.clone()));
+        let (name, span) = (document.name.clone(), Some(document.span.clone()));
         Self {
             name,
             span,
             directory: directory.into(),
             precedence,
-            vars: super::vars::of(&outline.node, errors),
+            vars: document.read_vars(errors),
             conditions,
         }
     }
 
     pub(crate) fn matches(&self, labels: &Labels) -> bool {
-        self.conditions.iter().all(|(label, test)| test.holds(labels.get(label)))
+        self.conditions.iter().all(|(label, condition)| condition.holds(labels.get(label)))
     }
 
     /// Returns every value that a condition names, with its label.
     pub(crate) fn values(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.conditions.iter().flat_map(|(label, test)| {
-            let values = match test {
-                Test::OneOf(values) | Test::NoneOf(values) => &values[..],
-                Test::Set | Test::Unset => &[],
+        self.conditions.iter().flat_map(|(label, condition)| {
+            let values = match condition {
+                Condition::OneOf(values) | Condition::NoneOf(values) => &values[..],
+                Condition::Set | Condition::Unset => &[],
             };
             values.iter().map(move |value| (label.as_str(), value.as_str()))
         })
@@ -128,19 +134,19 @@ impl Layer {
 
     /// Says in words why each condition holds or fails for these labels.
     pub(crate) fn reasons(&self, labels: &Labels) -> Vec<String> {
-        let reason = |(label, test): &(String, Test)| {
+        let reason = |(label, condition): &(String, Condition)| {
             let value = labels.get(label);
             let is = format!("{label} is {}", value.map_or("not set", String::as_str));
-            match (test, test.holds(value)) {
-                (Test::OneOf(values), false) => {
+            match (condition, condition.holds(value)) {
+                (Condition::OneOf(values), false) => {
                     format!("{is}, but has to be {}", values.join(" or "))
                 }
-                (Test::NoneOf(values), true) => {
+                (Condition::NoneOf(values), true) => {
                     format!("{is}, which is none of {}", values.join(", "))
                 }
-                (Test::NoneOf(_), false) => format!("{is}, which is ruled out"),
-                (Test::Set, false) => format!("{is}, but has to be"),
-                (Test::Unset, false) => format!("{is}, but must not be set"),
+                (Condition::NoneOf(_), false) => format!("{is}, which is ruled out"),
+                (Condition::Set, false) => format!("{is}, but has to be"),
+                (Condition::Unset, false) => format!("{is}, but must not be set"),
                 _ => is,
             }
         };
@@ -151,7 +157,7 @@ impl Layer {
     }
 }
 
-impl Test {
+impl Condition {
     fn holds(&self, value: Option<&String>) -> bool {
         match self {
             Self::OneOf(values) => value.is_some_and(|value| values.contains(value)),

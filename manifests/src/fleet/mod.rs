@@ -1,5 +1,6 @@
 //! Fleet, Host and Layer: the documents that say which resources a host gets.
 
+mod document;
 mod host;
 mod inputs;
 mod layer;
@@ -10,65 +11,13 @@ use std::collections::BTreeMap;
 use glob::{MatchOptions, Pattern};
 use serde::Deserialize;
 
+pub(crate) use self::document::{FleetDocument, TYPES};
 pub use self::host::Expectation;
 pub(crate) use self::host::{Host, Labels};
 use self::inputs::Input;
 pub(crate) use self::layer::Layer;
-use crate::diagnostic::{Diagnostic, Span, quoted};
-use crate::header;
-use crate::values::{Invalid, check_name, schema_of};
-use crate::yaml::{self, Node};
-
-pub(crate) const TYPES: [&str; 3] = ["Fleet", "Host", "Layer"];
-
-/// A Fleet, Host or Layer whose own keys haven't been read yet.
-#[derive(Clone, Debug)]
-pub(crate) struct Outline {
-    pub(crate) kind: &'static str,
-    pub(crate) name: String,
-    /// The place of the name.
-    pub(crate) span: Span,
-    node: Node,
-}
-
-impl Outline {
-    /// Returns the type of a document, if it is Fleet, Host or Layer.
-    pub(crate) fn kind_of(node: &Node) -> Option<&'static str> {
-        let kind = node.get("type")?.text()?;
-        TYPES.into_iter().find(|known| *known == kind)
-    }
-
-    pub(crate) fn read(
-        kind: &'static str,
-        node: Node,
-        errors: &mut Vec<Diagnostic>,
-    ) -> Option<Self> {
-        header::check_version(&node).map_err(|error| errors.push(error)).ok()?;
-        let (name, span) = header::required(&node, "name", errors)?;
-        errors.extend(check_name(&name, "").err().map(|invalid| invalid.at(&span)));
-        Some(Self { kind, name, span, node })
-    }
-
-    fn fields<T: serde::de::DeserializeOwned>(&self, errors: &mut Vec<Diagnostic>) -> Option<T> {
-        let read_elsewhere = ["datum", "type", "name", "vars"];
-        yaml::read_fields(
-            &self.node,
-            &read_elsewhere[..if self.kind == "Fleet" { 3 } else { 4 }],
-            errors,
-        )
-    }
-
-    pub(crate) fn own_vars(&self) -> Option<&Node> {
-        self.node.get("vars")
-    }
-
-    /// Returns the place of a nested key's value, or of the deepest key on the way that exists.
-    fn span_of(&self, keys: &[&str]) -> &Span {
-        let found =
-            keys.iter().scan(&self.node, |node, key| node.get(key).inspect(|next| *node = next));
-        found.last().map_or(&self.span, |node| &node.span)
-    }
-}
+use crate::diagnostic::{Diagnostic, quoted};
+use crate::values::{Invalid, schema_of};
 
 /// Returns the schemas of the three types, in the order of [`TYPES`].
 pub(crate) fn schemas() -> [serde_json::Value; 3] {
@@ -99,17 +48,17 @@ pub(crate) struct Fleet {
 }
 
 impl Fleet {
-    pub(crate) fn read(outline: &Outline, errors: &mut Vec<Diagnostic>) -> Self {
-        let FleetFields { exclude, inputs } = outline.fields(errors).unwrap_or_default();
+    pub(crate) fn read(document: &FleetDocument, errors: &mut Vec<Diagnostic>) -> Self {
+        let FleetFields { exclude, inputs } = document.fields(errors).unwrap_or_default();
         let mut patterns = Vec::new();
         for written in exclude {
-            let tidy = written.trim_start_matches("./").trim_matches('/');
+            let normal = written.trim_start_matches("./").trim_matches('/');
             // As in .gitignore, a pattern without a `/` matches at any depth.
             let anywhere = if written.trim_end_matches('/').contains('/') { "" } else { "**/" };
-            match Pattern::new(&format!("{anywhere}{tidy}")) {
+            match Pattern::new(&format!("{anywhere}{normal}")) {
                 Ok(pattern) => patterns.push(pattern),
                 Err(error) => errors.push(
-                    (outline.span_of(&["exclude"]).find(&written))
+                    (document.span_of(&["exclude"]).find(&written))
                         .error(format!(
                             "{} is not a valid pattern: {}",
                             quoted(&written),
@@ -120,7 +69,7 @@ impl Fleet {
             }
         }
         for (name, input) in &inputs {
-            let span = outline.span_of(&["inputs", name]);
+            let span = document.span_of(&["inputs", name]);
             errors.extend(host::check_label_name(name).err().map(|invalid| invalid.at(span)));
             errors.extend(input.check_default(name).err().map(|invalid| invalid.at(span)));
         }

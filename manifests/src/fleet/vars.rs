@@ -3,19 +3,8 @@
 use foldhash::HashMap;
 
 use super::Layer;
-use crate::diagnostic::{Diagnostic, MOST_KEPT};
+use crate::diagnostic::{Diagnostic, MAX_KEPT_ERRORS};
 use crate::yaml::{Node, Shape};
-
-/// Returns the `vars` of a document, and reports an error if they are not a map.
-pub(super) fn of(document: &Node, errors: &mut Vec<Diagnostic>) -> Option<Node> {
-    let vars = document.get("vars").filter(|vars| !vars.is_null())?;
-    if !matches!(vars.shape, Shape::Map(_)) {
-        let message = format!("`vars` are keys and values, but this is {}", vars.describe());
-        errors.push(vars.span.error(message).with_help("write each as `name: value`"));
-        return None;
-    }
-    Some(vars.clone())
-}
 
 /// Merges the vars of the `layers` that select a host with the host's `own`. Two layers of equal
 /// precedence may not give one var different values.
@@ -30,15 +19,15 @@ pub(crate) fn merged(
         for first in layers[..rank].iter().filter(|first| first.precedence == second.precedence) {
             if let (Some(a), Some(b)) = (&first.vars, &second.vars) {
                 compare("vars", a, b, &mut |name, a, b| {
-                    if errors.len() < MOST_KEPT {
-                        errors.push(rivalry(name, (first, a), (second, b)));
+                    if errors.len() < MAX_KEPT_ERRORS {
+                        errors.push(conflict_error(name, (first, a), (second, b)));
                     }
                 });
             }
         }
     }
     let mut all = layers.iter().filter_map(|layer| layer.vars.as_ref()).chain(own);
-    let merged = all.next().cloned().map(|lowest| all.fold(lowest, Node::overlaid));
+    let merged = all.next().cloned().map(|lowest| all.fold(lowest, Node::merged_with));
     if errors.is_empty() { Ok(merged) } else { Err(errors) }
 }
 
@@ -51,12 +40,16 @@ fn compare(name: &str, a: &Node, b: &Node, differs: &mut impl FnMut(&str, &Node,
                 compare(&format!("{name}.{}", entry.key), &entry.value, other, differs);
             }
         }
-        _ if a.flat() != b.flat() => differs(name, a, b),
+        _ if a.one_line() != b.one_line() => differs(name, a, b),
         _ => {}
     }
 }
 
-fn rivalry(name: &str, (first, a): (&Layer, &Node), (second, b): (&Layer, &Node)) -> Diagnostic {
+fn conflict_error(
+    name: &str,
+    (first, a): (&Layer, &Node),
+    (second, b): (&Layer, &Node),
+) -> Diagnostic {
     let message = format!(
         "the layers {} and {} give a different `{name}`, both at precedence {}",
         first.name, second.name, first.precedence

@@ -7,8 +7,8 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Span, nearest};
 use crate::documents::Reference;
 use crate::fleet::Host;
 use crate::load::Catalog;
-use crate::resolve::Placed;
-use crate::resolve::merge::{self, Setting};
+use crate::resolve::LayerDocument;
+use crate::resolve::merge::{self, LayerValue};
 use crate::values::SENSITIVE;
 
 #[derive(Debug, Serialize)]
@@ -50,7 +50,7 @@ pub struct Provenance {
 impl Catalog {
     /// Explains a reference for the host that the options name, even if the host doesn't get it.
     pub fn explain(&self, reference: &Reference) -> Result<Explanation, Diagnostics> {
-        let host = match self.own_host() {
+        let host = match self.selected_host() {
             Ok(host) if self.errors.is_empty() => host,
             other => {
                 return Err(Diagnostics::new(
@@ -70,15 +70,15 @@ impl Catalog {
         let mut fields = Vec::new();
         if !documents.is_empty() {
             let mut resolved = self.resolve(&documents, &HostContext::new(&host));
-            resolved.errors.extend(resolved.cost.refusal(&documents[0].document.span));
+            resolved.errors.extend(resolved.cost.limit_error(&documents[0].document.span));
             if !resolved.errors.is_empty() {
                 return Err(Diagnostics::new(resolved.errors));
             }
-            let is_marked = |placed: &Placed| {
+            let is_marked = |placed: &LayerDocument| {
                 placed.document.desired.iter().any(|it| it.get("sensitive").is_some())
             };
             let is_sensitive = all.iter().any(is_marked);
-            for settings in merge::settings(&documents) {
+            for settings in merge::values_by_field(&documents) {
                 let mut settings =
                     settings.iter().rev().map(|setting| self.setting(setting, is_sensitive));
                 let Some(mut winner) = settings.next() else { continue };
@@ -88,7 +88,7 @@ impl Catalog {
                     .as_ref()
                     .and_then(|desired| desired.get(&winner.field));
                 winner.resolved = filled
-                    .map(|node| node.flat())
+                    .map(|node| node.one_line())
                     .filter(|it| *it != winner.value && winner.value != SENSITIVE);
                 winner.overrode = settings.collect();
                 fields.push(winner);
@@ -133,8 +133,10 @@ impl Catalog {
             own.into_iter().chain(layers.into_iter().map(|it| (it.name.clone(), it.vars.as_ref())));
         let mut settings = all.filter_map(|(layer, vars)| {
             let node = vars?.at(path)?;
-            let (position, value) =
-                (node.span.position(), if is_sensitive { SENSITIVE.into() } else { node.flat() });
+            let (position, value) = (
+                node.span.position(),
+                if is_sensitive { SENSITIVE.into() } else { node.one_line() },
+            );
             let (field, file) = (format!("vars.{path}"), position.file.into());
             Some(Provenance {
                 field,
@@ -152,17 +154,23 @@ impl Catalog {
         fields.extend(winner.map(|winner| Provenance { overrode: settings.collect(), ..winner }));
     }
 
-    fn setting(&self, setting: &Setting<'_>, is_sensitive: bool) -> Provenance {
+    fn setting(&self, setting: &LayerValue<'_>, is_sensitive: bool) -> Provenance {
         let entry = setting.entry;
         let value = if is_sensitive && &*entry.key == "content" {
             SENSITIVE.into()
         } else {
-            entry.value.flat()
+            entry.value.one_line()
         };
         self.provenance(setting.from, &entry.key, value, &entry.key_span)
     }
 
-    fn provenance(&self, from: &Placed, field: &str, value: String, span: &Span) -> Provenance {
+    fn provenance(
+        &self,
+        from: &LayerDocument,
+        field: &str,
+        value: String,
+        span: &Span,
+    ) -> Provenance {
         let (position, layer) =
             (span.position(), self.fleet.as_ref().map(|_| self.layers[from.layer].name.clone()));
         let (file, line) = (position.file.into(), position.line);

@@ -101,10 +101,11 @@ fn resource(kind: Kind) -> Value {
 
 /// Returns a draft-07 JSON Schema of one document.
 pub fn json_schema() -> Value {
-    let outlines = fleet::schemas().into_iter().zip(fleet::TYPES).map(|(mut schema, kind)| {
-        as_typed(&mut schema, false);
-        document(kind, schema)
-    });
+    let fleet_documents =
+        fleet::schemas().into_iter().zip(fleet::TYPES).map(|(mut schema, kind)| {
+            as_typed(&mut schema, false);
+            document(kind, schema)
+        });
     let types = Vec::from_iter(Kind::ALL.iter().map(|kind| kind.name()).chain(fleet::TYPES));
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
@@ -116,7 +117,7 @@ pub fn json_schema() -> Value {
             "type": {"enum": types, "description": "What this document declares."},
             "name": {"type": ["string", "number"], "pattern": values::NAME_PATTERN, "description": "What other documents refer to it by."},
         },
-        "allOf": Vec::from_iter(Kind::ALL.iter().map(|&kind| resource(kind)).chain(outlines)),
+        "allOf": Vec::from_iter(Kind::ALL.iter().map(|&kind| resource(kind)).chain(fleet_documents)),
     })
 }
 

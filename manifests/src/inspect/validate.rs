@@ -7,21 +7,21 @@ use std::sync::{Arc, Mutex, PoisonError};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::advice;
+use super::warnings;
 use crate::check::{Checked, check};
 use crate::content::HostContext;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::fleet::{Host, Layer};
 use crate::limits::MAX_GENERATED_BYTES;
 use crate::load::{Catalog, Manifest};
-use crate::resolve::{Placed, Refusal, Resolved, collect_within_limits};
+use crate::resolve::{LayerDocument, Refusal, Resolved, collect_within_limits};
 use crate::values::{Digest, Invalid};
 
 /// No more variants of a resource are cached, since it then probably differs on every host.
-const MOST_VARIANTS: usize = 32;
+const MAX_VARIANTS: usize = 32;
 /// Checking stops after this many hosts go over a limit. Reaching a limit can take seconds, and the
 /// cause usually affects every host.
-const MOST_HOSTS_OVER_A_LIMIT: usize = 3;
+const MAX_HOSTS_OVER_A_LIMIT: usize = 3;
 
 /// The size of manifests that load, and the warnings about them.
 #[derive(Debug)]
@@ -35,22 +35,22 @@ pub struct Validation {
 }
 
 /// The resources that one thread has resolved. Most resources are the same on many hosts.
-struct Memo<'a> {
-    variants: Vec<Vec<(Vec<&'a Placed>, Arc<Resolved<'a>>)>>,
+struct VariantCache<'a> {
+    variants: Vec<Vec<(Vec<&'a LayerDocument>, Arc<Resolved<'a>>)>>,
     /// The estimated memory of the variants. It is capped at the limit for one host.
     bytes: usize,
 }
 
-impl<'a> Memo<'a> {
+impl<'a> VariantCache<'a> {
     fn resolve(
         &mut self,
         catalog: &Catalog,
         position: usize,
-        documents: Vec<&'a Placed>,
+        documents: Vec<&'a LayerDocument>,
         context: &HostContext<'_>,
     ) -> Arc<Resolved<'a>> {
         let (variants, host) = (&mut self.variants[position], context.host);
-        let fits = |(from, resolved): &&(Vec<&Placed>, Arc<Resolved<'_>>)| {
+        let fits = |(from, resolved): &&(Vec<&LayerDocument>, Arc<Resolved<'_>>)| {
             from.iter().map(|it| it.layer).eq(documents.iter().map(|it| it.layer))
                 && resolved.lookups.iter().all(|lookup| lookup.holds_for(host))
         };
@@ -59,7 +59,7 @@ impl<'a> Memo<'a> {
         }
         let resolved = Arc::new(catalog.resolve(&documents, context));
         let bytes = self.bytes.saturating_add(resolved.cost.size_in_memory());
-        if variants.len() < MOST_VARIANTS
+        if variants.len() < MAX_VARIANTS
             && bytes <= MAX_GENERATED_BYTES
             && !resolved.lookups.iter().any(|lookup| lookup.is_unique())
         {
@@ -72,19 +72,19 @@ impl<'a> Memo<'a> {
 
 /// Collects each message once, with a count of the hosts that have it.
 #[derive(Default)]
-struct Tally(Mutex<HashMap<(usize, String), Diagnostic>>);
+struct SharedMessages(Mutex<HashMap<(usize, String), Diagnostic>>);
 
-impl Tally {
+impl SharedMessages {
     fn add(&self, host: &str, mut found: Vec<Diagnostic>) {
         if found.is_empty() {
             return;
         }
-        Diagnostic::sort_out(&mut found);
+        Diagnostic::sort_and_dedup(&mut found);
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         for diagnostic in found {
             all.entry(diagnostic.identity(host))
                 .or_insert_with(|| diagnostic.clone())
-                .reaches(host, diagnostic);
+                .add_host(host, diagnostic);
         }
     }
 
@@ -98,16 +98,16 @@ impl Catalog {
     pub fn validate(&self, every_host: bool) -> Result<Validation, Diagnostics> {
         if self.fleet.is_none() || !every_host {
             let hosts = self.fleet.as_ref().map(|_| 1);
-            return self.own(|_, checked| Validation {
+            return self.with_selected_host(|_, checked| Validation {
                 hosts,
                 resources: checked.resources.len(),
-                warnings: Diagnostics::new(advice::warnings(&checked)),
+                warnings: Diagnostics::new(warnings::warnings(&checked)),
             });
         }
-        let (errors, warnings) = (Tally::default(), Tally::default());
+        let (errors, warnings) = (SharedMessages::default(), SharedMessages::default());
         let used: Vec<_> = self.layers.iter().map(|_| AtomicBool::new(false)).collect();
         let finished = self.each_host(&used, |name, result| match result {
-            Ok((_, checked)) => warnings.add(name, advice::warnings(&checked)),
+            Ok((_, checked)) => warnings.add(name, warnings::warnings(&checked)),
             Err(found) => errors.add(name, found),
         });
         let errors =
@@ -192,9 +192,10 @@ impl Catalog {
         let share = hosts.len().div_ceil(rayon::current_num_threads()).max(1);
         let hosts_over_a_limit = AtomicUsize::new(0);
         hosts.par_chunks_mut(share).try_for_each(|hosts| {
-            let mut memo = Memo { variants: vec![Vec::new(); self.resources.len()], bytes: 0 };
+            let mut cache =
+                VariantCache { variants: vec![Vec::new(); self.resources.len()], bytes: 0 };
             for (matching, host) in hosts {
-                if hosts_over_a_limit.load(Ordering::Relaxed) >= MOST_HOSTS_OVER_A_LIMIT {
+                if hosts_over_a_limit.load(Ordering::Relaxed) >= MAX_HOSTS_OVER_A_LIMIT {
                     let message = "several hosts are over a limit, so the rest were not checked";
                     return Err(Diagnostic::in_file(&self.shown, message).with_help(
                         "`datum validate` names the limit; fix that, and run this again",
@@ -208,9 +209,10 @@ impl Catalog {
                 let host = self.with_layer_vars(std::mem::take(host)).map_err(Refusal::from);
                 let visited = host.and_then(|host| {
                     let context = HostContext::new(&host);
-                    let resolve = |(at, documents)| memo.resolve(self, at, documents, &context);
-                    let resolved =
-                        collect_within_limits(self.choose(matching).into_iter().map(resolve))?;
+                    let resolve = |(at, documents)| cache.resolve(self, at, documents, &context);
+                    let resolved = collect_within_limits(
+                        self.documents_by_reference(matching).into_iter().map(resolve),
+                    )?;
                     visit(&name, Ok((&host, check(&resolved, self.complete)?)));
                     Ok(())
                 });

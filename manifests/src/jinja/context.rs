@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fleet::Host;
 use crate::values::SecretName;
-use crate::yaml::{Node, Reading, Shape};
+use crate::yaml::{self, Node, ScalarType, Shape};
 
 /// Returns a secret's text, or the reason why it can't be read.
 pub type SecretReader = Arc<dyn Fn(&SecretName) -> Result<String, String> + Send + Sync>;
@@ -52,8 +52,8 @@ fn value_of(node: &Node) -> Value {
         Shape::Map(entries) => {
             Value::from_pairs(entries.iter().map(|it| (&*it.key, value_of(&it.value))))
         }
-        Shape::Scalar(_, Reading::Null | Reading::Unset) => Value::from(()),
-        Shape::Scalar(text, Reading::Number) => {
+        Shape::Scalar(_, ScalarType::Null | ScalarType::Unset) => Value::from(()),
+        Shape::Scalar(text, ScalarType::Number) => {
             let number = text
                 .parse::<i64>()
                 .map(Value::from)
@@ -65,16 +65,17 @@ fn value_of(node: &Node) -> Value {
         }
         // An unquoted `no` becomes a boolean, because as text it would count as true.
         Shape::Scalar(text, _) => {
-            node.as_bare_flag().map_or_else(|| Value::from(&**text), Value::from)
+            let flag = yaml::read::<bool>(node).ok().filter(|_| node.is_unquoted());
+            flag.map_or_else(|| Value::from(&**text), Value::from)
         }
     }
 }
 
 /// The names that a template has asked for.
 #[derive(Debug, Default)]
-pub(super) struct Asked(Mutex<BTreeSet<String>>);
+pub(super) struct UsedNames(Mutex<BTreeSet<String>>);
 
-impl Asked {
+impl UsedNames {
     fn note(&self, name: &str) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into());
     }
@@ -86,9 +87,9 @@ impl Asked {
 
 /// A map that records which of its keys a template uses.
 #[derive(Debug)]
-pub(super) struct Vars(pub(super) Value, pub(super) Arc<Asked>);
+pub(super) struct TrackedVars(pub(super) Value, pub(super) Arc<UsedNames>);
 
-impl Object for Vars {
+impl Object for TrackedVars {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         self.1.note(key.as_str()?);
         self.0.get_item(key).ok().filter(|value| !value.is_undefined())

@@ -10,7 +10,7 @@ use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Va
 use nix::time::ClockId;
 use serde::{Deserialize, Serialize};
 
-use super::context::{Asked, Inputs, Request, Secrets, Variables, Vars};
+use super::context::{Inputs, Request, Secrets, TrackedVars, UsedNames, Variables};
 use super::filters;
 
 /// The name of the template that a resource names. No `include` can ask for this name.
@@ -18,16 +18,16 @@ pub(super) const MAIN: &str = "\0";
 
 /// The limit on one render's work. A unit is one step or 64 bytes, the same on every machine.
 const FUEL: u64 = 2_000_000;
-const LARGEST_OUTPUT: usize = 16 << 20;
+const MAX_OUTPUT_BYTES: usize = 16 << 20;
 /// Macros and includes may call each other to this depth.
-const DEEPEST: usize = 100;
+const MAX_RECURSION: usize = 100;
 /// An error's detail is cut to this length, because it can quote a value of any size.
-const LONGEST_DETAIL: usize = 1000;
+const MAX_DETAIL_BYTES: usize = 1000;
 
 /// How a render ended, apart from its output.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Outcome {
-    pub(super) fault: Option<Fault>,
+    pub(super) fault: Option<RenderError>,
     pub(super) used_vars: Vec<String>,
     pub(super) steps: u64,
     pub(super) processor_time: Duration,
@@ -35,7 +35,7 @@ pub(super) struct Outcome {
 
 /// Why a render failed.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Fault {
+pub(super) struct RenderError {
     /// This may quote the values that the template worked on, secrets included.
     pub(super) message: String,
     /// This quotes no value.
@@ -48,7 +48,7 @@ pub(super) struct Fault {
     pub(super) is_over_a_limit: bool,
 }
 
-impl Fault {
+impl RenderError {
     /// Returns the error for a render that had to be stopped, at no known place in the template.
     pub(super) fn stopped(message: impl Into<String>, help: &str) -> Self {
         let message = message.into();
@@ -67,7 +67,7 @@ impl Fault {
             help: help.into(),
             ..Self::default()
         };
-        let detail = error.detail().map(|it| &it[..it.floor_char_boundary(LONGEST_DETAIL)]);
+        let detail = error.detail().map(|it| &it[..it.floor_char_boundary(MAX_DETAIL_BYTES)]);
         let fault = match error.kind() {
             ErrorKind::OutOfFuel => Self::stopped(
                 "this template is over the limit of 2 million steps",
@@ -99,7 +99,7 @@ struct BoundedOutput(Vec<u8>);
 
 impl io::Write for BoundedOutput {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.len() + bytes.len() > LARGEST_OUTPUT {
+        if self.0.len() + bytes.len() > MAX_OUTPUT_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         self.0.write(bytes)
@@ -112,10 +112,10 @@ impl io::Write for BoundedOutput {
 
 /// Renders `text` in this process. The output is empty if the outcome has a fault.
 pub(super) fn render(text: &str, variables: &Variables, inputs: &Inputs) -> (Outcome, Vec<u8>) {
-    let (start, used_vars) = (thread_processor_time(), Arc::<Asked>::default());
+    let (start, used_vars) = (thread_processor_time(), Arc::<UsedNames>::default());
     let (fault, steps, output) = match run(text, variables, inputs, &used_vars) {
         Ok((steps, output)) => (None, steps, output),
-        Err(error) => (Some(Fault::of(&error)), 0, Vec::new()),
+        Err(error) => (Some(RenderError::of(&error)), 0, Vec::new()),
     };
     let processor_time = thread_processor_time().saturating_sub(start);
     (Outcome { fault, used_vars: used_vars.names(), steps, processor_time }, output)
@@ -130,7 +130,7 @@ fn run(
     text: &str,
     variables: &Variables,
     inputs: &Inputs,
-    used_vars: &Arc<Asked>,
+    used_vars: &Arc<UsedNames>,
 ) -> Result<(u64, Vec<u8>), Error> {
     let mut environment = Environment::new();
     environment
@@ -139,7 +139,7 @@ fn run(
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     environment.set_fuel(Some(FUEL));
-    environment.set_recursion_limit(DEEPEST);
+    environment.set_recursion_limit(MAX_RECURSION);
     environment.set_debug(true);
     let includes = Arc::clone(inputs);
     environment.set_loader(move |name| {
@@ -152,7 +152,7 @@ fn run(
     environment.add_global("labels", &variables.labels);
     environment.add_global(
         "vars",
-        Value::from_object(Vars(variables.vars.clone(), Arc::clone(used_vars))),
+        Value::from_object(TrackedVars(variables.vars.clone(), Arc::clone(used_vars))),
     );
     environment.add_global("secrets", Value::from_object(Secrets::new(Arc::clone(inputs))));
     environment.add_template(MAIN, text)?;

@@ -58,9 +58,9 @@ fn defined(value: &Value) -> Result<&Value, Error> {
 }
 
 /// Formats JSON on one line, with a space after each comma and colon, as Python does.
-struct Spaced;
+struct PythonStyle;
 
-impl Formatter for Spaced {
+impl Formatter for PythonStyle {
     fn begin_array_value<W: ?Sized + io::Write>(
         &mut self,
         out: &mut W,
@@ -85,7 +85,7 @@ impl Formatter for Spaced {
 fn to_json(value: &Value) -> Result<String, Error> {
     let mut bytes = Vec::new();
     defined(value)?
-        .serialize(&mut Serializer::with_formatter(&mut bytes, Spaced))
+        .serialize(&mut Serializer::with_formatter(&mut bytes, PythonStyle))
         .map_err(invalid)?;
     String::from_utf8(bytes).map_err(invalid)
 }

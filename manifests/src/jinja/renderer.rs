@@ -22,15 +22,15 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 
 use super::context::{Inputs, Variables};
-use super::engine::{self, Fault, Outcome};
+use super::engine::{self, Outcome, RenderError};
 use super::protocol::{Channel, FromWorker, ToWorker};
 use super::worker::{MAX_MEMORY_MIB, MAX_PROCESSOR_SECONDS, STACK_MIB};
 
 /// A worker's own limit is on processor time. This deadline is for a worker that is frozen, and is
 /// long enough that a busy machine doesn't reach it.
-const LONGEST_SILENCE: Duration = Duration::from_secs(120);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
 /// An idle agent should have no child, and secrets should not stay in a worker's memory.
-const LONGEST_IDLE: Duration = Duration::from_millis(500);
+const IDLE_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// How to start a process that calls [`crate::serve_templates`] from this same build of the crate.
 #[derive(Clone, Debug)]
@@ -83,18 +83,21 @@ impl Renderer {
                 self.keep(worker);
                 Ok(rendered)
             }
-            Err(error) => Err(worker.cause_of_death(&error)),
+            Err(error) => Err(worker.diagnose_failure(&error)),
         };
-        let attempt_afresh = || attempt(Worker::start(command).map_err(Death::NeverStarted)?);
+        let attempt_afresh =
+            || attempt(Worker::start(command).map_err(WorkerFailure::NeverStarted)?);
         let idle = lock(&self.idle).workers.pop();
         let rendered = match idle.map(|(worker, _)| attempt(worker)) {
             // An earlier template may have leaked memory, or the idle worker may have been killed.
             // The result must not depend on either, so only a new worker's death counts.
-            None | Some(Err(Death::OutOfMemory | Death::Other(_))) => attempt_afresh(),
+            None | Some(Err(WorkerFailure::OutOfMemory | WorkerFailure::Other(_))) => {
+                attempt_afresh()
+            }
             Some(rendered) => rendered,
         };
-        rendered.unwrap_or_else(|death| {
-            (Outcome { fault: Some(death.into()), ..Outcome::default() }, Vec::new())
+        rendered.unwrap_or_else(|failure| {
+            (Outcome { fault: Some(failure.into()), ..Outcome::default() }, Vec::new())
         })
     }
 
@@ -113,10 +116,10 @@ impl Renderer {
 /// Ends workers that stay idle, and returns when none is left.
 fn reap(idle: &Weak<Mutex<IdleWorkers>>) {
     loop {
-        std::thread::sleep(LONGEST_IDLE);
+        std::thread::sleep(IDLE_TIMEOUT);
         let Some(idle) = idle.upgrade() else { return };
         let mut idle = lock(&idle);
-        idle.workers.retain(|(_, since)| since.elapsed() < LONGEST_IDLE);
+        idle.workers.retain(|(_, since)| since.elapsed() < IDLE_TIMEOUT);
         if idle.workers.is_empty() {
             idle.has_reaper = false;
             return;
@@ -138,8 +141,8 @@ struct Worker {
 impl Worker {
     fn start(command: &TemplateWorker) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(LONGEST_SILENCE))?;
-        ours.set_write_timeout(Some(LONGEST_SILENCE))?;
+        ours.set_read_timeout(Some(ANSWER_TIMEOUT))?;
+        ours.set_write_timeout(Some(ANSWER_TIMEOUT))?;
         let process = Command::new(&command.program)
             .arg(&command.argument)
             // The agent's unit tunes the allocator for a small idle size, at a cost in speed.
@@ -178,25 +181,29 @@ impl Worker {
     }
 
     /// Ends the worker and finds out why it failed. `error` came from talking to the worker.
-    fn cause_of_death(mut self, error: &io::Error) -> Death {
+    fn diagnose_failure(mut self, error: &io::Error) -> WorkerFailure {
         // A process that is already exiting keeps its own status.
         let _ = self.process.kill();
         let status = self.process.wait();
         if error.kind() == io::ErrorKind::WouldBlock {
-            return Death::Silent;
+            return WorkerFailure::Silent;
         }
         // Rust aborts in the same way on a full stack and a failed allocation. Only its message
         // differs.
-        let mut last_words = String::new();
+        let mut error_output = String::new();
         if let Some(stderr) = self.process.stderr.take() {
-            let _ = stderr.take(4096).read_to_string(&mut last_words);
+            let _ = stderr.take(4096).read_to_string(&mut error_output);
         }
         match status {
-            Ok(status) if status.signal() == Some(Signal::SIGXCPU as i32) => Death::OutOfTime,
-            _ if last_words.contains("overflowed its stack") => Death::OutOfStack,
-            _ if last_words.contains("memory allocation of") => Death::OutOfMemory,
-            Ok(status) => Death::Other(format!("{status} {last_words}").trim_end().into()),
-            Err(error) => Death::Other(error.to_string()),
+            Ok(status) if status.signal() == Some(Signal::SIGXCPU as i32) => {
+                WorkerFailure::OutOfTime
+            }
+            _ if error_output.contains("overflowed its stack") => WorkerFailure::OutOfStack,
+            _ if error_output.contains("memory allocation of") => WorkerFailure::OutOfMemory,
+            Ok(status) => {
+                WorkerFailure::Other(format!("{status} {error_output}").trim_end().into())
+            }
+            Err(error) => WorkerFailure::Other(error.to_string()),
         }
     }
 }
@@ -209,7 +216,7 @@ impl Drop for Worker {
     }
 }
 
-enum Death {
+enum WorkerFailure {
     OutOfTime,
     OutOfMemory,
     OutOfStack,
@@ -218,37 +225,37 @@ enum Death {
     Other(String),
 }
 
-impl From<Death> for Fault {
-    fn from(death: Death) -> Self {
+impl From<WorkerFailure> for RenderError {
+    fn from(failure: WorkerFailure) -> Self {
         let over = |limit: String, help| {
             Self::stopped(format!("this template is over the limit of {limit}"), help)
         };
-        match death {
-            Death::OutOfTime => over(
+        match failure {
+            WorkerFailure::OutOfTime => over(
                 format!("{MAX_PROCESSOR_SECONDS} seconds of processor time"),
                 "look for a very large or deeply nested value that is compared, searched or printed",
             ),
-            Death::OutOfMemory => over(
+            WorkerFailure::OutOfMemory => over(
                 format!("{MAX_MEMORY_MIB} MiB of memory"),
                 "look for a huge width or repetition, or a value that doubles in a loop",
             ),
-            Death::OutOfStack => over(
+            WorkerFailure::OutOfStack => over(
                 format!("{STACK_MIB} MiB of stack"),
                 "look for a very long chain of `elif`, operators or filters, and use a map or a \
                  loop instead; or look for a value that is nested inside itself",
             ),
-            Death::Silent => Self::stopped(
+            WorkerFailure::Silent => Self::stopped(
                 format!(
                     "the process that renders this template gave no answer for {} seconds",
-                    LONGEST_SILENCE.as_secs()
+                    ANSWER_TIMEOUT.as_secs()
                 ),
                 "check whether this machine is overloaded, and try again",
             ),
-            Death::NeverStarted(error) => Self::stopped(
+            WorkerFailure::NeverStarted(error) => Self::stopped(
                 format!("can't start a process to render this template: {error}"),
                 "check this machine's free memory and its limits on processes and open files",
             ),
-            Death::Other(status) => Self::stopped(
+            WorkerFailure::Other(status) => Self::stopped(
                 format!("the process that renders this template ended early ({status})"),
                 "look for a huge number or value in the template, and check this machine's free memory",
             ),

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use minijinja::Value;
 
 use super::context::{Inputs, Request, SecretReader, Variables};
-use super::engine::{Fault, MAIN};
+use super::engine::{MAIN, RenderError};
 use super::renderer::Renderer;
 use crate::diagnostic::{Diagnostic, Source, Span};
 use crate::limits::Cost;
@@ -56,7 +56,7 @@ impl Template {
         self.sources.get(MAIN).map_or("", |source| &source.text)
     }
 
-    fn source_of(&self, fault: &Fault) -> Option<&Arc<Source>> {
+    fn source_of(&self, fault: &RenderError) -> Option<&Arc<Source>> {
         self.sources.get(fault.template.as_ref()?)
     }
 

@@ -7,28 +7,29 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashMapExt};
 
 use super::options::Options;
-use crate::content::Library;
+use super::root::{find_fleet, parent};
+use crate::content::ContentStore;
 use crate::diagnostic::{Diagnostic, Diagnostics, nearest, quoted};
-use crate::documents::files::{self, Parsed};
+use crate::documents::files::{self, ParsedFile};
 use crate::documents::{Document, Reference, discover};
-use crate::fleet::{Fleet, Host, Layer, Outline};
+use crate::fleet::{Fleet, FleetDocument, Host, Layer};
 use crate::jinja::Renderer;
-use crate::resolve::Placed;
+use crate::resolve::LayerDocument;
 
 /// The manifests at a path. A catalog can produce the [`crate::Manifest`] of any host.
 pub struct Catalog {
     pub(crate) options: Options,
-    pub(crate) library: Arc<Library>,
+    pub(crate) store: Arc<ContentStore>,
     /// The path as messages show it.
     pub(crate) shown: String,
     /// The directory of the Fleet document, relative to the path.
     root: PathBuf,
     files: Vec<PathBuf>,
     pub(crate) fleet: Option<Fleet>,
-    pub(crate) hosts: BTreeMap<String, Outline>,
+    pub(crate) hosts: BTreeMap<String, FleetDocument>,
     pub(crate) layers: Vec<Layer>,
     /// Each entry holds the documents of one reference, from the lowest precedence up.
-    pub(crate) resources: Vec<Vec<Placed>>,
+    pub(crate) resources: Vec<Vec<LayerDocument>>,
     /// Each entry lists where one layer's documents are in `resources`, so that resolving a host
     /// visits only the documents that it gets.
     pub(crate) members: Vec<Vec<(usize, usize)>>,
@@ -60,7 +61,7 @@ impl Catalog {
         };
         let mut parsed = files::parse_all(directory, shown_directory, names)?;
         let (root, fleet) = find_fleet(&mut parsed, &mut errors);
-        let library = Library::new(
+        let store = ContentStore::new(
             &directory.join(&root),
             &shown_directory.join(&root),
             options.max_source_size,
@@ -68,7 +69,7 @@ impl Catalog {
         );
         let mut catalog = Self {
             options: options.clone(),
-            library: library.map_err(unreadable)?.into(),
+            store: store.map_err(unreadable)?.into(),
             shown: shown.display().to_string(),
             root,
             files: Vec::new(),
@@ -95,7 +96,7 @@ impl Catalog {
         self.files
             .iter()
             .cloned()
-            .chain(self.library.used())
+            .chain(self.store.used())
             .map(|path| self.root.join(path))
             .collect()
     }
@@ -110,31 +111,31 @@ impl Catalog {
             .filter(|it| it.contains("{{"))
             .filter_map(|it| files::pattern(Path::new(it)))
             .collect();
-        self.inputs().into_iter().chain(self.library.matching(&patterns)).collect()
+        self.inputs().into_iter().chain(self.store.matching(&patterns)).collect()
     }
 
-    fn sort(&mut self, mut parsed: Vec<Parsed>) {
-        let has_layer = |file: &&Parsed| {
-            self.fleet.is_some() && file.outlines.iter().any(|it| it.kind == "Layer")
+    fn sort(&mut self, mut parsed: Vec<ParsedFile>) {
+        let has_layer = |file: &&ParsedFile| {
+            self.fleet.is_some() && file.fleet_documents.iter().any(|it| it.kind == "Layer")
         };
         let directories: BTreeSet<PathBuf> =
             parsed.iter().filter(has_layer).map(|file| file.directory().into()).collect();
-        let base_of = |file: &Parsed| {
+        let base_of = |file: &ParsedFile| {
             file.directory()
                 .ancestors()
                 .find(|it| directories.contains(*it))
                 .unwrap_or(Path::new(""))
                 .into()
         };
-        files::drop_content(&mut parsed, &self.library, base_of);
+        files::drop_content(&mut parsed, &self.store, base_of);
         self.complete &= parsed.iter().all(|file| file.complete);
         self.layers.extend(self.fleet.is_none().then(Layer::plain));
         for file in &mut parsed {
             self.errors.append(&mut file.errors);
             self.files.push(file.path.clone());
-            std::mem::take(&mut file.outlines)
+            std::mem::take(&mut file.fleet_documents)
                 .into_iter()
-                .for_each(|outline| self.add_outline(outline, file.directory()));
+                .for_each(|document| self.add_fleet_document(document, file.directory()));
         }
         let layers: HashMap<_, _> =
             self.layers.iter().enumerate().map(|(at, it)| (it.directory.clone(), at)).collect();
@@ -157,25 +158,25 @@ impl Catalog {
         }
     }
 
-    fn add_outline(&mut self, outline: Outline, directory: &Path) {
+    fn add_fleet_document(&mut self, document: FleetDocument, directory: &Path) {
         let twice = |first: &crate::diagnostic::Span, message: String, help: &str| {
-            outline.span.error(message).mark(first, "the first is here").with_help(help)
+            document.span.error(message).mark(first, "the first is here").with_help(help)
         };
         let layer_in =
             |test: &dyn Fn(&Layer) -> bool| self.layers.iter().find(|it| test(it))?.span.as_ref();
-        let error = match outline.kind {
+        let error = match document.kind {
             _ if self.fleet.is_none() && !self.complete => return,
-            kind if self.fleet.is_none() => (outline
+            kind if self.fleet.is_none() => (document
                 .span
                 .error(format!("a {kind} belongs to a fleet, but there is no Fleet here")))
             .with_help("give the directory that holds the Fleet document, or add one"),
-            "Host" => match self.hosts.get(&outline.name) {
+            "Host" => match self.hosts.get(&document.name) {
                 Some(first) => twice(
                     &first.span,
-                    format!("the Host {} is declared twice", outline.name),
+                    format!("the Host {} is declared twice", document.name),
                     "keep one",
                 ),
-                None => return drop(self.hosts.insert(outline.name.clone(), outline)),
+                None => return drop(self.hosts.insert(document.name.clone(), document)),
             },
             "Layer" => match layer_in(&|layer| &*layer.directory == directory) {
                 Some(first) => twice(
@@ -185,7 +186,7 @@ impl Catalog {
                 ),
                 None => {
                     let before = self.errors.len();
-                    self.layers.push(Layer::read(&outline, directory, &mut self.errors));
+                    self.layers.push(Layer::read(&document, directory, &mut self.errors));
                     self.complete &= self.errors.len() == before;
                     return;
                 }
@@ -212,9 +213,9 @@ impl Catalog {
         document.base = self.layers[layer].directory.clone();
         let position = *positions.entry(document.reference.clone()).or_insert(self.resources.len());
         match self.resources.get_mut(position) {
-            None => self.resources.push(vec![Placed { layer, document }]),
+            None => self.resources.push(vec![LayerDocument { layer, document }]),
             Some(others) => match others.iter().find(|other| other.layer == layer) {
-                None => others.push(Placed { layer, document }),
+                None => others.push(LayerDocument { layer, document }),
                 Some(first) => self.errors.push(
                     (document.span.error(format!("{} is declared twice", document.reference)))
                         .mark(&first.document.span, "first declared here")
@@ -225,7 +226,7 @@ impl Catalog {
     }
 
     /// Returns the host that the options name. The host of a fleet is never guessed.
-    pub(crate) fn own_host(&self) -> Result<Host, Vec<Diagnostic>> {
+    pub(crate) fn selected_host(&self) -> Result<Host, Vec<Diagnostic>> {
         if self.fleet.is_some() && !self.options.host_is_named {
             let error = Diagnostic::in_file(
                 &self.shown,
@@ -245,7 +246,7 @@ impl Catalog {
         let Some(fleet) = &self.fleet else {
             return Ok(Host { name: name.into(), ..Host::default() });
         };
-        let Some(outline) = self.hosts.get(name) else {
+        let Some(document) = self.hosts.get(name) else {
             let help = match nearest(name, self.hosts.keys().map(String::as_str)) {
                 Some(near) => format!("did you mean `{near}`?"),
                 None => "add a Host document with that name".into(),
@@ -256,7 +257,7 @@ impl Catalog {
             );
             return Err(Vec::from_iter(self.complete.then(|| error.with_help(help))));
         };
-        Host::read(outline, fleet)
+        Host::read(document, fleet)
     }
 
     pub(crate) fn with_layer_vars(&self, mut host: Host) -> Result<Host, Vec<Diagnostic>> {
@@ -264,45 +265,4 @@ impl Catalog {
         host.vars = crate::fleet::vars::merged(layers.collect(), host.vars.as_ref())?;
         Ok(host)
     }
-}
-
-fn parent(path: &Path) -> &Path {
-    path.parent().unwrap_or(path)
-}
-
-/// Returns the root directory and its Fleet, if there is one. Drops the files that are outside the
-/// root or excluded.
-fn find_fleet(parsed: &mut Vec<Parsed>, errors: &mut Vec<Diagnostic>) -> (PathBuf, Option<Fleet>) {
-    let fleets = |parsed: &[Parsed]| -> Vec<(PathBuf, Outline)> {
-        let outlines =
-            parsed.iter().flat_map(|file| file.outlines.iter().map(move |it| (file, it)));
-        outlines
-            .filter(|(_, it)| it.kind == "Fleet")
-            .map(|(file, it)| (file.path.clone(), it.clone()))
-            .collect()
-    };
-    let all = fleets(parsed);
-    let Some((path, first)) = all.iter().min_by_key(|(path, _)| path.components().count()) else {
-        return (PathBuf::new(), None);
-    };
-    let (root, fleet) = (parent(path), Fleet::read(first, errors));
-    // The outermost Fleet may exclude another Fleet, such as an example.
-    let is_excluded =
-        |other: &Path| other != path && other.strip_prefix(root).is_ok_and(|it| fleet.excludes(it));
-    for (_, other) in
-        all.iter().filter(|(at, other)| !std::ptr::eq(other, first) && !is_excluded(at))
-    {
-        errors.push(
-            (other
-                .span
-                .error("there is more than one Fleet")
-                .mark(&first.span, "the other is here"))
-            .with_help("give the path of just one of them"),
-        );
-    }
-    parsed.retain(|file| file.path.starts_with(root) && !is_excluded(&file.path));
-    for file in parsed {
-        file.path = file.path.strip_prefix(root).unwrap_or(&file.path).into();
-    }
-    (root.into(), Some(fleet))
 }

@@ -11,19 +11,19 @@ use crate::content::HostContext;
 use crate::diagnostic::Diagnostics;
 use crate::fleet::Host;
 use crate::limits::Cost;
-use crate::resolve::{self, Placed, Refusal, Resolved, collect_within_limits};
+use crate::resolve::{self, LayerDocument, Refusal, Resolved, collect_within_limits};
 
 impl Catalog {
     /// Returns the manifest of the host that the options name. No other host is resolved.
     pub fn manifest(&self) -> Result<Manifest, Diagnostics> {
-        self.own(Manifest::arrange)
+        self.with_selected_host(Manifest::arrange)
     }
 
-    pub(crate) fn own<T>(
+    pub(crate) fn with_selected_host<T>(
         &self,
         finish: impl FnOnce(&Host, Checked<'_>) -> T,
     ) -> Result<T, Diagnostics> {
-        let result = self.own_host().and_then(|host| {
+        let result = self.selected_host().and_then(|host| {
             let resolved = self.resolve_all(&host).map_err(|refusal| refusal.errors)?;
             let finished =
                 finish(&host, check(&resolved, self.complete).map_err(|refusal| refusal.errors)?);
@@ -41,7 +41,8 @@ impl Catalog {
     /// Resolves in parallel until a limit is reached. The results are then counted again in order,
     /// so that the error names the same resource however the threads ran.
     fn resolve_all(&self, host: &Host) -> Result<Vec<Arc<Resolved<'_>>>, Refusal> {
-        let (chosen, context) = (self.choose(&self.matching(host)), HostContext::new(host));
+        let (chosen, context) =
+            (self.documents_by_reference(&self.matching(host)), HostContext::new(host));
         let resolve = |documents| Arc::new(self.resolve(documents, &context));
         let spent = Mutex::new(Cost::default());
         let spent = || spent.lock().unwrap_or_else(PoisonError::into_inner);
@@ -68,7 +69,10 @@ impl Catalog {
 
     /// Returns each reference that the matching layers declare, as its position in the catalog and
     /// the documents of those layers.
-    pub(crate) fn choose(&self, matching: &[bool]) -> Vec<(usize, Vec<&Placed>)> {
+    pub(crate) fn documents_by_reference(
+        &self,
+        matching: &[bool],
+    ) -> Vec<(usize, Vec<&LayerDocument>)> {
         let layers = self.members.iter().zip(matching).filter(|(_, matches)| **matches);
         let mut places: Vec<_> = layers.flat_map(|(members, _)| members).copied().collect();
         places.sort();
@@ -82,10 +86,10 @@ impl Catalog {
     /// so that hosts which share the result share the check too.
     pub(crate) fn resolve<'a>(
         &self,
-        documents: &[&'a Placed],
+        documents: &[&'a LayerDocument],
         context: &HostContext<'_>,
     ) -> Resolved<'a> {
-        let mut resolved = resolve::resolve(documents, &self.layers, &self.library, context);
+        let mut resolved = resolve::resolve(documents, &self.layers, &self.store, context);
         let harms = resolved
             .parts()
             .filter_map(|(document, it)| conflicts::harm(document, it?, &self.options.protection));

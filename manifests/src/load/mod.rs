@@ -4,6 +4,7 @@ mod catalog;
 mod host;
 mod manifest;
 mod options;
+mod root;
 
 use std::path::Path;
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::content::{Library, Scope, has_placeholder};
+use crate::content::{ContentStore, Scope, has_placeholder};
 use crate::diagnostic::Diagnostic;
 use crate::documents::Document;
 use crate::types::{Desired, Resolver};
@@ -13,7 +13,7 @@ use crate::yaml::{Entry, Node, Shape};
 pub(super) fn read_fields(
     document: &mut Cow<'_, Document>,
     scope: &Scope<'_>,
-    library: &Arc<Library>,
+    store: &Arc<ContentStore>,
     errors: &mut Vec<Diagnostic>,
 ) -> Option<Desired> {
     let Some(desired) = &document.desired else {
@@ -52,7 +52,7 @@ pub(super) fn read_fields(
         extras: &document.extras,
         base: &document.base,
         scope,
-        library,
+        store,
         errors,
     })
 }

@@ -8,20 +8,20 @@ use crate::fleet::Layer;
 use crate::yaml::{Entry, Node, Shape};
 
 /// A resource's document, and the position of its layer.
-pub(crate) struct Placed {
+pub(crate) struct LayerDocument {
     pub(crate) layer: usize,
     pub(crate) document: Document,
 }
 
 /// The value that one layer gives to one field.
 #[derive(Clone, Copy)]
-pub(crate) struct Setting<'a> {
-    pub(crate) from: &'a Placed,
+pub(crate) struct LayerValue<'a> {
+    pub(crate) from: &'a LayerDocument,
     pub(crate) entry: &'a Entry,
     in_desired: bool,
 }
 
-impl Setting<'_> {
+impl LayerValue<'_> {
     /// Whether this is a content field. All the content fields of a type merge as one field.
     pub(crate) fn is_content(&self) -> bool {
         self.in_desired
@@ -39,15 +39,15 @@ impl Setting<'_> {
 }
 
 /// Returns, for each field, the values that the layers give it, from the lowest precedence up.
-pub(crate) fn settings<'a>(documents: &[&'a Placed]) -> Vec<Vec<Setting<'a>>> {
-    let mut fields: Vec<Vec<Setting<'a>>> = Vec::new();
+pub(crate) fn values_by_field<'a>(documents: &[&'a LayerDocument]) -> Vec<Vec<LayerValue<'a>>> {
+    let mut fields: Vec<Vec<LayerValue<'a>>> = Vec::new();
     for &from in documents {
         let desired =
             from.document.desired.iter().flat_map(Node::entries).map(|entry| (entry, true));
         for (entry, in_desired) in
             desired.chain(from.document.extras.iter().map(|entry| (entry, false)))
         {
-            let setting = Setting { from, entry, in_desired };
+            let setting = LayerValue { from, entry, in_desired };
             match fields.iter_mut().find(|field| field[0].is_same_field(&setting)) {
                 Some(field) => field.push(setting),
                 None => fields.push(vec![setting]),
@@ -58,7 +58,7 @@ pub(crate) fn settings<'a>(documents: &[&'a Placed]) -> Vec<Vec<Setting<'a>>> {
 }
 
 /// Merges the documents. The highest precedence wins each field, and all dependencies are kept.
-pub(crate) fn merge<'a>(documents: &[&'a Placed]) -> Cow<'a, Document> {
+pub(crate) fn merge<'a>(documents: &[&'a LayerDocument]) -> Cow<'a, Document> {
     let (first, rest) = (&documents[0].document, &documents[1..]);
     if rest.is_empty() {
         return Cow::Borrowed(first);
@@ -70,7 +70,7 @@ pub(crate) fn merge<'a>(documents: &[&'a Placed]) -> Cow<'a, Document> {
     let malformed = all().find(|node| !matches!(node.shape, Shape::Map(_)) && !node.is_null());
     let mut desired = Vec::new();
     merged.extras.clear();
-    for field in settings(documents) {
+    for field in values_by_field(documents) {
         let Some(winner) = field.last() else { continue };
         // Two content fields in one document are both kept, so that the type refuses them.
         let entries = field.iter().filter(|it| it.is_same_document(winner)).map(|it| {
@@ -80,7 +80,7 @@ pub(crate) fn merge<'a>(documents: &[&'a Placed]) -> Cow<'a, Document> {
                 .filter(|other| other.entry.key == it.entry.key)
                 .map(|it| &it.entry.value);
             let lowest = values.next().unwrap_or(&it.entry.value).clone();
-            Entry { value: values.fold(lowest, Node::overlaid), ..it.entry.clone() }
+            Entry { value: values.fold(lowest, Node::merged_with), ..it.entry.clone() }
         });
         if winner.in_desired { &mut desired } else { &mut merged.extras }.extend(entries);
         if winner.is_content() {
@@ -97,31 +97,32 @@ pub(crate) fn merge<'a>(documents: &[&'a Placed]) -> Cow<'a, Document> {
 /// document, so that two spellings of one value, such as `644` and `"0644"`, count as equal.
 pub(super) fn conflicts<T: PartialEq>(
     layers: &[Layer],
-    documents: &[&Placed],
+    documents: &[&LayerDocument],
     merged: &Document,
     meaning: impl Fn(Document) -> Option<T>,
 ) -> Vec<Diagnostic> {
-    let with = |setting: &Setting<'_>| {
+    let with = |setting: &LayerValue<'_>| {
         let mut document = merged.clone();
         let entries = match document.desired.as_mut().map(|node| &mut node.shape) {
             Some(Shape::Map(entries)) if setting.in_desired => entries,
             _ => &mut document.extras,
         };
-        entries.retain(|entry| !Setting { entry, ..*setting }.is_same_field(setting));
+        entries.retain(|entry| !LayerValue { entry, ..*setting }.is_same_field(setting));
         entries.push(setting.entry.clone());
         if setting.is_content() {
             document.base = setting.from.document.base.clone();
         }
         meaning(document)
     };
-    let layer = |setting: &Setting<'_>| &layers[setting.from.layer];
+    let layer = |setting: &LayerValue<'_>| &layers[setting.from.layer];
     let mut errors = Vec::new();
-    for [first, second] in settings(documents).iter().flat_map(|field| field.array_windows()) {
-        let is_rival =
+    for [first, second] in values_by_field(documents).iter().flat_map(|field| field.array_windows())
+    {
+        let is_tied =
             layer(first).precedence == layer(second).precedence && !first.is_same_document(second);
         let is_same_text =
-            !first.is_content() && first.entry.value.flat() == second.entry.value.flat();
-        if !is_rival || is_same_text || with(first).is_some_and(|it| Some(it) == with(second)) {
+            !first.is_content() && first.entry.value.one_line() == second.entry.value.one_line();
+        if !is_tied || is_same_text || with(first).is_some_and(|it| Some(it) == with(second)) {
             continue;
         }
         let fields = merged.reference.kind.content_fields();

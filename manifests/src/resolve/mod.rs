@@ -9,9 +9,9 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use self::fields::read_fields;
-pub(crate) use self::merge::Placed;
+pub(crate) use self::merge::LayerDocument;
 pub use self::resource::Resource;
-use crate::content::{HostContext, Library, Lookup, Scope};
+use crate::content::{ContentStore, HostContext, Lookup, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::documents::Document;
 use crate::fleet::Layer;
@@ -57,7 +57,7 @@ pub(crate) fn collect_within_limits<'a>(
         taken.push(resolved);
         if !total.is_within_limits() {
             let earlier = taken.iter().flat_map(|it| it.errors.iter().cloned());
-            let errors = earlier.chain(total.refusal(span)).collect();
+            let errors = earlier.chain(total.limit_error(span)).collect();
             return Err(Refusal { errors, is_over_a_limit: true });
         }
     }
@@ -77,9 +77,9 @@ impl Resolved<'_> {
 
 /// Merges `documents`, which run from the lowest precedence up, and reads the fields of the result.
 pub(crate) fn resolve<'a>(
-    documents: &[&'a Placed],
+    documents: &[&'a LayerDocument],
     layers: &[Layer],
-    library: &Arc<Library>,
+    store: &Arc<ContentStore>,
     context: &HostContext<'_>,
 ) -> Resolved<'a> {
     let (scope, mut errors) = (Scope::new(context), Vec::new());
@@ -89,7 +89,7 @@ pub(crate) fn resolve<'a>(
         errors = merge::conflicts(layers, documents, &document, |variant| {
             let policy = variant.is_only_observed().ok();
             let mut faults = Vec::new();
-            let desired = read_fields(&mut Cow::Owned(variant), &scope, library, &mut faults);
+            let desired = read_fields(&mut Cow::Owned(variant), &scope, store, &mut faults);
             if scope.cost().was_cut_short {
                 limit_errors.borrow_mut().append(&mut faults);
             }
@@ -101,7 +101,7 @@ pub(crate) fn resolve<'a>(
             errors = limit_errors.into_inner();
         }
     }
-    let desired = read_fields(&mut document, &scope, library, &mut errors);
+    let desired = read_fields(&mut document, &scope, store, &mut errors);
     let is_only_observed =
         document.is_only_observed().map_err(|error| errors.push(error)) == Ok(true);
     let resource = desired

@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use serde::de::DeserializeOwned;
 
 use super::Spec;
-use crate::content::{Content, Library, Named, Scope, render_jinja};
+use crate::content::{Content, ContentPath, ContentStore, Scope, render_jinja};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::values::Invalid;
 use crate::yaml::{self, Entry, Node};
@@ -23,7 +23,7 @@ pub(crate) struct Resolver<'a> {
     /// Content paths start from this directory, which is relative to the root.
     pub(crate) base: &'a Path,
     pub(crate) scope: &'a Scope<'a>,
-    pub(crate) library: &'a Arc<Library>,
+    pub(crate) store: &'a Arc<ContentStore>,
     pub(crate) errors: &'a mut Vec<Diagnostic>,
 }
 
@@ -88,8 +88,8 @@ impl<'a> Resolver<'a> {
     }
 
     pub(crate) fn source(&mut self, written: &str) -> Option<Content> {
-        let named = Named { base: self.base, written };
-        self.library.source(named).map_err(|invalid| self.reject("source", invalid)).ok()
+        let content_path = ContentPath { base: self.base, written };
+        self.store.source(content_path).map_err(|invalid| self.reject("source", invalid)).ok()
     }
 
     /// Reads the whole of a small file that `field` names.
@@ -103,15 +103,15 @@ impl<'a> Resolver<'a> {
             let unreadable = |error| Invalid::new(written, "can't be read", format!("{error}"));
             content.write_to(&mut bytes).map(|()| bytes).map_err(unreadable)
         };
-        let content = self.library.source(Named { base: self.base, written });
+        let content = self.store.source(ContentPath { base: self.base, written });
         content.and_then(read).map_err(|invalid| self.reject(field, invalid)).ok()
     }
 
     pub(crate) fn template(&mut self, written: &str) -> Option<Content> {
-        let named = Named { base: self.base, written };
+        let content_path = ContentPath { base: self.base, written };
         let source = self
-            .library
-            .template(named)
+            .store
+            .template(content_path)
             .map_err(|invalid| self.reject("template", invalid))
             .ok()?;
         // The limit is checked here because comparing the layers of one resource can render many
@@ -120,7 +120,7 @@ impl<'a> Resolver<'a> {
             return None;
         }
         if written.ends_with(".j2") {
-            let rendered = render_jinja(self.library, named, &source, self.scope);
+            let rendered = render_jinja(self.store, content_path, &source, self.scope);
             return rendered.map_err(|error| self.errors.push(error)).ok();
         }
         Some(Content::of(self.scope.fill(&source.text, &Span::new(&source, 0, 0), self.errors)))

@@ -37,7 +37,7 @@ impl FromStr for AbsolutePath {
         if text.contains(char::is_control) {
             return invalid("holds a control character", "remove it; `|` and `>` add a line break");
         }
-        let mut tidy = String::with_capacity(text.len());
+        let mut normal = String::with_capacity(text.len());
         for part in text.split('/').filter(|part| !matches!(*part, "" | ".")) {
             if part == ".." {
                 return invalid("holds `..`", "write the path that it leads to");
@@ -45,9 +45,9 @@ impl FromStr for AbsolutePath {
             if part.len() > 255 || text.len() >= 4096 {
                 return invalid("is too long", "Linux allows 255 bytes a name and 4095 a path");
             }
-            tidy.extend(["/", part]);
+            normal.extend(["/", part]);
         }
-        Ok(Self(if tidy.is_empty() { "/".into() } else { tidy.into() }))
+        Ok(Self(if normal.is_empty() { "/".into() } else { normal.into() }))
     }
 }
 

@@ -9,7 +9,7 @@ use super::Digest;
 
 pub(crate) const SENSITIVE: &str = "(sensitive)";
 
-const MOST_LISTED: usize = 30;
+const MAX_LISTED: usize = 30;
 
 /// A declared or observed value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -64,9 +64,9 @@ impl fmt::Display for Value {
             Self::Sensitive { .. } => f.write_str(SENSITIVE),
             Self::Flag(flag) => flag.fmt(f),
             Self::Number(number) => number.fmt(f),
-            Self::Set(set) if set.len() > MOST_LISTED => {
-                let first = Vec::from_iter(set.iter().take(MOST_LISTED).cloned()).join(", ");
-                write!(f, "[{first} and {} more]", set.len() - MOST_LISTED)
+            Self::Set(set) if set.len() > MAX_LISTED => {
+                let first = Vec::from_iter(set.iter().take(MAX_LISTED).cloned()).join(", ");
+                write!(f, "[{first} and {} more]", set.len() - MAX_LISTED)
             }
             Self::Set(set) => write!(f, "[{}]", Vec::from_iter(set.iter().cloned()).join(", ")),
             Self::Content(digest) => write!(f, "sha256:{:.12}", digest.hex()),

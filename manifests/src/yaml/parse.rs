@@ -12,7 +12,7 @@ use std::sync::Arc;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::nesting::{self, MAX_DEPTH};
-use super::{Entry, Node, Reading, Shape, Word, tidy};
+use super::{Entry, Node, ScalarType, Shape, SmallString, maps, syntax_error};
 use crate::diagnostic::{Diagnostic, Source, Span};
 
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
@@ -27,37 +27,37 @@ pub(crate) fn parse(source: &Arc<Source>, errors: &mut Vec<Diagnostic>) -> (Vec<
         return (Vec::new(), source.text.len());
     }
     let free_nodes = source.text.len() / 6;
-    let reader = Reader {
+    let state = ParseState {
         source,
-        last: Cell::new((0, 0)),
+        last_position: Cell::new((0, 0)),
         bytes: Cell::new(0),
         free_nodes: Cell::new(free_nodes),
-        unspelt: Cell::new(false),
+        needs_second_parse: Cell::new(false),
         refusal: Cell::new(None),
     };
     let mut documents = Vec::new();
     for document in serde_yaml::Deserializer::from_str(&source.text) {
-        match (Build { reader: &reader, depth: 0 }).deserialize(document) {
+        match (BuildNode { state: &state, depth: 0 }).deserialize(document) {
             Ok(node) => documents.push(node),
             Err(error) => {
-                errors.push(reader.explain(&error));
+                errors.push(state.explain(&error));
                 // The library's iterator would repeat the error for ever.
                 break;
             }
         }
     }
-    if reader.unspelt.get() {
+    if state.needs_second_parse.get() {
         let again = serde_yaml::Deserializer::from_str(&source.text);
         for (node, document) in documents.iter_mut().zip(again) {
-            if let Err(error) = (Respell { reader: &reader, node }).deserialize(document) {
-                errors.push(reader.explain(&error));
+            if let Err(error) = (FillInText { state: &state, node }).deserialize(document) {
+                errors.push(state.explain(&error));
             }
         }
     }
     documents.retain(|document| !document.is_null());
-    documents.iter_mut().for_each(|document| tidy::maps(document, errors));
-    let free_bytes = (free_nodes - reader.free_nodes.get()) * NODE_BYTES;
-    (documents, source.text.len() + reader.bytes.get() + free_bytes)
+    documents.iter_mut().for_each(|document| maps::normalize(document, errors));
+    let free_bytes = (free_nodes - state.free_nodes.get()) * NODE_BYTES;
+    (documents, source.text.len() + state.bytes.get() + free_bytes)
 }
 
 fn too_deep(span: &Span) -> Diagnostic {
@@ -72,29 +72,29 @@ fn too_large(span: &Span) -> Diagnostic {
 
 type Refusal = fn(&Span) -> Diagnostic;
 
-struct Reader<'a> {
+struct ParseState<'a> {
     source: &'a Arc<Source>,
     /// The latest known position, which is used for nodes that have no position of their own.
-    last: Cell<(usize, usize)>,
+    last_position: Cell<(usize, usize)>,
     bytes: Cell<usize>,
     /// This many more nodes don't count towards the limit. It starts at about the number of nodes
     /// that a manifest of this size has without aliases.
     free_nodes: Cell<usize>,
-    unspelt: Cell<bool>,
+    needs_second_parse: Cell<bool>,
     /// The reason why this module stopped the parser, if it did.
     refusal: Cell<Option<Refusal>>,
 }
 
-impl Reader<'_> {
+impl ParseState<'_> {
     fn here(&self) -> Span {
-        let (start, len) = self.last.get();
+        let (start, len) = self.last_position.get();
         Span::new(self.source, start, len)
     }
 
-    fn locate(&self, lent: &str) {
-        let start = lent.as_ptr().addr().wrapping_sub(self.source.text.as_ptr().addr());
+    fn locate(&self, borrowed: &str) {
+        let start = borrowed.as_ptr().addr().wrapping_sub(self.source.text.as_ptr().addr());
         if start <= self.source.text.len() {
-            self.last.set((start, lent.len()));
+            self.last_position.set((start, borrowed.len()));
         }
     }
 
@@ -119,37 +119,37 @@ impl Reader<'_> {
             Some(why) => why(&span),
             None => match error.to_string() {
                 text if text.contains("repetition limit") => too_large(&span),
-                text => tidy::syntax_error(&span, &text),
+                text => syntax_error::explain(&span, &text),
             },
         }
     }
 }
 
 #[derive(Clone, Copy)]
-struct Build<'a> {
-    reader: &'a Reader<'a>,
+struct BuildNode<'a> {
+    state: &'a ParseState<'a>,
     depth: usize,
 }
 
-impl Build<'_> {
-    fn scalar<E: de::Error>(self, text: &str, reading: Reading) -> Result<Node, E> {
-        self.reader.charge(text.len())?;
-        if reading != Reading::Text {
-            self.reader.unspelt.set(true);
+impl BuildNode<'_> {
+    fn scalar<E: de::Error>(self, text: &str, scalar_type: ScalarType) -> Result<Node, E> {
+        self.state.charge(text.len())?;
+        if scalar_type != ScalarType::Text {
+            self.state.needs_second_parse.set(true);
         }
-        Ok(Node { span: self.reader.here(), shape: Shape::Scalar(text.into(), reading) })
+        Ok(Node { span: self.state.here(), shape: Shape::Scalar(text.into(), scalar_type) })
     }
 
     fn inner<E: de::Error>(self) -> Result<Self, E> {
-        self.reader.charge(0)?;
+        self.state.charge(0)?;
         if self.depth == MAX_DEPTH {
-            return Err(self.reader.refuse(too_deep));
+            return Err(self.state.refuse(too_deep));
         }
         Ok(Self { depth: self.depth + 1, ..self })
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Build<'_> {
+impl<'de> DeserializeSeed<'de> for BuildNode<'_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
@@ -157,22 +157,22 @@ impl<'de> DeserializeSeed<'de> for Build<'_> {
     }
 }
 
-macro_rules! unspelt {
-    ($($method:ident($($value:ty)?) => $reading:ident,)*) => {$(
+macro_rules! scalars_without_text {
+    ($($method:ident($($value:ty)?) => $scalar_type:ident,)*) => {$(
         fn $method<E: de::Error>(self $(, _: $value)?) -> Result<Node, E> {
-            self.scalar("", Reading::$reading)
+            self.scalar("", ScalarType::$scalar_type)
         }
     )*};
 }
 
-impl<'de> Visitor<'de> for Build<'_> {
+impl<'de> Visitor<'de> for BuildNode<'_> {
     type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a value")
     }
 
-    unspelt! {
+    scalars_without_text! {
         visit_unit() => Null,
         visit_none() => Null,
         visit_bool(bool) => Flag,
@@ -184,16 +184,16 @@ impl<'de> Visitor<'de> for Build<'_> {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Node, E> {
-        self.scalar(text, Reading::Text)
+        self.scalar(text, ScalarType::Text)
     }
 
     fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<Node, E> {
-        self.reader.locate(text);
-        self.scalar(text, Reading::Text)
+        self.state.locate(text);
+        self.scalar(text, ScalarType::Text)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
-        let (span, inner) = (self.reader.here(), self.inner()?);
+        let (span, inner) = (self.state.here(), self.inner()?);
         let mut items = Vec::new();
         while let Some(item) = list.next_element_seed(inner)? {
             items.push(item);
@@ -203,10 +203,10 @@ impl<'de> Visitor<'de> for Build<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
-        let (span, inner) = (self.reader.here(), self.inner()?);
+        let (span, inner) = (self.state.here(), self.inner()?);
         let mut entries: Vec<Entry> = Vec::new();
-        while let Some((key, key_span)) = map.next_key_seed(Text(self.reader))? {
-            self.reader.charge(key.len())?;
+        while let Some((key, key_span)) = map.next_key_seed(Text(self.state))? {
+            self.state.charge(key.len())?;
             entries.push(Entry { key, key_span, value: map.next_value_seed(inner)? });
         }
         entries.shrink_to_fit();
@@ -217,7 +217,7 @@ impl<'de> Visitor<'de> for Build<'_> {
     }
 
     fn visit_enum<A: de::EnumAccess<'de>>(self, _: A) -> Result<Node, A::Error> {
-        Err(self.reader.refuse(|span| {
+        Err(self.state.refuse(|span| {
             span.error("YAML tags have no meaning here")
                 .with_help("if the `!` is part of the text, put the value in quotes")
         }))
@@ -225,10 +225,10 @@ impl<'de> Visitor<'de> for Build<'_> {
 }
 
 /// Reads a scalar as it was typed, with its place.
-struct Text<'a>(&'a Reader<'a>);
+struct Text<'a>(&'a ParseState<'a>);
 
 impl<'de> DeserializeSeed<'de> for Text<'_> {
-    type Value = (Word, Span);
+    type Value = (SmallString, Span);
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
         deserializer.deserialize_str(self)
@@ -236,7 +236,7 @@ impl<'de> DeserializeSeed<'de> for Text<'_> {
 }
 
 impl<'de> Visitor<'de> for Text<'_> {
-    type Value = (Word, Span);
+    type Value = (SmallString, Span);
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a key")
@@ -253,29 +253,29 @@ impl<'de> Visitor<'de> for Text<'_> {
 }
 
 /// Walks a document beside its finished tree, and fills in the text of numbers, booleans and nulls.
-struct Respell<'a> {
-    reader: &'a Reader<'a>,
+struct FillInText<'a> {
+    state: &'a ParseState<'a>,
     node: &'a mut Node,
 }
 
-impl<'de> DeserializeSeed<'de> for Respell<'_> {
+impl<'de> DeserializeSeed<'de> for FillInText<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         match &mut self.node.shape {
-            Shape::Scalar(_, Reading::Text) => {
+            Shape::Scalar(_, ScalarType::Text) => {
                 deserializer.deserialize_ignored_any(IgnoredAny).map(drop)
             }
-            Shape::Scalar(text, reading) => {
+            Shape::Scalar(text, scalar_type) => {
                 // serde_yaml doesn't treat an empty document as a scalar, and it has no text
                 // anyway.
-                let spelt = match Text(self.reader).deserialize(deserializer) {
-                    Err(_) if *reading == Reading::Null => return Ok(()),
+                let typed = match Text(self.state).deserialize(deserializer) {
+                    Err(_) if *scalar_type == ScalarType::Null => return Ok(()),
                     other => other?,
                 };
-                self.reader.charge(spelt.0.len())?;
-                if !spelt.0.is_empty() {
-                    (*text, self.node.span) = spelt;
+                self.state.charge(typed.0.len())?;
+                if !typed.0.is_empty() {
+                    (*text, self.node.span) = typed;
                 }
                 Ok(())
             }
@@ -284,7 +284,7 @@ impl<'de> DeserializeSeed<'de> for Respell<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Respell<'_> {
+impl<'de> Visitor<'de> for FillInText<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -294,7 +294,7 @@ impl<'de> Visitor<'de> for Respell<'_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
         if let Shape::List(items) = &mut self.node.shape {
             for node in items {
-                list.next_element_seed(Respell { reader: self.reader, node })?;
+                list.next_element_seed(FillInText { state: self.state, node })?;
             }
         }
         Ok(())
@@ -304,7 +304,7 @@ impl<'de> Visitor<'de> for Respell<'_> {
         if let Shape::Map(entries) = &mut self.node.shape {
             for entry in entries {
                 map.next_key::<IgnoredAny>()?;
-                map.next_value_seed(Respell { reader: self.reader, node: &mut entry.value })?;
+                map.next_value_seed(FillInText { state: self.state, node: &mut entry.value })?;
             }
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
-use crate::yaml::{self, Node, Reading, Shape};
+use crate::yaml::{self, Node, ScalarType, Shape};
 
 /// One YAML document, in which a key without a value means its default.
 #[derive(Debug)]
@@ -45,7 +45,7 @@ impl SettingsFile {
 
 fn unset_nulls(node: &mut Node) {
     match &mut node.shape {
-        Shape::Scalar(_, reading @ Reading::Null) => *reading = Reading::Unset,
+        Shape::Scalar(_, scalar_type @ ScalarType::Null) => *scalar_type = ScalarType::Unset,
         Shape::Map(entries) => entries.iter_mut().for_each(|entry| unset_nulls(&mut entry.value)),
         _ => {}
     }

@@ -7,11 +7,12 @@ use std::fmt;
 use serde::de::value::{StrDeserializer, StringDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
 
-use super::{Entry, Node, Reading, Shape, Word};
-use crate::diagnostic::{Diagnostic, MOST_SHOWN, Span, quoted, suggest};
+use super::{Entry, Node, ScalarType, Shape, SmallString};
+use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS, Span, quoted, suggest};
 
 pub(crate) fn read<T: DeserializeOwned>(node: &Node) -> Result<T, Diagnostic> {
-    T::deserialize(Typed { node, skip: &[] }).map_err(|error| error.into_diagnostic(&node.span))
+    T::deserialize(NodeDeserializer { node, skip: &[] })
+        .map_err(|error| error.into_diagnostic(&node.span))
 }
 
 /// Reads a map. It continues after each bad key, so that all the map's errors are reported at once.
@@ -20,10 +21,10 @@ pub(crate) fn read_fields<T: DeserializeOwned>(
     skip: &[&str],
     errors: &mut Vec<Diagnostic>,
 ) -> Option<T> {
-    let mut skip: Vec<Word> = skip.iter().map(|&key| key.into()).collect();
+    let mut skip: Vec<SmallString> = skip.iter().map(|&key| key.into()).collect();
     let mut clean = true;
-    while skip.len() <= MOST_SHOWN {
-        let mut error = match T::deserialize(Typed { node, skip: &skip }) {
+    while skip.len() <= MAX_SHOWN_ERRORS {
+        let mut error = match T::deserialize(NodeDeserializer { node, skip: &skip }) {
             Ok(value) => return clean.then_some(value),
             Err(error) => error,
         };
@@ -51,7 +52,7 @@ struct Error {
     help: Option<String>,
     span: Option<Span>,
     /// The outermost key under which the error was found.
-    key: Option<Word>,
+    key: Option<SmallString>,
     /// The valid keys, if the error is about an unknown key.
     valid: &'static [&'static str],
 }
@@ -112,15 +113,15 @@ impl de::Error for Error {
 }
 
 #[derive(Clone, Copy)]
-struct Typed<'a> {
+struct NodeDeserializer<'a> {
     node: &'a Node,
-    skip: &'a [Word],
+    skip: &'a [SmallString],
 }
 
-impl<'a> Typed<'a> {
+impl<'a> NodeDeserializer<'a> {
     fn text(self) -> Result<&'a str, Error> {
         match &self.node.shape {
-            Shape::Scalar(text, Reading::Null) if text.is_empty() => Err(Error::new(
+            Shape::Scalar(text, ScalarType::Null) if text.is_empty() => Err(Error::new(
                 "this key has no value".into(),
                 "give it one (\"\" is empty text), or remove the key",
             )),
@@ -133,7 +134,7 @@ impl<'a> Typed<'a> {
     }
 }
 
-impl<'de> de::Deserializer<'de> for Typed<'_> {
+impl<'de> de::Deserializer<'de> for NodeDeserializer<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -161,7 +162,7 @@ impl<'de> de::Deserializer<'de> for Typed<'_> {
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.node.shape {
-            Shape::Scalar(_, Reading::Unset) => visitor.visit_none(),
+            Shape::Scalar(_, ScalarType::Unset) => visitor.visit_none(),
             _ => visitor.visit_some(self),
         }
     }
@@ -230,13 +231,15 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
         seed: S,
     ) -> Result<Option<S::Value>, Error> {
         let Some(node) = self.0.next() else { return Ok(None) };
-        seed.deserialize(Typed { node, skip: &[] }).map(Some).map_err(|error| error.at(&node.span))
+        seed.deserialize(NodeDeserializer { node, skip: &[] })
+            .map(Some)
+            .map_err(|error| error.at(&node.span))
     }
 }
 
 struct Entries<'a> {
     rest: std::slice::Iter<'a, Entry>,
-    skip: &'a [Word],
+    skip: &'a [SmallString],
     last: Option<&'a Entry>,
 }
 
@@ -256,7 +259,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
         let entry = self.last.ok_or_else(|| de::Error::custom("a value without a key"))?;
-        seed.deserialize(Typed { node: &entry.value, skip: &[] })
+        seed.deserialize(NodeDeserializer { node: &entry.value, skip: &[] })
             .map_err(|error| error.under(entry, &entry.value.span))
     }
 }

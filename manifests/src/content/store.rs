@@ -24,7 +24,7 @@ const MAX_BYTES_OF_ALL_TEMPLATES: u64 = 256 << 20;
 const LARGE_SOURCE_BYTES: u64 = 64 << 10;
 
 /// The content files below one root. Each file is read once, however many resources name it.
-pub(crate) struct Library {
+pub(crate) struct ContentStore {
     /// The root directory, with its symlinks resolved.
     root: PathBuf,
     /// The root as the user wrote it, which messages show.
@@ -43,18 +43,18 @@ pub(crate) struct Library {
 
 /// A content path, and the directory below the root that it starts from.
 #[derive(Clone, Copy)]
-pub(crate) struct Named<'a> {
+pub(crate) struct ContentPath<'a> {
     pub(crate) base: &'a Path,
     pub(crate) written: &'a str,
 }
 
-impl Named<'_> {
+impl ContentPath<'_> {
     fn path(self) -> PathBuf {
         self.base.join(self.written)
     }
 }
 
-impl Library {
+impl ContentStore {
     pub(crate) fn new(
         directory: &Path,
         shown: &Path,
@@ -112,11 +112,12 @@ impl Library {
         Ok(self.directories.get(directory, || self.root.join(directory).canonicalize())?.join(name))
     }
 
-    pub(crate) fn source(&self, named: Named<'_>) -> Result<Content, Invalid> {
-        self.sources.get(&named.path(), || {
-            let (path, file, metadata) = self.open(named)?;
-            let (digest, size) =
-                self.hash(&file, &metadata).map_err(|error| self.unreadable(named, &error))?;
+    pub(crate) fn source(&self, content_path: ContentPath<'_>) -> Result<Content, Invalid> {
+        self.sources.get(&content_path.path(), || {
+            let (path, file, metadata) = self.open(content_path)?;
+            let (digest, size) = self
+                .hash(&file, &metadata)
+                .map_err(|error| self.unreadable(content_path, &error))?;
             Ok(Content::file(path, digest, size))
         })
     }
@@ -135,12 +136,12 @@ impl Library {
         Ok(hashed)
     }
 
-    pub(crate) fn template(&self, named: Named<'_>) -> Result<Arc<Source>, Invalid> {
-        self.templates.get_exclusively(&named.path(), || {
-            let (_, file, metadata) = self.open(named)?;
+    pub(crate) fn template(&self, content_path: ContentPath<'_>) -> Result<Arc<Source>, Invalid> {
+        self.templates.get_exclusively(&content_path.path(), || {
+            let (_, file, metadata) = self.open(content_path)?;
             let over = |fault| {
                 let help = "use `source` for large content, since a source is not held in memory";
-                Err(Invalid::new(named.written, fault, help))
+                Err(Invalid::new(content_path.written, fault, help))
             };
             if metadata.len() > MAX_TEMPLATE_BYTES {
                 return over("is over the limit of 64 MiB for a template");
@@ -153,41 +154,46 @@ impl Library {
             let text = io::read_to_string(file.take(MAX_TEMPLATE_BYTES)).map_err(|error| {
                 if error.kind() == io::ErrorKind::InvalidData {
                     let help = "save it as UTF-8, or use `source`, which copies bytes as they are";
-                    return Invalid::new(named.written, "is not UTF-8 text", help);
+                    return Invalid::new(content_path.written, "is not UTF-8 text", help);
                 }
-                self.unreadable(named, &error)
+                self.unreadable(content_path, &error)
             })?;
-            Ok(Arc::new(Source { name: paths::shown(&self.shown.join(named.path())), text }))
+            Ok(Arc::new(Source { name: paths::shown(&self.shown.join(content_path.path())), text }))
         })
     }
 
-    fn open(&self, named: Named<'_>) -> Result<(PathBuf, fs::File, fs::Metadata), Invalid> {
-        let invalid = |fault: &str, help: &str| Err(Invalid::new(named.written, fault, help));
-        if named.written.starts_with('/') {
-            return invalid("is not a relative path", &self.help(named));
+    fn open(
+        &self,
+        content_path: ContentPath<'_>,
+    ) -> Result<(PathBuf, fs::File, fs::Metadata), Invalid> {
+        let invalid =
+            |fault: &str, help: &str| Err(Invalid::new(content_path.written, fault, help));
+        if content_path.written.starts_with('/') {
+            return invalid("is not a relative path", &self.help(content_path));
         }
-        let written = named.path();
-        let mut path =
-            self.in_real_directory(&written).map_err(|error| self.unreadable(named, &error))?;
+        let written = content_path.path();
+        let mut path = self
+            .in_real_directory(&written)
+            .map_err(|error| self.unreadable(content_path, &error))?;
         let try_open = |path: &Path| path.starts_with(&self.root).then(|| paths::open(path));
         let mut opened = try_open(&path);
         // Opening fails on a symlink, so only symlinks pay for the extra calls that resolve them.
         if !matches!(opened, Some(Ok(_))) {
-            path = self.locate(&written).map_err(|error| self.unreadable(named, &error))?;
+            path = self.locate(&written).map_err(|error| self.unreadable(content_path, &error))?;
             opened = try_open(&path);
         }
         // A path that leaves the root and comes back is refused too, because it would lead
         // somewhere else in a copy of the directory.
-        let Some(opened) =
-            opened.filter(|_| !named.written.contains("..") || paths::tidy(&written).is_some())
-        else {
+        let Some(opened) = opened.filter(|_| {
+            !content_path.written.contains("..") || paths::normalize(&written).is_some()
+        }) else {
             return invalid(
                 "leads out of the manifests' directory",
                 "keep content beside the manifests",
             );
         };
         let opened = opened.and_then(|file| Ok((file.metadata()?, file)));
-        let (metadata, file) = opened.map_err(|error| self.unreadable(named, &error))?;
+        let (metadata, file) = opened.map_err(|error| self.unreadable(content_path, &error))?;
         if !metadata.is_file() {
             return invalid("is not a regular file", "declare one File for each file");
         }
@@ -199,23 +205,27 @@ impl Library {
         Ok((path, file, metadata))
     }
 
-    fn help(&self, named: Named<'_>) -> String {
+    fn help(&self, content_path: ContentPath<'_>) -> String {
         let base: PathBuf =
-            Path::new(".").join(&self.shown).join(named.base).components().collect();
+            Path::new(".").join(&self.shown).join(content_path.base).components().collect();
         format!("content paths here are relative to {}", base.display())
     }
 
-    fn unreadable(&self, named: Named<'_>, error: &io::Error) -> Invalid {
+    fn unreadable(&self, content_path: ContentPath<'_>, error: &io::Error) -> Invalid {
         match error.kind() {
-            io::ErrorKind::NotFound if named.written.contains('\\') => Invalid::new(
-                named.written,
+            io::ErrorKind::NotFound if content_path.written.contains('\\') => Invalid::new(
+                content_path.written,
                 "does not exist",
                 "separate directories with `/`, not `\\`",
             ),
             io::ErrorKind::NotFound => {
-                Invalid::new(named.written, "does not exist", self.help(named))
+                Invalid::new(content_path.written, "does not exist", self.help(content_path))
             }
-            _ => Invalid::new(named.written, &format!("can't be read: {error}"), self.help(named)),
+            _ => Invalid::new(
+                content_path.written,
+                &format!("can't be read: {error}"),
+                self.help(content_path),
+            ),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::advice;
+use super::warnings;
 use crate::check::Checked;
 use crate::diagnostic::Diagnostics;
 use crate::documents::Reference;
@@ -54,7 +54,7 @@ pub struct MissingEdge {
 
 /// Guesses which program a path configures. It returns `nginx` for `/etc/nginx/a`,
 /// `/etc/nginx.conf` and `/etc/default/nginx`.
-fn subject(target: &Target) -> Option<&str> {
+fn configured_program(target: &Target) -> Option<&str> {
     let Target::Path(path) = target else { return None };
     let inside = ["/etc/default/", "/etc/sysconfig/", "/etc/"]
         .iter()
@@ -65,7 +65,7 @@ fn subject(target: &Target) -> Option<&str> {
 
 /// Whether a service or package belongs to a program, going by its name. For example,
 /// `sshd.service` and `openssh-server` both belong to `ssh`.
-fn is_of(subject: &str, target: &Target) -> bool {
+fn belongs_to(subject: &str, target: &Target) -> bool {
     let names = |name: &str| {
         [Some(name), name.strip_suffix('d'), name.strip_prefix("open")].contains(&Some(subject))
     };
@@ -78,7 +78,7 @@ fn is_of(subject: &str, target: &Target) -> bool {
 
 fn missing(host: &Checked<'_>) -> Vec<MissingEdge> {
     let resources = &host.resources;
-    let mut order = advice::expected_order(host, &mut Vec::new());
+    let mut order = warnings::expected_order(host, &mut Vec::new());
     let programs = resources
         .iter()
         .enumerate()
@@ -86,15 +86,15 @@ fn missing(host: &Checked<'_>) -> Vec<MissingEdge> {
     for (program, resource) in programs {
         let is_unit = matches!(resource.target, Target::Unit(_));
         for (other, it) in resources.iter().enumerate() {
-            match (subject(&it.target), &it.target) {
-                (Some(subject), _) if is_of(subject, &resource.target) => {
+            match (configured_program(&it.target), &it.target) {
+                (Some(subject), _) if belongs_to(subject, &resource.target) => {
                     order.push(if is_unit { (other, program) } else { (program, other) });
                 }
                 (_, Target::Unit(unit))
                     if !is_unit
                         && unit
                             .strip_suffix(".service")
-                            .is_some_and(|it| is_of(it, &resource.target)) =>
+                            .is_some_and(|it| belongs_to(it, &resource.target)) =>
                 {
                     order.push((program, other));
                 }
@@ -135,6 +135,6 @@ impl Catalog {
     /// Returns the dependencies that `validate` would ask for. It adds dependencies between a
     /// program's package, its files under /etc and its service, which it guesses from their names.
     pub fn missing_edges(&self) -> Result<Vec<MissingEdge>, Diagnostics> {
-        self.own(|_, checked| missing(&checked))
+        self.with_selected_host(|_, checked| missing(&checked))
     }
 }

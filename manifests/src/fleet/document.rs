@@ -1,0 +1,71 @@
+//! What Fleet, Host and Layer documents have in common.
+
+use crate::diagnostic::{Diagnostic, Span};
+use crate::header;
+use crate::values::check_name;
+use crate::yaml::{self, Node, Shape};
+
+pub(crate) const TYPES: [&str; 3] = ["Fleet", "Host", "Layer"];
+
+/// A Fleet, Host or Layer whose own keys haven't been read yet.
+#[derive(Clone, Debug)]
+pub(crate) struct FleetDocument {
+    pub(crate) kind: &'static str,
+    pub(crate) name: String,
+    /// The place of the name.
+    pub(crate) span: Span,
+    pub(super) node: Node,
+}
+
+impl FleetDocument {
+    /// Returns the type of a document, if it is Fleet, Host or Layer.
+    pub(crate) fn kind_of(node: &Node) -> Option<&'static str> {
+        let kind = node.get("type")?.text()?;
+        TYPES.into_iter().find(|known| *known == kind)
+    }
+
+    pub(crate) fn read(
+        kind: &'static str,
+        node: Node,
+        errors: &mut Vec<Diagnostic>,
+    ) -> Option<Self> {
+        header::check_version(&node).map_err(|error| errors.push(error)).ok()?;
+        let (name, span) = header::required(&node, "name", errors)?;
+        errors.extend(check_name(&name, "").err().map(|invalid| invalid.at(&span)));
+        Some(Self { kind, name, span, node })
+    }
+
+    pub(super) fn fields<T: serde::de::DeserializeOwned>(
+        &self,
+        errors: &mut Vec<Diagnostic>,
+    ) -> Option<T> {
+        let read_elsewhere = ["datum", "type", "name", "vars"];
+        yaml::read_fields(
+            &self.node,
+            &read_elsewhere[..if self.kind == "Fleet" { 3 } else { 4 }],
+            errors,
+        )
+    }
+
+    pub(crate) fn own_vars(&self) -> Option<&Node> {
+        self.node.get("vars")
+    }
+
+    /// Returns the place of a nested key's value, or of the deepest key on the way that exists.
+    pub(super) fn span_of(&self, keys: &[&str]) -> &Span {
+        let found =
+            keys.iter().scan(&self.node, |node, key| node.get(key).inspect(|next| *node = next));
+        found.last().map_or(&self.span, |node| &node.span)
+    }
+
+    /// Returns the `vars` of this document, and reports an error if they are not a map.
+    pub(super) fn read_vars(&self, errors: &mut Vec<Diagnostic>) -> Option<Node> {
+        let vars = self.own_vars().filter(|vars| !vars.is_null())?;
+        if !matches!(vars.shape, Shape::Map(_)) {
+            let message = format!("`vars` are keys and values, but this is {}", vars.describe());
+            errors.push(vars.span.error(message).with_help("write each as `name: value`"));
+            return None;
+        }
+        Some(vars.clone())
+    }
+}

@@ -14,12 +14,13 @@
 //! 6. `fleet` reads Fleet, Host and Layer documents.
 //! 7. `jinja` renders `*.j2` templates in a worker process.
 //! 8. `content` reads content files and fills placeholders.
-//! 9. `types` defines the fields and rules of each resource type.
-//! 10. `documents` finds the manifest files, and reads each resource's name and dependencies.
-//! 11. `resolve` merges a resource's layers and reads its fields for one host.
-//! 12. `check` refuses conflicts, cycles and harm to the agent, and orders the resources.
-//! 13. `load` runs those stages, from a path to a [`Manifest`].
-//! 14. `inspect` answers `validate`, `explain`, `render`, `schema` and `import`.
+//! 9. `protection` knows the agent's own files, and which changes would harm them.
+//! 10. `types` defines the fields and rules of each resource type.
+//! 11. `documents` finds the manifest files, and reads each resource's name and dependencies.
+//! 12. `resolve` merges a resource's layers and reads its fields for one host.
+//! 13. `check` refuses conflicts, cycles and harm to the agent, and orders the resources.
+//! 14. `load` runs those stages, from a path to a [`Manifest`].
+//! 15. `inspect` answers `validate`, `explain`, `render`, `schema` and `import`.
 
 mod check;
 mod content;
@@ -31,12 +32,12 @@ mod inspect;
 mod jinja;
 mod limits;
 mod load;
+mod protection;
 mod resolve;
 mod types;
 mod values;
 mod yaml;
 
-pub use check::protection::{AGENT_PACKAGE, AGENT_UNIT, Edit, Protection};
 pub use content::{Content, Part, SigningKey};
 pub use diagnostic::{Diagnostic, Diagnostics, Position, printable};
 pub use documents::discover::{directory_and_file, holds_manifests, is_yaml};
@@ -49,6 +50,7 @@ pub use inspect::schema::{Field, json_schema};
 pub use inspect::validate::Validation;
 pub use jinja::{SecretReader, TemplateWorker, serve_templates};
 pub use load::{Catalog, Manifest, Options, load};
+pub use protection::{AGENT_PACKAGE, AGENT_UNIT, Edit, Protection};
 pub use resolve::Resource;
 pub use types::*;
 pub use values::{

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashMapExt};
 
-use crate::check::protection::Protection;
 use crate::diagnostic::Diagnostic;
 use crate::documents::Document;
+use crate::protection::Protection;
 use crate::resolve::Resource;
 use crate::types::{Claim, Extent};
 use crate::values::{Target, TargetRef};

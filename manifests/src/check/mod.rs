@@ -2,13 +2,12 @@
 
 pub(crate) mod conflicts;
 mod graph;
-pub(crate) mod protection;
 
 use std::sync::Arc;
 
 use self::graph::Graph;
-use self::protection::AGENT_PACKAGE;
 use crate::documents::Document;
+use crate::protection::AGENT_PACKAGE;
 use crate::resolve::{Refusal, Resolved, Resource};
 use crate::types::Desired;
 

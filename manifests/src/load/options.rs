@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::check::protection::Protection;
 use crate::jinja::TemplateWorker;
+use crate::protection::Protection;
 
 /// The settings that loading depends on, apart from the files.
 #[derive(Clone, Debug)]

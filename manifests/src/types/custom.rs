@@ -10,7 +10,7 @@ use serde_json::{Map, Value as Json};
 
 pub use self::definition::{CustomField, CustomKind};
 use super::{Claim, Claims, Extent, Presence, Spec};
-use crate::check::protection::{Edit, Protection};
+use crate::protection::{Edit, Protection};
 use crate::values::{AbsolutePath, Invalid, Target, Value, Want};
 
 /// The fields of a resource whose type was declared at run time.

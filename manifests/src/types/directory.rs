@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
 use super::{Claim, Claims, Extent, Presence, Spec, declared, inode};
-use crate::check::protection::Protection;
+use crate::protection::Protection;
 use crate::values::{AbsolutePath, Account, Mode, Target, TargetRef, Value, Want};
 
 /// A directory, without what is in it.

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
 use super::{Claim, Claims, Extent, Presence, Spec, declared, inode};
-use crate::check::protection::{Edit, Protection};
+use crate::protection::{Edit, Protection};
 use crate::content::{Content, Part};
 use crate::values::{
     AbsolutePath, Account, Fetch, Mode, SecretName, Target, TargetRef, Validator, Value, Want,

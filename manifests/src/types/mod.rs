@@ -20,9 +20,9 @@ pub use repository::RepositoryFiles;
 pub(crate) use service::OnFailure;
 
 pub(crate) use self::resolver::Resolver;
-use crate::check::protection::Protection;
 use crate::content::Content;
 use crate::diagnostic::suggest;
+use crate::protection::Protection;
 use crate::values::{Invalid, Target, TargetRef, Value, Want, check_name};
 
 /// Everything that the loader and the engine need to know about a type.

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
 use super::{Desired, Presence, Spec, declared};
-use crate::check::protection::Protection;
+use crate::protection::Protection;
 use crate::diagnostic::quoted;
 use crate::values::{Invalid, Target, Want, check_name};
 

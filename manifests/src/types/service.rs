@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
 use super::{Presence, Spec, declared};
-use crate::check::protection::{AGENT_UNIT, Protection};
+use crate::protection::{AGENT_UNIT, Protection};
 use crate::values::{Invalid, Period, Target, TargetRef, Validator, Want, check_name};
 
 const DEFAULT_SETTLE: Duration = Duration::from_secs(1);

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
 use super::{Presence, Spec, declared, inode};
-use crate::check::protection::{Edit, Protection};
+use crate::protection::{Edit, Protection};
 use crate::values::{AbsolutePath, Account, Target, TargetRef, Want};
 
 /// A symbolic link.

@@ -1,50 +1,52 @@
 //! The only code that reads or changes what is managed.
 //!
-//! A [`Provider`] reports what the host holds and carries out a [`Change`]. It decides nothing:
-//! comparing, ordering and verifying are the engine's.
+//! A [`Provider`] reports what the host holds and carries out a [`Change`]. A provider decides
+//! nothing: the engine compares, orders and verifies.
 
 mod account;
 mod checkpoint;
-pub mod command;
-pub mod deadline;
-mod facts;
-mod failure;
 mod fs;
-#[cfg(test)]
-mod fuzz;
-pub mod http;
-pub mod import;
-mod mounts;
 mod options;
 mod package;
 mod provider;
-pub mod record;
 mod registry;
 mod repository;
 mod secret;
 mod service;
+mod support;
 mod sysctl;
 mod trust;
 mod validator;
 
 pub use checkpoint::Checkpoint;
 pub use facts::check_expectation;
-pub use failure::{Blame, Ending, Failure, Interruption, Obstacle, Until};
+pub use failure::{ConfigFault, Ending, Failure, Interruption, Obstacle, Until};
 pub use options::Options;
-pub use package::follow;
+pub use package::upgrade;
 pub use provider::{
-    Activity, Change, Cue, Displaced, Forecast, Observation, Operation, Outcome, Pass, Provider,
-    Reach,
+    Activity, ApplyContext, Change, Displaced, FollowUps, Forecast, Importing, Observation,
+    Operation, Outcome, Provider, Reach, Rollback, Watch, Watching, import,
 };
 pub use registry::Providers;
 pub use secret::Secret;
 pub use service::UnitEvents;
+pub use support::{command, deadline, http, mounts, record};
 pub use trust::check_trusted;
 
-/// Says so plainly, where the program we would run talks of lock files.
-fn require_root(purpose: &str) -> Result<(), Failure> {
-    if nix::unistd::geteuid().is_root() {
-        return Ok(());
-    }
-    Err(Failure::new(format!("only root can {purpose}")).help("run datum as root"))
-}
+#[cfg(test)]
+use support::fuzz;
+use support::{facts, failure, require_root};
+
+// The old names are re-exports, because a type alias would break `use Cue::Path` and `impl Pass`.
+#[deprecated(note = "use `ConfigFault`")]
+#[doc(hidden)]
+pub use failure::ConfigFault as Blame;
+#[deprecated(note = "use `upgrade`")]
+#[doc(hidden)]
+pub use package::upgrade as follow;
+#[deprecated(note = "use `ApplyContext`")]
+#[doc(hidden)]
+pub use provider::ApplyContext as Pass;
+#[deprecated(note = "use `Watch`")]
+#[doc(hidden)]
+pub use provider::Watch as Cue;

@@ -13,7 +13,7 @@ use xattr::FileExt;
 
 use crate::failure::Failure;
 use crate::mounts::Mounts;
-use crate::provider::Cue;
+use crate::provider::Watch;
 use crate::trust;
 
 const LARGEST: u64 = 16 << 20;
@@ -117,10 +117,10 @@ impl Secret {
 }
 
 /// The paths to watch for a rotation: the secret's own, and its target if it is a symlink.
-pub(crate) fn cues(directory: &Path, name: &SecretName) -> impl Iterator<Item = Cue> + use<> {
+pub(crate) fn watches(directory: &Path, name: &SecretName) -> impl Iterator<Item = Watch> + use<> {
     let path = directory.join(name.to_string());
     let real = Mounts::current().ask(&path, Path::canonicalize).ok().filter(|real| *real != path);
-    [path].into_iter().chain(real).map(Cue::Path)
+    [path].into_iter().chain(real).map(Watch::Path)
 }
 
 /// Returns a text that changes when the secret is rotated, and reveals nothing of its value.

@@ -10,7 +10,9 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 
 use crate::failure::{Failure, Obstacle, Until, clear};
 use crate::fs::{Filesystem, OwnFile};
-use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::provider::{
+    ApplyContext, Change, Forecast, Observation, Outcome, Provider, Reach, Watch, Watching,
+};
 
 /// As sysctl.d(5) says, a file in an earlier directory hides files of the same name in later ones.
 const DIRECTORIES: [&str; 5] = [
@@ -156,7 +158,7 @@ impl Kernel<'_> {
 
     /// Sets the running value before the file, so that a value the kernel refuses isn't saved for
     /// boot.
-    fn set(&self, change: &Change<'_>, pass: &dyn Pass) -> Outcome {
+    fn set(&self, change: &Change<'_>, pass: &dyn ApplyContext) -> Outcome {
         pass.may_begin()?;
         clear(self.obstacles(change))?;
         let key = change.resource.target.name();
@@ -207,7 +209,7 @@ impl Provider for Kernel<'_> {
         changes.iter().map(forecast).collect()
     }
 
-    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+    fn apply(&self, changes: &[Change<'_>], pass: &dyn ApplyContext) -> Vec<Outcome> {
         let mut correct =
             Vec::from_iter(self.manifest.enforced().filter(|it| has_declared_value(it)));
         let outcomes: Vec<_> = changes.iter().map(|change| self.set(change, pass)).collect();
@@ -222,13 +224,14 @@ impl Provider for Kernel<'_> {
         outcomes
     }
 
-    /// The filesystem provider removes any staged files, so there is nothing to recover here.
-    fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
-        Ok(None)
+    fn as_watching(&self) -> Option<&dyn Watching> {
+        Some(self)
     }
+}
 
+impl Watching for Kernel<'_> {
     /// /proc/sys raises no events, so drift of the running value is found only by a scheduled pass.
-    fn cues(&self, resource: &Resource, _: &Target) -> Vec<Cue> {
-        vec![Cue::Path(file(resource).path)]
+    fn watches(&self, resource: &Resource, _: &Target) -> Vec<Watch> {
+        vec![Watch::Path(file(resource).path)]
     }
 }

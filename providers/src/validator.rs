@@ -10,7 +10,7 @@ use std::time::Duration;
 use datum_manifests::Validator;
 
 use crate::command::{self, Output};
-use crate::failure::{Blame, Failure, Obstacle, Until};
+use crate::failure::{ConfigFault, Failure, Obstacle, Until};
 
 /// What a validator looks at.
 #[derive(Clone, Copy)]
@@ -65,8 +65,9 @@ pub(crate) fn check(
         Validator::Nginx => run("-t", "-c")?,
         _ => verify_unit(command, subject, timeout)?,
     };
-    complaints
-        .map_or(Ok(()), |words| Err(rejection(validator, subject, &words).blaming(Blame::Rejected)))
+    complaints.map_or(Ok(()), |words| {
+        Err(rejection(validator, subject, &words).with_config_fault(ConfigFault::Rejected))
+    })
 }
 
 fn complaints(output: Output) -> Option<String> {

@@ -76,7 +76,7 @@ impl Publisher {
         let Some(path) = &publication.textfile else { return Ok(()) };
         let (subject, target) = (path.display().to_string(), path.clone());
         let write = move || write_textfile(&target, &page);
-        deadline::at_path(path, &subject, deadline::short_wait(), write)
+        datum_providers::mounts::with_deadline(path, &subject, deadline::short_wait(), write)
             .unwrap_or_else(|silence| Err(silence.into()))
             .map_err(|error| Failure::io(format!("write the metrics to {subject}"), error))
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use datum_manifests::{Digest, Reference};
-use datum_providers::{Activity, Blame, Ending, Failure, Outcome, Provider, Reach};
+use datum_providers::{Activity, ConfigFault, Ending, Failure, Outcome, Provider, Reach};
 
 use super::context::{ApplyContext, Purpose};
 use super::decide::{self, Standing};
@@ -36,7 +36,7 @@ enum Role {
 /// A service that failed on its new configuration.
 pub(super) struct Broken {
     pub(super) index: usize,
-    pub(super) blame: Blame,
+    pub(super) fault: ConfigFault,
     pub(super) failure: Failure,
 }
 
@@ -46,9 +46,9 @@ impl<'a> Pass<'a> {
         let mut broken = Vec::new();
         for (index, event) in self.apply(work, purpose) {
             if let Event::Failed(failure) = &event
-                && let Some(blame) = failure.blame()
+                && let Some(fault) = failure.config_fault()
             {
-                broken.push(Broken { index, blame, failure: failure.clone() });
+                broken.push(Broken { index, fault, failure: failure.clone() });
             }
             self.tracker.record(index, event);
             if self.tracker.was_applied(index) {
@@ -299,7 +299,7 @@ impl<'a> Pass<'a> {
             && !matches!(self.observations.activity(index), Activity::Running(_))
         {
             let failure = Failure::new(format!("it is not running after its {refresh}"));
-            return Event::Failed(failure.blaming(Blame::Broke));
+            return Event::Failed(failure.with_config_fault(ConfigFault::Broke));
         }
         self.ledger.current.clear(&self.manifest.resources()[index]);
         if !left.differs() {

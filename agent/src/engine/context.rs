@@ -56,7 +56,7 @@ pub(super) struct ApplyContext<'a> {
     pub(super) blocked: HashSet<&'a Reference>,
 }
 
-impl datum_providers::Pass for ApplyContext<'_> {
+impl datum_providers::ApplyContext for ApplyContext<'_> {
     fn keep(&self, old: Displaced<'_>) -> Result<(), Failure> {
         self.store.keep(old)
     }

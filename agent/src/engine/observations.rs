@@ -70,7 +70,9 @@ impl<'a> Observations<'a> {
 
     /// Changes whenever something that the resource takes from outside the manifest does.
     pub(super) fn stamp(&self, index: usize) -> String {
-        self.provider(index).map(|it| it.stamp(&self.resources[index])).unwrap_or_default()
+        self.provider(index)
+            .map(|it| it.input_fingerprint(&self.resources[index]))
+            .unwrap_or_default()
     }
 
     pub(crate) fn provider(&self, index: usize) -> Option<&'a dyn Provider> {

@@ -319,7 +319,7 @@ impl<'a> Pass<'a> {
             let providers = self.observations.providers();
             let Some(provider) = providers.named(&follow_up.provider) else { continue };
             self.options.observer.progress(&follow_up.operation);
-            match provider.do_chore(&follow_up.operation) {
+            match provider.run_follow_up(&follow_up.operation) {
                 Ok(()) => self.ledger.current.clear_follow_up(&follow_up),
                 Err(failure) => {
                     let (operation, cause) = (&follow_up.operation, &follow_up.cause);

@@ -40,7 +40,7 @@ impl Pass<'_> {
         }
         // The ledger needs the invocation that runs on the old files.
         self.observations.update(indexes.iter().flat_map(|&index| debtors_of(index)));
-        let mut answers = provider.checkpoint_together(&changes, &self.store.rollback_copies());
+        let mut answers = provider.take_checkpoints(&changes, &self.store.rollback_copies());
         let silence = Failure::new(format!("the {} provider gave no answer", provider.name()));
         answers.resize(changes.len(), Err(silence));
         let save = |(index, answer): (usize, Result<Vec<_>, _>)| {
@@ -104,7 +104,7 @@ impl Pass<'_> {
     ) -> Result<(), Failure> {
         let resources = self.resources();
         let mut rollbacks = Vec::new();
-        for Broken { index, blame, failure } in broken {
+        for Broken { index, fault, failure } in broken {
             let service = &resources[*index];
             let Some(fallback) = self.ledger.current.fallback(service) else { continue };
             let stamp = |cause: &str| {
@@ -118,11 +118,11 @@ impl Pass<'_> {
                 error: failure.to_string(),
                 causes: fallback.causes().into_iter().map(stamp).collect(),
             };
-            rollbacks.push((service, *blame, rejection, self.undoing(fallback, positions)));
+            rollbacks.push((service, *fault, rejection, self.undoing(fallback, positions)));
         }
         self.ledger.update(|ledger| {
-            for (service, blame, rejection, undoing) in &rollbacks {
-                ledger.begin_rollback(service, *blame, rejection.clone());
+            for (service, fault, rejection, undoing) in &rollbacks {
+                ledger.begin_rollback(service, *fault, rejection.clone());
                 undoing.iter().for_each(|change| ledger.owe(change));
             }
         })?;
@@ -207,7 +207,7 @@ impl Pass<'_> {
             self.options.observer.progress(&format!("putting back {subject}"));
             let provider = (self.observations.providers().named(name))
                 .ok_or_else(|| Failure::new(format!("nothing here can put back {subject}")))?;
-            provider.restore_together(&by_subject[&(name, subject)], &copies, &context)?;
+            provider.roll_back(&by_subject[&(name, subject)], &copies, &context)?;
         }
         Ok(())
     }

@@ -71,7 +71,7 @@ fn draft(
     let targets = if is_named {
         request.targets.to_vec()
     } else {
-        provider.list(request.kind).map_err(listed)?
+        provider.list_targets(request.kind).map_err(listed)?
     };
     let mut refuse = |target: &str, why: String, is_fault: bool| {
         if is_named && is_fault {

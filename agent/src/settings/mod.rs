@@ -114,9 +114,12 @@ impl Settings {
     fn real_source_directory(&self) -> Option<PathBuf> {
         let (settings, subject) =
             (self.clone(), format!("the source {}", self.source_path().display()));
-        deadline::at_path(self.source_path(), &subject, deadline::short_wait(), move || {
-            real_path(settings.source_directory())
-        })
+        datum_providers::mounts::with_deadline(
+            self.source_path(),
+            &subject,
+            deadline::short_wait(),
+            move || real_path(settings.source_directory()),
+        )
         .ok()
     }
 
@@ -205,7 +208,7 @@ impl Settings {
             .for_each(|name| protection.add_package(name));
         for (path, role) in paths.into_iter().filter_map(|(path, role)| Some((path?, role))) {
             // Nothing can be changed on a dead mount, so the names that lie there don't matter.
-            let names = deadline::check_mount(&path).map(|()| names_of(&path));
+            let names = datum_providers::mounts::check_answers(&path).map(|()| names_of(&path));
             for name in names.unwrap_or_else(|_| vec![path]) {
                 protection.add(name, role);
             }

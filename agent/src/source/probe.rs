@@ -27,6 +27,11 @@ pub(super) fn check_that_it_answers(path: &Path) -> Result<(), Failure> {
             }
         }
     };
-    deadline::at_path(path, &subject, deadline::short_wait(), look_at_everything)
-        .map_err(|silence| Failure::new(silence).help("look for a mount whose server has gone"))
+    datum_providers::mounts::with_deadline(
+        path,
+        &subject,
+        deadline::short_wait(),
+        look_at_everything,
+    )
+    .map_err(|silence| Failure::new(silence).help("look for a mount whose server has gone"))
 }

@@ -1,6 +1,6 @@
 //! The part of following a source that waits on a network: a Git fetch, or a bundle's upgrade.
 
-use datum_providers::{Displaced, Ending, Failure, Interruption, Pass, follow};
+use datum_providers::{ApplyContext, Displaced, Ending, Failure, Interruption, upgrade};
 
 use super::{Reason, Refusal, Revision, git};
 use crate::engine::PassObserver;
@@ -73,19 +73,19 @@ impl Fetch<'_> {
             (self.settings.provider_options()?, UpgradeContext(self.observer));
         options.is_agent = self.is_agent;
         context.may_begin().map_err(Failure::from)?;
-        let Some(version) = follow::candidate(name, &options, &context)? else { return Ok(()) };
+        let Some(version) = upgrade::candidate(name, &options, &context)? else { return Ok(()) };
         let _lock = (self.lock)()?;
         // This is asked under the lock, so that nothing changes once `datum pause` has returned.
         context.may_begin().map_err(Failure::from)?;
         tracing::info!("installing {name} {version}");
-        Ok(follow::install(name, &version, &options, &context)?)
+        Ok(upgrade::install(name, &version, &options, &context)?)
     }
 }
 
 /// What a package manager is given while it upgrades the bundle, outside any pass.
 struct UpgradeContext<'a>(&'a dyn PassObserver);
 
-impl Pass for UpgradeContext<'_> {
+impl ApplyContext for UpgradeContext<'_> {
     fn keep(&self, old: Displaced<'_>) -> Result<(), Failure> {
         Err(Failure::new(format!("{} can be replaced only in a pass", old.path.display())))
     }

@@ -18,7 +18,10 @@ use crate::command;
 use crate::failure::{Failure, Obstacle, Until, clear};
 use crate::import::Draft;
 use crate::options::Options;
-use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::provider::{
+    ApplyContext, Change, Forecast, Importing, Observation, Outcome, Provider, Reach, Watch,
+    Watching,
+};
 use crate::secret;
 
 pub(crate) fn provider<'a>(
@@ -175,35 +178,47 @@ impl Provider for Shadow<'_> {
             .collect()
     }
 
-    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+    fn apply(&self, changes: &[Change<'_>], context: &dyn ApplyContext) -> Vec<Outcome> {
         let apply = |change: &Change<'_>| {
             // The commands of one account belong together: a new user must get its password.
-            pass.may_begin()?;
-            pass.progress(&change.resource.reference.to_string());
+            context.may_begin()?;
+            context.progress(&change.resource.reference.to_string());
             self.carry_out(change)
         };
         changes.iter().map(apply).collect()
     }
 
-    fn cues(&self, resource: &Resource, _: &Target) -> Vec<Cue> {
-        let mut cues = Vec::from(
-            ["/etc/passwd", "/etc/group", "/etc/shadow"].map(|path| Cue::Path(path.into())),
-        );
-        if let Desired::User(user) = &*resource.desired {
-            cues.extend(
-                user.password()
-                    .into_iter()
-                    .flat_map(|name| secret::cues(&self.options.secrets, name)),
-            );
-        }
-        cues
+    fn as_watching(&self) -> Option<&dyn Watching> {
+        Some(self)
     }
 
-    fn list(&self, kind: Kind) -> Result<Vec<String>, Failure> {
+    fn as_importing(&self) -> Option<&dyn Importing> {
+        Some(self)
+    }
+}
+
+impl Watching for Shadow<'_> {
+    fn watches(&self, resource: &Resource, _: &Target) -> Vec<Watch> {
+        let mut watches = Vec::from(
+            ["/etc/passwd", "/etc/group", "/etc/shadow"].map(|path| Watch::Path(path.into())),
+        );
+        if let Desired::User(user) = &*resource.desired {
+            watches.extend(
+                user.password()
+                    .into_iter()
+                    .flat_map(|name| secret::watches(&self.options.secrets, name)),
+            );
+        }
+        watches
+    }
+}
+
+impl Importing for Shadow<'_> {
+    fn list_targets(&self, kind: Kind) -> Result<Vec<String>, Failure> {
         Local::default().ordinary(Table::of(kind))
     }
 
-    fn adopt(&self, probe: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
+    fn import(&self, probe: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
         let (table, name, local) =
             (Table::of(probe.reference.kind()), probe.target.name(), Local::default());
         if !local.has(table, name)? {
@@ -233,10 +248,5 @@ impl Provider for Shadow<'_> {
                 .push(format!("a User makes no directory, so import the Directory {home} too"));
         }
         Ok(())
-    }
-
-    /// The shadow tools outlive us and replace their files whole, so nothing is left half done.
-    fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
-        Ok(None)
     }
 }

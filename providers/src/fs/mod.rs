@@ -35,7 +35,10 @@ use crate::failure::{Failure, Obstacle};
 use crate::import::Draft;
 use crate::mounts::Mounts;
 use crate::options::Options;
-use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::provider::{
+    ApplyContext, Change, Forecast, Importing, Observation, Outcome, Provider, Reach, Watch,
+    Watching,
+};
 use crate::secret;
 
 /// Other providers hold a clone, to write their own files with.
@@ -66,7 +69,7 @@ impl<'a> Filesystem<'a> {
         owned.strays(&PathSpec::of(change.resource)?, &mut self.walker(), self.options)
     }
 
-    fn purge(&self, strays: &[(PathBuf, FileType)], pass: &dyn Pass) -> Outcome {
+    fn purge(&self, strays: &[(PathBuf, FileType)], pass: &dyn ApplyContext) -> Outcome {
         if strays.is_empty() {
             return Ok(Vec::new());
         }
@@ -125,7 +128,7 @@ impl<'a> Filesystem<'a> {
         changes.iter().map(forecast).collect()
     }
 
-    fn apply_whole(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+    fn apply_whole(&self, changes: &[Change<'_>], pass: &dyn ApplyContext) -> Vec<Outcome> {
         let requests = match changes.iter().map(Request::of).collect::<Result<Vec<_>, _>>() {
             Ok(requests) => requests,
             Err(failure) => return vec![Err(failure); changes.len()],
@@ -199,47 +202,15 @@ impl Provider for Filesystem<'_> {
         split(changes, |change| change.resource, |whole| self.forecast_whole(whole), parts)
     }
 
-    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+    fn apply(&self, changes: &[Change<'_>], pass: &dyn ApplyContext) -> Vec<Outcome> {
         let parts = |members: &[Member<'_>]| shared::apply(self, members, pass);
         split(changes, |change| change.resource, |whole| self.apply_whole(whole, pass), parts)
     }
 
-    fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
+    fn recover(&self, _: &dyn ApplyContext) -> Result<Option<String>, Failure> {
         let removed = Staging::recover(&self.options.state)?;
         Ok((removed > 0)
             .then(|| format!("removed what an interrupted pass had staged ({removed} in all)")))
-    }
-
-    fn cues(&self, resource: &Resource, real: &Target) -> Vec<Cue> {
-        let Ok(spec) = PathSpec::of(resource) else { return Vec::new() };
-        // An account's name may be given another id later, but root's never is.
-        let may_move = |account| matches!(account, Some(Account::Name(name)) if name != "root");
-        let paths = [
-            spec.path.to_str(),
-            (*real != resource.target).then(|| match real {
-                Target::Block(name) => name.rsplit_once('#').map_or(&**name, |(path, _)| path),
-                other => other.name(),
-            }),
-            may_move(spec.owner.cloned()).then_some("/etc/passwd"),
-            may_move(spec.group.cloned()).then_some("/etc/group"),
-        ];
-        let secrets = spec.secret_names().map(|name| secret::cues(&self.options.secrets, name));
-        paths
-            .into_iter()
-            .flatten()
-            .map(|path| Cue::Path(path.into()))
-            .chain(secrets.flatten())
-            .chain(spec.purge.then(|| Cue::Entries(real.name().into())))
-            .collect()
-    }
-
-    fn adopt(&self, probe: &Resource, draft: &mut Draft, is_named: bool) -> Result<(), Failure> {
-        self.import_path(probe, draft, is_named)
-    }
-
-    fn stamp(&self, resource: &Resource) -> String {
-        let names = PathSpec::of(resource).into_iter().flat_map(|spec| spec.secret_names());
-        names.map(|name| secret::stamp(&self.options.secrets, name)).collect()
     }
 
     /// Records the sensitive paths. A file may already hold its content, and then no write would
@@ -291,5 +262,51 @@ impl Provider for Filesystem<'_> {
             .read_to_end(&mut bytes)
             .ok()
             .map(|_| bytes)
+    }
+
+    fn as_watching(&self) -> Option<&dyn Watching> {
+        Some(self)
+    }
+
+    fn as_importing(&self) -> Option<&dyn Importing> {
+        Some(self)
+    }
+}
+
+impl Watching for Filesystem<'_> {
+    fn watches(&self, resource: &Resource, real: &Target) -> Vec<Watch> {
+        let Ok(spec) = PathSpec::of(resource) else { return Vec::new() };
+        // An account's name may be given another id later, but root's never is.
+        let may_move = |account| matches!(account, Some(Account::Name(name)) if name != "root");
+        let paths = [
+            spec.path.to_str(),
+            (*real != resource.target).then(|| match real {
+                Target::Block(name) => name.rsplit_once('#').map_or(&**name, |(path, _)| path),
+                other => other.name(),
+            }),
+            may_move(spec.owner.cloned()).then_some("/etc/passwd"),
+            may_move(spec.group.cloned()).then_some("/etc/group"),
+        ];
+        let secrets = spec.secret_names().map(|name| secret::watches(&self.options.secrets, name));
+        paths
+            .into_iter()
+            .flatten()
+            .map(|path| Watch::Path(path.into()))
+            .chain(secrets.flatten())
+            .chain(spec.purge.then(|| Watch::Entries(real.name().into())))
+            .collect()
+    }
+}
+
+impl Importing for Filesystem<'_> {
+    fn import(&self, probe: &Resource, draft: &mut Draft, is_named: bool) -> Result<(), Failure> {
+        self.import_path(probe, draft, is_named)
+    }
+}
+
+impl Filesystem<'_> {
+    fn input_fingerprint(&self, resource: &Resource) -> String {
+        let names = PathSpec::of(resource).into_iter().flat_map(|spec| spec.secret_names());
+        names.map(|name| secret::stamp(&self.options.secrets, name)).collect()
     }
 }

@@ -13,7 +13,7 @@ use super::write::action::Request;
 use super::{Filesystem, write};
 use crate::failure::{Failure, Obstacle};
 use crate::mounts::Mounts;
-use crate::provider::Pass;
+use crate::provider::ApplyContext;
 
 /// No definition or key comes near this.
 const LARGEST: u64 = 16 << 20;
@@ -65,7 +65,11 @@ impl Filesystem<'_> {
     }
 
     /// One after the other, so that none is there before those that it names.
-    pub(crate) fn write_own(&self, files: &[OwnFile], pass: &dyn Pass) -> Result<(), Failure> {
+    pub(crate) fn write_own(
+        &self,
+        files: &[OwnFile],
+        pass: &dyn ApplyContext,
+    ) -> Result<(), Failure> {
         for file in files {
             let held = self.read_own(&file.path)?.map(|bytes| Content::bytes(bytes).digest());
             if held == file.content.as_ref().map(Content::digest) {

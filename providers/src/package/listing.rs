@@ -15,7 +15,7 @@ use crate::import::Draft;
 const UCF_SUMS: &str = "/var/lib/ucf/hashfile";
 
 /// A pinned version would soon be one that no repository has.
-pub(super) fn adopt(draft: &mut Draft) -> Result<(), Failure> {
+pub(super) fn import(draft: &mut Draft) -> Result<(), Failure> {
     if let Some(state) = draft.get("state") {
         return Err(
             Failure::new(format!("it is {state}")).help("have the package manager finish with it")

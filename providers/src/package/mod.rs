@@ -2,13 +2,13 @@
 
 pub(crate) mod apt;
 mod dnf;
-pub mod follow;
 mod listing;
 mod occasion;
 mod request;
 mod running;
 mod transaction;
 mod turns;
+pub mod upgrade;
 
 use std::sync::OnceLock;
 

@@ -3,12 +3,12 @@
 use datum_manifests::Resource;
 
 use super::request::{Refusal, firm};
-use crate::provider::Pass;
+use crate::provider::ApplyContext;
 
 #[derive(Clone, Copy)]
 pub(super) enum Occasion<'a> {
     Plan { is_blocked: &'a dyn Fn(&Resource) -> bool },
-    Pass(&'a dyn Pass),
+    Pass(&'a dyn ApplyContext),
 }
 
 impl Occasion<'_> {
@@ -16,14 +16,16 @@ impl Occasion<'_> {
     pub(super) fn may_begin(self) -> Result<(), Refusal> {
         match self {
             Self::Plan { .. } => Ok(()),
-            Self::Pass(pass) => pass.may_begin().map_err(|interruption| firm(interruption.into())),
+            Self::Pass(context) => {
+                context.may_begin().map_err(|interruption| firm(interruption.into()))
+            }
         }
     }
 
     pub(super) fn is_blocked(self, resource: &Resource) -> bool {
         match self {
             Self::Plan { is_blocked } => is_blocked(resource),
-            Self::Pass(pass) => pass.is_blocked(resource),
+            Self::Pass(context) => context.is_blocked(resource),
         }
     }
 }

@@ -15,7 +15,7 @@ use super::running::{self, log};
 use crate::command;
 use crate::failure::{Ending, Failure};
 use crate::options::Options;
-use crate::provider::Pass;
+use crate::provider::ApplyContext;
 use crate::service::systemd_runs_here;
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
@@ -54,11 +54,11 @@ pub(super) enum End {
     Left(Failure),
 }
 
-/// The caller has asked [`Pass::may_begin`]. Output goes to a file, because a pipe would break when we go.
+/// The caller has asked [`ApplyContext::may_begin`]. Output goes to a file, because a pipe would break when we go.
 pub(super) fn run(
     command: &mut Command,
     options: &Options,
-    pass: &dyn Pass,
+    context: &dyn ApplyContext,
 ) -> Result<End, Failure> {
     let (log, timeout) = (&log(options), options.action_timeout);
     let failed = |error| Failure::io(format!("write {}", log.display()), error);
@@ -80,7 +80,7 @@ pub(super) fn run(
                 }
                 return Ok(End::Failed(command::last_lines(&tail(log))));
             }
-            Ok(None) if pass.is_stopping() => break "datum was told to stop".to_owned(),
+            Ok(None) if context.is_stopping() => break "datum was told to stop".to_owned(),
             Ok(None) if start.elapsed() > timeout => {
                 break format!("{} had passed", humantime::format_duration(timeout));
             }
@@ -92,7 +92,7 @@ pub(super) fn run(
             tail.split(['\n', '\r']).rfind(|line| !line.trim().is_empty()).filter(|it| *it != shown)
         {
             shown = line.into();
-            pass.progress(line);
+            context.progress(line);
         }
     };
     command::abandon(child);
@@ -162,9 +162,9 @@ pub(super) fn in_progress(locks: &[&str], options: &Options) -> Option<String> {
 pub(super) fn wait_for_turn(
     locks: &[&str],
     options: &Options,
-    pass: &dyn Pass,
+    context: &dyn ApplyContext,
 ) -> Result<(), Failure> {
-    wait_while(|| in_progress(locks, options), options.action_timeout, pass).map_err(|failure| {
+    wait_while(|| in_progress(locks, options), options.action_timeout, context).map_err(|failure| {
         let is_ours = running::own_transaction(options).is_some();
         if is_ours && failure.ending() == Ending::Failed {
             failure.still_running()
@@ -177,18 +177,18 @@ pub(super) fn wait_for_turn(
 pub(super) fn wait_while(
     obstacle: impl Fn() -> Option<String>,
     timeout: Duration,
-    pass: &dyn Pass,
+    context: &dyn ApplyContext,
 ) -> Result<(), Failure> {
     let start = Instant::now();
     loop {
-        pass.may_begin()?;
+        context.may_begin()?;
         let Some(obstacle) = obstacle() else { return Ok(()) };
         if start.elapsed() > timeout {
             let waited = start.elapsed().as_secs();
             return Err(Failure::new(format!("gave up waiting after {waited} s: {obstacle}"))
                 .help("run again when it has ended; never delete the lock"));
         }
-        pass.progress(&format!("waiting: {obstacle}"));
+        context.progress(&format!("waiting: {obstacle}"));
         std::thread::sleep(LOOK_EVERY * 4);
     }
 }

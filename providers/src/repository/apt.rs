@@ -10,7 +10,7 @@ use super::{Definition, Dialect, inexpressible};
 use crate::command;
 use crate::failure::{Failure, listed};
 use crate::package::apt::{self, NO_WRITES};
-use crate::provider::Pass;
+use crate::provider::ApplyContext;
 
 const SOURCES: &str = "/etc/apt/sources.list.d";
 
@@ -201,12 +201,12 @@ impl Dialect for Deb822 {
 
     /// With its old index apt would go on installing what the new key doesn't vouch for. Without
     /// one, the next install refreshes.
-    fn forget(&self, id: &str, pass: &dyn Pass) -> Result<(), Failure> {
+    fn forget(&self, id: &str, context: &dyn ApplyContext) -> Result<(), Failure> {
         // Sources that apt can't read are about to be mended, and gave it no index.
         let mut all = index_files(self.timeout).unwrap_or_default();
         let files = Vec::from_iter(self.files(id).all().filter_map(|it| all.remove(it)).flatten());
         if !files.is_empty() {
-            apt::wait_for_locks(self.timeout, pass)?;
+            apt::wait_for_locks(self.timeout, context)?;
         }
         files.iter().try_for_each(|file| crate::record::remove(file))
     }

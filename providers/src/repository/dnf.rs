@@ -7,7 +7,7 @@ use datum_manifests::{Repository, RepositoryFiles, Value};
 
 use super::{Definition, Dialect, inexpressible};
 use crate::failure::Failure;
-use crate::provider::Pass;
+use crate::provider::ApplyContext;
 
 const DIRECTORY: &str = "/etc/yum.repos.d";
 
@@ -103,7 +103,7 @@ impl Dialect for Ini {
     }
 
     /// dnf keeps its cache by URL, and checks each package against its key as it installs.
-    fn forget(&self, _: &str, _: &dyn Pass) -> Result<(), Failure> {
+    fn forget(&self, _: &str, _: &dyn ApplyContext) -> Result<(), Failure> {
         Ok(())
     }
 }

@@ -16,7 +16,10 @@ use crate::failure::{Failure, Obstacle, clear};
 use crate::fs::{Filesystem, OwnFile};
 use crate::import::{Attachment, Draft};
 use crate::options::Options;
-use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::provider::{
+    ApplyContext, Change, Forecast, Importing, Observation, Outcome, Provider, Reach, Watch,
+    Watching,
+};
 
 /// A definition that starts with this is ours to the last byte. Any other is compared by meaning.
 const HEADER: &str = "# Managed by datum; an edit here is undone.\n";
@@ -43,7 +46,7 @@ trait Dialect: Sync {
     fn check(&self, id: &str, text: &str) -> Result<(), Failure>;
 
     /// Forgets what was fetched under the definition that is about to go.
-    fn forget(&self, id: &str, pass: &dyn Pass) -> Result<(), Failure>;
+    fn forget(&self, id: &str, context: &dyn ApplyContext) -> Result<(), Failure>;
 }
 
 /// One repository, as a file has it.
@@ -206,13 +209,13 @@ impl Repositories<'_> {
         Ok((files, notes))
     }
 
-    fn carry_out(&self, resource: &Resource, pass: &dyn Pass) -> Outcome {
-        pass.may_begin()?;
+    fn carry_out(&self, resource: &Resource, context: &dyn ApplyContext) -> Outcome {
+        context.may_begin()?;
         let (files, notes) = self.job(resource)?;
         clear(self.files.check_own(&files))?;
         crate::require_root("change repositories")?;
-        self.dialect.forget(resource.target.name(), pass)?;
-        self.files.write_own(&files, pass).map(|()| notes)
+        self.dialect.forget(resource.target.name(), context)?;
+        self.files.write_own(&files, context).map(|()| notes)
     }
 }
 
@@ -245,15 +248,32 @@ impl Provider for Repositories<'_> {
         changes.iter().map(forecast).collect()
     }
 
-    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
-        changes.iter().map(|change| self.carry_out(change.resource, pass)).collect()
+    fn apply(&self, changes: &[Change<'_>], context: &dyn ApplyContext) -> Vec<Outcome> {
+        changes.iter().map(|change| self.carry_out(change.resource, context)).collect()
     }
 
-    fn list(&self, _: Kind) -> Result<Vec<String>, Failure> {
+    fn as_watching(&self) -> Option<&dyn Watching> {
+        Some(self)
+    }
+
+    fn as_importing(&self) -> Option<&dyn Importing> {
+        Some(self)
+    }
+}
+
+impl Watching for Repositories<'_> {
+    fn watches(&self, resource: &Resource, _: &Target) -> Vec<Watch> {
+        let files = self.dialect.files(resource.target.name());
+        files.all().map(|path| Watch::Path(path.into())).collect()
+    }
+}
+
+impl Importing for Repositories<'_> {
+    fn list_targets(&self, _: Kind) -> Result<Vec<String>, Failure> {
         Ok(self.dialect.ids())
     }
 
-    fn adopt(&self, probe: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
+    fn import(&self, probe: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
         let id = probe.target.name();
         let (path, bytes) = self.definition(&self.dialect.files(id))?.unwrap_or_default();
         let cannot = |why: &str| {
@@ -284,15 +304,5 @@ impl Provider for Repositories<'_> {
                 Some(Attachment { field: "signingKey", path, bytes, is_private: false });
         }
         Ok(())
-    }
-
-    /// What is staged is the filesystem provider's to clear up.
-    fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
-        Ok(None)
-    }
-
-    fn cues(&self, resource: &Resource, _: &Target) -> Vec<Cue> {
-        let files = self.dialect.files(resource.target.name());
-        files.all().map(|path| Cue::Path(path.into())).collect()
     }
 }

@@ -4,12 +4,12 @@ use super::job::{Job, Verb};
 use super::journal::Journal;
 use super::settle::{self, Fate};
 use super::systemctl::{Systemctl, Unit};
-use crate::failure::{Blame, Ending, Failure, Interruption};
-use crate::provider::Pass;
+use crate::failure::{ConfigFault, Ending, Failure, Interruption};
+use crate::provider::ApplyContext;
 
 pub(super) struct Batch<'a> {
     pub(super) systemctl: Systemctl,
-    pub(super) pass: &'a dyn Pass,
+    pub(super) context: &'a dyn ApplyContext,
     pub(super) journal: Journal,
     /// A member that has failed takes no further step.
     pub(super) jobs: Vec<Result<Job, Failure>>,
@@ -36,7 +36,7 @@ impl Batch<'_> {
 
     /// Whether the next action may begin. If not, that is the outcome of its members.
     fn may_begin(&mut self, members: &[usize]) -> bool {
-        let Err(interruption) = self.pass.may_begin() else { return true };
+        let Err(interruption) = self.context.may_begin() else { return true };
         for &index in members {
             self.jobs[index] = Err(interruption.into());
         }
@@ -61,7 +61,7 @@ impl Batch<'_> {
                 let _ = self.systemctl.run("reset-failed", &borrowed(&to_reset));
                 to_reset.clear();
             }
-            self.pass.progress(&format!("{} {}", verb.word(), ids.join(" ")));
+            self.context.progress(&format!("{} {}", verb.word(), ids.join(" ")));
             if let Err(failure) = self.systemctl.run(verb.word(), &borrowed(&ids)) {
                 complaints.push((verb, failure));
             }
@@ -75,14 +75,17 @@ impl Batch<'_> {
             if !self.may_begin(&[index]) {
                 continue;
             }
-            self.pass.progress(&format!("reload {id}"));
+            self.context.progress(&format!("reload {id}"));
             let Err(failure) = self.systemctl.run("reload", &[&id]) else { continue };
             let Ok(job) = &self.jobs[index] else { continue };
             let failure = failure.quote(&self.journal.of_invocation(&job.unit));
             let is_its_own_fault = failure.ending() != Ending::StillRunning
                 || self.systemctl.show(&[&id]).iter().flatten().any(is_taking_up_its_files);
-            self.jobs[index] =
-                Err(if is_its_own_fault { failure.blaming(Blame::Broke) } else { failure });
+            self.jobs[index] = Err(if is_its_own_fault {
+                failure.with_config_fault(ConfigFault::Broke)
+            } else {
+                failure
+            });
         }
     }
 
@@ -103,7 +106,7 @@ impl Batch<'_> {
         if ids.is_empty() || !self.may_begin(&members) {
             return;
         }
-        self.pass.progress(&format!("{verb} {}", ids.join(" ")));
+        self.context.progress(&format!("{verb} {}", ids.join(" ")));
         let Err(failure) = self.systemctl.run(verb, &borrowed(&ids)) else { return };
         if ids.len() == 1 || failure.ending() == Ending::StillRunning {
             // To ask each alone would be to wait out the deadline again for each.
@@ -139,7 +142,9 @@ impl Batch<'_> {
                 Some(late) if late.ending() == Ending::StillRunning && now.has_job() => {
                     Err(self.overran(&now, late))
                 }
-                _ => self.took_effect(job, now, complaint).map_err(|it| it.blaming(Blame::Broke)),
+                _ => self
+                    .took_effect(job, now, complaint)
+                    .map_err(|it| it.with_config_fault(ConfigFault::Broke)),
             });
             match checked {
                 // A reload leaves the unit as old as it was, so its time counts from now.
@@ -149,10 +154,10 @@ impl Batch<'_> {
             }
         }
         if !watched.is_empty() {
-            self.pass.progress("waiting to see that it stays up");
+            self.context.progress("waiting to see that it stays up");
         }
         let waits: Vec<_> = watched.iter().map(|(_, wait, unit)| (unit, *wait)).collect();
-        let fates = settle::watch(self.systemctl, &waits, &|| !self.pass.is_stopping());
+        let fates = settle::watch(self.systemctl, &waits, &|| !self.context.is_stopping());
         for ((index, _, before), fate) in watched.iter().zip(fates) {
             match fate {
                 Ok(Fate::Lasted(_)) => {}
@@ -160,7 +165,7 @@ impl Batch<'_> {
                 Ok(Fate::Ended(unit)) => {
                     let last_words = self.journal.of_invocation(before);
                     self.jobs[*index] = Err(settle::explain(&unit, "did not stay up", &last_words)
-                        .blaming(Blame::Broke));
+                        .with_config_fault(ConfigFault::Broke));
                 }
                 Err(failure) => self.jobs[*index] = Err(failure),
             }
@@ -170,7 +175,7 @@ impl Batch<'_> {
     /// The failure of a job that is still going on at the deadline.
     fn overran(&self, now: &Unit, late: Failure) -> Failure {
         if is_taking_up_its_files(now) {
-            late.quote(&self.journal.of_invocation(now)).blaming(Blame::Broke)
+            late.quote(&self.journal.of_invocation(now)).with_config_fault(ConfigFault::Broke)
         } else {
             late
         }

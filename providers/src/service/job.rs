@@ -7,8 +7,8 @@ use datum_manifests::{Manifest, Refresh, Target, Validator};
 
 use super::systemctl::{Systemctl, Unit};
 use super::{declared, service};
-use crate::failure::{Blame, Failure, Obstacle, Until, listed};
-use crate::provider::{Change, Pass};
+use crate::failure::{ConfigFault, Failure, Obstacle, Until, listed};
+use crate::provider::{ApplyContext, Change};
 use crate::validator::{self, Subject};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,9 +92,13 @@ impl Job {
         Vec::from_iter(self.validator.map(note))
     }
 
-    pub(super) fn validated(self, timeout: Duration, pass: &dyn Pass) -> Result<Self, Failure> {
+    pub(super) fn validated(
+        self,
+        timeout: Duration,
+        context: &dyn ApplyContext,
+    ) -> Result<Self, Failure> {
         if let Some(validator) = self.validator {
-            pass.may_begin()?;
+            context.may_begin()?;
             validator::check(validator, Subject::Installed { unit: self.unit.id() }, timeout)?;
         }
         Ok(self)
@@ -107,7 +111,7 @@ impl Job {
             _ if !starts && self.enable != Some(true) => return Ok(()),
             "not-found" => Failure::new(format!("there is no unit {id}"))
                 .help("check the name, and require the Package or the File that brings the unit")
-                .blaming(Blame::Rejected),
+                .with_config_fault(ConfigFault::Rejected),
             "masked" => Failure::new(format!("{id} is masked")).help(format!(
                 "datum never unmasks a unit; if it should run, `systemctl unmask {id}`"
             )),
@@ -129,7 +133,7 @@ impl Job {
             state => Failure::new(format!("systemd can't load {id} ({state})"))
                 .quote(unit.get("LoadError"))
                 .help(format!("`systemd-analyze verify {id}` says what is wrong with its file"))
-                .blaming(Blame::Rejected),
+                .with_config_fault(ConfigFault::Rejected),
         };
         Err(failure
             .until(Until::AnyChanges(vec![Target::unit_definition(id)]), &["state", "enabled"]))

@@ -22,7 +22,10 @@ use self::systemctl::{Systemctl, Unit};
 use crate::failure::{Failure, Obstacle};
 use crate::import::Draft;
 use crate::options::Options;
-use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::provider::{
+    ApplyContext, Change, FollowUps, Forecast, Importing, Observation, Outcome, Provider, Reach,
+    Watch, Watching,
+};
 
 const DAEMON_RELOAD: &str = "daemon-reload";
 
@@ -127,21 +130,23 @@ impl Provider for Systemd<'_> {
             .collect()
     }
 
-    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+    fn apply(&self, changes: &[Change<'_>], context: &dyn ApplyContext) -> Vec<Outcome> {
         let mut ready = crate::require_root("change services");
         let mut units = self.units(changes);
         // Someone else changed a unit's file; a start must not use what systemd remembers of it.
         if ready.is_ok() && units.iter().flatten().any(|unit| unit.get("NeedDaemonReload") == "yes")
         {
-            ready =
-                pass.may_begin().map_err(Failure::from).and_then(|()| self.do_chore(DAEMON_RELOAD));
+            ready = context
+                .may_begin()
+                .map_err(Failure::from)
+                .and_then(|()| self.run_follow_up(DAEMON_RELOAD));
             units = self.units(changes);
         }
         let jobs = self.jobs(changes, units).into_iter();
         let jobs = jobs.map(|job| ready.clone().and(job.map_err(|obstacle| obstacle.failure)));
-        let jobs = jobs.map(|job| job?.validated(self.systemctl.timeout, pass)).collect();
+        let jobs = jobs.map(|job| job?.validated(self.systemctl.timeout, context)).collect();
         let journal = Journal::starting_now(self.systemctl);
-        let mut batch = Batch { systemctl: self.systemctl, pass, journal, jobs };
+        let mut batch = Batch { systemctl: self.systemctl, context, journal, jobs };
         // Waiting for our own restart would be waiting for ourselves to stop.
         let is_own = |job: &Job| {
             self.is_agent && job.unit.id() == AGENT_UNIT && job.verb == Some(Verb::Restart)
@@ -154,7 +159,7 @@ impl Provider for Systemd<'_> {
         }
         batch.run();
         if let Some(index) = own
-            && let Err(failure) = pass
+            && let Err(failure) = context
                 .may_begin()
                 .map_err(Failure::from)
                 .and_then(|()| self.systemctl.queue("restart", AGENT_UNIT))
@@ -164,21 +169,39 @@ impl Provider for Systemd<'_> {
         batch.jobs.into_iter().map(|job| job.map(|_| Vec::new())).collect()
     }
 
-    /// A job that was queued goes on without us, and what is owed is the engine's to remember.
-    fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
-        Ok(None)
+    fn busy(&self) -> Option<String> {
+        self.systemctl.is_shutting_down().then(|| "the system is shutting down".into())
     }
 
+    fn as_watching(&self) -> Option<&dyn Watching> {
+        Some(self)
+    }
+
+    fn as_importing(&self) -> Option<&dyn Importing> {
+        Some(self)
+    }
+
+    fn as_follow_ups(&self) -> Option<&dyn FollowUps> {
+        Some(self)
+    }
+}
+
+impl Watching for Systemd<'_> {
     /// systemd tells of its jobs, but not of a link that someone removes by hand.
-    fn cues(&self, _: &Resource, real: &Target) -> Vec<Cue> {
-        enabling_links(real.name()).map(Cue::Path).chain([Cue::Unit(real.name().into())]).collect()
+    fn watches(&self, _: &Resource, real: &Target) -> Vec<Watch> {
+        enabling_links(real.name())
+            .map(Watch::Path)
+            .chain([Watch::Unit(real.name().into())])
+            .collect()
     }
+}
 
-    fn list(&self, _: Kind) -> Result<Vec<String>, Failure> {
+impl Importing for Systemd<'_> {
+    fn list_targets(&self, _: Kind) -> Result<Vec<String>, Failure> {
         self.systemctl.enabled()
     }
 
-    fn adopt(&self, probe: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
+    fn import(&self, probe: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
         let unit = self.systemctl.show(&[probe.target.name()]).pop().transpose()?;
         if unit.is_some_and(|unit| unit.get("LoadState") == "not-found") {
             return Err(Failure::new("there is no such unit")
@@ -201,16 +224,14 @@ impl Provider for Systemd<'_> {
             false => Ok(()),
         }
     }
+}
 
-    fn busy(&self) -> Option<String> {
-        self.systemctl.is_shutting_down().then(|| "the system is shutting down".into())
-    }
-
-    fn chore_after(&self, resource: &Resource, target: &Target) -> Option<&'static str> {
+impl FollowUps for Systemd<'_> {
+    fn follow_up_after(&self, resource: &Resource, target: &Target) -> Option<&'static str> {
         definitions::are_altered_by(resource, target).then_some(DAEMON_RELOAD)
     }
 
-    fn do_chore(&self, _: &str) -> Result<(), Failure> {
+    fn run_follow_up(&self, _: &str) -> Result<(), Failure> {
         self.systemctl.run(DAEMON_RELOAD, &[])
     }
 }

@@ -170,7 +170,7 @@ impl WatchSet {
                 }
                 position.directory = Some(directory.clone());
             }
-            if let Err(silence) = deadline::check_mount(directory) {
+            if let Err(silence) = datum_providers::mounts::check_answers(directory) {
                 renewal
                     .warning
                     .get_or_insert_with(|| cannot_watch(directory, &silence.to_string()));

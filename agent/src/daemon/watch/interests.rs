@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Instant;
 
-use datum_providers::Cue;
+use datum_providers::Watch;
 
 use crate::daemon::inbox::{Inbox, Mail};
 use crate::daemon::problems::Subject;
@@ -46,11 +46,11 @@ pub(super) struct Affected {
 }
 
 impl Interests {
-    pub(in crate::daemon) fn add(&mut self, cue: Cue, concern: Concern) {
-        let concerns = match cue {
-            Cue::Path(path) => self.paths.entry(path).or_default(),
-            Cue::Entries(directory) => self.entries.entry(directory).or_default(),
-            Cue::Unit(unit) => self.units.entry(unit).or_default(),
+    pub(in crate::daemon) fn add(&mut self, watch: Watch, concern: Concern) {
+        let concerns = match watch {
+            Watch::Path(path) => self.paths.entry(path).or_default(),
+            Watch::Entries(directory) => self.entries.entry(directory).or_default(),
+            Watch::Unit(unit) => self.units.entry(unit).or_default(),
             _ => return,
         };
         concerns.push(concern);

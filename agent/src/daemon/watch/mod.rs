@@ -13,7 +13,6 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use datum_providers::deadline;
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 
 use self::directories::{DirectoryWatches, new_watcher, warning};
@@ -98,17 +97,18 @@ impl Watches {
         };
         let subject = format!("the tree of {}", settings.source_path().display());
         let (path, settings) = (settings.source_path(), settings.clone());
-        let watched = deadline::at_path(path, &subject, WHOLE_TREE, move || {
-            let tree = real_path(settings.source_directory());
-            match new_watcher(handler) {
-                // The watcher is kept after an error, since it may cover a part of the tree.
-                Ok(mut watcher) => {
-                    let error = watcher.watch(&tree, RecursiveMode::Recursive).err();
-                    (Some(watcher), error.and_then(|error| warning(&tree, &error)))
+        let watched =
+            datum_providers::mounts::with_deadline(path, &subject, WHOLE_TREE, move || {
+                let tree = real_path(settings.source_directory());
+                match new_watcher(handler) {
+                    // The watcher is kept after an error, since it may cover a part of the tree.
+                    Ok(mut watcher) => {
+                        let error = watcher.watch(&tree, RecursiveMode::Recursive).err();
+                        (Some(watcher), error.and_then(|error| warning(&tree, &error)))
+                    }
+                    Err(error) => (None, warning(&tree, &error)),
                 }
-                Err(error) => (None, warning(&tree, &error)),
-            }
-        });
+            });
         let (watcher, warning) = watched
             .unwrap_or_else(|silence| (None, Some(format!("can't watch the source: {silence}"))));
         self.source = watcher;

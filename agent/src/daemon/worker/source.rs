@@ -1,7 +1,7 @@
 //! Takes up new manifests at the start of a pass.
 
 use datum_manifests::Digest;
-use datum_providers::follow;
+use datum_providers::upgrade;
 
 use super::{ResourceMemory, Worker};
 use crate::bundle;
@@ -71,7 +71,7 @@ impl Worker {
 
     fn read_source(&mut self, state: &Locked, writing: Writing, warnings: &mut Vec<String>) {
         let has_a_bundle = self.settings.may_use_a_bundle() && !bundle::directories().is_empty();
-        let transaction = has_a_bundle.then(follow::package_transaction).flatten();
+        let transaction = has_a_bundle.then(upgrade::package_transaction).flatten();
         let warning =
             transaction.as_ref().map(|who| format!("the bundle can't be read yet: {who}"));
         self.problems.set(Subject::WaitingBundle, warning);

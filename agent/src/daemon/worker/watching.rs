@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use datum_providers::{Cue, Providers, deadline};
+use datum_providers::{Providers, Watch, deadline};
 
 use super::Worker;
 use crate::bundle;
@@ -13,8 +13,8 @@ use crate::source::Snapshot;
 impl Worker {
     pub(super) fn renew_watches(&mut self) {
         let mut interests = Interests::default();
-        interests.add(Cue::Path(self.shared.state.pause_path()), Concern::Wake);
-        interests.add(Cue::Path(self.shared.state.agent_lock_path()), Concern::Wake);
+        interests.add(Watch::Path(self.shared.state.pause_path()), Concern::Wake);
+        interests.add(Watch::Path(self.shared.state.agent_lock_path()), Concern::Wake);
         if self.settings.watch {
             self.add_source(&mut interests);
             self.add_resources(&mut interests);
@@ -37,15 +37,20 @@ impl Worker {
         let to_resolve = written.clone();
         let resolve = move || to_resolve.iter().flat_map(|path| through_links(path)).collect();
         // If the source does not answer, reading it fails too, and that failure is reported.
-        let resolved = deadline::at_path(&source, &subject, deadline::short_wait(), resolve);
+        let resolved = datum_providers::mounts::with_deadline(
+            &source,
+            &subject,
+            deadline::short_wait(),
+            resolve,
+        );
         for path in resolved.unwrap_or(written) {
-            interests.add(Cue::Path(path), Concern::Source);
+            interests.add(Watch::Path(path), Concern::Source);
         }
         if self.settings.may_use_a_bundle() {
-            interests.add(Cue::Path(bundle::DIRECTORY.into()), Concern::Source);
-            interests.add(Cue::Entries(bundle::DIRECTORY.into()), Concern::Source);
+            interests.add(Watch::Path(bundle::DIRECTORY.into()), Concern::Source);
+            interests.add(Watch::Entries(bundle::DIRECTORY.into()), Concern::Source);
             for name in bundle::directories() {
-                interests.add(Cue::Path(bundle::index_path(&name)), Concern::Source);
+                interests.add(Watch::Path(bundle::index_path(&name)), Concern::Source);
             }
         }
     }
@@ -60,8 +65,8 @@ impl Worker {
         for (index, resource) in manifest.resources().iter().enumerate() {
             let Ok(provider) = providers.get(resource.reference.kind()) else { continue };
             let real = self.resources.identities.get(&index).unwrap_or(&resource.target);
-            for cue in provider.cues(resource, real) {
-                interests.add(cue, Concern::Resource(index));
+            for watch in provider.watches(resource, real) {
+                interests.add(watch, Concern::Resource(index));
             }
         }
     }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use datum_manifests::{Kind, Manifest, Resource, Target};
+use datum_manifests::{Kind, Manifest, Resource};
 use datum_providers::{
-    Change, Cue, Failure, Forecast, Observation, Outcome, Provider, Providers, Reach,
+    Change, Failure, Forecast, Observation, Outcome, Provider, Providers, Reach,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -47,7 +47,7 @@ impl Provider for &Fake {
         vec![Forecast::default(); changes.len()]
     }
 
-    fn apply(&self, changes: &[Change<'_>], _: &dyn datum_providers::Pass) -> Vec<Outcome> {
+    fn apply(&self, changes: &[Change<'_>], _: &dyn datum_providers::ApplyContext) -> Vec<Outcome> {
         let apply = |change: &Change<'_>| {
             let name = change.resource.target.name();
             if self.fails.contains(name) {
@@ -57,14 +57,6 @@ impl Provider for &Fake {
             Ok(Vec::new())
         };
         changes.iter().map(apply).collect()
-    }
-
-    fn cues(&self, _: &Resource, _: &Target) -> Vec<Cue> {
-        Vec::new()
-    }
-
-    fn recover(&self, _: &dyn datum_providers::Pass) -> Result<Option<String>, Failure> {
-        Ok(None)
     }
 }
 

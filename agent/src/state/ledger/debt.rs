@@ -1,7 +1,7 @@
 //! One restart or reload that is owed. Every transition here is pure.
 
 use datum_manifests::{Reference, Refresh};
-use datum_providers::{Activity, Blame};
+use datum_providers::{Activity, ConfigFault};
 use jiff::Timestamp;
 
 use super::intent::{Consequences, Debtor};
@@ -92,9 +92,9 @@ impl Debt {
         self.rollback.fallback().is_some_and(|fallback| !fallback.saved.is_empty())
     }
 
-    pub(super) fn begin_rollback(&mut self, blame: Blame) {
+    pub(super) fn begin_rollback(&mut self, fault: ConfigFault) {
         // A validator rejects the files before the service is asked to read them.
-        if blame != Blame::Rejected {
+        if fault != ConfigFault::Rejected {
             self.distrust_after_a_reload();
         }
         if let Some(fallback) = self.rollback.fallback_mut() {

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use datum_manifests::{Resource, Target};
 use datum_providers::record::Format;
-use datum_providers::{Activity, Blame};
+use datum_providers::{Activity, ConfigFault};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -96,9 +96,14 @@ impl Ledger {
         self.debt(debtor)?.rollback.fallback()
     }
 
-    pub(crate) fn begin_rollback(&mut self, debtor: &Resource, blame: Blame, rejection: Rejection) {
+    pub(crate) fn begin_rollback(
+        &mut self,
+        debtor: &Resource,
+        fault: ConfigFault,
+        rejection: Rejection,
+    ) {
         if let Some(debt) = self.debt_mut(debtor) {
-            debt.begin_rollback(blame);
+            debt.begin_rollback(fault);
         }
         self.rejections
             .retain(|old| old.service != rejection.service || old.by_agent != rejection.by_agent);

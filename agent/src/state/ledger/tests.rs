@@ -1,7 +1,7 @@
 //! Each transition of the ledger, by table.
 
 use datum_manifests::Refresh::{self, Reload, Restart};
-use datum_providers::{Activity, Blame};
+use datum_providers::{Activity, ConfigFault};
 use jiff::Timestamp;
 
 use super::debt::Attempt;
@@ -55,7 +55,7 @@ fn possibly(consequences: Consequences) -> Intent {
 enum Step {
     Change(Consequences),
     Try(Activity),
-    Fail(Blame),
+    Fail(ConfigFault),
 }
 
 fn debt_after(steps: &[Step]) -> Debt {
@@ -64,7 +64,7 @@ fn debt_after(steps: &[Step]) -> Debt {
         match (step, ledger.debts.get_mut(NAME)) {
             (Step::Change(change), _) => ledger.owe(change),
             (Step::Try(activity), debt) => debt.unwrap().begin_attempt(activity),
-            (Step::Fail(blame), debt) => debt.unwrap().begin_rollback(*blame),
+            (Step::Fail(fault), debt) => debt.unwrap().begin_rollback(*fault),
         }
         // A kill may come after any step.
         let stored = serde_json::to_string(&ledger).unwrap();
@@ -180,7 +180,7 @@ fn a_rollback_goes_back_to_the_first_checkpoint() {
 
 #[test]
 fn after_a_rollback_only_a_service_that_never_left_its_old_state_owes_nothing() {
-    use Blame::{Broke, Rejected};
+    use ConfigFault::{Broke, Rejected};
     use Step::{Change, Fail};
     let attempt = || Step::Try(running("first"));
     let undo = || Change(Consequences { checkpoints: Vec::new(), ..edit(Restart) });

@@ -23,7 +23,8 @@ use crate::import::{Draft, unlisted};
 use crate::mounts::Mount;
 use crate::options::Options;
 use crate::provider::{
-    Change, Cue, Forecast, Observation, Operation, Outcome, Pass, Provider, Reach,
+    ApplyContext, Change, Forecast, Importing, Observation, Operation, Outcome, Provider, Reach,
+    Rollback, Watch, Watching,
 };
 
 /// Lists the files that are worth importing, within a timeout. Only the package manager knows them,
@@ -111,8 +112,8 @@ impl<'a> GuardedFilesystem<'a> {
     fn write<T: Send + 'static>(
         &self,
         mount: &Mount,
-        pass: &dyn Pass,
-        call: impl FnOnce(&Filesystem<'_>, &dyn Pass) -> T + Send + 'static,
+        pass: &dyn ApplyContext,
+        call: impl FnOnce(&Filesystem<'_>, &dyn ApplyContext) -> T + Send + 'static,
     ) -> Result<T, Failure> {
         pass.may_begin()?;
         let worker = self.start(mount, move |files, sender| {
@@ -183,7 +184,7 @@ impl Provider for GuardedFilesystem<'_> {
         route(changes, |change| change.resource, |local| self.local.forecast(local), remote)
     }
 
-    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+    fn apply(&self, changes: &[Change<'_>], pass: &dyn ApplyContext) -> Vec<Outcome> {
         let remote = |mount: &Mount, changes: &[Change<'_>]| {
             let owned = DetachedChanges::of(changes);
             let outcomes =
@@ -193,12 +194,8 @@ impl Provider for GuardedFilesystem<'_> {
         route(changes, |change| change.resource, |local| self.local.apply(local, pass), remote)
     }
 
-    fn recover(&self, pass: &dyn Pass) -> Result<Option<String>, Failure> {
+    fn recover(&self, pass: &dyn ApplyContext) -> Result<Option<String>, Failure> {
         self.local.recover(pass)
-    }
-
-    fn cues(&self, resource: &Resource, real: &Target) -> Vec<Cue> {
-        self.local.cues(resource, real)
     }
 
     fn remember(&self) -> Result<Option<String>, Failure> {
@@ -213,12 +210,42 @@ impl Provider for GuardedFilesystem<'_> {
         self.read(&mount, move |files| files.content(&resource, limit)).ok()?
     }
 
-    fn checkpoint(&self, change: &Change<'_>, copies: &Path) -> Result<Vec<Checkpoint>, Failure> {
-        let mut answers = self.checkpoint_together(std::slice::from_ref(change), copies);
-        answers.pop().unwrap_or_else(|| Err(Failure::new("no checkpoint was taken")))
+    fn as_watching(&self) -> Option<&dyn Watching> {
+        Some(self)
     }
 
-    fn checkpoint_together(
+    fn as_importing(&self) -> Option<&dyn Importing> {
+        Some(self)
+    }
+
+    fn as_rollback(&self) -> Option<&dyn Rollback> {
+        Some(self)
+    }
+}
+
+impl Watching for GuardedFilesystem<'_> {
+    fn watches(&self, resource: &Resource, real: &Target) -> Vec<Watch> {
+        self.local.watches(resource, real)
+    }
+}
+
+impl Importing for GuardedFilesystem<'_> {
+    fn list_targets(&self, kind: Kind) -> Result<Vec<String>, Failure> {
+        match kind {
+            Kind::File => (self.list_files)(self.local.options.action_timeout),
+            Kind::Block => Err(Failure::new("a Block is written by hand")),
+            _ => Err(unlisted()),
+        }
+    }
+
+    fn import(&self, probe: &Resource, draft: &mut Draft, is_named: bool) -> Result<(), Failure> {
+        Router::new().mount_of(probe).map_or(Ok(()), |mount| mount.probe()).map_err(silent)?;
+        self.local.import(probe, draft, is_named)
+    }
+}
+
+impl Rollback for GuardedFilesystem<'_> {
+    fn take_checkpoints(
         &self,
         changes: &[Change<'_>],
         copies: &Path,
@@ -238,20 +265,11 @@ impl Provider for GuardedFilesystem<'_> {
         route(changes, |change| change.resource, local, remote)
     }
 
-    fn restore(
-        &self,
-        checkpoint: &Checkpoint,
-        copies: &Path,
-        pass: &dyn Pass,
-    ) -> Result<(), Failure> {
-        self.restore_together(std::slice::from_ref(checkpoint), copies, pass)
-    }
-
-    fn restore_together(
+    fn roll_back(
         &self,
         checkpoints: &[Checkpoint],
         copies: &Path,
-        pass: &dyn Pass,
+        pass: &dyn ApplyContext,
     ) -> Result<(), Failure> {
         let mut paths = checkpoints.iter().map(|checkpoint| Path::new(checkpoint.subject()));
         let mut router = Router::new();
@@ -264,20 +282,7 @@ impl Provider for GuardedFilesystem<'_> {
         })?
     }
 
-    fn stamp(&self, resource: &Resource) -> String {
-        self.local.stamp(resource)
-    }
-
-    fn list(&self, kind: Kind) -> Result<Vec<String>, Failure> {
-        match kind {
-            Kind::File => (self.list_files)(self.local.options.action_timeout),
-            Kind::Block => Err(Failure::new("a Block is written by hand")),
-            _ => Err(unlisted()),
-        }
-    }
-
-    fn adopt(&self, probe: &Resource, draft: &mut Draft, is_named: bool) -> Result<(), Failure> {
-        Router::new().mount_of(probe).map_or(Ok(()), |mount| mount.probe()).map_err(silent)?;
-        self.local.adopt(probe, draft, is_named)
+    fn input_fingerprint(&self, resource: &Resource) -> String {
+        self.local.input_fingerprint(resource)
     }
 }

@@ -1,11 +1,11 @@
-//! A [`Pass`] for a worker that may outlive the real pass. Each call is made by the waiting thread.
+//! A [`ApplyContext`] for a worker that may outlive the real pass. Each call is made by the waiting thread.
 
 use std::sync::mpsc::{self, Sender};
 
 use crate::failure::{Failure, Interruption};
-use crate::provider::{Displaced, Pass};
+use crate::provider::{ApplyContext, Displaced};
 
-type Call = Box<dyn FnOnce(&dyn Pass) + Send>;
+type Call = Box<dyn FnOnce(&dyn ApplyContext) + Send>;
 
 pub(crate) enum Message<T> {
     Call(Call),
@@ -18,7 +18,7 @@ pub(crate) struct ContextProxy<T>(pub(crate) Sender<Message<T>>);
 impl<T> ContextProxy<T> {
     fn ask<A: Send + 'static>(
         &self,
-        question: impl FnOnce(&dyn Pass) -> A + Send + 'static,
+        question: impl FnOnce(&dyn ApplyContext) -> A + Send + 'static,
     ) -> Result<A, Interruption> {
         let (sender, answer) = mpsc::channel();
         let call: Call = Box::new(move |pass| _ = sender.send(question(pass)));
@@ -27,7 +27,7 @@ impl<T> ContextProxy<T> {
     }
 }
 
-impl<T: Send> Pass for ContextProxy<T> {
+impl<T: Send> ApplyContext for ContextProxy<T> {
     fn keep(&self, old: Displaced<'_>) -> Result<(), Failure> {
         let Displaced { path, uid, gid, mode, is_symlink, content } = old;
         // The content is read here, because the waiting thread must not touch the mount.

@@ -12,7 +12,7 @@ use crate::fs::shared::{self, Undo};
 use crate::fs::spec::PathSpec;
 use crate::fs::write::action::{Purpose, Request};
 use crate::fs::{Filesystem, write};
-use crate::provider::Pass;
+use crate::provider::ApplyContext;
 
 impl Filesystem<'_> {
     /// Restores checkpoints in their order, except that adjacent parts of a file share one write.
@@ -20,7 +20,7 @@ impl Filesystem<'_> {
         &self,
         checkpoints: &[Checkpoint],
         copies: &Path,
-        pass: &dyn Pass,
+        pass: &dyn ApplyContext,
     ) -> Result<(), Failure> {
         for checkpoints in checkpoints.chunk_by(|one, next| one.subject() == next.subject()) {
             self.restore_path(Path::new(checkpoints[0].subject()), checkpoints, copies, pass)?;
@@ -33,7 +33,7 @@ impl Filesystem<'_> {
         path: &Path,
         checkpoints: &[Checkpoint],
         copies: &Path,
-        pass: &dyn Pass,
+        pass: &dyn ApplyContext,
     ) -> Result<(), Failure> {
         let mut parts = Vec::new();
         for checkpoint in checkpoints {
@@ -62,7 +62,7 @@ impl Filesystem<'_> {
         shared::restore(self, path, &parts, pass)
     }
 
-    fn remove_new(&self, path: &Path, pass: &dyn Pass) -> Result<(), Failure> {
+    fn remove_new(&self, path: &Path, pass: &dyn ApplyContext) -> Result<(), Failure> {
         let Ok(now) = path.symlink_metadata() else { return Ok(()) };
         let file_type = if now.is_symlink() { FileType::Symlink } else { FileType::File };
         self.roll_back(Request::removal(path, file_type), None, pass)
@@ -73,7 +73,7 @@ impl Filesystem<'_> {
         path: &Path,
         old: &OldEntry,
         content: Option<&Content>,
-        pass: &dyn Pass,
+        pass: &dyn ApplyContext,
     ) -> Result<(), Failure> {
         let access = old.access();
         let mut spec = PathSpec::plain(
@@ -92,7 +92,7 @@ impl Filesystem<'_> {
         path: &Path,
         old: Option<&OldEntry>,
         had_secret: bool,
-        pass: &dyn Pass,
+        pass: &dyn ApplyContext,
     ) -> Result<(), Failure> {
         let mut spec = PathSpec::plain(path, FileType::File);
         let Some(now) = spec.locate(&mut self.walker(), self.options)?.stat else { return Ok(()) };
@@ -118,7 +118,7 @@ impl Filesystem<'_> {
         &self,
         request: Request<'_>,
         acl: Option<&[u8]>,
-        pass: &dyn Pass,
+        pass: &dyn ApplyContext,
     ) -> Result<(), Failure> {
         let request = Request { purpose: Purpose::Rollback { acl }, ..request };
         write::apply_one(request, self.planner(), pass).map(drop)

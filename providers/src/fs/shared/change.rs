@@ -10,7 +10,7 @@ use crate::fs::parts::{Edit, Overlap};
 use crate::fs::path::metadata::Inherit;
 use crate::fs::write::action::{Request, validator_note};
 use crate::fs::{Filesystem, write};
-use crate::provider::{Forecast, Outcome, Pass};
+use crate::provider::{ApplyContext, Forecast, Outcome};
 use crate::validator;
 
 /// The change to one part, worked out against the file as it was read.
@@ -127,7 +127,7 @@ fn forecast_file(
 pub(crate) fn apply(
     files: &Filesystem<'_>,
     members: &[Member<'_>],
-    pass: &dyn Pass,
+    pass: &dyn ApplyContext,
 ) -> Vec<Outcome> {
     let groups = by_file(files, members);
     // Each file is read just before it is written, which leaves others little time to write to it.
@@ -147,7 +147,7 @@ fn apply_to_file(
     files: &Filesystem<'_>,
     file: &SharedFile,
     changes: &[PartChange<'_, '_>],
-    pass: &dyn Pass,
+    pass: &dyn ApplyContext,
 ) -> Vec<Outcome> {
     let verdicts = select(changes, files.options.action_timeout, |tried, new| {
         pass.may_begin()?;

@@ -13,7 +13,7 @@ use crate::fs::path::metadata::{Access, Inherit};
 use crate::fs::spec::PathSpec;
 use crate::fs::write::action::{Purpose, Request};
 use crate::fs::{Filesystem, write};
-use crate::provider::Pass;
+use crate::provider::ApplyContext;
 
 /// One part to put back.
 pub(crate) struct Undo {
@@ -30,7 +30,7 @@ pub(crate) fn restore(
     files: &Filesystem<'_>,
     path: &Path,
     undos: &[Undo],
-    pass: &dyn Pass,
+    pass: &dyn ApplyContext,
 ) -> Result<(), Failure> {
     if undos.is_empty() {
         return Ok(());

@@ -11,14 +11,14 @@ use crate::deadline::{self, Reporting, Worker};
 use crate::failure::{Failure, Interruption, listed};
 use crate::http;
 use crate::options::Options;
-use crate::provider::Pass;
+use crate::provider::ApplyContext;
 
 /// The transfer has a thread of its own, so that a silent server can't delay a stop.
 pub(crate) fn download(
     fetch: &Fetch,
     to: &File,
     options: &Options,
-    pass: &dyn Pass,
+    pass: &dyn ApplyContext,
 ) -> Result<(), Failure> {
     let failed = |error: io::Error| Failure::io(format!("download {}", fetch.url), error);
     let (own_fetch, to, options) =

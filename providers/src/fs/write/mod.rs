@@ -26,7 +26,7 @@ use self::staging::{Staged, Staging};
 use crate::failure::{Failure, Obstacle, clear};
 use crate::fs::path::entry::{self, FileType, OpenEntry};
 use crate::options::Options;
-use crate::provider::{Displaced, Outcome, Pass};
+use crate::provider::{ApplyContext, Displaced, Outcome};
 use crate::validator::{self, Subject};
 
 /// Each member of a round holds up to three descriptors, and a process often has only 1024.
@@ -35,7 +35,7 @@ const ROUND: usize = 128;
 pub(crate) fn apply(
     requests: &[Request<'_>],
     mut planner: Planner<'_>,
-    pass: &dyn Pass,
+    pass: &dyn ApplyContext,
 ) -> Vec<Outcome> {
     if let Err(interruption) = pass.may_begin() {
         return vec![Err(interruption.into()); requests.len()];
@@ -69,7 +69,11 @@ pub(crate) fn apply(
     outcomes
 }
 
-pub(crate) fn apply_one(request: Request<'_>, planner: Planner<'_>, pass: &dyn Pass) -> Outcome {
+pub(crate) fn apply_one(
+    request: Request<'_>,
+    planner: Planner<'_>,
+    pass: &dyn ApplyContext,
+) -> Outcome {
     let notes = apply(&[request], planner, pass).into_iter().collect::<Result<Vec<_>, _>>()?;
     Ok(notes.concat())
 }
@@ -80,7 +84,7 @@ pub(crate) fn rehearse(
     request: Request<'_>,
     validators: &[Validator],
     mut planner: Planner<'_>,
-    pass: &dyn Pass,
+    pass: &dyn ApplyContext,
 ) -> Result<(), Failure> {
     let (action, options) = (planner.plan(request).map_err(first_failure)?, planner.options);
     if validators.is_empty() {
@@ -120,7 +124,7 @@ fn run(
     actions: Vec<Result<Action<'_>, Failure>>,
     staging: Result<&Staging, &Failure>,
     Planner { sensitive, options, .. }: &Planner<'_>,
-    pass: &dyn Pass,
+    pass: &dyn ApplyContext,
 ) -> Vec<Outcome> {
     let with_secrets = actions
         .iter()
@@ -201,7 +205,7 @@ fn is_slow(action: &Action<'_>) -> bool {
 /// A reader that fails once datum has been told to stop, unless a rollback has to finish.
 struct UntilStopped<'a, R> {
     reader: R,
-    pass: &'a dyn Pass,
+    pass: &'a dyn ApplyContext,
 }
 
 impl<R: Read> Read for UntilStopped<'_, R> {
@@ -222,7 +226,7 @@ fn advance<T>(member: &mut Result<T, Failure>, step: impl FnOnce(&mut T) -> Resu
     }
 }
 
-fn keep(action: &Action<'_>, pass: &dyn Pass) -> Result<(), Failure> {
+fn keep(action: &Action<'_>, pass: &dyn ApplyContext) -> Result<(), Failure> {
     let Some(old) = action.old.as_ref().filter(|_| action.keep) else { return Ok(()) };
     let is_symlink = old.file_type() == FileType::Symlink;
     let link = is_symlink

@@ -22,7 +22,7 @@ use crate::fs::path::entry::{self, FileType, OpenDirectory, OpenEntry};
 use crate::fs::path::metadata::{self, Metadata};
 use crate::fs::path::walk::{Parent, Walker};
 use crate::options::Options;
-use crate::provider::Pass;
+use crate::provider::ApplyContext;
 use crate::record::{self, Format};
 
 const RECORD: &str = "staging.json";
@@ -112,7 +112,7 @@ impl Staged {
         action: &Action<'_>,
         name: OsString,
         options: &Options,
-        pass: &dyn Pass,
+        pass: &dyn ApplyContext,
     ) -> Result<Self, Failure> {
         let failed = |error| action.spec.failed("write", error);
         let (mut staged, entry) = Self::begin(action, name).map_err(failed)?;

@@ -15,7 +15,7 @@ use crate::package::occasion::Occasion;
 use crate::package::package;
 use crate::package::request::{self, Request};
 use crate::package::transaction::{self, End};
-use crate::provider::{Change, Outcome, Pass};
+use crate::provider::{ApplyContext, Change, Outcome};
 use crate::record::{self, Format};
 
 /// Never a question, and a config file that is already in place stays.
@@ -29,15 +29,15 @@ struct Marker {
 
 pub(super) struct Session<'a> {
     apt: &'a Apt<'a>,
-    pass: &'a dyn Pass,
+    context: &'a dyn ApplyContext,
     /// Once a transaction has been left running, the batch begins nothing more.
     has_left_one: Cell<bool>,
     outcomes: Vec<Outcome>,
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(apt: &'a Apt<'a>, pass: &'a dyn Pass) -> Self {
-        Self { apt, pass, has_left_one: Cell::new(false), outcomes: Vec::new() }
+    pub(super) fn new(apt: &'a Apt<'a>, context: &'a dyn ApplyContext) -> Self {
+        Self { apt, context, has_left_one: Cell::new(false), outcomes: Vec::new() }
     }
 
     pub(super) fn apply(mut self, changes: &[Change<'_>]) -> Vec<Outcome> {
@@ -66,7 +66,7 @@ impl<'a> Session<'a> {
         if self.has_left_one.get() {
             return Err(transaction::not_begun());
         }
-        transaction::wait_for_turn(&LOCKS, self.apt.options, self.pass)
+        transaction::wait_for_turn(&LOCKS, self.apt.options, self.context)
     }
 
     /// Waits for others to finish, and for dpkg to be in a state that apt accepts.
@@ -107,9 +107,9 @@ impl<'a> Session<'a> {
     /// Runs dpkg, or apt with dpkg below it. Gives the end of its output if it fails.
     fn transact(&self, command: &mut Command) -> Result<Option<String>, Failure> {
         // The marker must not claim a transaction that never begins.
-        self.pass.may_begin()?;
+        self.context.may_begin()?;
         record::write(&self.apt.marker(), &Marker { format: Format })?;
-        let output = match transaction::run(command, self.apt.options, self.pass)? {
+        let output = match transaction::run(command, self.apt.options, self.context)? {
             End::Left(failure) => {
                 self.has_left_one.set(true);
                 return Err(failure);
@@ -135,7 +135,7 @@ impl<'a> Session<'a> {
 
     fn settle(&mut self, requests: &[Request<'_>]) -> Result<(), Failure> {
         self.ready()?;
-        self.pass.progress("working out the transaction");
+        self.context.progress("working out the transaction");
         let database = self.apt.database()?;
         let mut requests: Vec<_> =
             requests.iter().filter(|it| !it.is_met(&database)).copied().collect();
@@ -153,7 +153,7 @@ impl<'a> Session<'a> {
             refusal.map(|failure| self.outcomes[request.index] = Err(failure)).is_none()
         });
         let index = Index { timeout: self.apt.options.action_timeout, read_only: false };
-        let solver = Solver::new(index, &database, self.apt.manifest, Occasion::Pass(self.pass));
+        let solver = Solver::new(index, &database, self.apt.manifest, Occasion::Pass(self.context));
         let solution = solver.solve(&requests);
         if complaints.is_none() && solution.wants_refresh() {
             self.refresh()?;
@@ -195,7 +195,7 @@ impl<'a> Session<'a> {
 
     fn refresh(&mut self) -> Result<(), Failure> {
         self.wait()?;
-        self.pass.progress("refreshing the package index");
+        self.context.progress("refreshing the package index");
         let index = Index { timeout: self.apt.options.action_timeout, read_only: false };
         self.apt.refreshed.get_or_init(|| index.refresh());
         Ok(())
@@ -244,7 +244,7 @@ impl<'a> Session<'a> {
             } else if self.has_left_one.get() {
                 continue;
             } else {
-                self.pass.may_begin().map_err(Failure::from)
+                self.context.may_begin().map_err(Failure::from)
             };
             let marked = wait
                 .and_then(|()| command::run(&mut mark, self.apt.options.action_timeout)?.success());

@@ -21,7 +21,10 @@ use super::{Refreshed, running, transaction};
 use crate::failure::{Failure, listed};
 use crate::import::Draft;
 use crate::options::Options;
-use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::provider::{
+    ApplyContext, Change, Forecast, Importing, Observation, Outcome, Provider, Reach, Watch,
+    Watching,
+};
 use crate::repository;
 
 /// `DPkg::Lock::Timeout` covers only the first two.
@@ -110,24 +113,24 @@ fn interrupted() -> Failure {
         .help("see what it was doing with `dpkg --audit`, and finish it with `dpkg --configure -a`")
 }
 
-pub(crate) fn wait_for_locks(timeout: Duration, pass: &dyn Pass) -> Result<(), Failure> {
-    transaction::wait_while(|| transaction::lock_holder(&LOCKS), timeout, pass)
+pub(crate) fn wait_for_locks(timeout: Duration, context: &dyn ApplyContext) -> Result<(), Failure> {
+    transaction::wait_while(|| transaction::lock_holder(&LOCKS), timeout, context)
 }
 
-/// See [`super::follow::candidate`].
+/// See [`super::upgrade::candidate`].
 pub(super) fn candidate(
     name: &str,
     options: &Options,
-    pass: &dyn Pass,
+    context: &dyn ApplyContext,
 ) -> Result<Option<String>, Failure> {
     let index = Index { timeout: options.action_timeout, read_only: false };
-    transaction::wait_for_turn(&LOCKS, options, pass)?;
+    transaction::wait_for_turn(&LOCKS, options, context)?;
     let complaints = index.refresh();
-    pass.may_begin()?;
+    context.may_begin()?;
     let offer = index.offers(&[name])?.remove(name).unwrap_or_default();
     // apt goes on with its old index of a source that it can't read.
     if offer.sources.iter().all(|source| complaints.contains(source)) {
-        return Err(super::follow::unavailable(name, &complaints));
+        return Err(super::upgrade::unavailable(name, &complaints));
     }
     let database = Database::read(index.timeout)?;
     let is_there = |version: &String| {
@@ -193,20 +196,8 @@ impl Provider for Apt<'_> {
             .unwrap_or_else(|failure| vec![Forecast::refused(failure); changes.len()])
     }
 
-    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
-        Session::new(self, pass).apply(changes)
-    }
-
-    fn cues(&self, _: &Resource, _: &Target) -> Vec<Cue> {
-        ["/var/lib/dpkg/status", dpkg::AUTO_MARKS].map(|path| Cue::Path(path.into())).into()
-    }
-
-    fn list(&self, _: Kind) -> Result<Vec<String>, Failure> {
-        self.database().map(|database| database.manual())
-    }
-
-    fn adopt(&self, _: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
-        super::listing::adopt(draft)
+    fn apply(&self, changes: &[Change<'_>], context: &dyn ApplyContext) -> Vec<Outcome> {
+        Session::new(self, context).apply(changes)
     }
 
     /// Someone else's refresh of the index, or download, changes nothing that we manage.
@@ -214,13 +205,37 @@ impl Provider for Apt<'_> {
         transaction::in_progress(&LOCKS[..2], self.options)
     }
 
-    fn recover(&self, pass: &dyn Pass) -> Result<Option<String>, Failure> {
+    fn recover(&self, context: &dyn ApplyContext) -> Result<Option<String>, Failure> {
         if !self.marker().exists() && running::own_transaction(self.options).is_none() {
             return Ok(None);
         }
         // It may still be running, and what we observed meanwhile would be out of date.
-        transaction::wait_for_turn(&LOCKS, self.options, pass)?;
-        let finished = Session::new(self, pass).finish_ours()?;
+        transaction::wait_for_turn(&LOCKS, self.options, context)?;
+        let finished = Session::new(self, context).finish_ours()?;
         Ok(finished.then(|| "finished a package transaction that had been interrupted".into()))
+    }
+
+    fn as_watching(&self) -> Option<&dyn Watching> {
+        Some(self)
+    }
+
+    fn as_importing(&self) -> Option<&dyn Importing> {
+        Some(self)
+    }
+}
+
+impl Watching for Apt<'_> {
+    fn watches(&self, _: &Resource, _: &Target) -> Vec<Watch> {
+        ["/var/lib/dpkg/status", dpkg::AUTO_MARKS].map(|path| Watch::Path(path.into())).into()
+    }
+}
+
+impl Importing for Apt<'_> {
+    fn list_targets(&self, _: Kind) -> Result<Vec<String>, Failure> {
+        self.database().map(|database| database.manual())
+    }
+
+    fn import(&self, _: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
+        super::listing::import(draft)
     }
 }

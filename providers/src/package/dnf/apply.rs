@@ -10,21 +10,25 @@ use crate::package::occasion::Occasion;
 use crate::package::request::Request;
 use crate::package::transaction::{self, End};
 use crate::package::{package, running};
-use crate::provider::{Change, Outcome, Pass};
+use crate::provider::{ApplyContext, Change, Outcome};
 
 struct Session<'a> {
     rpms: &'a Rpms<'a>,
     dnf: Dnf,
-    pass: &'a dyn Pass,
+    context: &'a dyn ApplyContext,
     /// Once a transaction has been left running, the batch begins nothing more.
     has_left_one: bool,
     outcomes: Vec<Outcome>,
 }
 
-pub(super) fn apply(rpms: &Rpms<'_>, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+pub(super) fn apply(
+    rpms: &Rpms<'_>,
+    changes: &[Change<'_>],
+    context: &dyn ApplyContext,
+) -> Vec<Outcome> {
     let (dnf, outcomes) =
         (Dnf::applying(rpms.options.action_timeout), vec![Ok(Vec::new()); changes.len()]);
-    let mut session = Session { rpms, dnf, pass, has_left_one: false, outcomes };
+    let mut session = Session { rpms, dnf, context, has_left_one: false, outcomes };
     let everyone = Vec::from_iter(0..changes.len());
     let ready = crate::require_root("change packages").and_then(|()| session.wait());
     match ready.and_then(|()| transactions(changes, &rpms.installed()?)) {
@@ -43,14 +47,14 @@ pub(super) fn apply(rpms: &Rpms<'_>, changes: &[Change<'_>], pass: &dyn Pass) ->
 impl Session<'_> {
     fn wait(&self) -> Result<(), Failure> {
         self.may_begin()?;
-        transaction::wait_for_turn(&LOCKS, self.rpms.options, self.pass)
+        transaction::wait_for_turn(&LOCKS, self.rpms.options, self.context)
     }
 
     fn may_begin(&self) -> Result<(), Failure> {
         if self.has_left_one {
             return Err(transaction::not_begun());
         }
-        Ok(self.pass.may_begin()?)
+        Ok(self.context.may_begin()?)
     }
 
     fn fail(&mut self, members: &[usize], failure: &Failure) {
@@ -63,7 +67,7 @@ impl Session<'_> {
 
     fn refresh(&self) -> Result<(), Failure> {
         self.may_begin()?;
-        self.pass.progress("refreshing the package index");
+        self.context.progress("refreshing the package index");
         self.rpms.refreshed.get_or_init(|| self.dnf.refresh());
         Ok(())
     }
@@ -76,10 +80,10 @@ impl Session<'_> {
 
     fn settle(&mut self, requests: &[Request<'_>]) -> Result<(), Failure> {
         self.wait()?;
-        self.pass.progress("working out the transaction");
+        self.context.progress("working out the transaction");
         let installed = self.rpms.installed()?;
         let requests: Vec<_> = requests.iter().filter(|it| !installed.meet(it)).copied().collect();
-        let occasion = Occasion::Pass(self.pass);
+        let occasion = Occasion::Pass(self.context);
         let solution =
             Solver::new(&self.dnf, &installed, self.rpms.manifest, occasion).solve(&requests);
         let complaints = self.rpms.refreshed.get().map(String::as_str);
@@ -94,7 +98,7 @@ impl Session<'_> {
         self.may_begin()?;
         let mut dnf = transaction::detached("dnf", self.rpms.options);
         dnf.args(&solution.transaction.arguments).args(EXACT).args([NO_REFRESH, "--assumeyes"]);
-        match transaction::run(&mut dnf, self.rpms.options, self.pass)? {
+        match transaction::run(&mut dnf, self.rpms.options, self.context)? {
             End::Left(failure) => {
                 self.has_left_one = true;
                 Err(failure)

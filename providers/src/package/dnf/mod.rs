@@ -21,7 +21,10 @@ use super::{Refreshed, package, running, transaction};
 use crate::failure::{Failure, Until};
 use crate::import::Draft;
 use crate::options::Options;
-use crate::provider::{Change, Cue, Forecast, Observation, Outcome, Pass, Provider, Reach};
+use crate::provider::{
+    ApplyContext, Change, Forecast, Importing, Observation, Outcome, Provider, Reach, Watch,
+    Watching,
+};
 use crate::repository;
 
 /// The first is a link to the second on newer systems.
@@ -50,27 +53,27 @@ fn transactions<'a>(
     Ok(groups)
 }
 
-/// See [`super::follow::candidate`]. A simulation heeds priorities and holds, as a query would not.
+/// See [`super::upgrade::candidate`]. A simulation heeds priorities and holds, as a query would not.
 pub(super) fn candidate(
     name: &str,
     options: &Options,
-    pass: &dyn Pass,
+    context: &dyn ApplyContext,
 ) -> Result<Option<String>, Failure> {
     let dnf = Dnf::applying(options.action_timeout);
-    transaction::wait_for_turn(&LOCKS, options, pass)?;
+    transaction::wait_for_turn(&LOCKS, options, context)?;
     let complaints = dnf.refresh();
-    pass.may_begin()?;
+    context.may_begin()?;
     let sources = dnf.ask(&["repoquery", "--queryformat", "\t%{repoid}\n", name])?.success()?;
     if sources
         .lines()
         .filter_map(|it| it.strip_prefix('\t'))
         .all(|id| solve::was_skipped(id, &complaints))
     {
-        return Err(super::follow::unavailable(name, &complaints));
+        return Err(super::upgrade::unavailable(name, &complaints));
     }
     let verb =
         if Builds::installed(options.action_timeout)?.has(name) { "upgrade" } else { "install" };
-    pass.may_begin()?;
+    context.may_begin()?;
     let output = dnf.ask(&[verb, "--assumeno", name])?;
     match table::parse(&output.stdout) {
         Some(effects) => {
@@ -188,12 +191,12 @@ impl Provider for Rpms<'_> {
             .unwrap_or_else(|failure| vec![Forecast::refused(failure); changes.len()])
     }
 
-    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
-        apply::apply(self, changes, pass)
+    fn apply(&self, changes: &[Change<'_>], context: &dyn ApplyContext) -> Vec<Outcome> {
+        apply::apply(self, changes, context)
     }
 
     /// A transaction of ours outlives us, and what we observed while it ran would be out of date.
-    fn recover(&self, pass: &dyn Pass) -> Result<Option<String>, Failure> {
+    fn recover(&self, context: &dyn ApplyContext) -> Result<Option<String>, Failure> {
         let is_recent = |log: std::fs::Metadata| {
             log.modified()
                 .is_ok_and(|at| at.elapsed().is_ok_and(|age| age < self.options.action_timeout))
@@ -202,7 +205,7 @@ impl Provider for Rpms<'_> {
         let may_be_ours = running::log(self.options).metadata().is_ok_and(is_recent)
             && transaction::lock_holder(&LOCKS).is_some();
         if may_be_ours || running::own_transaction(self.options).is_some() {
-            transaction::wait_for_turn(&LOCKS, self.options, pass)?;
+            transaction::wait_for_turn(&LOCKS, self.options, context)?;
         }
         Ok(None)
     }
@@ -214,7 +217,33 @@ impl Provider for Rpms<'_> {
         Ok(None)
     }
 
-    fn list(&self, _: Kind) -> Result<Vec<String>, Failure> {
+    fn busy(&self) -> Option<String> {
+        transaction::in_progress(&LOCKS, self.options)
+    }
+
+    fn as_watching(&self) -> Option<&dyn Watching> {
+        Some(self)
+    }
+
+    fn as_importing(&self) -> Option<&dyn Importing> {
+        Some(self)
+    }
+}
+
+impl Watching for Rpms<'_> {
+    /// Not the database's side files, which even a query touches.
+    fn watches(&self, _: &Resource, _: &Target) -> Vec<Watch> {
+        let directories =
+            DATABASES.iter().filter_map(|directory| std::fs::canonicalize(directory).ok());
+        let databases =
+            directories.flat_map(|it| ["rpmdb.sqlite", "Packages"].map(|name| it.join(name)));
+        let marks = marks::LOCK_LISTS.into_iter().chain(marks::reason_files()).map(Into::into);
+        databases.chain(marks).map(Watch::Path).collect()
+    }
+}
+
+impl Importing for Rpms<'_> {
+    fn list_targets(&self, _: Kind) -> Result<Vec<String>, Failure> {
         let (installed, automatic) = (self.installed()?, Reasons::read(self.options)?.automatic);
         // rpm keeps its trusted keys as packages of this name.
         let names = installed
@@ -224,21 +253,7 @@ impl Provider for Rpms<'_> {
         Ok(names.map(String::from).collect())
     }
 
-    fn adopt(&self, _: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
-        super::listing::adopt(draft)
-    }
-
-    /// Not the database's side files, which even a query touches.
-    fn cues(&self, _: &Resource, _: &Target) -> Vec<Cue> {
-        let directories =
-            DATABASES.iter().filter_map(|directory| std::fs::canonicalize(directory).ok());
-        let databases =
-            directories.flat_map(|it| ["rpmdb.sqlite", "Packages"].map(|name| it.join(name)));
-        let marks = marks::LOCK_LISTS.into_iter().chain(marks::reason_files()).map(Into::into);
-        databases.chain(marks).map(Cue::Path).collect()
-    }
-
-    fn busy(&self) -> Option<String> {
-        transaction::in_progress(&LOCKS, self.options)
+    fn import(&self, _: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
+        super::listing::import(draft)
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use datum_manifests::{Kind, Manifest, Refresh, Resource, Target, Value};
+use datum_manifests::{Kind, Manifest, Refresh, Resource, Value};
 use datum_providers::{
-    Activity, Blame, Change, Checkpoint, Cue, Failure, Forecast, Observation, Outcome, Pass,
-    Provider, Providers, Reach,
+    Activity, ApplyContext, Change, Checkpoint, ConfigFault, Failure, Forecast, Observation,
+    Outcome, Provider, Providers, Reach, Rollback,
 };
 
 use super::host::{BAD_VERSIONS, Run, Step, Unit};
@@ -80,7 +80,7 @@ impl Model<'_> {
             resources.iter().filter(is_trigger).map(read).collect();
         if loaded.values().any(|version| BAD_VERSIONS.contains(&version.as_str())) {
             host.units.insert(name.into(), Unit::Crashed);
-            return Err(Failure::new("it crashed").blaming(Blame::Broke));
+            return Err(Failure::new("it crashed").with_config_fault(ConfigFault::Broke));
         }
         host.invocations += 1;
         let invocation = match (change.refresh, host.units.get(name)) {
@@ -144,7 +144,7 @@ impl Provider for Model<'_> {
         changes.iter().map(forecast).collect()
     }
 
-    fn apply(&self, changes: &[Change<'_>], pass: &dyn Pass) -> Vec<Outcome> {
+    fn apply(&self, changes: &[Change<'_>], pass: &dyn ApplyContext) -> Vec<Outcome> {
         let apply = |change: &Change<'_>| {
             pass.may_begin()?;
             let name = change.resource.target.name();
@@ -163,24 +163,36 @@ impl Provider for Model<'_> {
         is_busy.then(|| "a transaction is running".into())
     }
 
-    fn checkpoint(&self, change: &Change<'_>, _: &Path) -> Result<Vec<Checkpoint>, Failure> {
-        if self.kind != Kind::File {
-            return Ok(Vec::new());
-        }
-        let path = change.resource.target.name();
-        let version = self.run.state().host.versions[path].clone();
-        Ok(vec![Checkpoint::new(path, &version)?])
+    fn as_rollback(&self) -> Option<&dyn Rollback> {
+        Some(self)
+    }
+}
+
+impl Rollback for Model<'_> {
+    fn take_checkpoints(
+        &self,
+        changes: &[Change<'_>],
+        _: &Path,
+    ) -> Vec<Result<Vec<Checkpoint>, Failure>> {
+        let take = |change: &Change<'_>| {
+            if self.kind != Kind::File {
+                return Ok(Vec::new());
+            }
+            let path = change.resource.target.name();
+            let version = self.run.state().host.versions[path].clone();
+            Ok(vec![Checkpoint::new(path, &version)?])
+        };
+        changes.iter().map(take).collect()
     }
 
-    fn restore(&self, checkpoint: &Checkpoint, _: &Path, _: &dyn Pass) -> Result<(), Failure> {
-        self.write_file(checkpoint.subject(), checkpoint.payload()?).map(drop)
-    }
-
-    fn cues(&self, _: &Resource, _: &Target) -> Vec<Cue> {
-        Vec::new()
-    }
-
-    fn recover(&self, _: &dyn Pass) -> Result<Option<String>, Failure> {
-        Ok(None)
+    fn roll_back(
+        &self,
+        checkpoints: &[Checkpoint],
+        _: &Path,
+        _: &dyn ApplyContext,
+    ) -> Result<(), Failure> {
+        checkpoints.iter().try_for_each(|checkpoint| {
+            self.write_file(checkpoint.subject(), checkpoint.payload()?).map(drop)
+        })
     }
 }

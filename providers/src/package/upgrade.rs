@@ -6,7 +6,7 @@ use super::{Refreshed, apt, dnf, transaction};
 use crate::facts::Family;
 use crate::failure::Failure;
 use crate::options::Options;
-use crate::provider::{Change, Operation, Pass};
+use crate::provider::{ApplyContext, Change, Operation};
 
 /// Who is in the middle of installing or removing packages, if anyone.
 pub fn package_transaction() -> Option<String> {
@@ -18,12 +18,12 @@ pub fn package_transaction() -> Option<String> {
 pub fn candidate(
     name: &str,
     options: &Options,
-    pass: &dyn Pass,
+    context: &dyn ApplyContext,
 ) -> Result<Option<String>, Failure> {
     crate::require_root("refresh the package index")?;
     match Family::of_this_host().map_err(Failure::new)? {
-        Family::Debian => apt::candidate(name, options, pass),
-        Family::RedHat => dnf::candidate(name, options, pass),
+        Family::Debian => apt::candidate(name, options, context),
+        Family::RedHat => dnf::candidate(name, options, context),
     }
 }
 
@@ -32,13 +32,13 @@ pub fn install(
     name: &str,
     version: &str,
     options: &Options,
-    pass: &dyn Pass,
+    context: &dyn ApplyContext,
 ) -> Result<(), Failure> {
     let (manifest, resource) = (Manifest::default(), Resource::pinned_package(name, version));
     let refreshed = Refreshed::from(String::new());
     let provider = super::provider_with(&manifest, options, refreshed).map_err(Failure::new)?;
     let change = Change::new(&resource, Operation::Update, vec!["version"], None);
-    provider.apply(&[change], pass).into_iter().try_for_each(|outcome| outcome.map(drop))
+    provider.apply(&[change], context).into_iter().try_for_each(|outcome| outcome.map(drop))
 }
 
 pub(super) fn unavailable(name: &str, complaints: &str) -> Failure {

@@ -6,13 +6,13 @@ use std::io;
 use datum_manifests::Target;
 use nix::errno::Errno;
 
-/// What failed, where and why; then, on a line of its own, what to do.
+/// An error that says what failed, where and why. A last `help:` line may say what to do.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{text}")]
 pub struct Failure {
     text: String,
     hazard: Option<&'static str>,
-    blame: Option<Blame>,
+    config_fault: Option<ConfigFault>,
     ending: Ending,
 }
 
@@ -46,21 +46,22 @@ impl From<Interruption> for Failure {
     }
 }
 
-/// How a service's configuration failed it. No other failure is a reason to roll that back.
+/// How a service's configuration made the service fail. Only such a failure causes a rollback.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Blame {
-    /// Before the service had been touched.
+pub enum ConfigFault {
+    /// A check rejected the configuration before the service was touched.
     Rejected,
+    /// The service failed after it was given the configuration.
     Broke,
 }
 
 impl Failure {
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { text: message.to_string(), hazard: None, blame: None, ending: Ending::Failed }
+        Self { text: message.to_string(), hazard: None, config_fault: None, ending: Ending::Failed }
     }
 
-    /// A failed system call. `step` completes "can't ...".
+    /// Describes a failed system call. `step` completes "can't ...".
     pub fn io(step: impl fmt::Display, error: impl Into<io::Error>) -> Self {
         let error = error.into();
         let Some(errno) = error.raw_os_error().map(Errno::from_raw) else {
@@ -82,7 +83,7 @@ impl Failure {
         }
     }
 
-    /// Adds another program's words, indented.
+    /// Adds another program's output, indented.
     pub(crate) fn quote(mut self, output: &str) -> Self {
         for line in output.lines().filter(|line| !line.trim().is_empty()) {
             self.text.extend(["\n  ", line.trim_end()]);
@@ -99,8 +100,8 @@ impl Failure {
         Self { hazard: Some(hazard), ..self }
     }
 
-    pub fn blaming(self, blame: Blame) -> Self {
-        Self { blame: Some(blame), ..self }
+    pub fn with_config_fault(self, fault: ConfigFault) -> Self {
+        Self { config_fault: Some(fault), ..self }
     }
 
     /// Marks an action that goes on although datum has stopped waiting for it.
@@ -112,15 +113,27 @@ impl Failure {
         self.ending
     }
 
-    pub fn blame(&self) -> Option<Blame> {
-        self.blame
+    pub fn config_fault(&self) -> Option<ConfigFault> {
+        self.config_fault
+    }
+
+    #[deprecated(note = "use `with_config_fault`")]
+    #[doc(hidden)]
+    pub fn blaming(self, fault: ConfigFault) -> Self {
+        self.with_config_fault(fault)
+    }
+
+    #[deprecated(note = "use `config_fault`")]
+    #[doc(hidden)]
+    pub fn blame(&self) -> Option<ConfigFault> {
+        self.config_fault
     }
 
     pub fn hazard(&self) -> Option<&'static str> {
         self.hazard
     }
 
-    /// A refusal that stands whatever else the pass does.
+    /// Makes an obstacle that no other change in the pass can remove.
     pub(crate) fn always(self) -> Obstacle {
         self.until(Until::Never, &[])
     }
@@ -136,7 +149,7 @@ impl Failure {
 pub struct Obstacle {
     pub failure: Failure,
     pub until: Until,
-    /// The fields that can't be compared while it stands.
+    /// The fields that can't be compared while the obstacle exists.
     pub fields: &'static [&'static str],
 }
 
@@ -146,21 +159,23 @@ impl From<Failure> for Obstacle {
     }
 }
 
-/// What, earlier in the pass, would lift an obstacle.
+/// The earlier changes in the pass that would remove an obstacle.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Until {
     Never,
+    /// One of these targets changes.
     AnyChanges(Vec<Target>),
+    /// All of these targets are removed.
     AllGone(Vec<Target>),
 }
 
-/// The first obstacle, as the reason for not going on.
+/// Succeeds if there are no obstacles, and otherwise fails with the first one.
 pub(crate) fn clear(obstacles: Vec<Obstacle>) -> Result<(), Failure> {
     obstacles.into_iter().next().map_or(Ok(()), |obstacle| Err(obstacle.failure))
 }
 
-/// A few of `names`, for a message.
+/// Joins the first few of `names` for a message, and counts the rest.
 pub(crate) fn listed<T: fmt::Display>(names: impl IntoIterator<Item = T>) -> String {
     const MOST: usize = 20;
     let mut names = names.into_iter();

@@ -183,6 +183,25 @@ impl Mounts {
     }
 }
 
+/// Runs a call that uses `path` through [`deadline::within`]. The path's mount is checked first,
+/// because a thread that waits for a FUSE server would keep this process from ever ending.
+pub fn with_deadline<T: Send + 'static>(
+    path: &Path,
+    subject: &str,
+    limit: Duration,
+    call: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Unanswered> {
+    let silence =
+        |_| Unanswered::TimedOut { subject: subject.into(), limit: deadline::short_wait() };
+    check_answers(path).map_err(silence)?;
+    deadline::within(subject, limit, call)
+}
+
+/// Checks that the remote mount which holds `path` answers. A local path costs nothing.
+pub fn check_answers(path: &Path) -> Result<(), Unanswered> {
+    Mounts::current().holding(path).map_or(Ok(()), |mount| mount.probe())
+}
+
 /// Like [`std::fs::read`], but a named pipe, a device, a lease or a dead mount gives an error.
 pub(crate) fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     Mounts::current().ask(path.as_ref(), |path| {

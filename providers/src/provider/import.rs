@@ -1,34 +1,34 @@
-//! From what a provider observes to what a manifest would declare.
+//! Turns what a provider observes into what a manifest would declare.
 
 use datum_manifests::{Resource, Value};
 
+use super::{Observation, Provider};
 use crate::failure::Failure;
-use crate::provider::{Observation, Provider};
 
-/// A document in the making. It starts with every observed field that the type has.
+/// A document that is being imported. It starts with every observed field that the type has.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Draft {
     pub fields: Vec<(&'static str, Value)>,
     pub content: Option<Attachment>,
-    /// What the user should know that it leaves out.
+    /// Notes that tell the user what the document leaves out.
     pub notes: Vec<String>,
 }
 
-/// A content file to go beside the manifest.
+/// A content file to be written beside the manifest.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Attachment {
-    /// The field that names it.
+    /// The field that refers to the file.
     pub field: &'static str,
-    /// Relative, and without `..`.
+    /// The path is relative, and contains no `..`.
     pub path: String,
     pub bytes: Vec<u8>,
     pub is_private: bool,
 }
 
 impl Draft {
-    /// Nothing if the target doesn't exist. `is_named` is whether the user asked for it by name.
+    /// Returns `None` if the target doesn't exist. `is_named` says whether the user named it.
     pub fn of(
         provider: &dyn Provider,
         probe: &Resource,
@@ -44,7 +44,7 @@ impl Draft {
         let fields = probe.reference.kind().field_names().iter().filter_map(held).collect();
         let mut draft = Self { fields, ..Self::default() };
         draft.leave_out_if("state", Value::text("present"));
-        provider.adopt(probe, &mut draft, is_named).map(|()| Some(draft))
+        provider.import(probe, &mut draft, is_named).map(|()| Some(draft))
     }
 
     pub(crate) fn get(&self, field: &str) -> Option<&Value> {
@@ -55,13 +55,13 @@ impl Draft {
         self.fields.retain(|(name, _)| *name != field);
     }
 
-    /// For a value that goes without saying.
+    /// Leaves out a field if it has its default value.
     pub(crate) fn leave_out_if(&mut self, field: &str, usual: Value) {
         self.fields.retain(|(name, value)| *name != field || *value != usual);
     }
 }
 
-/// Whether a type's targets can be found without their names. It is the same on every host.
+/// Whether a type's targets can be found without their names. The answer is the same on every host.
 pub fn can_list(kind: datum_manifests::Kind) -> bool {
     kind.can_be_listed()
 }

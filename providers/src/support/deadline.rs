@@ -10,13 +10,10 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
-
-use crate::mounts::Mounts;
 
 /// How often a waiting thread looks up from its wait.
 pub(crate) const TICK: Duration = Duration::from_millis(100);
@@ -70,24 +67,6 @@ pub fn within<T: Send + 'static>(
     call: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Unanswered> {
     Worker::start(subject, move |results| _ = results.send(call()))?.receive(limit)
-}
-
-/// As [`within`], for a call that uses `path`. The mount that holds the path is asked first,
-/// because a thread that waits for a FUSE server would keep this process from ever ending.
-pub fn at_path<T: Send + 'static>(
-    path: &Path,
-    subject: &str,
-    limit: Duration,
-    call: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Unanswered> {
-    let silence = |_| Unanswered::TimedOut { subject: subject.into(), limit: short_wait() };
-    check_mount(path).map_err(silence)?;
-    within(subject, limit, call)
-}
-
-/// Checks that the remote mount which holds `path` answers. A local path costs nothing.
-pub fn check_mount(path: &Path) -> Result<(), Unanswered> {
-    Mounts::current().holding(path).map_or(Ok(()), |mount| mount.probe())
 }
 
 /// Tells the waiting thread that a long call is getting on, which starts its wait again. Fails if

@@ -40,7 +40,11 @@ fn a_circle_is_found_however_its_imports_are_written() {
     ] {
         assert_eq!(circle_with(text).as_deref(), Some("a.rs uses b, b.rs uses a"), "{text}");
     }
-    for text in ["/// See [`crate::a`].", "use crate::{b::a, c::{x, a}};"] {
+    for text in [
+        "/// See [`crate::a`].",
+        "use crate::{b::a, c::{x, a}};",
+        "\n#[cfg(test)]\nmod tests { use crate::a; }",
+    ] {
         assert_eq!(circle_with(text), None, "{text}");
     }
 }
@@ -67,10 +71,12 @@ fn uses_in(src: &Path) -> Uses {
     uses
 }
 
-/// Returns the text of a source file without its comment lines. Every line follows a line break.
+/// Returns the text of a source file without its comment lines, and without the unit tests at its
+/// end, which may use later modules. Every line follows a line break.
 fn code_of(path: &Path) -> String {
     let text = fs::read_to_string(path).unwrap();
-    let lines = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+    let product = text.split("\n#[cfg(test)]\nmod tests {").next().unwrap();
+    let lines = product.lines().filter(|line| !line.trim_start().starts_with("//"));
     lines.flat_map(|line| ["\n", line]).collect()
 }
 

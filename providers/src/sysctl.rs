@@ -5,14 +5,12 @@ use std::fs::{self, OpenOptions};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use datum_manifests::{Content, Desired, Manifest, Resource, Sysctl, Target, Value, Want};
+use datum_manifests::{Content, Desired, Manifest, Resource, Sysctl, Value, Want};
 use nix::sys::statvfs::{FsFlags, statvfs};
 
 use crate::failure::{Failure, Obstacle, Until, clear};
 use crate::fs::{Filesystem, OwnFile};
-use crate::provider::{
-    ApplyContext, Change, Forecast, Observation, Outcome, Provider, Reach, Watch, Watching,
-};
+use crate::provider::{ApplyContext, Change, Forecast, Observation, Outcome, Provider, Reach};
 
 /// As sysctl.d(5) says, a file in an earlier directory hides files of the same name in later ones.
 const DIRECTORIES: [&str; 5] = [
@@ -222,16 +220,5 @@ impl Provider for Kernel<'_> {
             let _ = value(resource).map(|value| write(resource.target.name(), value));
         }
         outcomes
-    }
-
-    fn as_watching(&self) -> Option<&dyn Watching> {
-        Some(self)
-    }
-}
-
-impl Watching for Kernel<'_> {
-    /// /proc/sys raises no events, so drift of the running value is found only by a scheduled pass.
-    fn watches(&self, resource: &Resource, _: &Target) -> Vec<Watch> {
-        vec![Watch::Path(file(resource).path)]
     }
 }

@@ -3,8 +3,8 @@ use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
 use super::{Claim, Claims, Extent, Presence, Spec, declared, inode};
-use crate::protection::{Edit, Protection};
 use crate::content::{Content, Part};
+use crate::protection::{Edit, Protection};
 use crate::values::{
     AbsolutePath, Account, Fetch, Mode, SecretName, Target, TargetRef, Validator, Value, Want,
 };

@@ -3,8 +3,8 @@ use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
 use super::{Desired, Presence, Spec, declared};
-use crate::protection::Protection;
 use crate::diagnostic::quoted;
+use crate::protection::Protection;
 use crate::values::{Invalid, Target, Want, check_name};
 
 /// A package of the host's package manager.

@@ -22,7 +22,7 @@ use rayon::prelude::*;
 pub(crate) use self::own::OwnFile;
 use self::path::entry::{FileType, OpenEntry};
 use self::path::walk::{Parent, Walker};
-use self::purge::Owned;
+use self::purge::ClaimedPaths;
 pub(crate) use self::remote::GuardedFilesystem;
 use self::sensitive::SensitivePaths;
 use self::shared::{Member, TextCache};
@@ -60,12 +60,12 @@ impl<'a> Filesystem<'a> {
     fn strays(
         &self,
         change: &Change<'_>,
-        owned: &OnceLock<Owned>,
+        owned: &OnceLock<ClaimedPaths>,
     ) -> Result<Vec<(PathBuf, FileType)>, Failure> {
         if !change.sets("purge") {
             return Ok(Vec::new());
         }
-        let owned = owned.get_or_init(|| Owned::by(self.manifest));
+        let owned = owned.get_or_init(|| ClaimedPaths::of(self.manifest));
         owned.strays(&PathSpec::of(change.resource)?, &mut self.walker(), self.options)
     }
 
@@ -87,7 +87,7 @@ impl<'a> Filesystem<'a> {
             let spec = PathSpec::of(resource)?;
             let mut observation = spec.observe(walker, &names, self.options, &self.sensitive)?;
             if spec.purge && observation.exists {
-                let strays = owned.get_or_init(|| Owned::by(self.manifest)).strays(
+                let strays = owned.get_or_init(|| ClaimedPaths::of(self.manifest)).strays(
                     &spec,
                     walker,
                     self.options,
@@ -274,16 +274,11 @@ impl Provider for Filesystem<'_> {
 }
 
 impl Watching for Filesystem<'_> {
-    fn watches(&self, resource: &Resource, real: &Target) -> Vec<Watch> {
+    fn watches(&self, resource: &Resource, _: &Target) -> Vec<Watch> {
         let Ok(spec) = PathSpec::of(resource) else { return Vec::new() };
         // An account's name may be given another id later, but root's never is.
         let may_move = |account| matches!(account, Some(Account::Name(name)) if name != "root");
         let paths = [
-            spec.path.to_str(),
-            (*real != resource.target).then(|| match real {
-                Target::Block(name) => name.rsplit_once('#').map_or(&**name, |(path, _)| path),
-                other => other.name(),
-            }),
             may_move(spec.owner.cloned()).then_some("/etc/passwd"),
             may_move(spec.group.cloned()).then_some("/etc/group"),
         ];
@@ -293,7 +288,6 @@ impl Watching for Filesystem<'_> {
             .flatten()
             .map(|path| Watch::Path(path.into()))
             .chain(secrets.flatten())
-            .chain(spec.purge.then(|| Watch::Entries(real.name().into())))
             .collect()
     }
 }

@@ -1,9 +1,9 @@
-//! What a purged directory holds that no resource manages.
+//! Finds the entries of a purged directory that no resource claims.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use datum_manifests::Manifest;
+use datum_manifests::{Claim, Extent, Manifest};
 
 use super::path::entry::{self, FileType, OpenEntry};
 use super::path::walk::{Parent, Walker};
@@ -15,38 +15,49 @@ use crate::options::Options;
 /// The most unmanaged entries that a purged directory may hold.
 const MOST_UNMANAGED: usize = 100_000;
 
-pub(super) struct Owned {
-    /// The real path of all that is managed, and of every directory or link on the way to it.
+/// Everything that a purge must spare.
+pub(super) struct ClaimedPaths {
+    /// The real path of everything that is claimed, and of every directory or link on the way to it.
     paths: HashSet<PathBuf>,
-    /// The mount points that did not answer. What is managed below them is not known.
-    silent: HashSet<PathBuf>,
+    /// The real paths of the trees that are claimed as a whole.
+    trees: Vec<PathBuf>,
+    /// The mount points that did not answer. The real paths below them are unknown.
+    unresponsive_mounts: HashSet<PathBuf>,
 }
 
-impl Owned {
-    pub(super) fn by(manifest: &Manifest) -> Self {
-        let paths: Vec<_> = manifest.resources().iter().flat_map(|it| it.paths()).collect();
+impl ClaimedPaths {
+    pub(super) fn of(manifest: &Manifest) -> Self {
+        let (mut paths, mut trees) = (Vec::new(), Vec::new());
+        for claim in manifest.resources().iter().flat_map(|it| it.claims()) {
+            if let Claim::Path(path, extent) = claim {
+                trees.extend((extent == Extent::Tree).then(|| path.clone()));
+                paths.push(path);
+            }
+        }
         let declared: HashSet<_> =
             paths.iter().flat_map(|it| Path::new(&**it).ancestors()).collect();
-        let (mounts, mut directories, mut silent) =
+        let (mounts, mut directories, mut unresponsive_mounts) =
             (Mounts::current(), HashMap::new(), HashSet::new());
         let mut resolve = |directory: &PathBuf| {
             let _ = crate::deadline::report_progress();
             let real = mounts.ask(directory, Path::canonicalize);
             if real.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::TimedOut) {
-                silent.extend(mounts.holding(directory).map(|mount| mount.point.clone()));
+                unresponsive_mounts
+                    .extend(mounts.holding(directory).map(|mount| mount.point.clone()));
             }
             real.ok()
         };
-        let real = |path: &'_ Path| {
+        let mut real = |path: &'_ Path| {
             let real =
                 directories.entry(path.parent()?.to_owned()).or_insert_with_key(&mut resolve);
             Some(real.as_ref()?.join(path.file_name()?))
         };
+        let trees = trees.iter().filter_map(|tree| real(Path::new(&**tree))).collect();
         let paths = declared.into_iter().filter_map(real).collect();
-        Self { paths, silent }
+        Self { paths, trees, unresponsive_mounts }
     }
 
-    /// The files and symlinks to be purged, by their real paths.
+    /// Returns the real paths of the files and symlinks that a purge of this directory removes.
     pub(super) fn strays(
         &self,
         spec: &PathSpec<'_>,
@@ -57,12 +68,20 @@ impl Owned {
         let (Parent::Open(parent), Some(_)) = (&location.parent, location.stat) else {
             return Ok(Vec::new());
         };
+        // A tree around this directory manages the entries, so a purge would fight with it.
+        if self
+            .trees
+            .iter()
+            .any(|tree| location.real_path.starts_with(tree) && location.real_path != *tree)
+        {
+            return Ok(Vec::new());
+        }
         let failed = |error: std::io::Error| spec.failed("list", error);
         let directory =
             OpenEntry::open(parent, spec.name(), FileType::Directory).map_err(failed)?;
         let mut harm = options.protection.harm_of_purging(&location.real_path);
         let mut strays = Vec::new();
-        if self.silent.iter().any(|point| location.real_path.starts_with(point)) {
+        if self.unresponsive_mounts.iter().any(|point| location.real_path.starts_with(point)) {
             return Err(failed(std::io::Error::other("its filesystem did not answer in time")));
         }
         let (mounts, mut unmanaged) = (Mounts::current(), Vec::new());

@@ -13,9 +13,10 @@ use super::{ApplyContext, Change, Provider};
 use crate::checkpoint::Checkpoint;
 use crate::failure::Failure;
 
-/// Lets the agent notice drift at once, instead of at its next interval.
+/// Lets the agent notice drift at once in things that a resource doesn't claim, such as a package
+/// database. The paths that a resource claims are watched without this ability.
 pub trait Watching {
-    /// Returns the things to watch for a resource. `real` is the real name of its target.
+    /// Returns the further things to watch for a resource. `real` is the real name of its target.
     fn watches(&self, resource: &Resource, real: &Target) -> Vec<Watch>;
 }
 
@@ -84,7 +85,7 @@ pub trait FollowUps {
     reason = "an older provider overrides these, and their defaults call the traits"
 )]
 impl dyn Provider + '_ {
-    /// Calls [`Watching::watches`]. Without that ability, nothing is watched.
+    /// Returns a watch for each path that the resource claims, and adds [`Watching::watches`].
     pub fn watches(&self, resource: &Resource, real: &Target) -> Vec<Watch> {
         self.cues(resource, real)
     }

@@ -2,6 +2,7 @@
 
 mod capabilities;
 mod change;
+mod claims;
 mod context;
 pub mod import;
 mod observation;
@@ -105,7 +106,9 @@ pub trait Provider: Sync {
     #[deprecated(note = "use `Watching::watches`")]
     #[doc(hidden)]
     fn cues(&self, resource: &Resource, real: &Target) -> Vec<Watch> {
-        self.as_watching().map_or_else(Vec::new, |it| it.watches(resource, real))
+        let mut watches = claims::watches(resource, real);
+        watches.extend(self.as_watching().into_iter().flat_map(|it| it.watches(resource, real)));
+        watches
     }
 
     #[deprecated(note = "use `Importing::list_targets`")]

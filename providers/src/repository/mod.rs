@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use datum_manifests::{
-    Content, Desired, Kind, Repository, RepositoryFiles, Resource, SigningKey, Target, Value, Want,
+    Content, Desired, Kind, Repository, RepositoryFiles, Resource, SigningKey, Value, Want,
 };
 
 pub(crate) use self::apt::index_files;
@@ -17,8 +17,7 @@ use crate::fs::{Filesystem, OwnFile};
 use crate::import::{Attachment, Draft};
 use crate::options::Options;
 use crate::provider::{
-    ApplyContext, Change, Forecast, Importing, Observation, Outcome, Provider, Reach, Watch,
-    Watching,
+    ApplyContext, Change, Forecast, Importing, Observation, Outcome, Provider, Reach,
 };
 
 /// A definition that starts with this is ours to the last byte. Any other is compared by meaning.
@@ -252,19 +251,8 @@ impl Provider for Repositories<'_> {
         changes.iter().map(|change| self.carry_out(change.resource, context)).collect()
     }
 
-    fn as_watching(&self) -> Option<&dyn Watching> {
-        Some(self)
-    }
-
     fn as_importing(&self) -> Option<&dyn Importing> {
         Some(self)
-    }
-}
-
-impl Watching for Repositories<'_> {
-    fn watches(&self, resource: &Resource, _: &Target) -> Vec<Watch> {
-        let files = self.dialect.files(resource.target.name());
-        files.all().map(|path| Watch::Path(path.into())).collect()
     }
 }
 

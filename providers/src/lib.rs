@@ -14,9 +14,18 @@ mod repository;
 mod secret;
 mod service;
 mod support;
-mod sysctl;
 mod trust;
 mod validator;
+
+registry::built_in_providers! {
+    |manifest, options, files|
+    use fs(files.clone(), package::edited_config_files) for Directory, File, Block, Symlink;
+    use repository(files.clone(), options) for Repository;
+    mod sysctl(manifest, files.clone()) for Sysctl;
+    use package(manifest, options) for Package;
+    use account(manifest, options) for Group, User;
+    use service(manifest, options) for Service;
+}
 
 pub use checkpoint::Checkpoint;
 pub use facts::check_expectation;

@@ -1,13 +1,38 @@
-//! Which provider serves each type on this host.
+//! Finds the provider that serves each type on this host.
 
 use std::collections::HashMap;
 
 use datum_manifests::{Kind, Manifest};
 
-use crate::fs::{Filesystem, GuardedFilesystem};
+use crate::fs::Filesystem;
 use crate::options::Options;
 use crate::provider::Provider;
-use crate::{account, package, repository, service, sysctl};
+
+/// Defines `add_built_in` from a list that has one line for each provider.
+///
+/// A line gives a module, the arguments of that module's `provider` function, and the types that it
+/// serves. With `mod`, the line also declares the module. With `use`, the module is declared
+/// separately, which lets `cargo fmt` find the files of a whole directory.
+macro_rules! built_in_providers {
+    (@mod $module:ident) => { mod $module; };
+    (@use $module:ident) => {};
+    (
+        |$manifest:ident, $options:ident, $files:ident|
+        $($keyword:tt $module:ident($($argument:expr),*) for $($kind:ident),+;)*
+    ) => {
+        $($crate::registry::built_in_providers!(@$keyword $module);)*
+
+        fn add_built_in<'a>(
+            providers: &mut Providers<'a>,
+            $manifest: &'a datum_manifests::Manifest,
+            $options: &'a Options,
+            $files: &fs::Filesystem<'a>,
+        ) {
+            $(providers.add(&[$(datum_manifests::Kind::$kind),+], $module::provider($($argument),*));)*
+        }
+    };
+}
+pub(crate) use built_in_providers;
 
 /// The providers of one pass.
 #[derive(Default)]
@@ -17,19 +42,11 @@ pub struct Providers<'a> {
 }
 
 impl<'a> Providers<'a> {
+    /// Returns the built-in providers, which lib.rs lists.
     pub fn of_this_host(manifest: &'a Manifest, options: &'a Options) -> Self {
         crate::deadline::limit_short_wait(options.action_timeout);
         let mut providers = Self::default();
-        let files = Filesystem::new(manifest, options);
-        providers.add(
-            &[Kind::Directory, Kind::File, Kind::Block, Kind::Symlink],
-            Ok(Box::new(GuardedFilesystem::new(files.clone(), package::edited_config_files))),
-        );
-        providers.add(&[Kind::Repository], repository::provider(files.clone(), options));
-        providers.add(&[Kind::Sysctl], sysctl::provider(manifest, files));
-        providers.add(&[Kind::Package], package::provider(manifest, options));
-        providers.add(&[Kind::Group, Kind::User], account::provider(manifest, options));
-        providers.add(&[Kind::Service], service::provider(manifest, options));
+        crate::add_built_in(&mut providers, manifest, options, &Filesystem::new(manifest, options));
         providers
     }
 
@@ -42,7 +59,7 @@ impl<'a> Providers<'a> {
         self.by_kind.extend(kinds.iter().map(|&kind| (kind, entry.clone())));
     }
 
-    /// The provider of a type, or why there is none.
+    /// Returns the provider of a type, or the reason why there is none.
     pub fn get(&self, kind: Kind) -> Result<&dyn Provider, &str> {
         match self.by_kind.get(&kind) {
             Some(Ok(index)) => Ok(&*self.all[*index]),
@@ -51,7 +68,7 @@ impl<'a> Providers<'a> {
         }
     }
 
-    /// The provider that has this name in the state directory's records.
+    /// Returns the provider that has this name in the state directory's records.
     pub fn named(&self, name: &str) -> Option<&dyn Provider> {
         self.iter().find(|provider| provider.name() == name)
     }

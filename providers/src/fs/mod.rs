@@ -23,7 +23,7 @@ pub(crate) use self::own::OwnFile;
 use self::path::entry::{FileType, OpenEntry};
 use self::path::walk::{Parent, Walker};
 use self::purge::ClaimedPaths;
-pub(crate) use self::remote::GuardedFilesystem;
+use self::remote::{GuardedFilesystem, ListFiles};
 use self::sensitive::SensitivePaths;
 use self::shared::{Member, TextCache};
 use self::spec::PathSpec;
@@ -40,6 +40,13 @@ use crate::provider::{
     Watching,
 };
 use crate::secret;
+
+pub(crate) fn provider<'a>(
+    files: Filesystem<'a>,
+    list_files: ListFiles,
+) -> Result<Box<dyn Provider + 'a>, String> {
+    Ok(Box::new(GuardedFilesystem::new(files, list_files)))
+}
 
 /// Other providers hold a clone, to write their own files with.
 #[derive(Clone)]

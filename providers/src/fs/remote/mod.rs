@@ -29,7 +29,7 @@ use crate::provider::{
 
 /// Lists the files that are worth importing, within a timeout. Only the package manager knows them,
 /// and it depends on this module, so the registry passes this function in.
-type ListFiles = fn(Duration) -> Result<Vec<String>, Failure>;
+pub(crate) type ListFiles = fn(Duration) -> Result<Vec<String>, Failure>;
 
 pub(crate) struct GuardedFilesystem<'a> {
     list_files: ListFiles,

@@ -47,8 +47,10 @@ fn value(resource: &Resource) -> Option<&str> {
 fn file(resource: &Resource) -> OwnFile {
     let key = resource.target.name();
     let text = |value| format!("# Managed by datum; an edit here is undone.\n{key} = {value}\n");
-    let content = value(resource).map(|value| Content::bytes(text(value).into()));
-    OwnFile { path: Sysctl::file(key).into(), content }
+    match value(resource) {
+        Some(value) => OwnFile::holding(Sysctl::file(key), Content::bytes(text(value).into())),
+        None => OwnFile::gone(Sysctl::file(key)),
+    }
 }
 
 fn running(key: &str) -> Result<Option<String>, Failure> {
@@ -111,7 +113,7 @@ impl Kernel<'_> {
     ) -> Result<Observation, Failure> {
         let (key, file) = (resource.target.name(), file(resource));
         let on_disk = self.files.read_own(&file.path)?.map(|bytes| Content::bytes(bytes).digest());
-        let Some(wanted) = &file.content else {
+        let Some(wanted) = file.content() else {
             return Ok(if on_disk.is_some() {
                 Observation::present()
             } else {

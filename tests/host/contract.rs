@@ -16,6 +16,11 @@ struct Case {
 }
 
 fn keeps_the_contract(host: &Host, case: &Case) {
+    converges_and_repairs(host, case);
+    fails_alone(host, case);
+}
+
+fn converges_and_repairs(host: &Host, case: &Case) {
     let Case { reference, .. } = case;
     host.sh(case.setup);
     host.declare(&format!("{reference} {}", case.present));
@@ -43,7 +48,10 @@ fn keeps_the_contract(host: &Host, case: &Case) {
 
     host.declare(&format!("{reference} {}", case.absent)).converges();
     host.sh(case.gone);
+}
 
+fn fails_alone(host: &Host, case: &Case) {
+    let Case { reference, .. } = case;
     let bad = reference.replace("[it]", "[bad]").replace("_ttl]", "_bad]");
     host.declare(&format!(
         "{reference} {}\n{bad} {}\nFile[after] {{path: /srv/after}} ; requires: {bad}",

@@ -19,7 +19,7 @@ use std::sync::{Arc, OnceLock};
 use datum_manifests::{Account, Manifest, Resource, Target, Value};
 use rayon::prelude::*;
 
-pub(crate) use self::own::OwnFile;
+pub(crate) use self::own::{LinkState, OwnFile};
 use self::path::entry::{FileType, OpenEntry};
 use self::path::walk::{Parent, Walker};
 use self::purge::ClaimedPaths;

@@ -1,5 +1,6 @@
-//! The files in which other providers keep their targets. They are written like any File: whole,
-//! synced, and with their old content kept.
+//! Reads and writes the files in which other providers keep their targets.
+//!
+//! These files are written like any File: atomically, synced, and with a backup of the old content.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -15,34 +16,72 @@ use crate::failure::{Failure, Obstacle};
 use crate::mounts::Mounts;
 use crate::provider::ApplyContext;
 
-/// No definition or key comes near this.
-const LARGEST: u64 = 16 << 20;
+/// No more than this is read of a file. A repository's definition or key is far smaller.
+const MAX_SIZE: u64 = 16 << 20;
 
-/// A path, and what it should hold; nothing if it should be gone.
+/// A path that a provider manages on behalf of a resource, and what should be there.
 pub(crate) struct OwnFile {
     pub(crate) path: PathBuf,
-    pub(crate) content: Option<Content>,
+    wanted: Wanted,
+}
+
+enum Wanted {
+    File(Content),
+    Symlink(String),
+    Absent,
+}
+
+/// What is at a path where a symlink is expected.
+#[derive(PartialEq, Eq)]
+pub(crate) enum LinkState {
+    Missing,
+    RegularFile,
+    LeadsTo(PathBuf),
 }
 
 impl OwnFile {
     pub(crate) fn holding(path: impl Into<PathBuf>, content: Content) -> Self {
-        Self { path: path.into(), content: Some(content) }
+        Self { path: path.into(), wanted: Wanted::File(content) }
+    }
+
+    /// The symlink may replace a regular file, which is backed up first.
+    pub(crate) fn symlink(path: impl Into<PathBuf>, target: String) -> Self {
+        Self { path: path.into(), wanted: Wanted::Symlink(target) }
     }
 
     pub(crate) fn gone(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), content: None }
+        Self { path: path.into(), wanted: Wanted::Absent }
+    }
+
+    pub(crate) fn content(&self) -> Option<&Content> {
+        match &self.wanted {
+            Wanted::File(content) => Some(content),
+            Wanted::Symlink(_) | Wanted::Absent => None,
+        }
     }
 
     fn request(&self) -> Request<'_> {
+        if let Wanted::Symlink(target) = &self.wanted {
+            let mut spec = symlink_spec(&self.path);
+            spec.link_to = Some(target);
+            return Request::write(spec);
+        }
         let mut spec = PathSpec::plain(&self.path, FileType::File);
-        (spec.content, spec.absent) = (self.content.as_ref(), self.content.is_none());
-        // apt reads keys as a user of its own.
+        (spec.content, spec.absent) = (self.content(), self.content().is_none());
+        // Everyone must be able to read these files. For example, apt reads keys as its own user.
         spec.mode = Some(datum_manifests::Mode::from_bits(0o644));
         Request::write(spec)
     }
 }
 
+fn symlink_spec(path: &Path) -> PathSpec<'_> {
+    let mut spec = PathSpec::plain(path, FileType::Symlink);
+    spec.replace = true;
+    spec
+}
+
 impl Filesystem<'_> {
+    /// Returns the content of a regular file, or `None` if the file doesn't exist.
     pub(crate) fn read_own(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>, Failure> {
         let spec = PathSpec::plain(path.as_ref(), FileType::File);
         let location = spec.locate(&mut self.walker(), self.options)?;
@@ -51,12 +90,35 @@ impl Filesystem<'_> {
         };
         let mut bytes = Vec::new();
         OpenEntry::open(&directory, spec.name(), FileType::File)
-            .and_then(|found| found.file.take(LARGEST).read_to_end(&mut bytes))
+            .and_then(|found| found.file.take(MAX_SIZE).read_to_end(&mut bytes))
             .map_err(|error| spec.failed("read", error))?;
         Ok(Some(bytes))
     }
 
-    /// What would stand in the way of [`Self::write_own`].
+    /// Reads a symlink without following it.
+    pub(crate) fn read_own_link(&self, path: impl AsRef<Path>) -> Result<LinkState, Failure> {
+        let spec = symlink_spec(path.as_ref());
+        let location = spec.locate(&mut self.walker(), self.options)?;
+        let (Parent::Open(directory), Some(stat)) = (location.parent, location.stat) else {
+            return Ok(LinkState::Missing);
+        };
+        if FileType::of(&stat) == FileType::File {
+            return Ok(LinkState::RegularFile);
+        }
+        OpenEntry::open(&directory, spec.name(), FileType::Symlink)
+            .and_then(|link| Ok(LinkState::LeadsTo(Path::new(&link.link_target()?).into())))
+            .map_err(|error| spec.failed("read", error))
+    }
+
+    fn is_up_to_date(&self, file: &OwnFile) -> Result<bool, Failure> {
+        if let Wanted::Symlink(target) = &file.wanted {
+            return Ok(self.read_own_link(&file.path)? == LinkState::LeadsTo(target.into()));
+        }
+        let held = self.read_own(&file.path)?.map(|bytes| Content::bytes(bytes).digest());
+        Ok(held == file.content().map(Content::digest))
+    }
+
+    /// Says what would stop [`Self::write_own`] from writing these files.
     pub(crate) fn check_own(&self, files: &[OwnFile]) -> Vec<Obstacle> {
         let mut planner = self.planner();
         let exists = |directory: &Path| Mounts::current().ask(directory, Path::metadata).is_ok();
@@ -64,18 +126,17 @@ impl Filesystem<'_> {
         in_a_directory.filter_map(|file| planner.plan(file.request()).err()).flatten().collect()
     }
 
-    /// One after the other, so that none is there before those that it names.
+    /// Writes the files in order, so that no file exists before the files that it refers to.
     pub(crate) fn write_own(
         &self,
         files: &[OwnFile],
         pass: &dyn ApplyContext,
     ) -> Result<(), Failure> {
         for file in files {
-            let held = self.read_own(&file.path)?.map(|bytes| Content::bytes(bytes).digest());
-            if held == file.content.as_ref().map(Content::digest) {
+            if self.is_up_to_date(file)? {
                 continue;
             }
-            // The directory is the type's own affair, and a bare host may lack it.
+            // No manifest declares this directory, and a minimal host may lack it.
             let directory = file.path.parent().unwrap_or(&file.path);
             std::fs::create_dir_all(directory)
                 .map_err(|error| Failure::io(format!("create {}", directory.display()), error))?;

@@ -25,6 +25,7 @@ registry::built_in_providers! {
     use package(manifest, options) for Package;
     use account(manifest, options) for Group, User;
     use service(manifest, options) for Service;
+    mod timezone(files.clone(), options) for Timezone;
 }
 
 pub use checkpoint::Checkpoint;

@@ -322,3 +322,38 @@ fn group() {
         },
     );
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn timezone() {
+    let host = Host::boot();
+    let case = Case {
+        setup: "true",
+        reference: "Timezone[it]",
+        present: "{value: Asia/Tokyo}",
+        holds: "test \"$(date +%z) $(cat /etc/timezone) $(timedatectl show --value -p Timezone)\" = '+0900 Asia/Tokyo Asia/Tokyo'",
+        drifts: &[
+            "timedatectl set-timezone Europe/Paris",
+            "echo Europe/Paris >/etc/timezone",
+            "rm /etc/localtime",
+            "cp --remove-destination /usr/share/zoneinfo/Europe/Paris /etc/localtime",
+        ],
+        // A host always has a zone, so this case changes it in place of removing it.
+        absent: "{value: UTC}",
+        gone: "test \"$(date +%z) $(timedatectl show --value -p Timezone)\" = '+0000 UTC'",
+        failing: "{value: Asia/Tokio}",
+    };
+    converges_and_repairs(&host, &case);
+
+    // A second Timezone would be a conflict, so the failing one stands alone.
+    host.declare(&format!(
+        "Timezone[it] {}\nFile[after] {{path: /srv/after}} ; requires: Timezone[it]",
+        case.failing
+    ));
+    host.refuses("Timezone[it]", "did you mean `Asia/Tokyo`?").has(
+        "File[after]",
+        "state",
+        "blocked",
+    );
+    host.sh(case.gone);
+}

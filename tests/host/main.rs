@@ -30,6 +30,7 @@ mod services;
 #[path = "../support/mod.rs"]
 mod support;
 mod sysctl;
+mod timezone;
 mod transactions;
 mod trust;
 mod validators;

@@ -274,6 +274,7 @@ resource_types! {
     block::Block,
     symlink::Symlink,
     sysctl::Sysctl,
+    timezone::Timezone,
     service::Service,
 }
 

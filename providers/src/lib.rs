@@ -40,7 +40,7 @@ pub use provider::{
 pub use registry::Providers;
 pub use secret::Secret;
 pub use service::UnitEvents;
-pub use support::{command, deadline, http, mounts, record};
+pub use support::{command, deadline, http, mount_table, mounts, record};
 pub use trust::check_trusted;
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-const CRATES: [&str; 2] = ["manifests", "agent"];
+const CRATES: [&str; 3] = ["manifests", "providers", "agent"];
 
 /// For each top-level module, the modules that it uses, each with a file that does so.
 type Uses = BTreeMap<String, BTreeMap<String, String>>;

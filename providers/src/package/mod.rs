@@ -1,44 +1,55 @@
-//! Packages, through the package manager of the host's distribution.
+//! Manages packages through the package manager of the host's distribution.
+//!
+//! `provider` and `apply` hold the logic that every package manager shares. `apt` and `dnf`
+//! implement the trait in `manager`.
 
+mod apply;
 pub(crate) mod apt;
+mod batch;
+mod config_files;
 mod dnf;
-mod listing;
-mod occasion;
+mod manager;
+mod ordering;
+mod provider;
+mod purpose;
+mod repositories;
 mod request;
 mod running;
 mod transaction;
-mod turns;
 pub mod upgrade;
 
-use std::sync::OnceLock;
+use std::time::Duration;
 
 use datum_manifests::{Desired, Manifest, Package, Resource};
 
-pub(crate) use self::listing::edited_config_files;
+use self::apply::Refreshed;
+use self::manager::PackageManager;
+use self::provider::Packages;
 use crate::facts::Family;
 use crate::failure::Failure;
 use crate::options::Options;
 use crate::provider::Provider;
 
-/// What the pass's one refresh of the index complained of, once there has been one.
-type Refreshed = OnceLock<String>;
+const MANAGERS: [&dyn PackageManager; 2] = [&apt::Apt, &dnf::Dnf];
+
+fn manager_of_this_host() -> Result<&'static dyn PackageManager, String> {
+    Ok(match Family::of_this_host()? {
+        Family::Debian => &apt::Apt,
+        Family::RedHat => &dnf::Dnf,
+    })
+}
 
 pub(crate) fn provider<'a>(
     manifest: &'a Manifest,
     options: &'a Options,
 ) -> Result<Box<dyn Provider + 'a>, String> {
-    provider_with(manifest, options, Refreshed::new())
+    let manager = manager_of_this_host()?;
+    Ok(Box::new(Packages { manager, manifest, options, refreshed: Refreshed::new() }))
 }
 
-fn provider_with<'a>(
-    manifest: &'a Manifest,
-    options: &'a Options,
-    refreshed: Refreshed,
-) -> Result<Box<dyn Provider + 'a>, String> {
-    Ok(match Family::of_this_host()? {
-        Family::Debian => Box::new(apt::Apt { manifest, options, refreshed }),
-        Family::RedHat => Box::new(dnf::Rpms { manifest, options, refreshed }),
-    })
+/// Lists the configuration files that differ from what their packages shipped.
+pub(crate) fn edited_config_files(timeout: Duration) -> Result<Vec<String>, Failure> {
+    manager_of_this_host().map_err(Failure::new)?.edited_config_files(timeout).map(Vec::from_iter)
 }
 
 fn package(resource: &Resource) -> Result<&Package, Failure> {

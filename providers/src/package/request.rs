@@ -31,7 +31,7 @@ impl<'a> Request<'a> {
 }
 
 /// What needs a transaction, and not just a mark. One transaction has one setting of `recommends`.
-pub(super) fn by_recommends<'a>(
+pub(super) fn group_by_recommends<'a>(
     changes: &[Change<'a>],
     is_met: impl Fn(&Request<'_>) -> bool,
 ) -> Result<Vec<Vec<Request<'a>>>, Failure> {
@@ -52,10 +52,12 @@ pub(super) struct Refusal {
     pub(super) stale: bool,
 }
 
+/// Makes a refusal that no refresh of the index can lift.
 pub(super) fn firm(failure: Failure) -> Refusal {
     Refusal { failure, stale: false }
 }
 
+/// Makes a refusal that may be caused by an index that is out of date.
 pub(super) fn stale(failure: Failure) -> Refusal {
     Refusal { failure, stale: true }
 }
@@ -72,15 +74,15 @@ impl Refusal {
     }
 }
 
-/// A package must not come from elsewhere just because its own repository can't be read.
-pub(super) fn unfetched(repository: &Resource) -> Refusal {
-    stale(
-        Failure::new(format!("the index of {} has not been fetched", repository.reference))
-            .help("check its `url`, `suite`, `components` and `signingKey`"),
-    )
+/// Refuses to change a package that someone else has put on hold.
+pub(super) fn unmanaged_hold(name: &str, unhold_command: &str) -> Refusal {
+    let message = format!("{name} is on hold, and its resource doesn't manage the hold");
+    firm(Failure::new(message).help(format!(
+        "add `hold: true` or `hold: false` to it, or lift the hold with `{unhold_command} {name}`"
+    )))
 }
 
-pub(super) fn casualties(manager: &str, names: &[&str]) -> Result<(), Failure> {
+pub(super) fn refuse_removals(manager: &str, names: &[&str]) -> Result<(), Failure> {
     if names.is_empty() {
         return Ok(());
     }
@@ -116,7 +118,7 @@ pub(super) struct Step<'a> {
 
 impl<'a> Step<'a> {
     /// The package's resource, if the package only comes along with another.
-    pub(super) fn bystander(&self) -> Option<&'a Resource> {
+    pub(super) fn indirect_resource(&self) -> Option<&'a Resource> {
         self.declared.filter(|_| !self.is_requested)
     }
 }
@@ -138,7 +140,8 @@ impl Transaction<'_> {
                 format!("the transaction also installs or upgrades {}", listed(undeclared))
             }));
         for kind in [StepKind::Install, StepKind::Replace, StepKind::Remove] {
-            let declared = self.steps.iter().filter(|it| it.kind == kind).flat_map(Step::bystander);
+            let declared =
+                self.steps.iter().filter(|it| it.kind == kind).flat_map(Step::indirect_resource);
             let references = BTreeSet::from_iter(declared.map(|it| it.reference.to_string()));
             if !references.is_empty() {
                 notes.push(format!("the transaction also {}s {}", kind.verb(), listed(references)));
@@ -148,7 +151,7 @@ impl Transaction<'_> {
     }
 
     fn side_effects(&self) -> BTreeSet<Target> {
-        self.steps.iter().filter_map(Step::bystander).map(|it| it.target.clone()).collect()
+        self.steps.iter().filter_map(Step::indirect_resource).map(|it| it.target.clone()).collect()
     }
 }
 
@@ -166,23 +169,23 @@ impl<'a> Solution<'a> {
         check: impl Fn(&Request<'a>) -> Result<(), Refusal>,
         attempt: impl Fn(&[Request<'a>]) -> Result<Transaction<'a>, Refusal>,
     ) -> Self {
-        let (mut solution, mut sound) = (Self::default(), Vec::new());
+        let (mut solution, mut valid) = (Self::default(), Vec::new());
         for request in requests {
             match check(request) {
-                Ok(()) => sound.push(*request),
+                Ok(()) => valid.push(*request),
                 Err(refusal) => solution.refused.push((*request, refusal)),
             }
         }
-        if sound.is_empty() {
+        if valid.is_empty() {
             return solution;
         }
-        match attempt(&sound) {
-            Ok(found) => (solution.accepted, solution.transaction) = (sound, found),
-            Err(refusal) if sound.len() == 1 => solution.refused.push((sound[0], refusal)),
+        match attempt(&valid) {
+            Ok(found) => (solution.accepted, solution.transaction) = (valid, found),
+            Err(refusal) if valid.len() == 1 => solution.refused.push((valid[0], refusal)),
             Err(_) => {
                 // Installs first: one of them may be what lets another package go.
-                sound.sort_by_key(|request| request.remove);
-                for request in sound {
+                valid.sort_by_key(|request| request.remove);
+                for request in valid {
                     match attempt(&[&solution.accepted[..], &[request]].concat()) {
                         Ok(found) => {
                             solution.transaction = found;
@@ -200,15 +203,17 @@ impl<'a> Solution<'a> {
         self.refused.iter().any(|(_, refusal)| refusal.stale)
     }
 
-    /// `has_had_its_turn` picks the packages that the pass will have changed by then. A simulation
+    /// `is_changed_earlier` picks the packages that the pass will have changed by then. A simulation
     /// on today's host brings them along, but the real transaction won't have to.
-    pub(super) fn foretell(
+    pub(super) fn add_to_forecasts(
         mut self,
         manager: &str,
         forecasts: &mut [Forecast],
-        has_had_its_turn: impl Fn(&Resource) -> bool,
+        is_changed_earlier: impl Fn(&Resource) -> bool,
     ) {
-        self.transaction.steps.retain(|step| !step.bystander().is_some_and(&has_had_its_turn));
+        self.transaction
+            .steps
+            .retain(|step| !step.indirect_resource().is_some_and(&is_changed_earlier));
         if let Some(first) = self.accepted.first() {
             forecasts[first.index].side_effects.extend(self.transaction.side_effects());
             forecasts[first.index].notes.extend(self.transaction.notes());
@@ -239,9 +244,4 @@ pub(super) fn is_changed_by_then(
     !resource.is_only_observed
         && Request::new(0, resource).is_ok_and(|request| !is_met(&request))
         && changes.last().is_some_and(|last| position(resource) <= position(last.resource))
-}
-
-/// A plan can't see into a repository that is yet to be fetched, and that is no cause for doubt.
-pub(super) fn awaits(repository: &Resource) -> String {
-    format!("checked once the index of {} has been fetched", repository.reference)
 }

@@ -35,11 +35,11 @@ pub(super) fn open_log(options: &Options) -> io::Result<File> {
 }
 
 /// If this fails the lock alone decides, which errs on the side of waiting.
-pub(super) fn note_start(options: &Options, pid: u32) {
+pub(super) fn record_start(options: &Options, pid: u32) {
     let _ = fs::write(pid_file(options), pid.to_string());
 }
 
-pub(super) fn note_end(options: &Options, log: &File) {
+pub(super) fn record_end(options: &Options, log: &File) {
     // While a daemon could still hold the lock, the process id has to stay.
     if log.unlock().is_ok() {
         let _ = fs::remove_file(pid_file(options));
@@ -83,7 +83,7 @@ mod tests {
         let (mut transaction, mut daemon) = (writing_to(&log), writing_to(&log));
         drop(log);
         assert!(own_transaction(&options).is_some(), "killed before it recorded the process");
-        note_start(&options, transaction.id());
+        record_start(&options, transaction.id());
         assert!(own_transaction(&options).is_some());
 
         transaction.wait().unwrap();

@@ -18,9 +18,9 @@ use crate::options::Options;
 use crate::provider::ApplyContext;
 use crate::service::systemd_runs_here;
 
-const LOOK_EVERY: Duration = Duration::from_millis(25);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
-const TAIL: u64 = 16 * 1024;
+const TAIL_BYTES: u64 = 16 * 1024;
 
 /// A program that outlives us. Under systemd it gets a scope of its own, since stopping our unit
 /// kills all that is in it.
@@ -45,13 +45,18 @@ pub(super) fn detached(program: &str, options: &Options) -> Command {
     command
 }
 
-/// How a transaction went.
-pub(super) enum End {
+/// The result of a transaction that ran to its end.
+pub(super) enum Exit {
     Succeeded,
-    /// With the last of its output.
+    /// The text is the last lines of the transaction's output.
     Failed(String),
-    /// It goes on, or may: we stopped waiting, or the program that we waited for was killed.
-    Left(Failure),
+}
+
+/// How the wait for a transaction ended.
+pub(super) enum End {
+    Exited(Exit),
+    /// The transaction may still be running: datum stopped waiting, or its child was killed.
+    LeftRunning(Failure),
 }
 
 /// The caller has asked [`ApplyContext::may_begin`]. Output goes to a file, because a pipe would break when we go.
@@ -64,27 +69,27 @@ pub(super) fn run(
     let failed = |error| Failure::io(format!("write {}", log.display()), error);
     let file = running::open_log(options).map_err(failed)?;
     command.stdout(file.try_clone().map_err(failed)?).stderr(file.try_clone().map_err(failed)?);
-    let mut child = command::spawn(command).inspect_err(|_| running::note_end(options, &file))?;
-    running::note_start(options, child.id());
+    let mut child = command::spawn(command).inspect_err(|_| running::record_end(options, &file))?;
+    running::record_start(options, child.id());
     let start = Instant::now();
     let mut shown = String::new();
     let why = loop {
         match child.try_wait() {
             Ok(Some(status)) => {
-                running::note_end(options, &file);
+                running::record_end(options, &file);
                 if status.success() {
-                    return Ok(End::Succeeded);
+                    return Ok(End::Exited(Exit::Succeeded));
                 }
                 if let Some(signal) = status.signal() {
-                    return Ok(End::Left(killed(signal, log)));
+                    return Ok(End::LeftRunning(killed(signal, log)));
                 }
-                return Ok(End::Failed(command::last_lines(&tail(log))));
+                return Ok(End::Exited(Exit::Failed(command::last_lines(&tail(log)))));
             }
             Ok(None) if context.is_stopping() => break "datum was told to stop".to_owned(),
             Ok(None) if start.elapsed() > timeout => {
                 break format!("{} had passed", humantime::format_duration(timeout));
             }
-            Ok(None) => std::thread::sleep(LOOK_EVERY),
+            Ok(None) => std::thread::sleep(POLL_INTERVAL),
             Err(error) => break format!("waiting for it failed ({error})"),
         }
         let tail = tail(log);
@@ -96,7 +101,7 @@ pub(super) fn run(
         }
     };
     command::abandon(child);
-    Ok(End::Left(
+    Ok(End::LeftRunning(
         Failure::new(format!(
             "the package manager was still running when {why}; it was left to finish"
         ))
@@ -131,8 +136,8 @@ pub(super) fn failure(
 pub(super) fn tail(log: &Path) -> String {
     let mut bytes = Vec::new();
     let _ = File::open(log).and_then(|mut file| {
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL)))?;
-        file.take(TAIL).read_to_end(&mut bytes)
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+        file.take(TAIL_BYTES).read_to_end(&mut bytes)
     });
     String::from_utf8_lossy(&bytes).into_owned()
 }
@@ -159,7 +164,7 @@ pub(super) fn in_progress(locks: &[&str], options: &Options) -> Option<String> {
 }
 
 /// Waits until no transaction is [`in_progress`], and another action may begin.
-pub(super) fn wait_for_turn(
+pub(super) fn wait_until_idle(
     locks: &[&str],
     options: &Options,
     context: &dyn ApplyContext,
@@ -189,7 +194,7 @@ pub(super) fn wait_while(
                 .help("run again when it has ended; never delete the lock"));
         }
         context.progress(&format!("waiting: {obstacle}"));
-        std::thread::sleep(LOOK_EVERY * 4);
+        std::thread::sleep(POLL_INTERVAL * 4);
     }
 }
 

@@ -1,33 +1,44 @@
-//! Keeping one package at its repository's candidate version, which no manifest can ask for.
+//! Keeps one package at its repository's candidate version, which no manifest can ask for.
 
 use datum_manifests::{Manifest, Resource};
 
-use super::{Refreshed, apt, dnf, transaction};
-use crate::facts::Family;
+use super::apply::Refreshed;
+use super::manager::Candidate;
+use super::provider::Packages;
+use super::{MANAGERS, manager_of_this_host, transaction};
 use crate::failure::Failure;
 use crate::options::Options;
-use crate::provider::{ApplyContext, Change, Operation};
+use crate::provider::{ApplyContext, Change, Operation, Provider};
 
-/// Who is in the middle of installing or removing packages, if anyone.
+/// Describes the process that is installing or removing packages now, if there is one.
 pub fn package_transaction() -> Option<String> {
-    transaction::lock_holder(&apt::LOCKS[..2]).or_else(|| transaction::lock_holder(&dnf::LOCKS))
+    MANAGERS.iter().find_map(|manager| transaction::lock_holder(manager.transaction_locks()))
 }
 
-/// Refreshes the index, and gives the version that the package manager would now move to. A held
-/// package has none. It fails if the package's own repository can't be read.
+/// Refreshes the index, and returns the version that the package manager would now move to. A held
+/// package has no such version. It fails if the package's own repository can't be read.
 pub fn candidate(
     name: &str,
     options: &Options,
     context: &dyn ApplyContext,
 ) -> Result<Option<String>, Failure> {
     crate::require_root("refresh the package index")?;
-    match Family::of_this_host().map_err(Failure::new)? {
-        Family::Debian => apt::candidate(name, options, context),
-        Family::RedHat => dnf::candidate(name, options, context),
+    let manager = manager_of_this_host().map_err(Failure::new)?;
+    transaction::wait_until_idle(manager.all_locks(), options, context)?;
+    let complaints = manager.refresh(options);
+    context.may_begin()?;
+    match manager.candidate(name, &complaints, options, context)? {
+        Candidate::Version(version) => Ok(Some(version)),
+        Candidate::Unchanged => Ok(None),
+        Candidate::Unavailable => {
+            Err(Failure::new(format!("no repository that can be read has {name}"))
+                .quote(&complaints)
+                .help("check this host's package sources, and that the bundle is published there"))
+        }
     }
 }
 
-/// Installs a [`candidate`], with every care that a Package gets. The caller holds the pass's lock.
+/// Installs a [`candidate`] with the same checks as a Package. The caller holds the pass's lock.
 pub fn install(
     name: &str,
     version: &str,
@@ -35,14 +46,10 @@ pub fn install(
     context: &dyn ApplyContext,
 ) -> Result<(), Failure> {
     let (manifest, resource) = (Manifest::default(), Resource::pinned_package(name, version));
+    let manager = manager_of_this_host().map_err(Failure::new)?;
+    // Finding the candidate has just refreshed the index.
     let refreshed = Refreshed::from(String::new());
-    let provider = super::provider_with(&manifest, options, refreshed).map_err(Failure::new)?;
+    let provider = Packages { manager, manifest: &manifest, options, refreshed };
     let change = Change::new(&resource, Operation::Update, vec!["version"], None);
     provider.apply(&[change], context).into_iter().try_for_each(|outcome| outcome.map(drop))
-}
-
-pub(super) fn unavailable(name: &str, complaints: &str) -> Failure {
-    Failure::new(format!("no repository that can be read has {name}"))
-        .quote(complaints)
-        .help("check this host's package sources, and that the bundle is published there")
 }

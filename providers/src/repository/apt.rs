@@ -9,37 +9,12 @@ use datum_manifests::{Repository, RepositoryFiles, Value};
 use super::{Definition, Dialect, inexpressible};
 use crate::command;
 use crate::failure::{Failure, listed};
-use crate::package::apt::{self, NO_WRITES};
+use crate::package::apt;
+use crate::package::apt::sources::{SOURCES, index_files, index_targets};
 use crate::provider::ApplyContext;
-
-const SOURCES: &str = "/etc/apt/sources.list.d";
 
 pub(super) struct Deb822 {
     pub(super) timeout: Duration,
-}
-
-/// The index files that apt would fetch for each definition file, whether it has them or not.
-fn index_targets(sources: &Path, timeout: Duration) -> Result<command::Output, Failure> {
-    let mut apt = command::program("apt-get");
-    apt.args(["indextargets", "--no-release-info", "--format", "$(SOURCESENTRY) $(FILENAME)"]);
-    apt.args(NO_WRITES).arg(format!("-oDir::Etc::sourceparts={}", sources.display()));
-    command::run(&mut apt, timeout)
-}
-
-/// The index files that apt has, by the definition file that they were fetched for.
-pub(crate) fn index_files(timeout: Duration) -> Result<HashMap<String, Vec<PathBuf>>, Failure> {
-    let mut files: HashMap<_, Vec<_>> = HashMap::new();
-    for line in index_targets(Path::new(SOURCES), timeout)?.success()?.lines() {
-        let Some((entry, file)) = line.split_once(' ') else { continue };
-        let definition = entry.rsplit_once(':').map_or(entry, |(path, _)| path);
-        let forms =
-            ["", ".lz4", ".zst", ".gz", ".xz"].map(|it| PathBuf::from(format!("{file}{it}")));
-        files
-            .entry(definition.into())
-            .or_default()
-            .extend(forms.into_iter().filter(|it| it.exists()));
-    }
-    Ok(files)
 }
 
 fn stanzas(text: &str) -> Vec<HashMap<String, String>> {

@@ -10,7 +10,6 @@ use datum_manifests::{
     Content, Desired, Kind, Repository, RepositoryFiles, Resource, SigningKey, Value, Want,
 };
 
-pub(crate) use self::apt::index_files;
 use crate::facts::Family;
 use crate::failure::{Failure, Obstacle, clear};
 use crate::fs::{Filesystem, OwnFile};
@@ -66,19 +65,6 @@ pub(crate) fn provider<'a>(
         Family::RedHat => Box::new(dnf::Ini),
     };
     Ok(Box::new(Repositories { dialect, files }))
-}
-
-/// The enabled repositories that a resource requires.
-pub(crate) fn required_by<'a>(
-    resource: &'a Resource,
-    all: &'a [Resource],
-) -> impl Iterator<Item = &'a Resource> {
-    let required = resource.requires.iter().filter_map(|&at| all.get(at));
-    required.filter(|it| is_enabled(it))
-}
-
-pub(crate) fn is_enabled(resource: &Resource) -> bool {
-    present(resource).is_some_and(Repository::is_enabled)
 }
 
 fn present(resource: &Resource) -> Option<&Repository> {

@@ -7,6 +7,7 @@ pub(crate) mod failure;
 #[cfg(test)]
 pub(crate) mod fuzz;
 pub mod http;
+pub mod mount_table;
 pub mod mounts;
 pub mod record;
 

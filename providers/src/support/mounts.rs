@@ -3,11 +3,9 @@
 //! A call to a local filesystem returns, so it is made directly. A call to a filesystem that has a
 //! server may never return, so it is made on a thread that can be abandoned.
 
-use std::ffi::OsString;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
 use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::Stdio;
@@ -17,6 +15,7 @@ use std::time::{Duration, Instant};
 use nix::fcntl::OFlag;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use super::mount_table::{self, Entry};
 use crate::command;
 use crate::deadline::{self, Unanswered};
 
@@ -26,8 +25,8 @@ const REMOTE_TYPES: &str = "9p afs autofs beegfs ceph cifs coda fuse fuseblk gfs
                             lustre nfs nfs4 ocfs2 pvfs2 smb3 vboxsf virtiofs";
 /// As many as the kernel follows.
 const MAX_LINKS: usize = 40;
-const PROBE_LASTS: Duration = Duration::from_secs(1);
-const LARGEST_FILE: u64 = 256 << 20;
+const PROBE_VALID_FOR: Duration = Duration::from_secs(1);
+const MAX_FILE_BYTES: u64 = 256 << 20;
 
 pub(crate) struct Mount {
     pub(crate) point: PathBuf,
@@ -38,14 +37,11 @@ pub(crate) struct Mount {
 }
 
 impl Mount {
-    /// Reads a line of /proc/self/mountinfo. A local filesystem gives nothing.
-    fn parse(line: &[u8]) -> Option<Self> {
-        let mut fields = line.split(|&byte| byte == b' ');
-        let (id, point) = (String::from_utf8_lossy(fields.next()?), fields.nth(3)?);
-        let kind = String::from_utf8_lossy(fields.skip_while(|field| *field != b"-").nth(1)?);
+    /// Returns `None` for a local filesystem.
+    fn if_remote(entry: Entry) -> Option<Self> {
+        let Entry { id, mount_point: point, filesystem_type: kind, .. } = entry;
         let family = kind.split('.').next()?;
         REMOTE_TYPES.split(' ').find(|remote| *remote == family)?;
-        let point = unescape(point);
         // Nothing runs without the root filesystem, and nothing is managed in the kernel's own.
         if point == Path::new("/") || point.starts_with("/proc") || point.starts_with("/sys") {
             return None;
@@ -61,7 +57,7 @@ impl Mount {
     /// Checks that the server answers at all. An error from the server is an answer.
     pub(crate) fn probe(&self) -> Result<(), Unanswered> {
         let mut last_answer = self.last_answer.lock().unwrap_or_else(PoisonError::into_inner);
-        if last_answer.is_some_and(|then| then.elapsed() < PROBE_LASTS) {
+        if last_answer.is_some_and(|then| then.elapsed() < PROBE_VALID_FOR) {
             return Ok(());
         }
         let (point, is_fuse) = (self.point.clone(), self.is_fuse);
@@ -89,18 +85,6 @@ impl Mount {
     }
 }
 
-/// The kernel writes a space, a tab, a newline or a backslash as a backslash and three octal digits.
-fn unescape(field: &[u8]) -> PathBuf {
-    let mut pieces = field.split(|&byte| byte == b'\\');
-    let mut bytes = pieces.next().unwrap_or_default().to_vec();
-    for piece in pieces {
-        let (digits, rest) = piece.split_at(piece.len().min(3));
-        bytes.extend(u8::from_str_radix(&String::from_utf8_lossy(digits), 8).ok());
-        bytes.extend(rest);
-    }
-    OsString::from_vec(bytes).into()
-}
-
 /// The remote mounts of this moment. Most hosts have none, and then no question costs a system call.
 #[derive(Clone, Default)]
 pub(crate) struct Mounts(Arc<[Arc<Mount>]>);
@@ -117,7 +101,7 @@ impl Mounts {
             return mounts.clone();
         }
         let read = || -> io::Result<_> {
-            let (mut table, mut bytes) = (File::open("/proc/self/mountinfo")?, Vec::new());
+            let (mut table, mut bytes) = (File::open(mount_table::TABLE)?, Vec::new());
             table.read_to_end(&mut bytes)?;
             Ok((table, Self::parse(&bytes)))
         };
@@ -127,7 +111,7 @@ impl Mounts {
     }
 
     fn parse(table: &[u8]) -> Self {
-        Self(table.split(|&byte| byte == b'\n').filter_map(Mount::parse).map(Arc::new).collect())
+        Self(mount_table::parse(table).filter_map(Mount::if_remote).map(Arc::new).collect())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -212,11 +196,11 @@ pub(crate) fn read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
         if !metadata.is_file() && !metadata.is_dir() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        if metadata.len() > LARGEST_FILE {
+        if metadata.len() > MAX_FILE_BYTES {
             return Err(io::Error::other("it is over the limit of 256 MiB"));
         }
         let mut bytes = Vec::with_capacity(usize::try_from(metadata.len()).unwrap_or(0));
-        file.take(LARGEST_FILE).read_to_end(&mut bytes)?;
+        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
         Ok(bytes)
     })
 }

@@ -15,14 +15,14 @@ const HALF_INSTALLED: &str = "half-installed";
 
 /// A package of which dpkg has more than leftover config files.
 #[derive(Debug)]
-pub(super) struct Installed {
+pub(super) struct Entry {
     pub(super) version: String,
     /// What it is stuck at, if it isn't fully installed.
     pub(super) unfinished: Option<String>,
     provides: String,
 }
 
-impl Installed {
+impl Entry {
     /// Cut off while it was being unpacked. apt takes it for installed, unless told to reinstall.
     pub(super) fn is_half_installed(&self) -> bool {
         self.unfinished.as_deref() == Some(HALF_INSTALLED)
@@ -33,7 +33,7 @@ impl Installed {
 #[derive(Debug, Default)]
 pub(super) struct Database {
     native: String,
-    installed: HashMap<String, Installed>,
+    installed: HashMap<String, Entry>,
     held: HashSet<String>,
     automatic: HashSet<String>,
 }
@@ -79,7 +79,7 @@ impl Database {
             };
             database.installed.insert(
                 name,
-                Installed { version: version.into(), unfinished, provides: provides.into() },
+                Entry { version: version.into(), unfinished, provides: provides.into() },
             );
         }
         for stanza in marks.split("\n\n") {
@@ -99,7 +99,7 @@ impl Database {
         }
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<&Installed> {
+    pub(super) fn get(&self, name: &str) -> Option<&Entry> {
         self.installed.get(self.canonical(name))
     }
 
@@ -131,7 +131,7 @@ impl Database {
 
     /// The installed packages that stand in for `name`.
     pub(super) fn providers(&self, name: &str) -> Vec<&str> {
-        let provides = |it: &Installed| {
+        let provides = |it: &Entry| {
             it.provides.split(',').any(|item| item.split_whitespace().next() == Some(name))
         };
         let mut names: Vec<_> =

@@ -16,7 +16,7 @@ pub(super) const EXACT: [&str; 5] = [
     "--allow-downgrades",
 ];
 /// Without these, even a simulation writes two caches and a log.
-pub(crate) const NO_WRITES: [&str; 3] =
+pub(super) const NO_WRITES: [&str; 3] =
     ["-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache=", "-oDir::Log::Planner="];
 
 #[derive(Clone, Copy)]

@@ -5,15 +5,17 @@ use std::collections::{HashMap, HashSet};
 
 use datum_manifests::{Manifest, Resource};
 
-use super::dpkg::{Database, Installed};
+use super::dpkg::{Database, Entry};
 use super::index::{Effects, Index, Offer};
 use crate::failure::{Failure, listed};
-use crate::package::occasion::Occasion;
+use crate::options::Options;
+use crate::package::manager::{Group, Installed};
+use crate::package::ordering::{self, Optional};
 use crate::package::package;
+use crate::package::purpose::Purpose;
 use crate::package::request::{
     self, Refusal, Request, Solution, Step, StepKind, Transaction, firm, stale,
 };
-use crate::package::turns::{self, Optional};
 
 impl Request<'_> {
     fn argument(&self) -> String {
@@ -23,45 +25,66 @@ impl Request<'_> {
             None => self.name.into(),
         }
     }
+}
 
-    pub(super) fn is_met(&self, database: &Database) -> bool {
-        database.get(self.name).map_or(self.remove, |installed| {
-            let pinned = self.desired.version.as_ref();
-            !self.remove
+impl Installed for Database {
+    fn satisfies(&self, request: &Request<'_>) -> bool {
+        self.get(request.name).map_or(request.remove, |installed| {
+            let pinned = request.desired.version.as_ref();
+            !request.remove
                 && installed.unfinished.is_none()
                 && pinned.is_none_or(|it| *it == installed.version)
         })
     }
+
+    fn solve<'m>(
+        &self,
+        groups: &[Group<'m>],
+        manifest: &'m Manifest,
+        options: &Options,
+        purpose: Purpose<'_>,
+    ) -> Result<Vec<Solution<'m>>, Failure> {
+        let read_only = matches!(purpose, Purpose::Plan { .. });
+        let index = Index { timeout: options.action_timeout, read_only };
+        let solver = Solver::new(index, self, manifest, purpose);
+        Ok(groups.iter().map(|group| solver.solve(group)).collect())
+    }
+
+    /// dpkg ends its output with the packages whose scripts failed, one on each line.
+    fn caused_failure(&self, request: &Request<'_>, output: &str) -> bool {
+        self.get(request.name).is_some_and(|it| it.unfinished.is_some())
+            && output.lines().any(|line| line.trim() == request.name)
+    }
 }
 
-pub(super) struct Solver<'a, 'm> {
+struct Solver<'a, 'm> {
     index: Index,
     database: &'a Database,
     declared: HashMap<&'m str, &'m Resource>,
-    occasion: Occasion<'a>,
+    purpose: Purpose<'a>,
 }
 
 impl<'a, 'm> Solver<'a, 'm> {
-    pub(super) fn new(
+    fn new(
         index: Index,
         database: &'a Database,
         manifest: &'m Manifest,
-        occasion: Occasion<'a>,
+        purpose: Purpose<'a>,
     ) -> Self {
         let packages = manifest.resources().iter().filter(|it| package(it).is_ok());
         Self {
             index,
             database,
-            occasion,
+            purpose,
             declared: packages.map(|it| (database.canonical(it.target.name()), it)).collect(),
         }
     }
 
     /// All of `requests` have the same `recommends`.
-    pub(super) fn solve(&self, requests: &[Request<'m>]) -> Solution<'m> {
+    fn solve(&self, requests: &[Request<'m>]) -> Solution<'m> {
         let wanted: Vec<_> = requests.iter().filter(|it| !it.remove).map(|it| it.name).collect();
         let offers =
-            self.occasion.may_begin().and_then(|()| self.index.offers(&wanted).map_err(firm));
+            self.purpose.may_begin().and_then(|()| self.index.offers(&wanted).map_err(firm));
         let check =
             |request: &Request<'_>| self.check(request, offers.as_ref().map_err(Clone::clone)?);
         Solution::find(requests, check, |requests| self.attempt(requests))
@@ -71,15 +94,7 @@ impl<'a, 'm> Solver<'a, 'm> {
     fn check(&self, request: &Request<'_>, offers: &HashMap<String, Offer>) -> Result<(), Refusal> {
         let name = request.name;
         if self.database.is_held(name) && request.desired.hold.is_none() {
-            let help = format!(
-                "add `hold: true` or `hold: false` to it, or lift the hold with `apt-mark unhold {name}`"
-            );
-            return Err(firm(
-                Failure::new(format!(
-                    "{name} is on hold, and its resource doesn't manage the hold"
-                ))
-                .help(help),
-            ));
+            return Err(request::unmanaged_hold(name, "apt-mark unhold"));
         }
         if request.remove {
             return Ok(());
@@ -92,7 +107,7 @@ impl<'a, 'm> Solver<'a, 'm> {
         };
         let offer = offers.get(self.database.canonical(name)).ok_or_else(unknown)?;
         if offer.versions.is_empty() {
-            self.occasion.may_begin()?;
+            self.purpose.may_begin()?;
         }
         match &request.desired.version {
             _ if offer.versions.is_empty() => match self.index.providers(name).map_err(firm)? {
@@ -123,7 +138,7 @@ impl<'a, 'm> Solver<'a, 'm> {
 
     fn attempt(&self, requests: &[Request<'_>]) -> Result<Transaction<'m>, Refusal> {
         let (mut transaction, effects) =
-            turns::respect(self.occasion, |optional| self.simulate(requests, optional))?;
+            ordering::find_transaction(self.purpose, |optional| self.simulate(requests, optional))?;
         self.check_effects(&effects, requests).map_err(firm)?;
         if effects.removals.is_empty() {
             transaction.arguments.insert(0, "--no-remove".into());
@@ -143,7 +158,7 @@ impl<'a, 'm> Solver<'a, 'm> {
             options.push("--allow-change-held-packages".into());
         }
         let is_half =
-            |it: &Request<'_>| self.database.get(it.name).is_some_and(Installed::is_half_installed);
+            |it: &Request<'_>| self.database.get(it.name).is_some_and(Entry::is_half_installed);
         if requests.iter().any(|request| !request.remove && is_half(request)) {
             options.push("--reinstall".into());
         }
@@ -160,25 +175,25 @@ impl<'a, 'm> Solver<'a, 'm> {
         let mut arguments = self.options(requests, optional);
         arguments.push("--".into());
         arguments.extend(requests.iter().map(Request::argument));
-        let mut rivals = Vec::new();
+        let mut conflicts = Vec::new();
         loop {
-            self.occasion.may_begin()?;
+            self.purpose.may_begin()?;
             let effects = self.index.simulate(&arguments).map_err(|failure| {
-                if rivals.is_empty() {
+                if conflicts.is_empty() {
                     return stale(failure);
                 }
-                stale(failure.help(format!("this conflicts with {}", listed(&rivals))))
+                stale(failure.help(format!("this conflicts with {}", listed(&conflicts))))
             })?;
             let (steps, known) = (self.steps(&effects, requests), arguments.len());
             for step in steps.iter().filter(|it| it.kind != StepKind::Remove && !it.is_requested) {
                 let guard = if optional.excludes(step) {
                     Some(self.leave_as_it_is(&step.name))
                 } else {
-                    hold_to_declaration(step)
+                    declared_constraint(step)
                 };
                 if let Some(guard) = guard.filter(|it| !arguments.contains(it)) {
                     arguments.push(guard);
-                    rivals.extend(step.declared.map(|it| &it.reference));
+                    conflicts.extend(step.declared.map(|it| &it.reference));
                 }
             }
             if arguments.len() == known {
@@ -216,8 +231,8 @@ impl<'a, 'm> Solver<'a, 'm> {
                 .get(self.database.canonical(name))
                 .is_some_and(|it| it.desired.is_absent() && !it.is_only_observed)
         };
-        let casualties = effects.removals.iter().map(String::as_str).filter(|it| !is_absent(it));
-        request::casualties("apt", &Vec::from_iter(casualties))?;
+        let undeclared = effects.removals.iter().map(String::as_str).filter(|it| !is_absent(it));
+        request::refuse_removals("apt", &Vec::from_iter(undeclared))?;
         let asked = |name: &str| {
             requests
                 .iter()
@@ -238,7 +253,7 @@ impl<'a, 'm> Solver<'a, 'm> {
 }
 
 /// The argument that holds a package to its declaration, if it is absent or pinned.
-fn hold_to_declaration(step: &Step<'_>) -> Option<String> {
+fn declared_constraint(step: &Step<'_>) -> Option<String> {
     let resource = step.declared.filter(|it| !it.is_only_observed)?;
     let request = Request { name: &step.name, ..Request::new(0, resource).ok()? };
     (request.remove || request.desired.version.is_some()).then(|| request.argument())

@@ -5,11 +5,16 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use datum_manifests::Resource;
 use serde::{Deserialize, Serialize};
 
-use super::program::{Dnf, HISTORY, is_dnf5};
+use super::program::{Client, HISTORY, is_dnf5};
+use super::rpm::{Builds, split};
 use crate::failure::Failure;
 use crate::options::Options;
+use crate::package::batch::{Batch, Outcomes};
+use crate::package::package;
+use crate::provider::Change;
 use crate::record::{self, Format, Found};
 
 pub(super) const LOCK_LISTS: [&str; 2] =
@@ -25,7 +30,57 @@ pub(super) fn require_versionlock() -> Result<(), Failure> {
         .help("declare Package[python3-dnf-plugin-versionlock], and require it"))
 }
 
-/// The names that versionlock holds.
+pub(super) fn wants_a_hold(resource: &Resource) -> bool {
+    package(resource).is_ok_and(|it| it.hold == Some(true)) && !resource.desired.is_absent()
+}
+
+/// Sets holds, and marks declared packages as installed by the user.
+pub(super) fn set(
+    changes: &[Change<'_>],
+    batch: &Batch<'_>,
+    outcomes: &mut Outcomes,
+) -> Result<(), Failure> {
+    let dnf = Client::applying(batch.options.action_timeout);
+    let (installed, held) = (Builds::installed(batch.options.action_timeout)?, held());
+    let automatic = Reasons::read(batch.options)?.automatic;
+    let (mut manual, mut unhold, mut hold) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, change) in changes.iter().enumerate() {
+        let (name, is_installed) =
+            (split(change.resource.target.name()).0, installed.has(change.resource.target.name()));
+        let stays = is_installed && !change.resource.desired.is_absent();
+        let manages_hold = package(change.resource)?.hold.is_some() && outcomes.is_ok(index);
+        // A lock names one version, so a new version needs a new lock.
+        let is_moved = change.sets("version") || change.sets("state");
+        let holds = stays && wants_a_hold(change.resource);
+        manual.extend((stays && automatic.contains(name)).then_some((index, name)));
+        unhold.extend(
+            (manages_hold && held.contains(name) && (is_moved || !holds)).then_some((index, name)),
+        );
+        hold.extend(
+            (manages_hold && holds && (is_moved || !held.contains(name))).then_some((index, name)),
+        );
+    }
+    let by_user = if is_dnf5() { "user" } else { "install" };
+    let all = [
+        (["mark", by_user], manual),
+        (["versionlock", "delete"], unhold),
+        (["versionlock", "add"], hold),
+    ];
+    for (words, due) in all.into_iter().filter(|(_, due)| !due.is_empty()) {
+        let (members, names): (Vec<_>, Vec<_>) = due.into_iter().unzip();
+        let able = if words[0] == "mark" { Ok(()) } else { require_versionlock() };
+        let marked = able.and_then(|()| {
+            batch.may_begin()?;
+            dnf.ask(&[&words[..], &["--assumeyes"], &names].concat())?.success()
+        });
+        if let Err(failure) = marked {
+            outcomes.fail(members, &failure);
+        }
+    }
+    Ok(())
+}
+
+/// Returns the names of the packages that versionlock holds.
 pub(super) fn held() -> BTreeSet<String> {
     let text = fs::read_to_string(LOCK_LISTS[usize::from(is_dnf5())]).unwrap_or_default();
     if is_dnf5() { locks_of_dnf5(&text) } else { locks_of_dnf4(&text) }
@@ -49,7 +104,7 @@ fn locks_of_dnf5(text: &str) -> BTreeSet<String> {
     text.split("[[packages]]").filter_map(name).collect()
 }
 
-/// The packages that came as dependencies. Starting dnf takes half a second, so its answer is kept
+/// The packages that came as dependencies. Starting dnf takes half a second, so its answer is saved
 /// for as long as the files that it answers from stay as they are.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct Reasons {
@@ -63,9 +118,9 @@ pub(super) fn reason_files() -> impl Iterator<Item = &'static str> {
 }
 
 impl Reasons {
-    fn kept(options: &Options) -> Option<Self> {
+    fn saved(options: &Options) -> Option<Self> {
         match record::read(&options.state.join(RECORD)) {
-            Ok(Found::Record(kept)) => Some(kept),
+            Ok(Found::Record(saved)) => Some(saved),
             _ => None,
         }
     }
@@ -74,11 +129,11 @@ impl Reasons {
         let files = reason_files().filter_map(|path| fs::metadata(path).ok());
         let stamp: Vec<_> =
             files.map(|it| (it.ino(), it.size(), it.mtime(), it.mtime_nsec())).collect();
-        if let Some(kept) = Self::kept(options).filter(|kept| kept.stamp == stamp) {
-            return Ok(kept);
+        if let Some(saved) = Self::saved(options).filter(|saved| saved.stamp == stamp) {
+            return Ok(saved);
         }
         let query = ["repoquery", "--installed", "--queryformat", "%{name}\t%{reason}\n"];
-        let listing = Dnf::read_only(options.action_timeout)?.ask(&query)?.success()?;
+        let listing = Client::read_only(options.action_timeout)?.ask(&query)?.success()?;
         let rows = listing.lines().filter_map(|line| line.split_once('\t'));
         let automatic =
             rows.filter(|(_, reason)| reason.to_ascii_lowercase().contains("dependency"));
@@ -90,9 +145,9 @@ impl Reasons {
     }
 
     /// Only under the pass's lock. It merely spares time, so a failure is of no account.
-    pub(super) fn keep(options: &Options) {
+    pub(super) fn save(options: &Options) {
         if let Some(new) =
-            Self::read(options).ok().filter(|new| Self::kept(options).as_ref() != Some(new))
+            Self::read(options).ok().filter(|new| Self::saved(options).as_ref() != Some(new))
         {
             let _ = record::write(&options.state.join(RECORD), &new);
         }

@@ -33,13 +33,13 @@ pub(super) fn is_dnf5() -> bool {
 }
 
 /// Asks dnf questions.
-pub(super) struct Dnf {
+pub(super) struct Client {
     timeout: Duration,
     /// Even to answer one, dnf writes logs, locks and caches. With this they go here.
     scratch: Option<TempDir>,
 }
 
-impl Dnf {
+impl Client {
     /// It fetches an index that it doesn't have.
     pub(super) fn applying(timeout: Duration) -> Self {
         Self { timeout, scratch: None }
@@ -105,9 +105,9 @@ impl Dnf {
 }
 
 pub(super) fn complaints(stderr: &str) -> String {
-    let chatter =
+    let routine =
         ["Last metadata", "Updating and loading", "Repositories loaded", "Operation aborted"];
-    let is_news =
-        |line: &&str| !chatter.iter().any(|it| line.starts_with(it)) && !line.contains("B/s |");
-    command::last_lines(&Vec::from_iter(stderr.lines().filter(is_news)).join("\n"))
+    let is_complaint =
+        |line: &&str| !routine.iter().any(|it| line.starts_with(it)) && !line.contains("B/s |");
+    command::last_lines(&Vec::from_iter(stderr.lines().filter(is_complaint)).join("\n"))
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use crate::command;
 use crate::failure::Failure;
-use crate::package::request::Request;
 
 const FORMAT: &str = "%{NAME}\\t%{ARCH}\\t%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\\n";
 const ARCHITECTURES: [&str; 8] =
@@ -86,14 +85,6 @@ impl Builds {
 
     pub(super) fn has(&self, declared: &str) -> bool {
         self.of(declared).next().is_some()
-    }
-
-    /// A pin is met by any of the builds.
-    pub(super) fn meet(&self, request: &Request<'_>) -> bool {
-        match &request.desired.version {
-            Some(version) => self.of(request.name).any(|build| build.has_version(version)),
-            None => self.has(request.name) != request.remove,
-        }
     }
 }
 

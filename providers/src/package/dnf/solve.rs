@@ -4,35 +4,62 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use datum_manifests::{Kind, Manifest};
 
-use super::program::{self, Dnf};
+use super::program::{self, Client};
 use super::rpm::{Build, Builds, split};
 use super::{marks, table};
 use crate::failure::{Failure, listed};
-use crate::package::occasion::Occasion;
+use crate::options::Options;
+use crate::package::manager::{Group, Installed};
+use crate::package::ordering::{self, Optional};
+use crate::package::purpose::Purpose;
+use crate::package::repositories;
 use crate::package::request::{
     self, Refusal, Request, Solution, Step, StepKind, Transaction, firm, stale,
 };
-use crate::package::turns::{self, Optional};
-use crate::repository;
 
 const ERASING: &str = "--allowerasing";
 
-pub(super) struct Solver<'a, 'm> {
-    dnf: &'a Dnf,
+impl Installed for Builds {
+    /// Several builds may be installed, and any of them satisfies a pinned version.
+    fn satisfies(&self, request: &Request<'_>) -> bool {
+        match &request.desired.version {
+            Some(version) => self.of(request.name).any(|build| build.has_version(version)),
+            None => self.has(request.name) != request.remove,
+        }
+    }
+
+    fn solve<'m>(
+        &self,
+        groups: &[Group<'m>],
+        manifest: &'m Manifest,
+        options: &Options,
+        purpose: Purpose<'_>,
+    ) -> Result<Vec<Solution<'m>>, Failure> {
+        let dnf = match purpose {
+            Purpose::Plan { .. } => Client::read_only(options.action_timeout)?,
+            Purpose::Apply(_) => Client::applying(options.action_timeout),
+        };
+        let solver = Solver::new(&dnf, self, manifest, purpose);
+        Ok(groups.iter().map(|group| solver.solve(group)).collect())
+    }
+}
+
+struct Solver<'a, 'm> {
+    dnf: &'a Client,
     installed: &'a Builds,
     held: BTreeSet<String>,
     manifest: &'m Manifest,
-    occasion: Occasion<'a>,
+    purpose: Purpose<'a>,
     /// By name without architecture.
     declared: HashMap<&'m str, Vec<Request<'m>>>,
 }
 
 impl<'a, 'm> Solver<'a, 'm> {
-    pub(super) fn new(
-        dnf: &'a Dnf,
+    fn new(
+        dnf: &'a Client,
         installed: &'a Builds,
         manifest: &'m Manifest,
-        occasion: Occasion<'a>,
+        purpose: Purpose<'a>,
     ) -> Self {
         let mut declared: HashMap<_, Vec<_>> = HashMap::new();
         for request in manifest
@@ -43,17 +70,15 @@ impl<'a, 'm> Solver<'a, 'm> {
         {
             declared.entry(split(request.name).0).or_default().push(request);
         }
-        Self { dnf, installed, held: marks::held(), manifest, occasion, declared }
+        Self { dnf, installed, held: marks::held(), manifest, purpose, declared }
     }
 
     /// `requests` are all removals, or all installs with the same `recommends`.
-    pub(super) fn solve(&self, requests: &[Request<'m>]) -> Solution<'m> {
+    fn solve(&self, requests: &[Request<'m>]) -> Solution<'m> {
         let wanted = requests.iter().filter(|it| !it.remove).map(|it| split(it.name).0);
         let offers = match Vec::from_iter(wanted) {
             names if names.is_empty() => Ok(Default::default()),
-            names => {
-                self.occasion.may_begin().and_then(|()| self.dnf.offers(&names).map_err(stale))
-            }
+            names => self.purpose.may_begin().and_then(|()| self.dnf.offers(&names).map_err(stale)),
         };
         let check = |request: &Request<'_>| {
             let (offers, complaints) = offers.as_ref().map_err(Clone::clone)?;
@@ -78,22 +103,18 @@ impl<'a, 'm> Solver<'a, 'm> {
     ) -> Result<(), Refusal> {
         let name = request.name;
         if self.is_held(name) && request.desired.hold.is_none() && self.installed.has(name) {
-            let help = format!(
-                "add `hold: true` or `hold: false` to it, or lift the hold with `dnf versionlock delete {name}`"
-            );
-            let message = format!("{name} is on hold, and its resource doesn't manage the hold");
-            return Err(firm(Failure::new(message).help(help)));
+            return Err(request::unmanaged_hold(name, "dnf versionlock delete"));
         }
         if request.remove {
             return Ok(());
         }
-        let mut repositories = repository::required_by(request.resource, self.manifest.resources());
-        if let Some(skipped) = repositories.find(|it| was_skipped(it.target.name(), complaints)) {
-            return Err(request::unfetched(skipped));
+        let mut required = repositories::required_by(request.resource, self.manifest);
+        if let Some(skipped) = required.find(|it| was_skipped(it.target.name(), complaints)) {
+            return Err(repositories::unfetched(skipped));
         }
         let versions: BTreeSet<_> = offers.of(name).map(|build| &build.version).collect();
         if versions.is_empty() {
-            self.occasion.may_begin()?;
+            self.purpose.may_begin()?;
             let (providers, _) = self.dnf.offers(&["--whatprovides", name]).map_err(firm)?;
             return Err(stale(match providers.names() {
                 real if real.is_empty() => Failure::new(format!("dnf has no package named {name}"))
@@ -177,8 +198,9 @@ impl<'a, 'm> Solver<'a, 'm> {
         requests: &[Request<'_>],
         offers: &Builds,
     ) -> Result<Transaction<'m>, Refusal> {
-        let (transaction, effects) =
-            turns::respect(self.occasion, |optional| self.simulate(requests, offers, optional))?;
+        let (transaction, effects) = ordering::find_transaction(self.purpose, |optional| {
+            self.simulate(requests, offers, optional)
+        })?;
         self.check_effects(&effects, requests).map_err(firm)?;
         Ok(transaction)
     }
@@ -196,12 +218,12 @@ impl<'a, 'm> Solver<'a, 'm> {
         let mut arguments = self.arguments(requests, offers, optional);
         let mut conflict = None;
         loop {
-            self.occasion.may_begin()?;
+            self.purpose.may_begin()?;
             let mut answer = self.ask_effects(&arguments);
             if answer.is_err() && !is_removal && !arguments.iter().any(|it| it == ERASING) {
                 // It may conflict with a package that is declared absent. Any other is then named.
                 arguments.push(ERASING.into());
-                self.occasion.may_begin()?;
+                self.purpose.may_begin()?;
                 answer = self.ask_effects(&arguments).or(answer);
             }
             let effects = answer.map_err(|failure| match &conflict {
@@ -210,13 +232,14 @@ impl<'a, 'm> Solver<'a, 'm> {
             })?;
             let (steps, known) = (self.steps(&effects, requests), arguments.len());
             for (build, step) in effects.installs.iter().zip(&steps) {
-                let rival = match self.forbids(build) {
-                    Some(rival) => Some(rival.resource),
+                let conflicting = match self.forbids(build) {
+                    Some(conflicting) => Some(conflicting.resource),
                     None if optional.excludes(step) => step.declared,
                     None => continue,
                 };
-                let rival = rival.map_or_else(|| build.name.clone(), |it| it.reference.to_string());
-                let reason = format!("this conflicts with {rival}");
+                let conflicting =
+                    conflicting.map_or_else(|| build.name.clone(), |it| it.reference.to_string());
+                let reason = format!("this conflicts with {conflicting}");
                 let exclusion = format!("--exclude={}", build.exact());
                 if arguments.contains(&exclusion) {
                     return Err(firm(Failure::new(reason)));
@@ -269,9 +292,9 @@ impl<'a, 'm> Solver<'a, 'm> {
         effects: &table::Effects,
         requests: &[Request<'_>],
     ) -> Result<(), Failure> {
-        let casualties =
+        let undeclared =
             effects.removals.iter().filter(|it| !self.declarations(it).any(|it| it.remove));
-        request::casualties("dnf", &Vec::from_iter(casualties.map(|build| &*build.name)))?;
+        request::refuse_removals("dnf", &Vec::from_iter(undeclared.map(|build| &*build.name)))?;
         let is_asked = |build: &Build| requests.iter().any(|it| build.answers_to(it.name));
         let touched = effects.installs.iter().chain(&effects.removals);
         let mut held = touched.filter(|it| self.is_held(&it.name) && self.installed.has(&it.name));

@@ -4,41 +4,17 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::time::Duration;
 
-use datum_manifests::Value;
-
 use crate::command;
-use crate::facts::Family;
 use crate::failure::Failure;
-use crate::import::Draft;
 
 /// Config files that a package's script writes, such as sshd_config, as `md5 path`.
 const UCF_SUMS: &str = "/var/lib/ucf/hashfile";
-
-/// A pinned version would soon be one that no repository has.
-pub(super) fn import(draft: &mut Draft) -> Result<(), Failure> {
-    if let Some(state) = draft.get("state") {
-        return Err(
-            Failure::new(format!("it is {state}")).help("have the package manager finish with it")
-        );
-    }
-    draft.leave_out("version");
-    draft.leave_out_if("hold", Value::Flag(false));
-    Ok(())
-}
-
-pub(crate) fn edited_config_files(timeout: Duration) -> Result<Vec<String>, Failure> {
-    let edited = match Family::of_this_host().map_err(Failure::new)? {
-        Family::Debian => of_dpkg(timeout)?,
-        Family::RedHat => of_rpm(timeout)?,
-    };
-    Ok(edited.into_iter().collect())
-}
 
 fn is_regular(path: &str) -> bool {
     Path::new(path).symlink_metadata().is_ok_and(|it| it.is_file())
 }
 
-fn of_dpkg(timeout: Duration) -> Result<BTreeSet<String>, Failure> {
+pub(super) fn edited_under_dpkg(timeout: Duration) -> Result<BTreeSet<String>, Failure> {
     let format = "--showformat=${db:Status-Status}\\n${Conffiles}\\n";
     let listing = command::run(command::program("dpkg-query").args(["--show", format]), timeout)?
         .success()?;
@@ -76,7 +52,7 @@ fn of_dpkg(timeout: Duration) -> Result<BTreeSet<String>, Failure> {
 }
 
 /// Lines such as `S.5....T.  c /etc/hosts`, in which the 5 is a digest that differs.
-fn of_rpm(timeout: Duration) -> Result<BTreeSet<String>, Failure> {
+pub(super) fn edited_under_rpm(timeout: Duration) -> Result<BTreeSet<String>, Failure> {
     let mut rpm = command::program("rpm");
     // It exits 1 whenever it finds anything.
     let output = command::run(

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use super::occasion::Occasion;
+use super::purpose::Purpose;
 use super::request::{Refusal, Step, StepKind, Transaction, firm};
 use crate::failure::Failure;
 
@@ -26,19 +26,20 @@ impl Optional<'_> {
 
 /// Finds a transaction that takes no declared package out of turn. That costs further simulations
 /// only if the first one does. `Effects` is the package manager's own account of a simulation.
-pub(super) fn respect<'m, Effects>(
-    occasion: Occasion<'_>,
+pub(super) fn find_transaction<'m, Effects>(
+    purpose: Purpose<'_>,
     simulate: impl Fn(Optional<'_>) -> Result<(Transaction<'m>, Effects), Refusal>,
 ) -> Result<(Transaction<'m>, Effects), Refusal> {
     let is_early = |step: &Step<'_>| {
-        step.bystander().is_some_and(|it| step.kind == StepKind::Install || occasion.is_blocked(it))
+        step.indirect_resource()
+            .is_some_and(|it| step.kind == StepKind::Install || purpose.is_blocked(it))
     };
     let (first, effects) = simulate(Optional::AsConfigured)?;
     if !first.steps.iter().any(is_early) {
         return Ok((first, effects));
     }
     let (bare, _) = simulate(Optional::None)?;
-    refuse_blocked(occasion, &bare)?;
+    refuse_blocked(purpose, &bare)?;
     let (needed, proposed) = (names(&bare), names(&first));
     let is_excluded = |step: &Step<'_>| {
         // Denied one alternative of a recommendation, a solver takes the next. That substitute
@@ -51,7 +52,7 @@ pub(super) fn respect<'m, Effects>(
     } else {
         (first, effects)
     };
-    refuse_blocked(occasion, &found.0)?;
+    refuse_blocked(purpose, &found.0)?;
     Ok(found)
 }
 
@@ -59,9 +60,11 @@ fn names<'t>(transaction: &'t Transaction<'_>) -> HashSet<&'t str> {
     transaction.steps.iter().map(|step| &*step.name).collect()
 }
 
-fn refuse_blocked(occasion: Occasion<'_>, transaction: &Transaction<'_>) -> Result<(), Refusal> {
+fn refuse_blocked(purpose: Purpose<'_>, transaction: &Transaction<'_>) -> Result<(), Refusal> {
     for step in &transaction.steps {
-        let Some(blocked) = step.bystander().filter(|it| occasion.is_blocked(it)) else { continue };
+        let Some(blocked) = step.indirect_resource().filter(|it| purpose.is_blocked(it)) else {
+            continue;
+        };
         let (verb, reference) = (step.kind.verb(), &blocked.reference);
         let failure = Failure::new(format!("this would also {verb} {reference}, which is blocked"));
         return Err(firm(failure.help(format!("fix what {reference} is waiting for"))));

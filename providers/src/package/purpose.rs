@@ -6,17 +6,17 @@ use super::request::{Refusal, firm};
 use crate::provider::ApplyContext;
 
 #[derive(Clone, Copy)]
-pub(super) enum Occasion<'a> {
+pub(super) enum Purpose<'a> {
     Plan { is_blocked: &'a dyn Fn(&Resource) -> bool },
-    Pass(&'a dyn ApplyContext),
+    Apply(&'a dyn ApplyContext),
 }
 
-impl Occasion<'_> {
+impl Purpose<'_> {
     /// Asked before each question to the package manager, since one can take seconds.
     pub(super) fn may_begin(self) -> Result<(), Refusal> {
         match self {
             Self::Plan { .. } => Ok(()),
-            Self::Pass(context) => {
+            Self::Apply(context) => {
                 context.may_begin().map_err(|interruption| firm(interruption.into()))
             }
         }
@@ -25,7 +25,7 @@ impl Occasion<'_> {
     pub(super) fn is_blocked(self, resource: &Resource) -> bool {
         match self {
             Self::Plan { is_blocked } => is_blocked(resource),
-            Self::Pass(context) => context.is_blocked(resource),
+            Self::Apply(context) => context.is_blocked(resource),
         }
     }
 }

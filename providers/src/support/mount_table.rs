@@ -1,0 +1,66 @@
+//! Parses the kernel's table of mounts, which proc(5) describes.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+/// The file that lists the mounts which this process sees.
+pub const TABLE: &str = "/proc/self/mountinfo";
+
+/// One line of the table. Two mounts that follow each other at one path are not equal.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Entry {
+    pub mount_point: PathBuf,
+    pub(crate) id: String,
+    pub(crate) filesystem_type: String,
+    /// The kernel reuses ids, so the parent's id, the device and the root are compared as well.
+    origin: Vec<u8>,
+    is_read_only: bool,
+}
+
+/// Returns the entries in the text of [`TABLE`], and skips any line that is incomplete.
+pub fn parse(table: &[u8]) -> impl Iterator<Item = Entry> {
+    table.split(|&byte| byte == b'\n').filter_map(parse_line)
+}
+
+fn parse_line(line: &[u8]) -> Option<Entry> {
+    let fields: Vec<_> = line.split(|&byte| byte == b' ').collect();
+    let ([id, origin @ .., mount_point, options], rest) = fields.split_first_chunk::<6>()?;
+    // Any number of optional fields come before the separator.
+    let filesystem_type = rest.iter().skip_while(|field| **field != b"-").nth(1)?;
+    Some(Entry {
+        mount_point: unescape(mount_point),
+        id: String::from_utf8_lossy(id).into(),
+        filesystem_type: String::from_utf8_lossy(filesystem_type).into(),
+        origin: origin.join(&b' '),
+        is_read_only: options.starts_with(b"ro"),
+    })
+}
+
+/// The kernel writes a space, a tab, a newline or a backslash as a backslash and three octal digits.
+fn unescape(field: &[u8]) -> PathBuf {
+    let mut pieces = field.split(|&byte| byte == b'\\');
+    let mut bytes = pieces.next().unwrap_or_default().to_vec();
+    for piece in pieces {
+        let (digits, rest) = piece.split_at(piece.len().min(3));
+        bytes.extend(u8::from_str_radix(&String::from_utf8_lossy(digits), 8).ok());
+        bytes.extend(rest);
+    }
+    OsString::from_vec(bytes).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    #[test]
+    fn a_mount_point_is_unescaped_and_a_short_line_is_skipped() {
+        let table = Vec::from_iter(parse(
+            b"36 35 98:0 / /mnt/my\\040disk\\134 ro,noatime - ext4 /dev/a rw\n1 2\n",
+        ));
+        let found: Vec<_> = table.iter().map(|it| (&*it.mount_point, it.is_read_only)).collect();
+        assert_eq!(found, [(Path::new("/mnt/my disk\\"), true)]);
+    }
+}

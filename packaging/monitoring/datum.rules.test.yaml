@@ -79,7 +79,7 @@ tests:
     input_series:
       - {series: 'datum_source_error{job="datum",instance="stuck",reason="invalid"}', values: 1x30 0x40}
       - {series: 'datum_source_error{job="datum",instance="stuck",reason="unreachable"}', values: 0x30 1x40}
-      - {series: 'datum_source_error{job="datum",instance="mended",reason="invalid"}', values: 1x30 0x40}
+      - {series: 'datum_source_error{job="datum",instance="fixed",reason="invalid"}', values: 1x30 0x40}
     alert_rule_test:
       - {alertname: DatumRevisionStuck, eval_time: 59m, exp_alerts: []}
       - alertname: DatumRevisionStuck

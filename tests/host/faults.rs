@@ -50,7 +50,7 @@ fn a_full_or_read_only_disk_changes_nothing_and_the_next_pass_makes_up_for_it() 
     on_small_disks(&host);
     let mut held = "one".to_owned();
     for disk in ["/srv/target", "/var/lib/datum"] {
-        for (fault, mend, words) in [
+        for (fault, fix, words) in [
             (
                 format!("cat /dev/zero >{disk}/filler || true"),
                 format!("rm {disk}/filler"),
@@ -66,7 +66,7 @@ fn a_full_or_read_only_disk_changes_nothing_and_the_next_pass_makes_up_for_it() 
             declare(&host, &next);
             host.sh(&format!("({fault}) 2>/dev/null"));
             host.converge().exits(1).says(words);
-            host.sh(&mend);
+            host.sh(&fix);
             runs_on(&host, &held);
             host.converges().owes(&[]);
             runs_on(&host, &next);

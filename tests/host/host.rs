@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::support::{PROGRAM, REPOSITORY, Run, manifests};
 
 /// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+const MAX_WAIT: Duration = Duration::from_secs(90);
 
 pub(crate) struct Host {
     name: String,
@@ -129,7 +129,7 @@ impl Host {
     pub(crate) fn wait_for(&self, script: &str) {
         let start = Instant::now();
         while let last @ Run { code: ..=-1 | 1.., .. } = self.run(script) {
-            if start.elapsed() > PATIENCE {
+            if start.elapsed() > MAX_WAIT {
                 let journal =
                     self.run("journalctl -u datum -n 20 --no-pager; datum status; cat /run/out");
                 panic!("never true: {script}\n{}{}", last.stderr, journal.stdout);

@@ -342,7 +342,7 @@ impl<'a> Planner<'a> {
                 match self.behind[index] {
                     Some(_) => step.notes.push(format!("as yet, {what}")),
                     None => step.doubts.push(format!(
-                        "fails unless {}, which it doesn't require, mends this: {what}",
+                        "fails unless {}, which it doesn't require, fixes this: {what}",
                         self.resources[maker].reference
                     )),
                 }

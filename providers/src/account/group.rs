@@ -1,3 +1,5 @@
+//! Observes a group, and works out the commands that change it.
+
 use datum_manifests::{Group, Manifest, Target, Value};
 
 use super::local::Local;

@@ -1,3 +1,5 @@
+//! Observes a user, and works out the commands that change it.
+
 use std::collections::BTreeSet;
 use std::path::Path;
 

@@ -13,7 +13,7 @@ use crate::mounts::Mounts;
 use crate::options::Options;
 
 /// The most unmanaged entries that a purged directory may hold.
-const MOST_UNMANAGED: usize = 100_000;
+const MAX_UNMANAGED: usize = 100_000;
 
 /// Everything that a purge must spare.
 pub(super) struct ClaimedPaths {
@@ -93,9 +93,9 @@ impl ClaimedPaths {
             if !self.paths.contains(&path) && !is_mount_point {
                 unmanaged.push(name);
             }
-            if unmanaged.len() > MOST_UNMANAGED {
+            if unmanaged.len() > MAX_UNMANAGED {
                 return Err(Failure::new(format!(
-                    "{} holds more than {MOST_UNMANAGED} unmanaged entries, which is the limit for `purge`",
+                    "{} holds more than {MAX_UNMANAGED} unmanaged entries, which is the limit for `purge`",
                     spec.path.display()
                 ))
                 .help("nothing was removed; check the path, and clear the directory by hand"));

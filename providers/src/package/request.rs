@@ -223,7 +223,7 @@ impl<'a> Solution<'a> {
             if stale {
                 // A plan fetches nothing, so it can't know.
                 let doubt =
-                    format!("fails unless a refresh of {manager}'s index mends this: {failure}");
+                    format!("fails unless a refresh of {manager}'s index fixes this: {failure}");
                 forecast.doubts.push(doubt);
             } else {
                 forecast.obstacles.push(failure.always());

@@ -166,7 +166,7 @@ impl Dialect for Deb822 {
         let url = stanzas(text).pop().and_then(|mut it| it.remove("uris")).unwrap_or_default();
         let rivals = files_that_name(url.trim().trim_end_matches('/'), id);
         let help = match rivals.is_empty() {
-            true => "nothing was changed; mend what apt complains of".into(),
+            true => "nothing was changed; fix what apt complains of".into(),
             false => format!("nothing was changed; remove the same source from {}", listed(rivals)),
         };
         Err(Failure::new("with this source, every apt command would fail")
@@ -177,7 +177,7 @@ impl Dialect for Deb822 {
     /// With its old index apt would go on installing what the new key doesn't vouch for. Without
     /// one, the next install refreshes.
     fn forget(&self, id: &str, context: &dyn ApplyContext) -> Result<(), Failure> {
-        // Sources that apt can't read are about to be mended, and gave it no index.
+        // Sources that apt can't read are about to be fixed, and gave it no index.
         let mut all = index_files(self.timeout).unwrap_or_default();
         let files = Vec::from_iter(self.files(id).all().filter_map(|it| all.remove(it)).flatten());
         if !files.is_empty() {

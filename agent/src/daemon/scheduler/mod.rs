@@ -17,11 +17,11 @@ const BURST: Duration = Duration::from_millis(5);
 /// The source is read when whatever is writing to it has stopped for this long.
 const SOURCE_QUIET: Duration = Duration::from_secs(1);
 /// A source that never goes quiet is read this often all the same.
-const SOURCE_PATIENCE: Duration = Duration::from_secs(5);
+const MAX_SOURCE_WAIT: Duration = Duration::from_secs(5);
 /// A resource that someone else is changing is left alone for this long before it is judged.
-const FLUX_PATIENCE: Duration = Duration::from_secs(15);
+const MAX_FLUX_WAIT: Duration = Duration::from_secs(15);
 /// A prompt that someone left open must not stop full passes, or hide drift, for good.
-const BUSY_PATIENCE: Duration = Duration::from_secs(10);
+const MAX_BUSY_WAIT: Duration = Duration::from_secs(10);
 const BUSY_RETRY: Duration = Duration::from_millis(250);
 /// The time until the next attempt at a repair that a pass could only report.
 const REPAIR_RETRY: Duration = Duration::from_secs(2);
@@ -137,7 +137,7 @@ impl Scheduler {
             Event::SourceDeferred => self.source = SourceState::Changing { first: now, last: now },
             Event::Touched(index) => self.touch(index, now + BURST),
             Event::BackedOff(index, until) => self.touch(index, until),
-            Event::PutOff(index) => _ = self.put_off.entry(index).or_insert(now + FLUX_PATIENCE),
+            Event::PutOff(index) => _ = self.put_off.entry(index).or_insert(now + MAX_FLUX_WAIT),
             Event::RepairWithheld(index) => self.touch(index, now + REPAIR_RETRY),
             Event::PassCouldNotBegin => {
                 self.full_pass.get_or_insert(Trigger::Drift);
@@ -186,7 +186,7 @@ impl Scheduler {
         }
         let source = match self.source {
             SourceState::Changing { first, last } => {
-                Some((last + SOURCE_QUIET).min(first + SOURCE_PATIENCE))
+                Some((last + SOURCE_QUIET).min(first + MAX_SOURCE_WAIT))
             }
             SourceState::Read | SourceState::Wanted => None,
         };
@@ -208,7 +208,7 @@ impl Scheduler {
             SourceState::Changing { last, .. } if last + SOURCE_QUIET <= now => {
                 Some(Writing::Finished)
             }
-            SourceState::Changing { first, .. } if first + SOURCE_PATIENCE <= now => {
+            SourceState::Changing { first, .. } if first + MAX_SOURCE_WAIT <= now => {
                 Some(Writing::Continuing)
             }
             SourceState::Changing { .. } | SourceState::Read => None,
@@ -220,7 +220,7 @@ impl Scheduler {
     pub(super) fn admit(&mut self, due: &Due, is_busy: bool, now: Instant) -> Admission {
         self.busy_since = is_busy.then(|| self.busy_since.unwrap_or(now));
         match self.busy_since {
-            Some(since) if now < since + BUSY_PATIENCE => {
+            Some(since) if now < since + MAX_BUSY_WAIT => {
                 self.not_before = now + BUSY_RETRY;
                 Admission::Postpone
             }

@@ -55,7 +55,7 @@ impl Builds {
         if output.stderr.contains("error:") {
             return Err(Failure::new("rpm can't read its database")
                 .quote(&command::last_lines(&output.stderr))
-                .help("see whether `rpm -qa` works; `rpm --rebuilddb` often mends it"));
+                .help("see whether `rpm -qa` works; `rpm --rebuilddb` often fixes it"));
         }
         Self::parse(&output.success()?, "rpm")
     }

@@ -8,7 +8,7 @@ use datum_providers::{Activity, Observation};
 
 use super::observations::Observations;
 use crate::report;
-use crate::state::ledger::{Consequences, Debtor, Effect, FollowUp, Ledger};
+use crate::state::ledger::{Consequences, Debtor, Effect, FollowUp, Ledger, debt_key};
 
 /// What a change to the resource at `index` makes due.
 pub(super) fn consequences(observations: &Observations<'_>, index: usize) -> Consequences {
@@ -20,8 +20,8 @@ pub(super) fn consequences(observations: &Observations<'_>, index: usize) -> Con
         observations.provider(at).filter(|_| !resources[at].is_only_observed)?;
         Some(Debtor {
             reference: resources[at].reference.clone(),
-            name: resources[at].target.name().into(),
-            real_name: observations.real_target(at).name().into(),
+            name: debt_key(&resources[at].target).into(),
+            real_name: debt_key(observations.real_target(at)).into(),
             operation,
             rolls_back: resources[at].desired.rolls_back(),
             invocation: match observations.observation(at).map(|it| &it.activity) {

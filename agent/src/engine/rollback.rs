@@ -16,7 +16,7 @@ use super::effects::{self, positions};
 use super::pass::Pass;
 use super::progress::{Drift, Event};
 use crate::report::State;
-use crate::state::ledger::{Consequences, Debt, Fallback, Rejection, Saved};
+use crate::state::ledger::{Consequences, Debt, Fallback, Rejection, Saved, debt_key};
 
 impl Pass<'_> {
     /// Records how to undo each change that triggers a service which rolls back. The result holds
@@ -180,9 +180,7 @@ impl Pass<'_> {
             self.observations.invalidate();
             let ours = fallback.saved.values().filter(|saved| !theirs.contains(&saved.cause));
             self.restore_checkpoints(ours)?;
-            let debtor = resources.iter().position(|resource| {
-                resource.target.name() == name && self.ledger.current.debt(resource).is_some()
-            });
+            let debtor = resources.iter().position(|resource| debt_key(&resource.target) == name);
             self.observations.update(debtor);
             let observed = debtor.and_then(|index| self.observations.observation(index));
             let activity = observed.map_or(&Activity::Unsettled, |observed| &observed.activity);

@@ -106,7 +106,7 @@ fn missing(host: &Checked<'_>) -> Vec<MissingEdge> {
     let edge = |(first, later): (usize, usize)| {
         let (from, to) = (resources[later].reference.clone(), resources[first].reference.clone());
         let is_read = resources[first].target.borrowed().is_path() && to.kind != Kind::Directory;
-        MissingEdge { restarts: is_read && from.kind.envelope().contains(&"restartOn"), from, to }
+        MissingEdge { restarts: is_read && from.kind.can_be_refreshed(), from, to }
     };
     let mut edges: Vec<_> = order.into_iter().map(edge).collect();
     edges.sort();

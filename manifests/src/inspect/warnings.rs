@@ -132,8 +132,7 @@ fn missing_restarts(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) {
                     .with_help("name its files in `restartOn` or `reloadOn`"),
             );
         }
-        let restartable = resource.reference.kind.envelope().contains(&"restartOn");
-        if !restartable || resource.desired.runs() == Some(false) {
+        if !resource.reference.kind.can_be_refreshed() || resource.desired.runs() == Some(false) {
             continue;
         }
         let edges = || document.edges.iter().filter(|edge| edge.to.kind.holds_configuration());

@@ -41,7 +41,9 @@ pub(crate) trait Spec: Serialize {
     const CONTENT_PATHS: &'static [&'static str] = &[];
     /// The fields that give content. A layer that sets one of them replaces all of them.
     const CONTENT_FIELDS: &'static [&'static str] = &[];
-    /// The keys that this type has beside `desired`, apart from those that every type has.
+    /// The keys that this type has beside `desired`, apart from those that every type has. A type
+    /// that lists `restartOn` can be refreshed by triggers. Its provider must then report an
+    /// activity, and carry out the refresh that a change asks for.
     const ENVELOPE: &'static [&'static str] = &[];
 
     /// Checks the name of a resource of this type.
@@ -276,6 +278,13 @@ resource_types! {
     sysctl::Sysctl,
     timezone::Timezone,
     service::Service,
+}
+
+impl Kind {
+    /// Whether changes to other resources can restart a resource of this type.
+    pub(crate) fn can_be_refreshed(self) -> bool {
+        self.envelope().contains(&"restartOn")
+    }
 }
 
 impl FromStr for Kind {

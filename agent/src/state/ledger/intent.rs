@@ -27,7 +27,7 @@ pub(crate) struct Consequences {
 pub(crate) struct Debtor {
     #[serde(rename = "ref")]
     pub(crate) reference: Reference,
-    /// The name of its target, as declared.
+    /// The key of its debt, by the name that the manifest gives its target.
     pub(crate) name: String,
     pub(crate) real_name: String,
     pub(crate) operation: Refresh,

@@ -9,6 +9,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
 use datum_manifests::{Resource, Target};
@@ -26,8 +27,7 @@ use crate::report::Owed;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Ledger {
     format: Format,
-    /// These are keyed by the name of the debtor's target, so that renaming a document loses
-    /// nothing.
+    /// These are keyed by [`debt_key`], so that renaming a document loses nothing.
     debts: BTreeMap<String, Debt>,
     #[serde(rename = "chores")]
     follow_ups: Vec<FollowUp>,
@@ -65,11 +65,11 @@ impl Ledger {
     }
 
     pub(crate) fn debt(&self, debtor: &Resource) -> Option<&Debt> {
-        self.debts.get(debtor.target.name()).filter(|debt| is_owed_by(debt, debtor))
+        self.debts.get(&*debt_key(&debtor.target))
     }
 
     fn debt_mut(&mut self, debtor: &Resource) -> Option<&mut Debt> {
-        self.debts.get_mut(debtor.target.name()).filter(|debt| is_owed_by(debt, debtor))
+        self.debts.get_mut(&*debt_key(&debtor.target))
     }
 
     /// Records that the debtor is about to be started, restarted or reloaded.
@@ -88,7 +88,7 @@ impl Ledger {
     pub(crate) fn clear(&mut self, debtor: &Resource) {
         // A rollback that couldn't be finished is still owed, whatever runs.
         if self.debt(debtor).is_some_and(|debt| !debt.is_rolling_back()) {
-            self.debts.remove(debtor.target.name());
+            self.debts.remove(&*debt_key(&debtor.target));
         }
     }
 
@@ -110,7 +110,7 @@ impl Ledger {
         self.rejections.push(rejection);
     }
 
-    /// The rollbacks that have begun, each with the name of its debtor's target.
+    /// The rollbacks that have begun, each with the key of its debt.
     pub(crate) fn unfinished_rollbacks(&self) -> impl Iterator<Item = (&str, &Fallback)> {
         let rolling_back = self.debts.iter().filter(|(_, debt)| debt.is_rolling_back());
         rolling_back.filter_map(|(name, debt)| Some((name.as_str(), debt.rollback.fallback()?)))
@@ -160,12 +160,11 @@ impl Ledger {
         let by_real_name: BTreeMap<_, _> =
             self.debts.iter().map(|(name, debt)| (debt.real_name.clone(), name.clone())).collect();
         for (index, resource) in resources.iter().enumerate() {
-            if let Some(name) = by_real_name.get(real_target(index).name())
-                && self.debts.get(name).is_some_and(|debt| is_owed_by(debt, resource))
+            if let Some(name) = by_real_name.get(&*debt_key(real_target(index)))
                 && let Some(debt) = self.debts.remove(name)
             {
                 let renamed = Debt { debtor: resource.reference.clone(), ..debt };
-                self.debts.entry(resource.target.name().into()).or_insert(renamed);
+                self.debts.entry(debt_key(&resource.target).into()).or_insert(renamed);
             }
         }
         for cause in resources {
@@ -208,7 +207,12 @@ impl Ledger {
     }
 }
 
-/// A package and a unit may have the same name.
-fn is_owed_by(debt: &Debt, resource: &Resource) -> bool {
-    debt.debtor.kind() == resource.reference.kind()
+/// Returns the key under which a target's debt is stored. Targets of different types may share a
+/// name, so only a unit goes by its bare name, as it does in every released state directory.
+pub(crate) fn debt_key(target: &Target) -> Cow<'_, str> {
+    match target {
+        Target::Unit(name) => name.into(),
+        Target::Named(kind, name) => format!("{kind} {name}").into(),
+        other => format!("{other:?}").into(),
+    }
 }

@@ -229,3 +229,17 @@ fn format_1_is_read_and_written_as_it_was() {
         assert_eq!(serde_json::to_string(&ledger).unwrap(), stored);
     }
 }
+
+#[test]
+fn targets_of_different_types_keep_their_debts_apart() {
+    let name = || NAME.to_owned();
+    let targets = [
+        Target::Unit(name()),
+        Target::Package(name()),
+        Target::Named("Job", name()),
+        Target::Named("Queue", name()),
+    ];
+    let keys: HashSet<_> = targets.iter().map(debt_key).collect();
+    assert_eq!(keys.len(), targets.len());
+    assert_eq!(debt_key(&targets[0]), NAME);
+}

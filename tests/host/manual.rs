@@ -27,6 +27,7 @@ fn copy_examples(host: &Host) -> usize {
     let examples: Vec<_> = blocks
         .filter(|(language, text)| language == "yaml" && text.contains("datum: v1alpha1"))
         .collect();
+    assert!(examples.len() > 5, "found only {} examples in the manual", examples.len());
     for (number, (_, text)) in examples.iter().enumerate() {
         host.write(&format!("/manual/{number}/site.yaml"), text);
     }
@@ -42,7 +43,7 @@ fn the_schema_takes_the_examples_and_refuses_wrong_documents() {
     host.copy_in("manifests/examples", "/examples");
     host.sh("datum init /fleet --with-examples; datum schema | cmp - /fleet/datum.schema.json
              cd /fleet/roles/web; test -f $(sed -n 's/^# yaml-language-server: $schema=//p' layer.yaml)");
-    assert!(copy_examples(&host) > 5);
+    copy_examples(&host);
     host.write("/examples/typed.yaml", &manifests("
         File[a] {path: '{{ vars.path }}', mode: 0640, owner: 0, sensitive: 'Yes', content: 5} ; requires: Package[p]
         Package[p] {version: 1.10, names: git}

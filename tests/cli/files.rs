@@ -53,7 +53,7 @@ fn with_no_content_only_metadata_is_managed() {
 }
 
 #[test]
-fn a_missing_directory_fails_with_a_document_that_mends_it() {
+fn a_missing_directory_fails_with_a_document_that_fixes_it() {
     let scene = Scene::new(
         "File[a] {path: '@/new: one/a'}\nFile[gone] {path: @/no/such/file, state: absent}",
     );

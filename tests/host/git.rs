@@ -121,7 +121,7 @@ fn a_reset_waits_for_another_revision_and_no_revision_may_cut_the_agent_off() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn a_lost_remote_a_deleted_branch_and_a_damaged_clone_mend_unaided() {
+fn a_lost_remote_a_deleted_branch_and_a_damaged_clone_need_no_help() {
     let host = Host::boot();
     remote(&host);
     push(&host, "v1", SIGNED);

@@ -87,7 +87,7 @@ fn a_flat_repository_works_and_a_dead_one_fails_only_its_own_packages() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn on_dnf_a_wrong_key_fails_the_install_and_the_right_one_mends_it() {
+fn on_dnf_a_wrong_key_fails_the_install_and_the_right_one_fixes_it() {
     let host = Host::boot();
     host.sh("be-red-hat; mkkey good; mkkey wrong; REPO=/build/out mkrpm app 1; mkrpm other 1
              publish good stable /build/out/*/*.rpm");

@@ -12,20 +12,24 @@
 //! 4. `values` checks single values, such as a path or a mode.
 //! 5. `header` reads the keys that every document starts with.
 //! 6. `fleet` reads Fleet, Host and Layer documents.
-//! 7. `jinja` renders `*.j2` templates in a worker process.
-//! 8. `content` reads content files and fills placeholders.
-//! 9. `protection` knows the agent's own files, and which changes would harm them.
-//! 10. `types` defines the fields and rules of each resource type.
-//! 11. `documents` finds the manifest files, and reads each resource's name and dependencies.
-//! 12. `resolve` merges a resource's layers and reads its fields for one host.
-//! 13. `check` refuses conflicts, cycles and harm to the agent, and orders the resources.
-//! 14. `load` runs those stages, from a path to a [`Manifest`].
-//! 15. `inspect` answers `validate`, `explain`, `render`, `schema` and `import`.
+//! 7. `facts` holds what a host is, such as its distribution.
+//! 8. `jinja` evaluates templates and expressions in a worker process.
+//! 9. `content` reads content files and fills placeholders.
+//! 10. `protection` knows the agent's own files, and which changes would harm them.
+//! 11. `types` defines the fields and rules of each resource type.
+//! 12. `documents` finds the manifest files, and reads each resource's name and dependencies.
+//! 13. `expand` evaluates `forEach` and `when` for one host.
+//! 14. `resolve` merges a resource's layers and reads its fields for one host.
+//! 15. `check` refuses conflicts, cycles and harm to the agent, and orders the resources.
+//! 16. `load` runs those stages, from a path to a [`Manifest`].
+//! 17. `inspect` answers `validate`, `explain`, `render`, `schema` and `import`.
 
 mod check;
 mod content;
 mod diagnostic;
 mod documents;
+mod expand;
+mod facts;
 mod fleet;
 mod header;
 mod inspect;
@@ -42,6 +46,7 @@ pub use content::{Content, Part, SigningKey};
 pub use diagnostic::{Diagnostic, Diagnostics, Position, printable};
 pub use documents::discover::{directory_and_file, holds_manifests, is_yaml};
 pub use documents::{Reference, Refresh};
+pub use facts::FactSource;
 pub use fleet::Expectation;
 pub use inspect::explain::{Explanation, LayerMatch, Provenance};
 pub use inspect::import::MissingEdge;

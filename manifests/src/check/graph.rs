@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use foldhash::HashMap;
-
+use super::patterns::{Index, Missing, Patterns};
 use crate::diagnostic::{Diagnostic, MAX_KEPT_ERRORS, MAX_SHOWN_ERRORS, nearest};
 use crate::documents::{Document, Edge, Reference};
 use crate::limits::Cost;
@@ -22,17 +21,18 @@ pub(crate) struct Graph<'a> {
 
 impl<'a> Graph<'a> {
     /// Finds the document that each reference names. A reference to one of `lists` leads to all the
-    /// members of that list. Returns `None` if there are too many dependencies.
+    /// members of that list, and a pattern to all its matches. Returns `None` if there are too many dependencies.
     ///
     /// If `complete` is false, some documents couldn't be read. An unknown reference may name one
     /// of them, so it is not reported.
     pub(crate) fn link(
         documents: &[&'a Document],
         lists: Vec<(&'a Reference, Range<usize>)>,
+        missing: &Missing<'_>,
         complete: bool,
         errors: &mut Vec<Diagnostic>,
     ) -> Option<Self> {
-        let mut index = HashMap::default();
+        let mut index = Index::default();
         index.reserve(documents.len());
         for (at, document) in documents.iter().enumerate() {
             // The catalog refuses repeated documents, so only a member of `names` can repeat a
@@ -49,29 +49,50 @@ impl<'a> Graph<'a> {
                 );
             }
         }
+        let siblings = Vec::from_iter(lists.iter().map(|(_, members)| members.clone()));
         index.extend(lists);
-        let mut dangling = Vec::new();
+        let (mut patterns, mut dangling) = (Patterns::new(&index, missing), Vec::new());
         let (mut links, mut total) = (Vec::with_capacity(documents.len()), Cost::default());
-        for document in documents {
+        for (position, document) in documents.iter().enumerate() {
             let mut own = Vec::new();
             for edge in &document.edges {
-                let Some(found) = index.get(&edge.to) else {
-                    dangling.extend((dangling.len() < MAX_KEPT_ERRORS).then_some(edge));
-                    continue;
-                };
-                total.dependencies += found.len();
+                let before = own.len();
+                if let Some(found) = index.get(&edge.to) {
+                    own.extend(found.clone().map(|to| (to, edge)));
+                } else if let Some(found) =
+                    patterns.targets(edge).map_err(|it| errors.push(it)).ok()?
+                {
+                    // A pattern leaves out the document that holds it, with all its `names`.
+                    let list = siblings.get(siblings.partition_point(|it| it.end <= position));
+                    let itself = list.filter(|it| it.contains(&position)).cloned();
+                    let itself = itself.unwrap_or(position..position + 1);
+                    own.extend(
+                        found.iter().filter(|to| !itself.contains(to)).map(|&to| (to, edge)),
+                    );
+                } else if dangling.len() < MAX_KEPT_ERRORS {
+                    dangling.push((document, edge));
+                }
+                total.dependencies += own.len() - before;
                 if let Some(refusal) = total.limit_error(&edge.span) {
                     errors.push(refusal);
                     return None;
                 }
-                own.extend(found.clone().map(|position| (position, edge)));
             }
             links.push(own);
         }
         if complete {
             // A suggestion compares every name, so only the errors that will be shown get one.
             let among = |count| if count < MAX_SHOWN_ERRORS { documents } else { &[] };
-            errors.extend(dangling.iter().enumerate().map(|(n, edge)| undeclared(edge, among(n))));
+            let error = |(count, (document, edge)): (usize, (&&Document, &Edge))| {
+                let error = undeclared(edge, among(count));
+                // The items of a loop share a reference that has no placeholder, and so its error.
+                if edge.span.covers(&edge.to.to_string()) {
+                    error
+                } else {
+                    document.name_item(error)
+                }
+            };
+            errors.extend(dangling.into_iter().enumerate().map(error));
         }
         let mut dependents = vec![Vec::new(); links.len()];
         for (position, links) in links.iter().enumerate() {
@@ -146,6 +167,10 @@ impl<'a> Graph<'a> {
 }
 
 fn undeclared(edge: &Edge, documents: &[&Document]) -> Diagnostic {
+    if edge.to.is_pattern() {
+        return (edge.span.error(format!("{} matches no resource", edge.to)))
+            .with_help("check its spelling; no `forEach` or `when` could make a match either");
+    }
     let declared = || documents.iter().map(|document| &document.reference);
     let peers = declared().filter(|other| other.kind == edge.to.kind).map(|other| other.name());
     let help = match nearest(edge.to.name(), peers) {

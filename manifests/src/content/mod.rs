@@ -1,9 +1,14 @@
 //! The bytes that a resource writes, and the files, placeholders and templates that they come from.
 
+mod batch;
+pub(crate) mod braces;
 mod cache;
+mod host;
 mod key;
+mod names;
 pub(crate) mod paths;
 mod placeholders;
+mod scope;
 mod store;
 mod templates;
 
@@ -13,9 +18,11 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+pub(crate) use self::host::{HostContext, JinjaSetup, Lookup};
 pub use self::key::SigningKey;
-pub(crate) use self::placeholders::{HostContext, Lookup, Scope, has_placeholder};
-pub(crate) use self::store::{ContentPath, ContentStore};
+pub(crate) use self::placeholders::{Filled, has_placeholder};
+pub(crate) use self::scope::{Record, Scope};
+pub(crate) use self::store::{ContentPath, ContentStore, Reach};
 pub(crate) use self::templates::render_jinja;
 use crate::jinja::{SecretReader, Template};
 use crate::values::{Digest, Fetch, SecretName};

@@ -1,287 +1,240 @@
-//! Fills placeholders such as `{{ host }}`, in one pass over the text. There are no expressions.
+//! Fills the placeholders in a field or a text, in one pass. `{% ... %}` stays literal text.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock};
-
-use super::Part;
-use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS, Span, nearest, quoted};
-use crate::fleet::Host;
-use crate::jinja::Variables;
+use super::names::{ESCAPE_HELP, Failure, Found};
+use super::scope::Scope;
+use super::{Content, Part, braces};
+use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS, Source, Span, quoted};
+use crate::jinja::{Evaluation, Piece, Template};
 use crate::limits::Cost;
 use crate::values::SecretName;
-use crate::yaml::{Node, Shape};
+use crate::yaml::{Data, Node, ScalarType, Shape};
 
-const ESCAPE_HELP: &str = "write {{ \"{{\" }} for the braces themselves, \
-                           or use `source`, which copies a file as it is";
-
-/// The placeholders of one resource may add this many bytes to it.
-const MAX_FILLED_BYTES: usize = 64 << 20;
-
-/// A value that a resource read from its host. Hosts with the same values can share the result.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Lookup {
-    /// The resource used the host's name or a Jinja template, so no other host can share the
-    /// result.
-    WholeHost,
-    Label(String, Option<String>),
-    Var(String, Option<String>),
-}
-
-impl Lookup {
-    fn var(host: &Host, path: &str) -> Self {
-        let value = host.vars.as_ref().and_then(|vars| vars.at(path));
-        Self::Var(path.into(), value.map(|it| format!("{} {}", it.describe(), it.one_line())))
-    }
-
-    pub(crate) fn holds_for(&self, host: &Host) -> bool {
-        match self {
-            Self::WholeHost => false,
-            Self::Label(label, value) => host.labels.get(label) == value.as_ref(),
-            Self::Var(path, _) => *self == Self::var(host, path),
-        }
-    }
-
-    pub(crate) fn is_unique(&self) -> bool {
-        matches!(self, Self::WholeHost)
-            || matches!(self, Self::Label(label, _) if label == "datum/host")
-    }
-}
-
-/// A host, and the data that all its resources share while they are resolved.
-pub(crate) struct HostContext<'a> {
-    pub(crate) host: &'a Host,
-    /// These are built when the first Jinja template needs them.
-    jinja_variables: OnceLock<Arc<Variables>>,
-}
-
-impl<'a> HostContext<'a> {
-    pub(crate) fn new(host: &'a Host) -> Self {
-        Self { host, jinja_variables: OnceLock::new() }
-    }
-}
-
-/// Fills the placeholders of one resource, and records the values that they read and their cost.
-pub(crate) struct Scope<'a> {
-    host: &'a Host,
-    jinja_variables: &'a OnceLock<Arc<Variables>>,
-    lookups: RefCell<Vec<Lookup>>,
-    /// The kind and name of each entry in `lookups`, so that a repeat is found without a search.
-    recorded: RefCell<BTreeSet<(&'static str, String)>>,
-    filled_bytes: Cell<usize>,
-    cost: Cell<Cost>,
-}
-
-enum Meaning<'a> {
-    Text(&'a str),
-    Secret(SecretName),
+fn is_unfilled(text: &str, kind: ScalarType) -> bool {
+    kind != ScalarType::Filled && text.contains("{{")
 }
 
 pub(crate) fn has_placeholder(node: &Node) -> bool {
-    match &node.shape {
-        Shape::Scalar(text, _) => text.contains("{{"),
-        Shape::List(items) => items.iter().any(has_placeholder),
-        Shape::Map(entries) => entries.iter().any(|entry| has_placeholder(&entry.value)),
-    }
+    node.has_scalar(&is_unfilled)
+}
+
+/// Whether a field has a value once it is filled.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub(crate) enum Filled {
+    Kept,
+    Omitted,
+}
+
+/// A piece of a filled text. Only the host can give a secret its value.
+enum Segment {
+    Text(String),
+    Secret(SecretName),
+    SecretExpression(String, Box<Evaluation>),
+}
+
+fn misplaced_secret() -> Failure {
+    Failure::new(
+        "a secret can stand only in `content` or in a template",
+        "other fields show in plans and logs",
+    )
 }
 
 impl<'a> Scope<'a> {
-    pub(crate) fn new(context: &'a HostContext<'_>) -> Self {
-        Self {
-            host: context.host,
-            jinja_variables: &context.jinja_variables,
-            lookups: RefCell::default(),
-            recorded: RefCell::default(),
-            filled_bytes: Cell::new(0),
-            cost: Cell::default(),
-        }
-    }
-
-    pub(crate) fn cost(&self) -> Cost {
-        self.cost.get()
-    }
-
-    pub(crate) fn charge(&self, more: Cost) {
-        let mut cost = self.cost.get();
-        cost += more;
-        self.cost.set(cost);
-    }
-
-    /// Counts the bytes that a placeholder at `span` is about to add, and says whether they fit.
-    fn has_room_for(&self, bytes: usize, span: &Span, errors: &mut Vec<Diagnostic>) -> bool {
-        self.filled_bytes.set(self.filled_bytes.get() + bytes);
-        let fits = self.filled_bytes.get() <= MAX_FILLED_BYTES;
-        if fits {
-            self.charge(Cost { generated_bytes: bytes, ..Cost::default() });
-        } else if !self.cost().was_cut_short {
-            self.charge(Cost { was_cut_short: true, ..Cost::default() });
-            errors.push(
-                (span.error("placeholders expand this resource past the limit of 64 MiB"))
-                    .with_help("put large content in a file and name it with `source`"),
-            );
-        }
-        fits
-    }
-
-    pub(crate) fn into_lookups(self) -> Vec<Lookup> {
-        self.lookups.into_inner()
-    }
-
-    /// Fills the placeholders in any field other than `content`. Secrets are refused here.
-    pub(crate) fn fill_field(&self, node: &mut Node, errors: &mut Vec<Diagnostic>) {
-        if self.cost().was_cut_short {
-            return;
-        }
-        // A placeholder that is the whole value may stand for a list.
-        let whole = node
-            .text()
-            .and_then(|it| it.strip_prefix("{{")?.strip_suffix("}}")?.trim().strip_prefix("vars."));
-        if let Some(list) = whole.and_then(|path| self.var(path)).filter(|it| it.text().is_none()) {
-            if self.has_room_for(list.size_in_memory(), &node.span, errors) {
-                *node = list.clone();
-            }
-            return;
-        }
+    /// Fills the placeholders of a field, and refuses secrets. A value with an error stays as it
+    /// is. `report` gets the place of each such value, and its error.
+    pub(crate) fn fill_field(
+        &self,
+        node: &mut Node,
+        report: &mut impl FnMut(&Span, Diagnostic),
+    ) -> Filled {
+        let mut is_kept = |node: &mut Node| self.fill_field(node, report) == Filled::Kept;
         match &mut node.shape {
-            Shape::List(items) => items.iter_mut().for_each(|item| self.fill_field(item, errors)),
-            Shape::Scalar(text, _) => match &self.fill(text, &node.span, errors)[..] {
-                [Part::Text(filled)] => *text = filled.as_str().into(),
-                _ => errors.push(
-                    (node.span.error("a secret can stand only in `content` or in a template"))
-                        .with_help("other fields show in plans and logs"),
-                ),
-            },
-            Shape::Map(entries) => {
-                entries.iter_mut().for_each(|entry| self.fill_field(&mut entry.value, errors))
+            _ if self.cost().was_cut_short => {}
+            Shape::List(items) => items.retain_mut(is_kept),
+            Shape::Map(entries) => entries.retain_mut(|entry| is_kept(&mut entry.value)),
+            Shape::Scalar(text, kind) if is_unfilled(text, *kind) => {
+                match self.fill_scalar(text, &node.span) {
+                    Ok(Some(filled)) => *node = filled,
+                    Ok(None) => return Filled::Omitted,
+                    Err(errors) => errors.into_iter().for_each(|error| report(&node.span, error)),
+                }
+            }
+            Shape::Scalar(..) => {}
+        }
+        Filled::Kept
+    }
+
+    /// Returns `None` for `omit`. A placeholder that is the whole text keeps its type.
+    fn fill_scalar(&self, text: &str, span: &Span) -> Result<Option<Node>, Vec<Diagnostic>> {
+        let as_node = |text: &str| {
+            Some(Node { span: span.clone(), shape: Shape::Scalar(text.into(), ScalarType::Filled) })
+        };
+        let (name, found) = match self.find_whole(text) {
+            Some((name, found)) => (name, found.map_err(|it| vec![it.at(&span.find(text))])?),
+            None => {
+                let mut errors = Vec::new();
+                return match &self.segments(text, span, &mut errors)[..] {
+                    _ if !errors.is_empty() => Err(errors),
+                    [Segment::Text(filled)] => Ok(as_node(filled)),
+                    _ => Err(vec![misplaced_secret().at(span)]),
+                };
+            }
+        };
+        let make_room = |bytes| self.make_room(bytes, span).map_err(|error| vec![error]);
+        match found {
+            Found::Var(value) if value.text().is_none() => {
+                make_room(value.size_in_memory())?;
+                let mut value = value.clone();
+                value.retype(ScalarType::Filled, &is_unfilled);
+                Ok(Some(value))
+            }
+            Found::Value(value @ (Data::List(_) | Data::Map(_) | Data::Omit)) => {
+                make_room(value.size_in_memory())?;
+                Ok(value.to_node(span))
+            }
+            found => {
+                let filled = as_text(name, &found).map_err(|it| vec![it.at(&span.find(text))])?;
+                make_room(filled.len())?;
+                Ok(as_node(filled))
             }
         }
     }
 
-    /// Fills a text that starts at or after `span`. Each secret becomes a part for the host to
-    /// fill.
-    pub(crate) fn fill(&self, text: &str, span: &Span, errors: &mut Vec<Diagnostic>) -> Vec<Part> {
+    /// If one placeholder is the whole text, returns its name and its value.
+    fn find_whole<'t>(&self, text: &'t str) -> Option<(&'t str, Result<Found<'a>, Failure>)> {
+        let simple = text.strip_prefix("{{")?.strip_suffix("}}").filter(|it| !it.contains("}}"));
+        let qualified = simple.map(str::trim).and_then(|it| Some((it, self.find_qualified(it)?)));
+        qualified.or_else(|| braces::whole(text).map(|name| (name, self.find(name))))
+    }
+
+    /// Returns the value of an expression, which may be written with or without braces.
+    pub(crate) fn value_of(&self, text: &str) -> Result<Data, Failure> {
+        let text = text.trim();
+        if text.starts_with("{{") && braces::whole(text).is_none() {
+            let help = "write the whole expression without braces, as in `a == b`";
+            return Err(Failure::new("these braces cover only a part of the expression", help));
+        }
+        match self.find(braces::whole(text).unwrap_or(text))? {
+            Found::Text(text) => Ok(Data::text(text)),
+            Found::Var(node) => Ok(node.into()),
+            Found::Value(value) => Ok(value),
+            Found::Secret(_) | Found::SecretExpression(..) => Err(misplaced_secret()),
+        }
+    }
+
+    /// Fills a text that starts at or after `span`. Its secrets are left for the host to fill.
+    pub(crate) fn fill(&self, text: &str, span: &Span, errors: &mut Vec<Diagnostic>) -> Content {
+        let segments = self.segments(text, span, errors);
+        if segments.iter().any(|it| matches!(it, Segment::SecretExpression(..))) {
+            return self.defer(text, span, segments);
+        }
+        let part = |segment| match segment {
+            Segment::Text(text) | Segment::SecretExpression(text, _) => Part::Text(text),
+            Segment::Secret(name) => Part::Secret(name),
+        };
+        Content::of(segments.into_iter().map(part).collect())
+    }
+
+    fn defer(&self, text: &str, span: &Span, segments: Vec<Segment>) -> Content {
+        let (mut secrets, mut trials) = (Vec::new(), Vec::new());
+        let piece = |segment| match segment {
+            Segment::Text(text) => Piece::Text(text),
+            Segment::Secret(name) => {
+                let quoted = serde_json::Value::from(name.to_string());
+                secrets.push(name);
+                Piece::Expression(format!("secrets[{quoted}]"))
+            }
+            Segment::SecretExpression(text, trial) => {
+                secrets.extend(trial.secrets.values().cloned());
+                trials.push(*trial);
+                Piece::Expression(text)
+            }
+        };
+        let pieces = segments.into_iter().map(piece).collect();
+        let written = Source { name: span.file_name().into(), text: text.into() };
+        let (evaluator, locals) = (self.context.evaluator(), self.locals().clone());
+        let (template, digest) = Template::of_pieces(evaluator, locals, written, pieces, &trials);
+        Content::deferred(digest, secrets, template)
+    }
+
+    fn segments(&self, text: &str, span: &Span, errors: &mut Vec<Diagnostic>) -> Vec<Segment> {
         self.charge(Cost { generated_bytes: text.len(), ..Cost::default() });
-        let (mut parts, mut filled, mut rest) =
+        let (mut segments, mut filled, mut rest) =
             (Vec::new(), String::with_capacity(text.len()), text);
-        while let Some(open) = rest.find("{{").filter(|_| errors.len() <= MAX_SHOWN_ERRORS) {
+        while let Some(open) = rest.find("{{") {
+            if errors.len() > MAX_SHOWN_ERRORS || self.cost().was_cut_short {
+                break;
+            }
             filled.push_str(&rest[..open]);
             rest = &rest[open..];
-            let Some(close) = rest.find("}}") else {
+            let Some((close, found)) = self.find_next(rest) else {
                 let line = rest.lines().next().unwrap_or_default();
-                errors.push(
-                    span.find(line).error("this `{{` is never closed").with_help(ESCAPE_HELP),
-                );
+                let error = span.find(line).error("this `{{` is never closed");
+                errors.push(error.with_help(ESCAPE_HELP));
                 break;
             };
             let (placeholder, after) = rest.split_at(close + 2);
-            match self.look_up(placeholder[2..close].trim()) {
-                Ok(Meaning::Text(value)) => {
-                    if !self.has_room_for(value.len(), span, errors) {
-                        break;
+            let name = placeholder[2..close].trim();
+            let added = found.map_err(|it| it.at(&span.find(placeholder))).and_then(|found| {
+                let placed = |failure: Failure| failure.at(&span.find(placeholder));
+                let secret = match found {
+                    Found::Secret(name) => Segment::Secret(name),
+                    Found::SecretExpression(expression, mut trial) => {
+                        let result = trial.take_result().unwrap_or_default();
+                        as_text(name, &Found::Value(result)).map_err(placed)?;
+                        Segment::SecretExpression(expression, trial)
                     }
-                    filled.push_str(value);
-                }
-                Ok(Meaning::Secret(name)) => {
-                    if !self.has_room_for(2 * size_of::<Part>(), span, errors) {
-                        break;
+                    found => {
+                        let text = as_text(name, &found).map_err(placed)?;
+                        return self.make_room(text.len(), span).map(|()| filled.push_str(text));
                     }
-                    parts.extend([Part::Text(std::mem::take(&mut filled)), Part::Secret(name)])
-                }
-                Err((message, help)) => {
-                    errors.push(span.find(placeholder).error(message).with_help(help))
-                }
+                };
+                self.make_room(2 * size_of::<Segment>(), span)?;
+                segments.extend([Segment::Text(std::mem::take(&mut filled)), secret]);
+                Ok(())
+            });
+            errors.extend(added.err());
+            if let Some(error) = self.cost().limit_error(span).filter(|_| !after.is_empty()) {
+                self.charge(Cost { was_cut_short: true, ..Cost::default() });
+                errors.push(error);
             }
             rest = after;
         }
-        parts.push(Part::Text(filled + rest));
-        parts
+        segments.push(Segment::Text(filled + rest));
+        segments
     }
 
-    /// Records a lookup once. `lookup` runs only the first time, since it copies the whole value.
-    fn record(&self, kind: &'static str, name: &str, lookup: impl FnOnce() -> Lookup) {
-        if self.recorded.borrow_mut().insert((kind, name.into())) {
-            self.lookups.borrow_mut().push(lookup());
+    /// Returns the position of the `}}` of the placeholder that starts `text`, and its value.
+    fn find_next(&self, text: &str) -> Option<(usize, Result<Found<'a>, Failure>)> {
+        // A variable's name may hold a quote, so the first `}}` is tried before Jinja's rules.
+        let first = text.find("}}")?;
+        if let Some(found) = self.find_qualified(text[2..first].trim()) {
+            return Some((first, found));
         }
+        let close = braces::closing(text)?;
+        Some((close, self.find(text[2..close].trim())))
     }
+}
 
-    fn look_up(&self, name: &str) -> Result<Meaning<'a>, (String, String)> {
-        match (name, name.split_once('.')) {
-            ("host", _) => {
-                self.record("host", "", || Lookup::WholeHost);
-                Ok(Meaning::Text(&self.host.name))
-            }
-            ("\"{{\"" | "'{{'", _) => Ok(Meaning::Text("{{")),
-            (_, Some(("labels", label))) => {
-                let value = self.host.labels.get(label);
-                self.record("labels", label, || Lookup::Label(label.into(), value.cloned()));
-                value.map(|it| Meaning::Text(it)).ok_or_else(|| {
-                    (format!("{} is not defined", quoted(name)), self.label_help(label))
-                })
-            }
-            (_, Some(("secrets", secret))) => {
-                secret.parse().map(Meaning::Secret).map_err(crate::values::Invalid::into_parts)
-            }
-            (_, Some(("vars", path))) => match self.var(path) {
-                Some(node) => {
-                    node.text().filter(|_| !node.is_null()).map(Meaning::Text).ok_or_else(|| {
-                        let what = if node.is_null() { "empty" } else { node.describe() };
-                        (
-                            format!("{} is {what}, not text", quoted(name)),
-                            "give it one value; a list or a map takes a Jinja template, named *.j2"
-                                .into(),
-                        )
-                    })
-                }
-                None => Err((format!("{} is not defined", quoted(name)), self.var_help(path))),
-            },
-            _ => Err((
-                format!("{} is not a placeholder", quoted(name)),
-                format!(
-                    "there are `host`, `labels.NAME`, `vars.NAME` and `secrets.NAME`, and a template named *.j2 is Jinja; {ESCAPE_HELP}"
-                ),
-            )),
-        }
-    }
-
-    fn var(&self, path: &str) -> Option<&'a Node> {
-        self.record("vars", path, || Lookup::var(self.host, path));
-        self.host.vars.as_ref()?.at(path)
-    }
-
-    /// Returns the variables for Jinja. A template may use any of them, so the result counts as
-    /// unique to this host.
-    pub(crate) fn jinja_variables(&self) -> &'a Arc<Variables> {
-        self.record("host", "", || Lookup::WholeHost);
-        self.jinja_variables.get_or_init(|| Variables::of(self.host).into())
-    }
-
-    pub(crate) fn record_vars(&self, names: impl IntoIterator<Item = String>) {
-        for name in names {
-            self.charge(Cost { generated_bytes: name.len(), ..Cost::default() });
-            self.record("vars", &name, || Lookup::Var(name.clone(), None));
-        }
-    }
-
-    fn var_help(&self, path: &str) -> String {
-        let (parent, name) = path.rsplit_once('.').unwrap_or(("", path));
-        let vars = self
-            .host
-            .vars
-            .as_ref()
-            .and_then(|vars| if parent.is_empty() { Some(vars) } else { vars.at(parent) });
-        match nearest(name, vars.iter().flat_map(|it| it.entries()).map(|entry| &*entry.key)) {
-            Some(near) => format!("did you mean `{near}`?"),
-            None => "set it under `vars` in a fleet's Layer or Host".into(),
-        }
-    }
-
-    fn label_help(&self, label: &str) -> String {
-        match nearest(label, self.host.labels.keys().map(String::as_str)) {
-            Some(near) => format!("did you mean `labels.{near}`?"),
-            None if self.host.labels.is_empty() => "only the hosts of a fleet have labels".into(),
-            None => {
-                "give the Host that label, or give it a `default` in the Fleet's `inputs`".into()
-            }
-        }
-    }
+/// Returns a value that stands in a text. `name` is how it was asked for.
+fn as_text<'f>(name: &str, found: &'f Found<'_>) -> Result<&'f str, Failure> {
+    let what = match found {
+        Found::Text(text) => return Ok(text),
+        Found::Var(node) if node.is_null() => "empty",
+        Found::Var(node) => match node.text() {
+            Some(text) => return Ok(text),
+            None => node.describe(),
+        },
+        Found::Value(value) => match value.as_text() {
+            Some(text) => return Ok(text),
+            None => value.describe(),
+        },
+        Found::Secret(_) | Found::SecretExpression(..) => return Err(misplaced_secret()),
+    };
+    let help = match what {
+        "empty" => "give it a value, or add a default such as `| default('', true)`",
+        "`omit`" => "`omit` has to be the whole value of a field",
+        _ => "make text of it with a filter, such as `| join(', ')` or `| to_json`",
+    };
+    Err(Failure::new(format!("{} is {what}, not text", quoted(name)), help))
 }

@@ -14,7 +14,6 @@ use foldhash::HashMap;
 use super::cache::Cache;
 use super::{Content, paths};
 use crate::diagnostic::Source;
-use crate::jinja::Renderer;
 use crate::values::{Digest, Invalid};
 
 /// Templates need their own limits because they are held in memory. Sources are not.
@@ -38,7 +37,6 @@ pub(crate) struct ContentStore {
     large_sources: Mutex<HashMap<(u64, u64), (Digest, u64)>>,
     templates: Cache<Arc<Source>>,
     template_bytes: AtomicU64,
-    pub(crate) renderer: Arc<Renderer>,
 }
 
 /// A content path, and the directory below the root that it starts from.
@@ -48,6 +46,13 @@ pub(crate) struct ContentPath<'a> {
     pub(crate) written: &'a str,
 }
 
+/// How much of a path the `*` of a pattern can match.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    OneDirectory,
+    AnyDepth,
+}
+
 impl ContentPath<'_> {
     fn path(self) -> PathBuf {
         self.base.join(self.written)
@@ -55,12 +60,7 @@ impl ContentPath<'_> {
 }
 
 impl ContentStore {
-    pub(crate) fn new(
-        directory: &Path,
-        shown: &Path,
-        max_size: u64,
-        renderer: Renderer,
-    ) -> io::Result<Self> {
+    pub(crate) fn new(directory: &Path, shown: &Path, max_size: u64) -> io::Result<Self> {
         Ok(Self {
             root: Path::new(".").join(directory).canonicalize()?,
             shown: shown.into(),
@@ -70,7 +70,6 @@ impl ContentStore {
             large_sources: Mutex::default(),
             templates: Cache::new(),
             template_bytes: AtomicU64::new(0),
-            renderer: renderer.into(),
         })
     }
 
@@ -80,10 +79,19 @@ impl ContentStore {
     }
 
     /// Returns the content files that match any of the patterns, relative to the root.
-    pub(crate) fn matching(&self, patterns: &[glob::Pattern]) -> Vec<PathBuf> {
+    pub(crate) fn matching(&self, patterns: &[glob::Pattern], reach: Reach) -> Vec<PathBuf> {
+        let is_content = |path: &PathBuf| {
+            self.locate(path).is_ok_and(|real| real.starts_with(&self.root) && real.is_file())
+        };
+        // A path without placeholders needs no search.
+        if let [only] = patterns
+            && !only.as_str().contains(['*', '['])
+        {
+            return Vec::from_iter(Some(only.as_str().into()).filter(is_content));
+        }
         let options = glob::MatchOptions {
             case_sensitive: true,
-            require_literal_separator: true,
+            require_literal_separator: reach == Reach::OneDirectory,
             require_literal_leading_dot: true,
         };
         let walk = walkdir::WalkDir::new(&self.root).follow_links(true).into_iter();
@@ -94,7 +102,7 @@ impl ContentStore {
         entries
             .filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_owned()))
             .filter(|path| patterns.iter().any(|it| it.matches_path_with(path, options)))
-            .filter(|path| self.locate(path).is_ok_and(|real| real.starts_with(&self.root)))
+            .filter(is_content)
             .collect()
     }
 

@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Content;
-use super::placeholders::Scope;
+use super::scope::Scope;
 use super::store::{ContentPath, ContentStore};
-use crate::diagnostic::{Diagnostic, Source};
-use crate::jinja::{self, Output};
-use crate::limits::Cost;
+use crate::diagnostic::{Diagnostic, Source, Span};
+use crate::jinja::Template;
 
 /// Renders `main`, which was read from `content_path`. The scope records the cost and the vars used.
 pub(crate) fn render_jinja(
@@ -23,17 +22,36 @@ pub(crate) fn render_jinja(
     ];
     let files = Arc::clone(store);
     let find = move |name: &str| find_include(&files, &directories, name);
-    let (variables, mut cost) = (scope.jinja_variables(), Cost::default());
-    let rendered = jinja::render_for_host(&store.renderer, main, find, variables, &mut cost);
-    scope.charge(cost);
-    let (output, used_vars) = rendered?;
-    scope.record_vars(used_vars);
-    Ok(match output {
-        Output::Finished(bytes) => Content::bytes(bytes),
-        Output::Deferred { digest, secrets, template } => {
-            Content::deferred(digest, secrets, template)
+    let (evaluator, locals) = (scope.context.evaluator(), scope.locals().clone());
+    let mut evaluation = evaluator.template(main, &locals, find);
+    scope.charge(evaluation.cost);
+    scope.record_usage(&evaluation);
+    let output = evaluation.take_result().map_err(|error| {
+        let span = evaluation.span_of(&error).unwrap_or_else(|| Span::new(main, 0, 0));
+        scope.describe(error).at(&span)
+    })?;
+    for name in &evaluation.usage.hidden_vars {
+        scope.add_note(hidden_variable(main, name));
+    }
+    if evaluation.secrets.is_empty() {
+        return Ok(Content::bytes(output.as_text().unwrap_or_default().into()));
+    }
+    let secrets = evaluation.secrets.values().cloned().collect();
+    let (template, digest) = Template::of_jinja(evaluator, locals, evaluation);
+    Ok(Content::deferred(digest, secrets, template))
+}
+
+fn hidden_variable(template: &Arc<Source>, name: &str) -> Diagnostic {
+    let message = format!("in this template, `{name}` is not the variable of that name");
+    let help = match name {
+        "host" | "hosts" | "labels" | "vars" | "facts" | "secrets" | "item" => {
+            format!("datum's own `{name}` goes first; write `vars.{name}` for the variable")
         }
-    })
+        _ => {
+            format!("write `vars.{name}`, or set `jinja: ansible` to let templates see bare names")
+        }
+    };
+    Span::new(template, 0, 0).find(name).error(message).with_help(help).into_warning()
 }
 
 /// Looks for an included template beside the main template, and then where content paths start.

@@ -66,6 +66,12 @@ impl Diagnostic {
         self
     }
 
+    /// Adds words in brackets to the message, such as the item of a loop.
+    pub(crate) fn with_context(mut self, context: &str) -> Self {
+        self.message = format!("{} ({context})", self.message);
+        self
+    }
+
     pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into().into());
         self

@@ -59,6 +59,14 @@ impl Span {
         self.source.text[..self.start as usize].ends_with(['"', '\''])
     }
 
+    pub(crate) fn file_name(&self) -> &str {
+        &self.source.name
+    }
+
+    pub(crate) fn is_same_place(&self, other: &Self) -> bool {
+        self.is_in_file_of(other) && self.start == other.start
+    }
+
     pub(crate) fn is_in_file_of(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.source, &other.source)
     }

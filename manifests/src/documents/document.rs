@@ -3,14 +3,18 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use super::dynamic::{Dynamic, has_dynamic_fields};
 use super::edge::{EDGES, Edge};
 use super::reference::Reference;
+use crate::content::has_placeholder;
 use crate::diagnostic::{Diagnostic, MAX_KEPT_ERRORS, Span, quoted, suggest};
 use crate::header::{check_version, required};
+use crate::jinja::Locals;
 use crate::types::Kind;
 use crate::yaml::{self, Entry, Node, Shape};
 
-pub(crate) const KEYS: [&str; 6] = ["datum", "type", "name", "desired", "requires", "policy"];
+pub(crate) const KEYS: [&str; 8] =
+    ["datum", "type", "name", "desired", "requires", "policy", "forEach", "when"];
 
 static ROOT: LazyLock<Arc<Path>> = LazyLock::new(|| Path::new("").into());
 
@@ -34,6 +38,10 @@ pub(crate) struct Document {
     pub(crate) extras: Vec<Entry>,
     /// Content paths start from this directory, which is relative to the root.
     pub(crate) base: Arc<Path>,
+    /// The layer and the item that the document's content sees.
+    pub(crate) locals: Locals,
+    /// A document that has these parts stands for any number of documents, depending on the host.
+    pub(crate) dynamic: Option<Box<Dynamic>>,
 }
 
 impl Document {
@@ -48,7 +56,8 @@ impl Document {
         });
         let name = required(&node, "name", errors);
         let (kind, (name, span)) = kind.zip(name)?;
-        if let Err(invalid) = kind.check_name(&name) {
+        let dynamic_name = node.get("name").filter(|name| has_placeholder(name)).cloned();
+        if let (None, Err(invalid)) = (&dynamic_name, kind.check_name(&name)) {
             errors.push(invalid.at(&span));
         }
         let mut document = Self {
@@ -58,6 +67,8 @@ impl Document {
             desired: None,
             extras: Vec::new(),
             base: Arc::clone(&ROOT),
+            locals: Locals::default(),
+            dynamic: dynamic_name.map(|it| Dynamic { name: Some(it), ..Dynamic::default() }.into()),
         };
         if let Shape::Map(entries) = node.shape {
             entries.into_iter().for_each(|entry| document.take(entry, errors));
@@ -72,6 +83,10 @@ impl Document {
             errors.extend((errors.len() < MAX_KEPT_ERRORS).then(|| misplaced(&entry, kind)));
         } else if let Some((_, refresh)) = EDGES.iter().find(|(name, _)| *name == key) {
             for item in entry.value.items() {
+                if has_placeholder(item) {
+                    self.dynamic.get_or_insert_default().edges.push((item.clone(), *refresh));
+                    continue;
+                }
                 match yaml::read(item) {
                     Ok(to) => {
                         self.edges.push(Edge { to, refresh: *refresh, span: item.span.clone() })
@@ -81,7 +96,14 @@ impl Document {
                 }
             }
         } else if key == "desired" {
+            if has_dynamic_fields(&entry.value) {
+                self.dynamic.get_or_insert_default();
+            }
             self.desired = Some(entry.value);
+        } else if key == "forEach" {
+            self.dynamic.get_or_insert_default().for_each = Some(entry.value);
+        } else if key == "when" {
+            self.dynamic.get_or_insert_default().when = Some(entry.value);
         } else if key == "policy" || !KEYS.contains(&key) {
             self.extras.push(entry);
         }
@@ -107,7 +129,18 @@ impl Document {
         let reference =
             Reference { kind: self.reference.kind, name: name.text().unwrap_or_default().into() };
         let (span, edges, base) = (name.span.clone(), self.edges.clone(), self.base.clone());
-        Self { reference, span, edges, desired: None, extras: Vec::new(), base }
+        let (extras, locals) = (Vec::new(), self.locals.clone());
+        Self { reference, span, edges, desired: None, extras, base, locals, dynamic: None }
+    }
+
+    /// Lets this document's content find its files and names as the content of `other` does.
+    pub(crate) fn take_content_origin(&mut self, other: &Self) {
+        (self.base, self.locals) = (Arc::clone(&other.base), other.locals.clone());
+    }
+
+    /// Adds the document's item to an error, if the document comes from a `forEach`.
+    pub(crate) fn name_item(&self, error: Diagnostic) -> Diagnostic {
+        self.locals.name_item(error)
     }
 
     /// Returns the paths of the content files that this document names, as they are written.
@@ -133,11 +166,13 @@ fn misplaced(entry: &Entry, kind: Kind) -> Diagnostic {
         let message = format!("on a {kind}, `{key}` goes under `desired`");
         return entry.key_span.error(message).with_help("indent it, with the other fields");
     }
-    if key == "vars" {
-        return entry
-            .key_span
-            .error(format!("a {kind} has no `vars`"))
-            .with_help("they go on a fleet's Layer or Host");
+    if ["vars", "computed"].contains(&key) {
+        let message = format!("a {kind} has no `{key}`");
+        return entry.key_span.error(message).with_help("they go on a Layer or a Host");
+    }
+    if key == "loop" || key.starts_with("with_") {
+        let message = format!("unknown key {}", quoted(key));
+        return entry.key_span.error(message).with_help("a loop is written `forEach`");
     }
     if let Some(owner) = Kind::ALL.iter().find(|other| other.envelope().contains(&key)) {
         return (entry.key_span.error(format!("`{key}` belongs on a {owner}, not on a {kind}")))

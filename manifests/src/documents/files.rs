@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::discover;
 use super::document::Document;
-use crate::content::{ContentStore, paths};
+use crate::content::{ContentStore, braces, paths};
 use crate::diagnostic::{Diagnostic, MAX_KEPT_ERRORS};
 use crate::fleet::FleetDocument;
 use crate::yaml;
@@ -138,9 +138,7 @@ pub(crate) fn drop_content(
 /// Returns a pattern for all the files that a path with placeholders could name on any host.
 pub(crate) fn pattern(path: &Path) -> Option<Pattern> {
     let normal = paths::normalize(path)?;
-    let mut parts = normal.to_str()?.split("{{");
-    let first = Pattern::escape(parts.next()?);
-    let rest = parts
-        .map(|part| format!("*{}", Pattern::escape(part.split_once("}}").map_or("", |it| it.1))));
-    Pattern::new(&rest.fold(first, |all, part| all.trim_end_matches('*').to_owned() + &part)).ok()
+    let parts = braces::literal_parts(normal.to_str()?).into_iter().map(Pattern::escape);
+    let joined = parts.reduce(|all, part| format!("{}*{part}", all.trim_end_matches('*')));
+    Pattern::new(&joined?).ok()
 }

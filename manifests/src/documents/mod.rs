@@ -2,11 +2,13 @@
 
 pub(crate) mod discover;
 mod document;
+mod dynamic;
 mod edge;
 pub(crate) mod files;
 mod reference;
 
 pub(crate) use document::{Document, KEYS, Policy};
+pub(crate) use dynamic::Dynamic;
 pub(crate) use edge::Edge;
 pub use edge::Refresh;
 pub use reference::Reference;

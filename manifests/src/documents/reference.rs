@@ -22,6 +22,11 @@ impl Reference {
     pub fn name(&self) -> &str {
         &self.name
     }
+
+    /// Whether this stands for every resource whose name matches. No name can hold a `*`.
+    pub(crate) fn is_pattern(&self) -> bool {
+        self.name.contains('*')
+    }
 }
 
 impl FromStr for Reference {

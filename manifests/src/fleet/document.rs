@@ -1,9 +1,10 @@
 //! What Fleet, Host and Layer documents have in common.
 
+use super::vars;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::header;
 use crate::values::check_name;
-use crate::yaml::{self, Node, Shape};
+use crate::yaml::{self, Node};
 
 pub(crate) const TYPES: [&str; 3] = ["Fleet", "Host", "Layer"];
 
@@ -39,10 +40,10 @@ impl FleetDocument {
         &self,
         errors: &mut Vec<Diagnostic>,
     ) -> Option<T> {
-        let read_elsewhere = ["datum", "type", "name", "vars"];
+        let read_elsewhere = ["datum", "type", "name", "vars", "computed"];
         yaml::read_fields(
             &self.node,
-            &read_elsewhere[..if self.kind == "Fleet" { 3 } else { 4 }],
+            if self.kind == "Fleet" { &read_elsewhere[..3] } else { &read_elsewhere },
             errors,
         )
     }
@@ -58,14 +59,8 @@ impl FleetDocument {
         found.last().map_or(&self.span, |node| &node.span)
     }
 
-    /// Returns the `vars` of this document, and reports an error if they are not a map.
+    /// Returns the `vars` and `computed` of this document as one map.
     pub(super) fn read_vars(&self, errors: &mut Vec<Diagnostic>) -> Option<Node> {
-        let vars = self.own_vars().filter(|vars| !vars.is_null())?;
-        if !matches!(vars.shape, Shape::Map(_)) {
-            let message = format!("`vars` are keys and values, but this is {}", vars.describe());
-            errors.push(vars.span.error(message).with_help("write each as `name: value`"));
-            return None;
-        }
-        Some(vars.clone())
+        vars::of_document(&self.node, errors)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{FleetDocument, Labels};
+use super::{Dialect, FleetDocument, Labels};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::yaml::Node;
 
@@ -40,6 +40,9 @@ pub(super) struct Fields {
     /// Conditions on a host's labels, all of which must hold. Without `match`, every host is
     /// selected.
     r#match: Matcher,
+    /// Only without a Fleet. With `ansible`, a `*.j2` sees bare variable names and follows
+    /// Ansible's rules.
+    jinja: Dialect,
 }
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]
@@ -69,6 +72,25 @@ impl Layer {
         }
     }
 
+    /// Reads the one Layer that plain manifests may have, which covers all of their directory.
+    pub(crate) fn read_lone(
+        document: &FleetDocument,
+        errors: &mut Vec<Diagnostic>,
+    ) -> (Self, Dialect) {
+        // Such a Layer was written for some hosts of a fleet, and would now apply to any host.
+        for entry in ["match", "precedence"].iter().filter_map(|key| document.node.entry(key)) {
+            let message = format!(
+                "a Layer with `{}` belongs to a fleet, but there is no Fleet here",
+                entry.key
+            );
+            let help = "give the directory that holds the Fleet document, or add one";
+            errors.push(entry.key_span.error(message).with_help(help));
+        }
+        let Fields { jinja, .. } = document.fields(errors).unwrap_or_default();
+        let (name, span) = (document.name.clone(), Some(document.span.clone()));
+        (Self { name, span, vars: document.read_vars(errors), ..Self::plain() }, jinja)
+    }
+
     pub(crate) fn read(
         document: &FleetDocument,
         directory: &Path,
@@ -77,10 +99,14 @@ impl Layer {
         // A Layer that can't be read selects no host, so that it causes no further errors.
         let unreadable = || Fields {
             r#match: Matcher { missing: vec!["datum/host".into()], ..Matcher::default() },
-            precedence: 0,
+            ..Fields::default()
         };
-        let Fields { precedence, r#match: matcher } =
+        let Fields { precedence, r#match: matcher, .. } =
             document.fields(errors).unwrap_or_else(unreadable);
+        errors.extend(document.node.entry("jinja").map(|entry| {
+            (entry.key_span.error("in a fleet, `jinja` holds for every layer"))
+                .with_help("move it to the Fleet document")
+        }));
         // A key without a value is refused, because a half-written `match` would select every host.
         let empty = document
             .node

@@ -1,7 +1,9 @@
 //! Fleet, Host and Layer: the documents that say which resources a host gets.
 
+mod dialect;
 mod document;
 mod host;
+mod host_list;
 mod inputs;
 mod layer;
 pub(crate) mod vars;
@@ -11,9 +13,11 @@ use std::collections::BTreeMap;
 use glob::{MatchOptions, Pattern};
 use serde::Deserialize;
 
+pub(crate) use self::dialect::Dialect;
 pub(crate) use self::document::{FleetDocument, TYPES};
 pub use self::host::Expectation;
 pub(crate) use self::host::{Host, Labels};
+pub(crate) use self::host_list::HostList;
 use self::inputs::Input;
 pub(crate) use self::layer::Layer;
 use crate::diagnostic::{Diagnostic, quoted};
@@ -23,7 +27,10 @@ use crate::values::{Invalid, schema_of};
 pub(crate) fn schemas() -> [serde_json::Value; 3] {
     let mut all = [schema_of::<FleetFields>(), schema_of::<Host>(), schema_of::<layer::Fields>()];
     let description = "Any YAML, for placeholders and templates. Layers merge by precedence, and the Host's go last.";
+    let computed = "Like `vars`, but their text is Jinja, which is evaluated after the merge.";
     for schema in &mut all[1..] {
+        schema["properties"]["computed"] =
+            serde_json::json!({"type": "object", "description": computed});
         schema["properties"]["vars"] =
             serde_json::json!({"type": "object", "description": description});
     }
@@ -38,6 +45,8 @@ struct FleetFields {
     exclude: Vec<String>,
     /// The labels that hosts have, and what each may be.
     inputs: BTreeMap<String, Input>,
+    /// With `ansible`, a `*.j2` sees bare variable names and follows Ansible's rules.
+    jinja: Dialect,
 }
 
 /// The document that marks the root.
@@ -45,11 +54,12 @@ struct FleetFields {
 pub(crate) struct Fleet {
     exclude: Vec<Pattern>,
     inputs: BTreeMap<String, Input>,
+    pub(crate) dialect: Dialect,
 }
 
 impl Fleet {
     pub(crate) fn read(document: &FleetDocument, errors: &mut Vec<Diagnostic>) -> Self {
-        let FleetFields { exclude, inputs } = document.fields(errors).unwrap_or_default();
+        let FleetFields { exclude, inputs, jinja } = document.fields(errors).unwrap_or_default();
         let mut patterns = Vec::new();
         for written in exclude {
             let normal = written.trim_start_matches("./").trim_matches('/');
@@ -73,7 +83,7 @@ impl Fleet {
             errors.extend(host::check_label_name(name).err().map(|invalid| invalid.at(span)));
             errors.extend(input.check_default(name).err().map(|invalid| invalid.at(span)));
         }
-        Self { exclude: patterns, inputs }
+        Self { exclude: patterns, inputs, dialect: jinja }
     }
 
     pub(crate) fn check_label(&self, label: &str, value: &str) -> Result<(), Invalid> {

@@ -5,4 +5,5 @@ pub(crate) mod import;
 pub(crate) mod render;
 pub(crate) mod schema;
 pub(crate) mod validate;
+mod variants;
 pub(crate) mod warnings;

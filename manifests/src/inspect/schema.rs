@@ -12,6 +12,9 @@ use crate::types::{Kind, OnFailure};
 use crate::values::{Period, Validator, schema_of};
 use crate::{fleet, values};
 
+/// Matches text that holds a placeholder.
+const PLACEHOLDER: &str = r"\{\{";
+
 /// The keys beside `desired`. This struct only describes them. Each key is read where it is used.
 #[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +24,10 @@ struct Envelope {
     requires: Vec<Reference>,
     /// `enforce`, the default, or `observe` for what is someone else's: compared, and never changed.
     policy: Policy,
+    /// An expression or a list. The document stands for one resource for each `item` of it.
+    for_each: Value,
+    /// An expression, or a list of them. The document applies only if all of them are true.
+    when: Value,
     /// Like `requires`, and a change to one of them restarts the service.
     restart_on: Vec<Reference>,
     /// Like `requires`, and a change to one of them reloads the service.
@@ -63,6 +70,10 @@ fn as_typed(schema: &mut Value, placeholders: bool) {
     let mut others = Vec::new();
     match own.get("type").and_then(Value::as_str) {
         Some("string") if !is_narrow => own["type"] = json!(["string", "number", "boolean"]),
+        Some("object") if placeholders => {
+            own["type"] = json!(["object", "null", "string"]);
+            own.insert("pattern".into(), PLACEHOLDER.into());
+        }
         Some("object") => own["type"] = json!(["object", "null"]),
         Some("array") => others.extend(own.get("items").cloned()),
         Some("boolean") => others.push(json!({"type": "string", "pattern": "^([Yy][Ee][Ss]|[Nn][Oo]|[Oo][Nn]|[Oo][Ff][Ff]|[Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee])$"})),
@@ -70,7 +81,7 @@ fn as_typed(schema: &mut Value, placeholders: bool) {
         _ => {}
     }
     if placeholders && (is_narrow || !others.is_empty()) {
-        others.push(json!({"type": "string", "pattern": "\\{\\{"}));
+        others.push(json!({"type": "string", "pattern": PLACEHOLDER}));
     }
     if !others.is_empty() {
         others.insert(0, schema.take());
@@ -86,6 +97,18 @@ fn document(kind: &str, mut body: Value) -> Value {
     json!({"if": {"properties": {"type": {"const": kind}}, "required": ["type"]}, "then": body})
 }
 
+/// Lets each reference in a list of dependencies, and the list itself, hold placeholders.
+fn as_edges(schema: &mut Value) {
+    match schema {
+        Value::Object(keys) => keys.iter_mut().for_each(|(key, inner)| match inner.as_str() {
+            Some(pattern) if key == "pattern" => *inner = format!("{pattern}|{PLACEHOLDER}").into(),
+            _ => as_edges(inner),
+        }),
+        Value::Array(items) => items.iter_mut().for_each(as_edges),
+        _ => {}
+    }
+}
+
 fn resource(kind: Kind) -> Value {
     let (mut envelope, mut desired) = (schema_of::<Envelope>(), kind.schema());
     as_typed(&mut envelope, false);
@@ -95,6 +118,13 @@ fn resource(kind: Kind) -> Value {
     for edges in keys.values_mut().filter_map(|it| it.get_mut("anyOf")?.as_array_mut()) {
         edges.push(json!({"type": "null"}));
     }
+    for key in ["requires", "restartOn", "reloadOn"] {
+        if let Some(edges) = keys.get_mut(key) {
+            as_edges(edges);
+        }
+    }
+    keys["forEach"]["type"] = json!(["string", "array", "object"]);
+    keys["when"]["type"] = json!(["string", "boolean", "array"]);
     keys.insert("desired".into(), desired);
     document(kind.name(), json!({"properties": keys, "additionalProperties": false}))
 }
@@ -115,7 +145,7 @@ pub fn json_schema() -> Value {
         "properties": {
             "datum": {"const": VERSION, "description": "The version of the format."},
             "type": {"enum": types, "description": "What this document declares."},
-            "name": {"type": ["string", "number"], "pattern": values::NAME_PATTERN, "description": "What other documents refer to it by."},
+            "name": {"type": ["string", "number"], "pattern": format!("{}|{PLACEHOLDER}", values::NAME_PATTERN), "description": "What other documents refer to it by."},
         },
         "allOf": Vec::from_iter(Kind::ALL.iter().map(|&kind| resource(kind)).chain(fleet_documents)),
     })

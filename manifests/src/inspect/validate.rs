@@ -2,23 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
+use super::variants::VariantCache;
 use super::warnings;
-use crate::check::{Checked, check};
+use crate::check::Checked;
 use crate::content::HostContext;
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::fleet::{Host, Layer};
-use crate::limits::MAX_GENERATED_BYTES;
+use crate::documents::Reference;
+use crate::fleet::Layer;
 use crate::load::{Catalog, Manifest};
-use crate::resolve::{LayerDocument, Refusal, Resolved, collect_within_limits};
+use crate::resolve::{Refusal, collect_within_limits};
 use crate::values::{Digest, Invalid};
 
-/// No more variants of a resource are cached, since it then probably differs on every host.
-const MAX_VARIANTS: usize = 32;
 /// Checking stops after this many hosts go over a limit. Reaching a limit can take seconds, and the
 /// cause usually affects every host.
 const MAX_HOSTS_OVER_A_LIMIT: usize = 3;
@@ -32,42 +31,6 @@ pub struct Validation {
     /// Each reference counts once, however many hosts have it.
     pub resources: usize,
     pub warnings: Diagnostics,
-}
-
-/// The resources that one thread has resolved. Most resources are the same on many hosts.
-struct VariantCache<'a> {
-    variants: Vec<Vec<(Vec<&'a LayerDocument>, Arc<Resolved<'a>>)>>,
-    /// The estimated memory of the variants. It is capped at the limit for one host.
-    bytes: usize,
-}
-
-impl<'a> VariantCache<'a> {
-    fn resolve(
-        &mut self,
-        catalog: &Catalog,
-        position: usize,
-        documents: Vec<&'a LayerDocument>,
-        context: &HostContext<'_>,
-    ) -> Arc<Resolved<'a>> {
-        let (variants, host) = (&mut self.variants[position], context.host);
-        let fits = |(from, resolved): &&(Vec<&LayerDocument>, Arc<Resolved<'_>>)| {
-            from.iter().map(|it| it.layer).eq(documents.iter().map(|it| it.layer))
-                && resolved.lookups.iter().all(|lookup| lookup.holds_for(host))
-        };
-        if let Some((_, known)) = variants.iter().find(fits) {
-            return Arc::clone(known);
-        }
-        let resolved = Arc::new(catalog.resolve(&documents, context));
-        let bytes = self.bytes.saturating_add(resolved.cost.size_in_memory());
-        if variants.len() < MAX_VARIANTS
-            && bytes <= MAX_GENERATED_BYTES
-            && !resolved.lookups.iter().any(|lookup| lookup.is_unique())
-        {
-            self.bytes = bytes;
-            variants.push((documents, Arc::clone(&resolved)));
-        }
-        resolved
-    }
 }
 
 /// Collects each message once, with a count of the hosts that have it.
@@ -101,17 +64,18 @@ impl Catalog {
             return self.with_selected_host(|_, checked| Validation {
                 hosts,
                 resources: checked.resources.len(),
-                warnings: Diagnostics::new(warnings::warnings(&checked)),
+                warnings: Diagnostics::new(warnings_and_notes(&checked)),
             });
         }
         let (errors, warnings) = (SharedMessages::default(), SharedMessages::default());
         let used: Vec<_> = self.layers.iter().map(|_| AtomicBool::new(false)).collect();
         let finished = self.each_host(&used, |name, result| match result {
-            Ok((_, checked)) => warnings.add(name, warnings::warnings(&checked)),
+            Ok((_, checked)) => warnings.add(name, warnings_and_notes(&checked)),
             Err(found) => errors.add(name, found),
         });
-        let errors =
-            [self.errors.clone(), errors.into_vec(), Vec::from_iter(finished.err())].concat();
+        let mut errors = [self.errors.clone(), errors.into_vec()].concat();
+        let mut references = finished.map_err(|error| errors.push(error)).unwrap_or_default();
+        references.extend(self.resources.iter().map(|all| all[0].document.reference.clone()));
         if !errors.is_empty() {
             return Err(Diagnostics::new(errors));
         }
@@ -132,7 +96,7 @@ impl Catalog {
         }));
         Ok(Validation {
             hosts: Some(self.hosts.len()),
-            resources: self.resources.len(),
+            resources: references.len(),
             warnings: Diagnostics::new(warnings),
         })
     }
@@ -165,19 +129,20 @@ impl Catalog {
         let digests = Mutex::new(BTreeMap::new());
         self.each_host(&[], |name, result| {
             let digest =
-                result.ok().map(|(host, checked)| Manifest::arrange(host, checked).digest());
+                result.ok().map(|(it, checked)| Manifest::arrange(it.host, checked).digest());
             digests.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into(), digest);
         })?;
         Ok(digests.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Resolves and checks every host, and passes each result to `visit`. Marks in `used` the
-    /// layers that select some host. Fails if it had to leave hosts out.
+    /// layers that select some host. Returns the references that expansions have made, and
+    /// fails if it had to leave hosts out.
     fn each_host(
         &self,
         used: &[AtomicBool],
-        visit: impl Fn(&str, Result<(&Host, Checked<'_>), Vec<Diagnostic>>) + Sync,
-    ) -> Result<(), Diagnostic> {
+        visit: impl Fn(&str, Result<(&HostContext<'_>, Checked<'_>), Vec<Diagnostic>>) + Sync,
+    ) -> Result<HashSet<Reference>, Diagnostic> {
         // The layers' vars are added later, or all hosts would hold a copy of them at once.
         let read = |name: &String| {
             let host =
@@ -191,9 +156,8 @@ impl Catalog {
         hosts.sort_by(|a, b| a.0.cmp(&b.0));
         let share = hosts.len().div_ceil(rayon::current_num_threads()).max(1);
         let hosts_over_a_limit = AtomicUsize::new(0);
-        hosts.par_chunks_mut(share).try_for_each(|hosts| {
-            let mut cache =
-                VariantCache { variants: vec![Vec::new(); self.resources.len()], bytes: 0 };
+        let references = hosts.par_chunks_mut(share).map(|hosts| {
+            let mut cache = VariantCache::new(self);
             for (matching, host) in hosts {
                 if hosts_over_a_limit.load(Ordering::Relaxed) >= MAX_HOSTS_OVER_A_LIMIT {
                     let message = "several hosts are over a limit, so the rest were not checked";
@@ -208,12 +172,12 @@ impl Catalog {
                 let name = host.name.clone();
                 let host = self.with_layer_vars(std::mem::take(host)).map_err(Refusal::from);
                 let visited = host.and_then(|host| {
-                    let context = HostContext::new(&host);
-                    let resolve = |(at, documents)| cache.resolve(self, at, documents, &context);
-                    let resolved = collect_within_limits(
-                        self.documents_by_reference(matching).into_iter().map(resolve),
-                    )?;
-                    visit(&name, Ok((&host, check(&resolved, self.complete)?)));
+                    let context = self.context(&host);
+                    let expanded = self.expand_all(matching, |it| cache.expand(it, &context))?;
+                    let (groups, errors) = self.groups(matching, &expanded);
+                    let resolved = groups.iter().map(|group| cache.resolve(group, &context));
+                    let resolved = collect_within_limits(expanded.cost, resolved)?;
+                    visit(&name, Ok((&context, self.check(&resolved, &expanded, errors)?)));
                     Ok(())
                 });
                 if let Err(refusal) = visited {
@@ -221,7 +185,14 @@ impl Catalog {
                     visit(&name, Err(refusal.errors));
                 }
             }
-            Ok(())
-        })
+            Ok(cache.expanded_references)
+        });
+        Ok(references.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
     }
+}
+
+fn warnings_and_notes(checked: &Checked<'_>) -> Vec<Diagnostic> {
+    let mut all = warnings::warnings(checked);
+    all.extend(checked.notes.iter().copied().cloned());
+    all
 }

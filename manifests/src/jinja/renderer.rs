@@ -21,8 +21,9 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
-use super::context::{Inputs, Variables};
-use super::engine::{self, Outcome, RenderError};
+use super::engine;
+use super::job::{Inputs, Job, Outcome, RenderError, Variables};
+use super::names::HostValues;
 use super::protocol::{Channel, FromWorker, ToWorker};
 use super::worker::{MAX_MEMORY_MIB, MAX_PROCESSOR_SECONDS, STACK_MIB};
 
@@ -71,14 +72,13 @@ impl Renderer {
         Self { worker, idle: Arc::default() }
     }
 
-    pub(super) fn render(
-        &self,
-        text: &str,
-        variables: &Arc<Variables>,
-        inputs: &Inputs,
-    ) -> (Outcome, Vec<u8>) {
-        let Some(command) = &self.worker else { return engine::render(text, variables, inputs) };
-        let attempt = |mut worker: Worker| match worker.render(text, variables, inputs) {
+    pub(super) fn run(&self, job: Job, variables: &Arc<Variables>, inputs: &Inputs) -> Outcome {
+        let Some(command) = &self.worker else {
+            let values = HostValues::default().next_host(Arc::clone(variables));
+            return engine::run(&job, &values.into(), inputs);
+        };
+        let job = Arc::new(job);
+        let attempt = |mut worker: Worker| match worker.run(&job, variables, inputs) {
             Ok(rendered) => {
                 self.keep(worker);
                 Ok(rendered)
@@ -96,9 +96,8 @@ impl Renderer {
             }
             Some(rendered) => rendered,
         };
-        rendered.unwrap_or_else(|failure| {
-            (Outcome { fault: Some(failure.into()), ..Outcome::default() }, Vec::new())
-        })
+        rendered
+            .unwrap_or_else(|it| Outcome { results: vec![Err(it.into())], ..Outcome::default() })
     }
 
     fn keep(&self, worker: Worker) {
@@ -157,26 +156,24 @@ impl Worker {
         Ok(Self { process, channel: Channel::new(ours), variables: Weak::new() })
     }
 
-    fn render(
+    fn run(
         &mut self,
-        text: &str,
+        job: &Arc<Job>,
         variables: &Arc<Variables>,
         inputs: &Inputs,
-    ) -> io::Result<(Outcome, Vec<u8>)> {
+    ) -> io::Result<Outcome> {
         if self.variables.as_ptr() != Arc::as_ptr(variables) {
-            self.channel.send(&ToWorker::Variables(variables.as_ref().into()), &[])?;
+            self.channel.send(&ToWorker::Variables(Arc::clone(variables)))?;
             self.variables = Arc::downgrade(variables);
         }
-        self.channel.send(&ToWorker::Render, text.as_bytes())?;
+        self.channel.send(&ToWorker::Job(Arc::clone(job)))?;
         loop {
-            let (found, text) = match self.channel.receive()? {
-                (FromWorker::Done(outcome), output) => return Ok((outcome, output)),
-                (FromWorker::Request(request), _) => match inputs(request) {
-                    Ok(text) => (Ok(text.is_some()), text.unwrap_or_default()),
-                    Err(why) => (Err(why), String::new()),
-                },
-            };
-            self.channel.send(&ToWorker::Answer(found), text.as_bytes())?;
+            match self.channel.receive()? {
+                FromWorker::Done(outcome) => return Ok(outcome),
+                FromWorker::Request(request) => {
+                    self.channel.send(&ToWorker::Answer(inputs(request)))?;
+                }
+            }
         }
     }
 

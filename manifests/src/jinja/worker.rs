@@ -10,8 +10,9 @@ use nix::sys::signal::{SigEvent, SigSet, SigevNotify, Signal};
 use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::time::ClockId;
 
-use super::context::{Inputs, Request, Variables};
 use super::engine;
+use super::job::{Answer, Inputs, Request};
+use super::names::HostValues;
 use super::protocol::{Channel, FromWorker, ToWorker};
 
 pub(super) const MAX_PROCESSOR_SECONDS: u64 = 2;
@@ -57,33 +58,31 @@ fn serve(channel: Channel) -> io::Result<()> {
         let expiration = Expiration::OneShot(Duration::from_secs(seconds).into());
         timer.set(expiration, TimerSetTimeFlags::empty())
     };
-    let mut variables = Variables::default();
+    let mut values = Arc::new(HostValues::default());
     loop {
         let message = lock(&channel).receive();
         match message {
-            Ok((ToWorker::Variables(flat), _)) => variables = flat.into(),
-            Ok((ToWorker::Render, text)) => {
-                let text = String::from_utf8(text).map_err(io::Error::other)?;
+            Ok(ToWorker::Variables(variables)) => values = values.next_host(variables).into(),
+            Ok(ToWorker::Job(job)) => {
                 set_timer(MAX_PROCESSOR_SECONDS)?;
-                let (outcome, output) = engine::render(&text, &variables, &inputs);
+                let outcome = engine::run(&job, &values, &inputs);
                 // Zero disarms the timer.
                 set_timer(0)?;
-                lock(&channel).send(&FromWorker::Done(outcome), &output)?;
+                lock(&channel).send(&FromWorker::Done(outcome))?;
             }
-            Ok((ToWorker::Answer(_), _)) => return Err(io::ErrorKind::InvalidData.into()),
+            Ok(ToWorker::Answer(_)) => return Err(io::ErrorKind::InvalidData.into()),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             Err(error) => return Err(error),
         }
     }
 }
 
-fn ask(channel: &mut Channel, request: Request) -> io::Result<Result<Option<String>, String>> {
-    channel.send(&FromWorker::Request(request), &[])?;
-    let (ToWorker::Answer(found), body) = channel.receive()? else {
-        return Err(io::ErrorKind::InvalidData.into());
-    };
-    let text = String::from_utf8(body).map_err(io::Error::other)?;
-    Ok(found.map(|found| found.then_some(text)))
+fn ask(channel: &mut Channel, request: Request) -> io::Result<Answer> {
+    channel.send(&FromWorker::Request(request))?;
+    match channel.receive()? {
+        ToWorker::Answer(answer) => Ok(answer),
+        _ => Err(io::ErrorKind::InvalidData.into()),
+    }
 }
 
 fn lock(channel: &Mutex<Channel>) -> MutexGuard<'_, Channel> {

@@ -6,15 +6,17 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 
+use super::inputs::UncertainPaths;
 use super::options::Options;
 use super::root::{find_fleet, parent};
-use crate::content::ContentStore;
+use crate::content::{ContentStore, JinjaSetup};
 use crate::diagnostic::{Diagnostic, Diagnostics, nearest, quoted};
 use crate::documents::files::{self, ParsedFile};
 use crate::documents::{Document, Reference, discover};
-use crate::fleet::{Fleet, FleetDocument, Host, Layer};
+use crate::expand::LayerDocument;
+use crate::fleet::{Fleet, FleetDocument, Host, HostList, Layer, vars};
 use crate::jinja::Renderer;
-use crate::resolve::LayerDocument;
+use crate::yaml::Node;
 
 /// The manifests at a path. A catalog can produce the [`crate::Manifest`] of any host.
 pub struct Catalog {
@@ -23,13 +25,19 @@ pub struct Catalog {
     /// The path as messages show it.
     pub(crate) shown: String,
     /// The directory of the Fleet document, relative to the path.
-    root: PathBuf,
-    files: Vec<PathBuf>,
-    pub(crate) fleet: Option<Fleet>,
-    pub(crate) hosts: BTreeMap<String, FleetDocument>,
+    pub(super) root: PathBuf,
+    pub(super) files: Vec<PathBuf>,
+    pub(super) uncertain_paths: UncertainPaths,
+    pub(crate) fleet: Option<Arc<Fleet>>,
+    pub(crate) hosts: Arc<BTreeMap<String, FleetDocument>>,
+    pub(super) jinja: JinjaSetup,
+    /// The variables of the command line.
+    pub(crate) overrides: Option<Node>,
     pub(crate) layers: Vec<Layer>,
     /// Each entry holds the documents of one reference, from the lowest precedence up.
-    pub(crate) resources: Vec<Vec<LayerDocument>>,
+    pub(crate) resources: Vec<Vec<Arc<LayerDocument>>>,
+    /// The documents that have to be expanded for each host. They are not in `resources`.
+    pub(crate) dynamic: Vec<Arc<LayerDocument>>,
     /// Each entry lists where one layer's documents are in `resources`, so that resolving a host
     /// visits only the documents that it gets.
     pub(crate) members: Vec<Vec<(usize, usize)>>,
@@ -65,53 +73,40 @@ impl Catalog {
             &directory.join(&root),
             &shown_directory.join(&root),
             options.max_source_size,
-            Renderer::new(options.template_worker.clone()),
         );
+        let jinja = JinjaSetup {
+            renderer: Renderer::new(options.template_worker.clone()).into(),
+            dialect: fleet.as_ref().map(|fleet| fleet.dialect).unwrap_or_default(),
+            hosts: None,
+        };
+        let overrides = vars::of_overrides(&options.vars, &mut errors);
         let mut catalog = Self {
             options: options.clone(),
             store: store.map_err(unreadable)?.into(),
             shown: shown.display().to_string(),
             root,
             files: Vec::new(),
-            fleet,
-            hosts: BTreeMap::new(),
+            uncertain_paths: UncertainPaths::default(),
+            fleet: fleet.map(Arc::new),
+            hosts: Arc::default(),
+            jinja,
+            overrides,
             layers: Vec::new(),
             resources: Vec::new(),
+            dynamic: Vec::new(),
             members: Vec::new(),
             complete: errors.is_empty(),
             errors,
         };
         catalog.sort(parsed);
+        let hosts = catalog.fleet.as_ref().map(|fleet| HostList::new(fleet, &catalog.hosts));
+        catalog.jinja.hosts = hosts.map(Arc::new);
         Ok(catalog)
     }
 
     /// Returns the names of a fleet's hosts, or `None` for plain manifests.
     pub fn hosts(&self) -> Option<Vec<&str>> {
         self.fleet.as_ref().map(|_| self.hosts.keys().map(String::as_str).collect())
-    }
-
-    /// Returns the files read so far, relative to the directory. A copy of just these files loads
-    /// to the same result.
-    pub fn inputs(&self) -> BTreeSet<PathBuf> {
-        self.files
-            .iter()
-            .cloned()
-            .chain(self.store.used())
-            .map(|path| self.root.join(path))
-            .collect()
-    }
-
-    /// Returns the files that any host needs. Call it after every host has been validated. Plain
-    /// manifests don't list their hosts, so it adds every file that a path with a placeholder could
-    /// name.
-    pub fn inputs_of_any_host(&self) -> BTreeSet<PathBuf> {
-        let documents = self.resources.iter().flatten().filter(|_| self.fleet.is_none());
-        let written = documents.flat_map(|placed| placed.document.content_paths());
-        let patterns: Vec<_> = written
-            .filter(|it| it.contains("{{"))
-            .filter_map(|it| files::pattern(Path::new(it)))
-            .collect();
-        self.inputs().into_iter().chain(self.store.matching(&patterns)).collect()
     }
 
     fn sort(&mut self, mut parsed: Vec<ParsedFile>) {
@@ -165,6 +160,18 @@ impl Catalog {
         let layer_in =
             |test: &dyn Fn(&Layer) -> bool| self.layers.iter().find(|it| test(it))?.span.as_ref();
         let error = match document.kind {
+            "Layer" if self.fleet.is_none() => match layer_in(&|_| true) {
+                Some(first) => twice(
+                    first,
+                    "there are several Layers, but there is no Fleet here".into(),
+                    "give the directory that holds the Fleet document, add one, or keep one Layer",
+                ),
+                None => {
+                    let (layer, dialect) = Layer::read_lone(&document, &mut self.errors);
+                    (self.layers, self.jinja.dialect) = (vec![layer], dialect);
+                    return;
+                }
+            },
             _ if self.fleet.is_none() && !self.complete => return,
             kind if self.fleet.is_none() => (document
                 .span
@@ -176,7 +183,10 @@ impl Catalog {
                     format!("the Host {} is declared twice", document.name),
                     "keep one",
                 ),
-                None => return drop(self.hosts.insert(document.name.clone(), document)),
+                None => {
+                    Arc::make_mut(&mut self.hosts).insert(document.name.clone(), document);
+                    return;
+                }
             },
             "Layer" => match layer_in(&|layer| &*layer.directory == directory) {
                 Some(first) => twice(
@@ -211,11 +221,16 @@ impl Catalog {
             return self.errors.extend(self.complete.then_some(error));
         };
         document.base = self.layers[layer].directory.clone();
+        document.locals.layer = self.layers[layer].name.as_str().into();
+        let placed = |document| Arc::new(LayerDocument::new(layer, document));
+        if document.dynamic.is_some() {
+            return self.dynamic.push(placed(document));
+        }
         let position = *positions.entry(document.reference.clone()).or_insert(self.resources.len());
         match self.resources.get_mut(position) {
-            None => self.resources.push(vec![LayerDocument { layer, document }]),
+            None => self.resources.push(vec![placed(document)]),
             Some(others) => match others.iter().find(|other| other.layer == layer) {
-                None => others.push(LayerDocument { layer, document }),
+                None => others.push(placed(document)),
                 Some(first) => self.errors.push(
                     (document.span.error(format!("{} is declared twice", document.reference)))
                         .mark(&first.document.span, "first declared here")
@@ -262,7 +277,7 @@ impl Catalog {
 
     pub(crate) fn with_layer_vars(&self, mut host: Host) -> Result<Host, Vec<Diagnostic>> {
         let layers = self.layers.iter().filter(|it| it.vars.is_some() && it.matches(&host.labels));
-        host.vars = crate::fleet::vars::merged(layers.collect(), host.vars.as_ref())?;
+        host.vars = vars::merged(layers.collect(), host.vars.iter().chain(&self.overrides))?;
         Ok(host)
     }
 }

@@ -1,7 +1,9 @@
 //! Runs the earlier stages in order, from a path to one host's manifest.
 
 mod catalog;
+mod facts;
 mod host;
+mod inputs;
 mod manifest;
 mod options;
 mod root;

@@ -1,7 +1,9 @@
 //! The settings that loading depends on.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use crate::facts::FactSource;
 use crate::jinja::TemplateWorker;
 use crate::protection::Protection;
 
@@ -22,6 +24,10 @@ pub struct Options {
     /// The process that renders Jinja. Without a worker, templates are rendered in this process,
     /// where a template can abort it or keep it busy for ever.
     pub template_worker: Option<TemplateWorker>,
+    /// Names and values of variables, which override those of the manifests.
+    pub vars: Vec<(String, String)>,
+    /// The host's facts.
+    pub facts: Option<Arc<dyn FactSource>>,
 }
 
 impl Options {
@@ -34,6 +40,8 @@ impl Options {
             protection,
             shown_as: None,
             template_worker: None,
+            vars: Vec::new(),
+            facts: None,
         }
     }
 }

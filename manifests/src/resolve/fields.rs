@@ -3,56 +3,114 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::content::{ContentStore, Scope, has_placeholder};
-use crate::diagnostic::Diagnostic;
+use crate::content::{ContentStore, Filled, Scope, has_placeholder};
+use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS};
 use crate::documents::Document;
+use crate::expand::LayerDocument;
+use crate::jinja::Locals;
 use crate::types::{Desired, Resolver};
 use crate::yaml::{Entry, Node, Shape};
 
-/// Fills the document's placeholders, and reads its fields.
-pub(super) fn read_fields(
-    document: &mut Cow<'_, Document>,
-    scope: &Scope<'_>,
-    store: &Arc<ContentStore>,
-    errors: &mut Vec<Diagnostic>,
-) -> Option<Desired> {
-    let Some(desired) = &document.desired else {
-        let help = "the fields of the type go under `desired:`; with none, write `desired: {}`";
-        errors.push(document.span.error("`desired` is missing").with_help(help));
-        return None;
-    };
-    // The type fills `content` itself, since content may hold secrets.
-    let needs_filling = |entry: &Entry| &*entry.key != "content" && has_placeholder(&entry.value);
-    let mut faults = Vec::new();
-    if desired.entries().iter().any(needs_filling) {
+/// Reads the fields of documents that were merged from `sources`.
+pub(super) struct FieldReader<'a> {
+    pub(super) sources: &'a [&'a Arc<LayerDocument>],
+    pub(super) scope: &'a Scope<'a>,
+    pub(super) store: &'a Arc<ContentStore>,
+}
+
+/// The type fills `content` itself, since content may hold secrets.
+fn needs_filling(entry: &Entry) -> bool {
+    &*entry.key != "content" && has_placeholder(&entry.value)
+}
+
+impl FieldReader<'_> {
+    /// Fills the document's placeholders, and reads its fields.
+    pub(super) fn read(
+        &self,
+        document: &mut Cow<'_, Document>,
+        errors: &mut Vec<Diagnostic>,
+    ) -> Option<Desired> {
+        let Some(desired) = &document.desired else {
+            let help = "the fields of the type go under `desired:`; with none, write `desired: {}`";
+            errors.push(document.span.error("`desired` is missing").with_help(help));
+            return None;
+        };
+        if desired.entries().iter().any(needs_filling) {
+            let faults = self.fill(document.to_mut());
+            if !faults.is_empty() {
+                // The fields are not read, because a bad placeholder would only fail again, less
+                // clearly.
+                errors.extend(faults);
+                return None;
+            }
+        }
+        self.scope.set_locals(document.locals.clone());
+        document.reference.kind.read(&mut Resolver {
+            name: document.reference.name(),
+            name_span: &document.span,
+            desired: document.desired.as_ref()?,
+            extras: &document.extras,
+            base: &document.base,
+            scope: self.scope,
+            store: self.store,
+            errors,
+        })
+    }
+
+    fn fill(&self, document: &mut Document) -> Vec<Diagnostic> {
+        // The fields of a document with an item were filled when it was expanded.
+        self.scope.set_locals(Locals { item: None, ..document.locals.clone() });
         let target_field = document.reference.kind.target_field();
-        let is_absent = desired.get("state").and_then(Node::text) == Some("absent");
-        if let Some(Node { shape: Shape::Map(entries), .. }) = &mut document.to_mut().desired {
-            // An absent resource needs only its target, so placeholders in other fields may be
-            // undefined.
-            entries.retain(|entry| {
-                !is_absent
-                    || !needs_filling(entry)
-                    || target_field == Some(&*entry.key)
-                    || ["names", "comment"].contains(&&*entry.key)
-            });
-            let unfilled = entries.iter_mut().filter(|entry| needs_filling(entry));
-            unfilled.for_each(|entry| scope.fill_field(&mut entry.value, &mut faults));
+        let Some(Node { shape: Shape::Map(entries), .. }) = &mut document.desired else {
+            return Vec::new();
+        };
+        let (mut faults, mut is_absent) = (Vec::new(), false);
+        if let Some(at) = entries.iter().position(|entry| &*entry.key == "state") {
+            if !self.fill_entry(&mut entries[at], &mut faults) {
+                entries.remove(at);
+            } else if !faults.is_empty() {
+                return faults;
+            } else {
+                is_absent = entries[at].value.text() == Some("absent");
+            }
+        }
+        // An absent resource needs only its target, so placeholders in other fields may be
+        // undefined.
+        entries.retain(|entry| {
+            !is_absent
+                || !needs_filling(entry)
+                || target_field == Some(&*entry.key)
+                || ["names", "comment"].contains(&&*entry.key)
+        });
+        entries.retain_mut(|entry| self.fill_entry(entry, &mut faults));
+        faults
+    }
+
+    /// Returns false if the field is omitted.
+    fn fill_entry(&self, entry: &mut Entry, faults: &mut Vec<Diagnostic>) -> bool {
+        if !needs_filling(entry) {
+            return true;
+        }
+        let before = faults.len();
+        self.add_expansion_errors(&entry.value, faults);
+        faults.len() > before
+            || self.scope.fill_field(&mut entry.value, &mut |_, error| faults.push(error))
+                == Filled::Kept
+    }
+
+    /// Adds the errors that kept the values at or below `node` from being filled for their item.
+    fn add_expansion_errors(&self, node: &Node, faults: &mut Vec<Diagnostic>) {
+        match &node.shape {
+            Shape::List(items) => items.iter().for_each(|it| self.add_expansion_errors(it, faults)),
+            Shape::Map(all) => {
+                all.iter().for_each(|it| self.add_expansion_errors(&it.value, faults))
+            }
+            Shape::Scalar(..) if has_placeholder(node) && faults.len() <= MAX_SHOWN_ERRORS => {
+                let all = self.sources.iter().flat_map(|source| &source.unfilled);
+                let own = all.filter(|(span, _)| span.is_same_place(&node.span));
+                faults.extend(own.map(|(_, error)| error.clone()));
+            }
+            Shape::Scalar(..) => {}
         }
     }
-    if !faults.is_empty() {
-        // The fields are not read, because a bad placeholder would only fail again, less clearly.
-        errors.append(&mut faults);
-        return None;
-    }
-    document.reference.kind.read(&mut Resolver {
-        name: document.reference.name(),
-        name_span: &document.span,
-        desired: document.desired.as_ref()?,
-        extras: &document.extras,
-        base: &document.base,
-        scope,
-        store,
-        errors,
-    })
 }

@@ -1,17 +1,13 @@
 //! Merges the documents that several layers have for one reference.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use crate::diagnostic::Diagnostic;
 use crate::documents::Document;
+use crate::expand::LayerDocument;
 use crate::fleet::Layer;
 use crate::yaml::{Entry, Node, Shape};
-
-/// A resource's document, and the position of its layer.
-pub(crate) struct LayerDocument {
-    pub(crate) layer: usize,
-    pub(crate) document: Document,
-}
 
 /// The value that one layer gives to one field.
 #[derive(Clone, Copy)]
@@ -39,7 +35,9 @@ impl LayerValue<'_> {
 }
 
 /// Returns, for each field, the values that the layers give it, from the lowest precedence up.
-pub(crate) fn values_by_field<'a>(documents: &[&'a LayerDocument]) -> Vec<Vec<LayerValue<'a>>> {
+pub(crate) fn values_by_field<'a>(
+    documents: &[&'a Arc<LayerDocument>],
+) -> Vec<Vec<LayerValue<'a>>> {
     let mut fields: Vec<Vec<LayerValue<'a>>> = Vec::new();
     for &from in documents {
         let desired =
@@ -58,7 +56,7 @@ pub(crate) fn values_by_field<'a>(documents: &[&'a LayerDocument]) -> Vec<Vec<La
 }
 
 /// Merges the documents. The highest precedence wins each field, and all dependencies are kept.
-pub(crate) fn merge<'a>(documents: &[&'a LayerDocument]) -> Cow<'a, Document> {
+pub(crate) fn merge<'a>(documents: &[&'a Arc<LayerDocument>]) -> Cow<'a, Document> {
     let (first, rest) = (&documents[0].document, &documents[1..]);
     if rest.is_empty() {
         return Cow::Borrowed(first);
@@ -84,7 +82,7 @@ pub(crate) fn merge<'a>(documents: &[&'a LayerDocument]) -> Cow<'a, Document> {
         });
         if winner.in_desired { &mut desired } else { &mut merged.extras }.extend(entries);
         if winner.is_content() {
-            merged.base = winner.from.document.base.clone();
+            merged.take_content_origin(&winner.from.document);
         }
     }
     let joined =
@@ -97,7 +95,7 @@ pub(crate) fn merge<'a>(documents: &[&'a LayerDocument]) -> Cow<'a, Document> {
 /// document, so that two spellings of one value, such as `644` and `"0644"`, count as equal.
 pub(super) fn conflicts<T: PartialEq>(
     layers: &[Layer],
-    documents: &[&LayerDocument],
+    documents: &[&Arc<LayerDocument>],
     merged: &Document,
     meaning: impl Fn(Document) -> Option<T>,
 ) -> Vec<Diagnostic> {
@@ -110,7 +108,7 @@ pub(super) fn conflicts<T: PartialEq>(
         entries.retain(|entry| !LayerValue { entry, ..*setting }.is_same_field(setting));
         entries.push(setting.entry.clone());
         if setting.is_content() {
-            document.base = setting.from.document.base.clone();
+            document.take_content_origin(&setting.from.document);
         }
         meaning(document)
     };

@@ -8,18 +8,19 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use self::fields::read_fields;
-pub(crate) use self::merge::LayerDocument;
+use self::fields::FieldReader;
 pub use self::resource::Resource;
-use crate::content::{ContentStore, HostContext, Lookup, Scope};
+use crate::content::{ContentStore, HostContext, Record, Scope};
 use crate::diagnostic::Diagnostic;
 use crate::documents::Document;
+use crate::expand::LayerDocument;
 use crate::fleet::Layer;
 use crate::limits::Cost;
 
 /// The result of resolving one reference for a host.
-pub(crate) struct Resolved<'a> {
-    pub(crate) written: &'a Document,
+pub(crate) struct Resolved {
+    /// The document of the lowest layer.
+    first: Arc<LayerDocument>,
     /// The document after merging and filling, if that changed it. It is boxed because most
     /// documents stay as written.
     rewritten: Option<Box<Document>>,
@@ -28,10 +29,7 @@ pub(crate) struct Resolved<'a> {
     /// One resource for each entry of `names`. These take the place of `resource`.
     pub(crate) members: Option<Box<[(Document, Resource)]>>,
     pub(crate) errors: Vec<Diagnostic>,
-    /// The values that were read from the host. Another host with the same values has the same
-    /// result.
-    pub(crate) lookups: Vec<Lookup>,
-    pub(crate) cost: Cost,
+    pub(crate) record: Record,
 }
 
 /// The errors that keep a host from having a manifest.
@@ -46,27 +44,28 @@ impl From<Vec<Diagnostic>> for Refusal {
     }
 }
 
-/// Takes a host's resources in order, and stops at the one that goes over a limit.
-pub(crate) fn collect_within_limits<'a>(
-    resources: impl Iterator<Item = Arc<Resolved<'a>>>,
-) -> Result<Vec<Arc<Resolved<'a>>>, Refusal> {
-    let (mut total, mut taken) = (Cost::default(), Vec::with_capacity(resources.size_hint().0));
+/// Takes a host's resources in order, and stops at the one that goes over a limit. `total` is
+/// what has been spent before them.
+pub(crate) fn collect_within_limits(
+    mut total: Cost,
+    resources: impl Iterator<Item = Arc<Resolved>>,
+) -> Result<Vec<Arc<Resolved>>, Refusal> {
+    let mut taken: Vec<Arc<Resolved>> = Vec::with_capacity(resources.size_hint().0);
     for resolved in resources {
-        total += resolved.cost;
-        let span = &resolved.written.span;
-        taken.push(resolved);
+        total += resolved.record.cost;
         if !total.is_within_limits() {
-            let earlier = taken.iter().flat_map(|it| it.errors.iter().cloned());
-            let errors = earlier.chain(total.limit_error(span)).collect();
+            let earlier = taken.iter().chain([&resolved]).flat_map(|it| it.errors.iter().cloned());
+            let errors = earlier.chain(total.limit_error(&resolved.document().span)).collect();
             return Err(Refusal { errors, is_over_a_limit: true });
         }
+        taken.push(resolved);
     }
     Ok(taken)
 }
 
-impl Resolved<'_> {
+impl Resolved {
     pub(crate) fn document(&self) -> &Document {
-        self.rewritten.as_deref().unwrap_or(self.written)
+        self.rewritten.as_deref().unwrap_or(&self.first.document)
     }
 
     pub(crate) fn parts(&self) -> impl Iterator<Item = (&Document, Option<&Resource>)> {
@@ -76,20 +75,21 @@ impl Resolved<'_> {
 }
 
 /// Merges `documents`, which run from the lowest precedence up, and reads the fields of the result.
-pub(crate) fn resolve<'a>(
-    documents: &[&'a LayerDocument],
+pub(crate) fn resolve(
+    documents: &[&Arc<LayerDocument>],
     layers: &[Layer],
     store: &Arc<ContentStore>,
     context: &HostContext<'_>,
-) -> Resolved<'a> {
+) -> Resolved {
     let (scope, mut errors) = (Scope::new(context), Vec::new());
+    let fields = FieldReader { sources: documents, scope: &scope, store };
     let mut document = merge::merge(documents);
     if documents.len() > 1 {
         let limit_errors = RefCell::new(Vec::new());
         errors = merge::conflicts(layers, documents, &document, |variant| {
             let policy = variant.is_only_observed().ok();
             let mut faults = Vec::new();
-            let desired = read_fields(&mut Cow::Owned(variant), &scope, store, &mut faults);
+            let desired = fields.read(&mut Cow::Owned(variant), &mut faults);
             if scope.cost().was_cut_short {
                 limit_errors.borrow_mut().append(&mut faults);
             }
@@ -101,7 +101,7 @@ pub(crate) fn resolve<'a>(
             errors = limit_errors.into_inner();
         }
     }
-    let desired = read_fields(&mut document, &scope, store, &mut errors);
+    let desired = fields.read(&mut document, &mut errors);
     let is_only_observed =
         document.is_only_observed().map_err(|error| errors.push(error)) == Ok(true);
     let resource = desired
@@ -112,8 +112,8 @@ pub(crate) fn resolve<'a>(
     let resources = names.map_or(1, |names| names.items().len().max(1));
     let dependencies = resources.saturating_mul(document.edges.len());
     scope.charge(Cost { resources, dependencies, ..Cost::default() });
-    let mut cost = scope.cost();
-    let members = resource.as_ref().filter(|_| cost.is_within_limits()).and_then(|whole| {
+    let has_room = scope.cost().is_within_limits();
+    let members = resource.as_ref().filter(|_| has_room).and_then(|whole| {
         let (each, list) =
             (Arc::new(whole.desired.for_each_name()?), Arc::new(whole.reference.clone()));
         let member = |name| {
@@ -138,7 +138,11 @@ pub(crate) fn resolve<'a>(
         Cow::Owned(document) => Some(document.into()),
         Cow::Borrowed(_) => None,
     };
-    let (written, lookups) = (&documents[0].document, scope.into_lookups());
-    cost.generated_bytes += errors.iter().map(Diagnostic::size_in_memory).sum::<usize>();
-    Resolved { written, rewritten, resource, members, errors, lookups, cost }
+    if let Some(looped) = documents.iter().rfind(|it| it.document.locals.item.is_some()) {
+        errors = errors.into_iter().map(|error| looped.document.name_item(error)).collect();
+    }
+    let generated_bytes = errors.iter().map(Diagnostic::size_in_memory).sum();
+    scope.charge(Cost { generated_bytes, ..Cost::default() });
+    let (first, record) = (Arc::clone(documents[0]), scope.finish());
+    Resolved { first, rewritten, resource, members, errors, record }
 }

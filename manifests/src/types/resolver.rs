@@ -7,8 +7,9 @@ use bytesize::ByteSize;
 use serde::de::DeserializeOwned;
 
 use super::Spec;
-use crate::content::{Content, ContentPath, ContentStore, Scope, render_jinja};
+use crate::content::{Content, ContentPath, ContentStore, Scope, has_placeholder, render_jinja};
 use crate::diagnostic::{Diagnostic, Span};
+use crate::limits::Cost;
 use crate::values::Invalid;
 use crate::yaml::{self, Entry, Node};
 
@@ -84,7 +85,13 @@ impl<'a> Resolver<'a> {
     }
 
     pub(crate) fn text(&mut self, text: &str) -> Content {
-        Content::of(self.scope.fill(text, self.span_of("content"), self.errors))
+        match self.desired.get("content").filter(|node| has_placeholder(node)) {
+            Some(node) => self.scope.fill(text, &node.span, self.errors),
+            None => {
+                self.scope.charge(Cost { generated_bytes: text.len(), ..Cost::default() });
+                Content::bytes(text.into())
+            }
+        }
     }
 
     pub(crate) fn source(&mut self, written: &str) -> Option<Content> {
@@ -123,6 +130,6 @@ impl<'a> Resolver<'a> {
             let rendered = render_jinja(self.store, content_path, &source, self.scope);
             return rendered.map_err(|error| self.errors.push(error)).ok();
         }
-        Some(Content::of(self.scope.fill(&source.text, &Span::new(&source, 0, 0), self.errors)))
+        Some(self.scope.fill(&source.text, &Span::new(&source, 0, 0), self.errors))
     }
 }

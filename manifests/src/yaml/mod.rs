@@ -24,6 +24,7 @@
 //! is refused there. serde_yaml applies standard tags such as `!!str` itself, and doesn't report
 //! them. [`Node::is_unquoted`] tells whether a scalar was written without quotes.
 
+mod data;
 mod maps;
 mod nesting;
 mod node;
@@ -33,6 +34,7 @@ mod source;
 mod syntax_error;
 mod typed;
 
+pub(crate) use data::Data;
 pub(crate) use node::{Entry, Node, ScalarType, Shape, SmallString};
 pub(crate) use parse::parse;
 pub(crate) use source::read_source;

@@ -29,6 +29,10 @@ pub(crate) enum ScalarType {
     Unset,
     Flag,
     Number,
+    /// Text under `computed` that holds Jinja, and is evaluated when it is used.
+    Computed,
+    /// Text that came from a variable or an expression. Braces in it are never filled in.
+    Filled,
 }
 
 #[derive(Clone, Debug)]
@@ -81,6 +85,19 @@ impl Node {
         self.get(path).or_else(nested)
     }
 
+    /// Returns the keys that lead from this node to the first Jinja on a dotted path, followed by
+    /// the rest of the path. Returns `None` if the path and its value hold no Jinja.
+    pub(crate) fn keys_through_jinja<'a>(&self, path: &'a str) -> Option<Vec<&'a str>> {
+        if matches!(self.shape, Shape::Scalar(_, ScalarType::Computed)) {
+            return Some(path.split('.').collect());
+        }
+        if let Some(value) = self.get(path) {
+            return value.has_scalar(&|_, kind| kind == ScalarType::Computed).then(|| vec![path]);
+        }
+        let (key, rest) = path.split_once('.')?;
+        Some([vec![key], self.get(key)?.keys_through_jinja(rest)?].concat())
+    }
+
     /// Merges `over` into this node. Maps merge by key, and `over` replaces anything else.
     pub(crate) fn merged_with(self, over: &Node) -> Node {
         let (Shape::Map(mut entries), Shape::Map(more)) = (self.shape, &over.shape) else {
@@ -100,6 +117,25 @@ impl Node {
             }
         }
         Node { span: over.span.clone(), shape: Shape::Map(entries) }
+    }
+
+    /// Gives another type to every scalar that `wants` it, in this node and below it.
+    pub(crate) fn retype(&mut self, new: ScalarType, wants: &impl Fn(&str, ScalarType) -> bool) {
+        match &mut self.shape {
+            Shape::Scalar(text, old) if wants(text, *old) => *old = new,
+            Shape::Scalar(..) => {}
+            Shape::List(items) => items.iter_mut().for_each(|item| item.retype(new, wants)),
+            Shape::Map(entries) => entries.iter_mut().for_each(|it| it.value.retype(new, wants)),
+        }
+    }
+
+    /// Whether this node, or any node below it, is a scalar that passes the test.
+    pub(crate) fn has_scalar(&self, test: &impl Fn(&str, ScalarType) -> bool) -> bool {
+        match &self.shape {
+            Shape::Scalar(text, kind) => test(text, *kind),
+            Shape::List(items) => items.iter().any(|item| item.has_scalar(test)),
+            Shape::Map(entries) => entries.iter().any(|entry| entry.value.has_scalar(test)),
+        }
     }
 
     /// Whether this is a scalar that was written on one line, without quotes.

@@ -97,7 +97,7 @@ fn placeholders_are_filled_in_one_pass() {
         (&*content(&loaded), loaded.resources()[0].target.name()),
         ("web1 {{ host }} }}", "/web1")
     );
-    refused(file("{{ hots }}"), &["7: `hots` is not a placeholder"]);
+    refused(file("{{ hots }}"), &["7: `hots` is not defined", "`host`"]);
     refused(file("{{ labels.role }}"), &["not defined"]);
     refused(file("{{ host"), &["never closed"]);
 

@@ -1,0 +1,106 @@
+//! Lists the files that manifests need, for a bundle or a snapshot.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use super::catalog::Catalog;
+use crate::content::{ContentPath, Lookup, Reach, Record};
+use crate::documents::{Document, files};
+
+/// The content paths of the documents that may need other files on a real host than they needed
+/// here. Each is listed with the directory that it starts from.
+#[derive(Default)]
+pub(super) struct UncertainPaths(Mutex<BTreeSet<(PathBuf, String)>>);
+
+impl Catalog {
+    /// Returns the files read so far, relative to the directory. A copy of just these files loads
+    /// to the same result.
+    pub fn inputs(&self) -> BTreeSet<PathBuf> {
+        let files = self.files.iter().cloned().chain(self.store.used());
+        files.map(|path| self.root.join(path)).collect()
+    }
+
+    /// Returns the files that any host needs. Call it after every host has been validated.
+    ///
+    /// Plain manifests don't list their hosts, and no manifests know the facts of their hosts. So
+    /// where a document depends on either, this adds every file that the document could name.
+    pub fn inputs_of_any_host(&self) -> BTreeSet<PathBuf> {
+        let documents = self.resources.iter().flatten().filter(|_| self.fleet.is_none());
+        let written = documents.flat_map(|placed| placed.document.content_paths());
+        let written = written.filter(|it| it.contains("{{"));
+        let patterns = Vec::from_iter(written.filter_map(|it| files::pattern(Path::new(it))));
+        let mut found = self.store.matching(&patterns, Reach::OneDirectory);
+
+        let uncertain = self.uncertain_paths.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut seen = BTreeSet::new();
+        let mut wanted = Vec::from_iter(uncertain.iter().cloned());
+        while let Some((base, written)) = wanted.pop() {
+            let patterns = Vec::from_iter(files::pattern(&base.join(written)));
+            for path in self.store.matching(&patterns, Reach::AnyDepth) {
+                if seen.insert((base.clone(), path.clone())) {
+                    wanted.extend(
+                        self.includes(&base, &path).into_iter().map(|it| (base.clone(), it)),
+                    );
+                }
+            }
+        }
+        found.extend(seen.into_iter().map(|(_, path)| path));
+        self.inputs().into_iter().chain(found.into_iter().map(|it| self.root.join(it))).collect()
+    }
+
+    /// Notes the content paths of documents whose result `record` shows to be uncertain.
+    pub(super) fn note_uncertain_paths<'a>(
+        &self,
+        record: &Record,
+        documents: impl Iterator<Item = &'a Document>,
+    ) {
+        let is_uncertain = |lookup: &Lookup| match lookup {
+            Lookup::Fact(..) => true,
+            Lookup::WholeHost => self.fleet.is_none(),
+            Lookup::Label(..) | Lookup::Var(..) => false,
+        };
+        if !record.lookups.iter().any(is_uncertain) {
+            return;
+        }
+        for document in documents {
+            // Without facts, the placeholders of a plain document are covered by their pattern.
+            let is_covered = |path: &str| {
+                document.dynamic.is_none()
+                    && path.contains("{{")
+                    && !record.lookups.iter().any(|it| matches!(it, Lookup::Fact(..)))
+            };
+            for path in document.content_paths().filter(|path| !is_covered(path)) {
+                let mut all = self.uncertain_paths.0.lock().unwrap_or_else(PoisonError::into_inner);
+                all.insert((document.base.to_path_buf(), path.into()));
+            }
+        }
+    }
+
+    /// Returns the paths, relative to `base`, that a template could include on some branch.
+    fn includes(&self, base: &Path, template: &Path) -> Vec<String> {
+        let written = template.to_str().filter(|path| path.ends_with(".j2"));
+        let read = |written| self.store.template(ContentPath { base: Path::new(""), written }).ok();
+        let Some(source) = written.and_then(read) else { return Vec::new() };
+        let beside =
+            template.strip_prefix(base).ok().and_then(Path::parent).unwrap_or(Path::new(""));
+        let mut paths = Vec::new();
+        for tag in source.text.split("{%").skip(1).filter_map(|rest| rest.split("%}").next()) {
+            let tag = tag.trim_start_matches(['-', '+']).trim_start();
+            let keywords = ["include", "import", "from", "extends"];
+            let Some(argument) = keywords.iter().find_map(|it| tag.strip_prefix(it)) else {
+                continue;
+            };
+            let mut names = Vec::from_iter(argument.split(['"', '\'']).skip(1).step_by(2));
+            // A name that is put together at run time could be that of any template.
+            if names.is_empty() || argument.contains(['~', '+', '%', '(']) {
+                names.push("{{ }}.j2");
+            }
+            for name in names {
+                paths
+                    .extend(beside.join(name).to_str().into_iter().chain([name]).map(String::from));
+            }
+        }
+        paths
+    }
+}

@@ -1,6 +1,6 @@
 //! The keys that every document starts with, whether it declares a resource or part of a fleet.
 
-use crate::diagnostic::{Diagnostic, Span, quoted};
+use crate::diagnostic::{Allowed, Code, Diagnostic, MAX_KEPT_ERRORS, Span, quoted};
 use crate::yaml::{self, Node};
 
 pub(crate) const VERSION: &str = "v1alpha1";
@@ -35,4 +35,22 @@ pub(crate) fn required(
             .with_help("every document has `datum`, `type` and `name`")),
     };
     found.map_err(|error| errors.push(error)).ok()
+}
+
+/// Reads the `allow` of a Layer or a resource. `kind` is the document's type.
+pub(crate) fn allowed(node: &Node, kind: &str, errors: &mut Vec<Diagnostic>) -> Allowed {
+    let mut allowed = Allowed::default();
+    for item in node.get("allow").map_or(&[][..], Node::items) {
+        let error = match yaml::read::<Code>(item) {
+            Ok(code) if code.is_about_a_layer() == (kind == "Layer") => {
+                allowed = allowed.union(code.into());
+                continue;
+            }
+            Ok(code) => (item.span.error(format!("a {kind} never gets `{}`", code.word())))
+                .with_help("put `allow` on the document that the warning points at"),
+            Err(error) => error,
+        };
+        errors.extend((errors.len() < MAX_KEPT_ERRORS).then_some(error));
+    }
+    allowed
 }

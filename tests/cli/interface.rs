@@ -89,7 +89,7 @@ fn exit_codes_follow_the_host() {
     scene
         .datum("validate m")
         .exits(0)
-        .says("warning: File[b] probably has to wait for Directory[a]");
+        .says("warning[missing-requires]: File[b] probably has to wait for Directory[a]");
     scene.datum("validate m --strict --json").exits(1);
 }
 

@@ -69,15 +69,15 @@ pub(super) fn validate(
     every_host: bool,
 ) -> Result<Exit, Error> {
     let found = Origin::of(context, manifests)?.catalog()?.validate(every_host)?;
-    let warnings = view::count(found.warnings.total(), "warning");
-    let error = (strict && found.warnings.total() > 0)
-        .then(|| format!("{warnings}, and --strict allows none"));
+    let warnings = found.warnings.total() - found.warnings.notes();
+    let error = (strict && warnings > 0)
+        .then(|| format!("{}, and --strict allows none", view::count(warnings, "warning")));
     let result = json!({
         "format": 1,
         "error": error,
         "hosts": found.hosts,
         "resources": found.resources,
-        "diagnostics": view::diagnostics_json(&found.warnings, "warning"),
+        "diagnostics": view::diagnostics_json(&found.warnings),
     });
     context.show(&result, &[], || {
         view::err(&view::diagnostics(&found.warnings));
@@ -86,7 +86,7 @@ pub(super) fn validate(
                 view::err(&view::error_line(error));
                 String::new()
             }
-            None => view::valid(found.hosts, found.resources, found.warnings.total()),
+            None => view::valid(found.hosts, found.resources, &found.warnings),
         }
     })?;
     Ok(if error.is_some() { Exit::Failed } else { Exit::Done })

@@ -84,11 +84,11 @@ pub(super) fn bundle(context: &Context, args: &Bundle) -> Result<Exit, Error> {
         "version": version.0,
         "hosts": found.hosts,
         "resources": found.resources,
-        "diagnostics": view::diagnostics_json(&found.warnings, "warning"),
+        "diagnostics": view::diagnostics_json(&found.warnings),
     });
     context.show(&result, &[], || {
         view::err(&view::diagnostics(&found.warnings));
-        view::err(&view::valid(found.hosts, found.resources, found.warnings.total()));
+        view::err(&view::valid(found.hosts, found.resources, &found.warnings));
         format!("{}\n", printable(&package.to_string_lossy()))
     })?;
     Ok(Exit::Done)

@@ -35,15 +35,16 @@ pub(crate) fn diagnostics(all: &Diagnostics) -> String {
     text
 }
 
-pub(crate) fn diagnostics_json(all: &Diagnostics, severity: &str) -> Vec<Value> {
+pub(crate) fn diagnostics_json(all: &Diagnostics) -> Vec<Value> {
     let one = |diagnostic: &Diagnostic| {
         let position = diagnostic.position();
         json!({
             "file": position.map(|it| it.file),
             "line": position.and_then(|it| it.line),
             "column": position.and_then(|it| it.column),
-            "severity": severity,
-        "hosts": diagnostic.hosts(),
+            "severity": diagnostic.severity(),
+            "code": diagnostic.code(),
+            "hosts": diagnostic.hosts(),
             "message": diagnostic.message(),
             "help": diagnostic.help(),
         })
@@ -55,7 +56,7 @@ pub(crate) fn diagnostics_json(all: &Diagnostics, severity: &str) -> Vec<Value> 
 pub(crate) fn failure(error: &Error, as_json: bool) {
     if as_json {
         let diagnostics = match error {
-            Error::Invalid(all) => diagnostics_json(all, "error"),
+            Error::Invalid(all) => diagnostics_json(all),
             _ => Vec::new(),
         };
         if super::json(

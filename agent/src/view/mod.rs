@@ -20,6 +20,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+use datum_manifests::Diagnostics;
 use datum_providers::Failure;
 use serde::Serialize;
 
@@ -57,9 +58,12 @@ fn tally(counts: &[(usize, &str)]) -> String {
     if parts.is_empty() { "no resources".into() } else { parts.join(", ") }
 }
 
-pub(crate) fn valid(hosts: Option<usize>, resources: usize, warnings: usize) -> String {
-    let doubts =
-        if warnings == 0 { String::new() } else { format!(", {}", count(warnings, "warning")) };
+pub(crate) fn valid(hosts: Option<usize>, resources: usize, messages: &Diagnostics) -> String {
+    let doubts: String = [(messages.total() - messages.notes(), "warning"), (messages.notes(), "note")]
+        .into_iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, noun)| format!(", {}", count(number, noun)))
+        .collect();
     let hosts = hosts.map(|hosts| format!("{}, ", count(hosts, "host"))).unwrap_or_default();
     format!("{}: {hosts}{}{doubts}\n", paint(GREEN.bold(), "valid"), count(resources, "resource"))
 }

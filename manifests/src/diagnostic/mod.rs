@@ -1,5 +1,6 @@
 //! Errors and warnings that point into a file, and how they are shown.
 
+mod code;
 mod span;
 mod wording;
 
@@ -7,6 +8,7 @@ use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
+pub(crate) use self::code::{Allowed, Code};
 pub use self::span::Position;
 pub(crate) use self::span::{Source, Span};
 pub use self::wording::printable;
@@ -28,7 +30,9 @@ enum Category {
     Error,
     /// A document is in a version of the format that this program can't read.
     UnknownVersion,
-    Warning,
+    Warning(Code),
+    /// Something worth knowing, which `--strict` ignores.
+    Note,
 }
 
 /// One error or warning: what is wrong, where, and how to fix it.
@@ -77,8 +81,14 @@ impl Diagnostic {
         self
     }
 
-    pub(crate) fn into_warning(mut self) -> Self {
-        self.category = Category::Warning;
+    pub(crate) fn into_warning(mut self, code: Code) -> Self {
+        self.category = Category::Warning(code);
+        self
+    }
+
+    /// Notes go in the same list as warnings.
+    pub(crate) fn into_note(mut self) -> Self {
+        self.category = Category::Note;
         self
     }
 
@@ -93,6 +103,23 @@ impl Diagnostic {
 
     pub fn help(&self) -> Option<&str> {
         self.help.as_deref()
+    }
+
+    /// Returns `error`, `warning` or `note`.
+    pub fn severity(&self) -> &'static str {
+        match self.category {
+            Category::Error | Category::UnknownVersion => "error",
+            Category::Warning(_) => "warning",
+            Category::Note => "note",
+        }
+    }
+
+    /// Returns the code of a warning, by which `allow` silences it.
+    pub fn code(&self) -> Option<&'static str> {
+        match self.category {
+            Category::Warning(code) => Some(code.word()),
+            _ => None,
+        }
     }
 
     pub fn position(&self) -> Option<Position<'_>> {
@@ -167,8 +194,12 @@ impl Diagnostic {
 
     /// Returns the message with its source lines, in ANSI colours.
     pub fn render(&self) -> String {
-        let level = if self.category == Category::Warning { Level::WARNING } else { Level::ERROR };
-        let mut group = Group::with_title(level.primary_title(printable(&self.message)));
+        let message = printable(&self.message);
+        let mut group = Group::with_title(match self.category {
+            Category::Error | Category::UnknownVersion => Level::ERROR.primary_title(message),
+            Category::Warning(code) => Level::WARNING.primary_title(message).id(code.word()),
+            Category::Note => Level::NOTE.primary_title(message),
+        });
         if let Some(file) = &self.file {
             group = group.element(Origin::path(printable(file)));
         }
@@ -216,14 +247,18 @@ impl fmt::Display for Diagnostic {
 pub struct Diagnostics {
     shown: Vec<Diagnostic>,
     omitted: usize,
+    notes: usize,
 }
 
 impl Diagnostics {
     pub(crate) fn new(mut all: Vec<Diagnostic>) -> Self {
         Diagnostic::sort_and_dedup(&mut all);
+        // Notes go last, so that they never keep a warning from being shown.
+        all.sort_by_key(|it| it.category == Category::Note);
+        let notes = all.iter().filter(|it| it.category == Category::Note).count();
         let omitted = all.len().saturating_sub(MAX_SHOWN_ERRORS);
         all.truncate(MAX_SHOWN_ERRORS);
-        Self { shown: all, omitted }
+        Self { shown: all, omitted, notes }
     }
 
     pub fn shown(&self) -> &[Diagnostic] {
@@ -238,6 +273,11 @@ impl Diagnostics {
     /// Returns how many messages were found, including those that are not shown.
     pub fn total(&self) -> usize {
         self.shown.len() + self.omitted
+    }
+
+    /// Returns how many of the messages are only notes.
+    pub fn notes(&self) -> usize {
+        self.notes
     }
 }
 

@@ -7,14 +7,14 @@ use super::dynamic::{Dynamic, has_dynamic_fields};
 use super::edge::{EDGES, Edge};
 use super::reference::Reference;
 use crate::content::has_placeholder;
-use crate::diagnostic::{Diagnostic, MAX_KEPT_ERRORS, Span, quoted, suggest};
-use crate::header::{check_version, required};
+use crate::diagnostic::{Allowed, Diagnostic, MAX_KEPT_ERRORS, Span, quoted, suggest};
+use crate::header::{allowed, check_version, required};
 use crate::jinja::Locals;
 use crate::types::Kind;
 use crate::yaml::{self, Entry, Node, Shape};
 
-pub(crate) const KEYS: [&str; 8] =
-    ["datum", "type", "name", "desired", "requires", "policy", "forEach", "when"];
+pub(crate) const KEYS: [&str; 9] =
+    ["datum", "type", "name", "desired", "requires", "policy", "forEach", "when", "allow"];
 
 static ROOT: LazyLock<Arc<Path>> = LazyLock::new(|| Path::new("").into());
 
@@ -42,6 +42,7 @@ pub(crate) struct Document {
     pub(crate) locals: Locals,
     /// A document that has these parts stands for any number of documents, depending on the host.
     pub(crate) dynamic: Option<Box<Dynamic>>,
+    pub(crate) allowed: Allowed,
 }
 
 impl Document {
@@ -69,6 +70,7 @@ impl Document {
             base: Arc::clone(&ROOT),
             locals: Locals::default(),
             dynamic: dynamic_name.map(|it| Dynamic { name: Some(it), ..Dynamic::default() }.into()),
+            allowed: allowed(&node, kind.name(), errors),
         };
         if let Shape::Map(entries) = node.shape {
             entries.into_iter().for_each(|entry| document.take(entry, errors));
@@ -130,7 +132,7 @@ impl Document {
             Reference { kind: self.reference.kind, name: name.text().unwrap_or_default().into() };
         let (span, edges, base) = (name.span.clone(), self.edges.clone(), self.base.clone());
         let (extras, locals) = (Vec::new(), self.locals.clone());
-        Self { reference, span, edges, desired: None, extras, base, locals, dynamic: None }
+        Self { reference, span, edges, desired: None, extras, base, locals, dynamic: None, allowed: self.allowed }
     }
 
     /// Lets this document's content find its files and names as the content of `other` does.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{Dialect, FleetDocument, Labels};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::{Allowed, Code, Diagnostic, Span};
 use crate::yaml::Node;
 
 /// A directory of resources, and the hosts that get them.
@@ -20,6 +20,7 @@ pub(crate) struct Layer {
     pub(crate) directory: Arc<Path>,
     pub(crate) precedence: i64,
     pub(crate) vars: Option<Node>,
+    pub(crate) allowed: Allowed,
     conditions: Vec<(String, Condition)>,
 }
 
@@ -43,6 +44,8 @@ pub(super) struct Fields {
     /// Only without a Fleet. With `ansible`, a `*.j2` sees bare variable names and follows
     /// Ansible's rules.
     jinja: Dialect,
+    /// The codes of the warnings that `validate` should not give about this Layer.
+    allow: Vec<Code>,
 }
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]
@@ -68,6 +71,7 @@ impl Layer {
             directory: Path::new("").into(),
             precedence: 0,
             vars: None,
+            allowed: Allowed::default(),
             conditions: Vec::new(),
         }
     }
@@ -101,7 +105,7 @@ impl Layer {
             r#match: Matcher { missing: vec!["datum/host".into()], ..Matcher::default() },
             ..Fields::default()
         };
-        let Fields { precedence, r#match: matcher, .. } =
+        let Fields { precedence, r#match: matcher, allow, .. } =
             document.fields(errors).unwrap_or_else(unreadable);
         errors.extend(document.node.entry("jinja").map(|entry| {
             (entry.key_span.error("in a fleet, `jinja` holds for every layer"))
@@ -139,6 +143,10 @@ impl Layer {
             directory: directory.into(),
             precedence,
             vars: document.read_vars(errors),
+            allowed: match allow.is_empty() {
+                true => Allowed::default(),
+                false => crate::header::allowed(&document.node, "Layer", errors),
+            },
             conditions,
         }
     }

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::diagnostic::Code;
 use crate::documents::{KEYS, Policy, Reference};
 use crate::header::VERSION;
 use crate::types::{Kind, OnFailure};
@@ -28,6 +29,8 @@ struct Envelope {
     for_each: Value,
     /// An expression, or a list of them. The document applies only if all of them are true.
     when: Value,
+    /// The codes of the warnings that `validate` should not give about this resource.
+    allow: Vec<Code>,
     /// Like `requires`, and a change to one of them restarts the service.
     restart_on: Vec<Reference>,
     /// Like `requires`, and a change to one of them reloads the service.

@@ -13,10 +13,9 @@ use crate::check::Checked;
 use crate::content::HostContext;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::documents::Reference;
-use crate::fleet::Layer;
 use crate::load::{Catalog, Manifest};
 use crate::resolve::{Refusal, collect_within_limits};
-use crate::values::{Digest, Invalid};
+use crate::values::Digest;
 
 /// Checking stops after this many hosts go over a limit. Reaching a limit can take seconds, and the
 /// cause usually affects every host.
@@ -30,6 +29,7 @@ pub struct Validation {
     pub hosts: Option<usize>,
     /// Each reference counts once, however many hosts have it.
     pub resources: usize,
+    /// The warnings, and after them the notes.
     pub warnings: Diagnostics,
 }
 
@@ -80,41 +80,14 @@ impl Catalog {
             return Err(Diagnostics::new(errors));
         }
         let mut warnings = warnings.into_vec();
-        warnings.extend(self.layers.iter().flat_map(|layer| self.impossible_values(layer)));
-        let unused =
-            self.layers.iter().zip(&used).filter(|(_, used)| !used.load(Ordering::Relaxed));
-        warnings.extend(unused.filter_map(|(layer, _)| {
-            let warning =
-                layer.span.as_ref()?.error(format!("the layer {} matches no host", layer.name));
-            Some(
-                warning
-                    .with_help(
-                        "check its `match`; until a host has them, its resources go unchecked",
-                    )
-                    .into_warning(),
-            )
-        }));
+        for (layer, used) in self.layers.iter().zip(&used) {
+            warnings.extend(self.layer_warnings(layer, used.load(Ordering::Relaxed)));
+        }
         Ok(Validation {
             hosts: Some(self.hosts.len()),
             resources: references.len(),
             warnings: Diagnostics::new(warnings),
         })
-    }
-
-    /// Warns of values in `match` that no host can have. A misspelt value in `noneOf` would select
-    /// the hosts that it was meant to rule out.
-    fn impossible_values(&self, layer: &Layer) -> Vec<Diagnostic> {
-        let (Some(fleet), Some(span)) = (&self.fleet, &layer.span) else { return Vec::new() };
-        let check = |(label, value): (&str, &str)| {
-            match label {
-                "datum/host" if !self.hosts.contains_key(value) => {
-                    Some(Invalid::new(value, "is not a Host", "check the name"))
-                }
-                _ => fleet.check_label(label, value).err(),
-            }
-            .map(|invalid| invalid.at(&span.find(value)).into_warning())
-        };
-        layer.values().filter_map(check).collect()
     }
 
     /// Returns every host's digest, or `None` for a host that doesn't resolve. Plain manifests have

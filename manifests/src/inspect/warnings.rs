@@ -3,9 +3,13 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::check::Checked;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
+use crate::documents::Document;
+use crate::fleet::Layer;
+use crate::load::Catalog;
+use crate::resolve::Resource;
 use crate::types::{Claim, Desired, Extent, Kind};
-use crate::values::TargetRef;
+use crate::values::{Invalid, Target, TargetRef};
 
 pub(crate) fn warnings(host: &Checked<'_>) -> Vec<Diagnostic> {
     let mut all = Vec::new();
@@ -13,7 +17,50 @@ pub(crate) fn warnings(host: &Checked<'_>) -> Vec<Diagnostic> {
     missing_edges(host, order, &mut all);
     missing_restarts(host, &mut all);
     exposed_secrets(host, &mut all);
-    all.into_iter().map(Diagnostic::into_warning).collect()
+    all
+}
+
+/// Makes a warning about a resource, unless the resource's `allow` has the code.
+fn warning(about: &Document, code: Code, message: Diagnostic) -> Option<Diagnostic> {
+    (!about.allowed.has(code)).then(|| message.into_warning(code))
+}
+
+/// What a resource that supplies something does to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Supply {
+    Defines,
+    Masks,
+    /// The unit exists without the resource.
+    Nothing,
+}
+
+impl Supply {
+    fn of(resource: &Resource) -> Self {
+        let Target::Path(path) = &resource.target else { return Self::Defines };
+        let is_drop_in = path.rsplit('/').take(2).any(|name| name.ends_with(".d"));
+        match &*resource.desired {
+            // To remove a link is usually to unmask a unit.
+            desired if desired.is_absent() && (is_drop_in || matches!(desired, Desired::Symlink(_))) => {
+                Self::Nothing
+            }
+            Desired::Symlink(link) if !is_drop_in && link.target.as_deref() == Some("/dev/null") => {
+                Self::Masks
+            }
+            _ => Self::Defines,
+        }
+    }
+}
+
+/// Warns of a service that should run, although a link masks its unit or its unit's template.
+fn masked_service(document: &Document, service: &Resource, link: &Resource) -> Option<Diagnostic> {
+    let (unit, masked) = (service.target.name(), link.target.name().rsplit('/').next()?);
+    let is_masked = masked == unit || masked == Target::unit_definition(unit).name();
+    if !is_masked || service.desired.runs() != Some(true) {
+        return None;
+    }
+    let message = format!("{} should run, but {} masks it", service.reference, link.reference);
+    let error = document.span.error(message).with_help("both can't hold; change one of them");
+    warning(document, Code::MaskedService, error)
 }
 
 /// Returns pairs of positions, in which the first resource should be applied before the second.
@@ -44,6 +91,15 @@ pub(crate) fn expected_order(
             let others =
                 owner.map(std::slice::from_ref).or_else(|| suppliers.get(&used).map(Vec::as_slice));
             for &other in others.unwrap_or_default().iter().filter(|&&other| other != position) {
+                match owner.map_or_else(|| Supply::of(&resources[other]), |_| Supply::Defines) {
+                    Supply::Defines => {}
+                    Supply::Masks => {
+                        let document = host.documents[position];
+                        warnings.extend(masked_service(document, resource, resources[other]));
+                        continue;
+                    }
+                    Supply::Nothing => continue,
+                }
                 match (resource.desired.is_absent(), resources[other].desired.is_absent()) {
                     (false, false) => order.push((other, position)),
                     // A directory can be removed only after its contents.
@@ -61,12 +117,10 @@ pub(crate) fn expected_order(
                             "{} needs {}, which is declared absent",
                             resource.reference, resources[other].reference
                         );
-                        warnings.push(
-                            host.documents[position]
-                                .span
-                                .error(message)
-                                .with_help("both can't hold; change one of them"),
-                        );
+                        let document = host.documents[position];
+                        let help = "both can't hold; change one of them";
+                        let error = document.span.error(message).with_help(help);
+                        warnings.extend(warning(document, Code::NeedsAbsent, error));
                     }
                     _ => {}
                 }
@@ -104,13 +158,14 @@ fn missing_edges(
             }
         }
         let first = &host.resources[first].reference;
-        warnings.extend(later.into_iter().map(|position| {
+        warnings.extend(later.into_iter().filter_map(|position| {
             let document = host.documents[position];
             let message = format!(
                 "{} probably has to wait for {first}, but doesn't require it",
                 document.reference
             );
-            document.span.error(message).with_help(format!("add `{first}` to its `requires`"))
+            let help = format!("add `{first}` to its `requires`");
+            warning(document, Code::MissingRequires, document.span.error(message).with_help(help))
         }));
     }
 }
@@ -121,16 +176,13 @@ fn missing_restarts(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) {
         if resource.is_only_observed && has_triggers {
             let message =
                 format!("{} will never be restarted: its policy is observe", resource.reference);
-            warnings
-                .push(document.span.error(message).with_help("for order alone, use `requires`"));
+            let error = document.span.error(message).with_help("for order alone, use `requires`");
+            warnings.extend(warning(document, Code::NeverRestarted, error));
         } else if resource.desired.rolls_back() && !has_triggers {
             let message = format!("{} has nothing to roll back", resource.reference);
-            warnings.push(
-                document
-                    .span
-                    .error(message)
-                    .with_help("name its files in `restartOn` or `reloadOn`"),
-            );
+            let help = "name its files in `restartOn` or `reloadOn`";
+            let error = document.span.error(message).with_help(help);
+            warnings.extend(warning(document, Code::NothingToRollBack, error));
         }
         if !resource.reference.kind.can_be_refreshed() || resource.desired.runs() == Some(false) {
             continue;
@@ -142,7 +194,8 @@ fn missing_restarts(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) {
             let message =
                 format!("{} will not be restarted when {} changes", resource.reference, edge.to);
             let help = "if the service reads that file, move it to `restartOn` or `reloadOn`";
-            warnings.push(edge.span.error(message).with_help(help));
+            let error = edge.span.error(message).with_help(help);
+            warnings.extend(warning(document, Code::MissingRestart, error));
         }
     }
 }
@@ -161,14 +214,38 @@ fn exposed_secrets(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) {
             .find_map(|field| document.desired.as_ref()?.get(field));
         if let Some(content) = content.filter(|it| !it.span.is_in_file_of(document.span_of("mode")))
         {
-            warnings.push(
-                (content.span.error(format!(
-                    "everyone will be able to read {}, which is sensitive",
-                    resource.reference
-                )))
+            let message =
+                format!("everyone will be able to read {}, which is sensitive", resource.reference);
+            let error = (content.span.error(message))
                 .mark(document.span_of("mode"), "this mode comes from another layer")
-                .with_help("declare the `mode` beside the content"),
-            );
+                .with_help("declare the `mode` beside the content");
+            warnings.extend(warning(document, Code::ReadableSecret, error));
         }
+    }
+}
+
+impl Catalog {
+    /// Returns the warnings about a Layer. `is_used` says whether the Layer selects any host.
+    pub(super) fn layer_warnings(&self, layer: &Layer, is_used: bool) -> Vec<Diagnostic> {
+        let (Some(fleet), Some(span)) = (&self.fleet, &layer.span) else { return Vec::new() };
+        // A misspelt value in `noneOf` would select the hosts that it was meant to rule out.
+        let impossible = |(label, value): (&str, &str)| {
+            let invalid = match label {
+                "datum/host" if !self.hosts.contains_key(value) => {
+                    Invalid::new(value, "is not a Host", "check the name")
+                }
+                _ => fleet.check_label(label, value).err()?,
+            };
+            Some((Code::ImpossibleMatch, invalid.at(&span.find(value))))
+        };
+        let unused = (!is_used).then(|| {
+            let help = "check its `match`; until a host has them, its resources go unchecked";
+            let message = format!("the layer {} matches no host", layer.name);
+            (Code::UnusedLayer, span.error(message).with_help(help))
+        });
+        (layer.values().filter_map(impossible).chain(unused))
+            .filter(|(code, _)| !layer.allowed.has(*code))
+            .map(|(code, error)| error.into_warning(code))
+            .collect()
     }
 }

@@ -26,7 +26,7 @@ fn files(args: &Init, host: &str) -> Vec<(String, String)> {
                 "Marks the root. Nothing outside this directory is read.",
                 "Fleet",
                 &args.name,
-                "",
+                "# Templates named *.j2 see bare variable names and Ansible's names.\njinja: ansible\n",
             ),
         ),
         (

@@ -37,6 +37,11 @@ impl Span {
         }
     }
 
+    /// Returns the empty span where this span starts.
+    pub(crate) fn start(&self) -> Self {
+        Self { len: 0, ..self.clone() }
+    }
+
     /// Returns this span's line in two parts, split where the span starts.
     pub(crate) fn line(&self) -> (&str, &str) {
         let (before, after) = self.source.text.split_at(self.start as usize);

@@ -20,9 +20,8 @@
 //!
 //! # Tags and quotes
 //!
-//! A local tag such as `!vault` arrives in `visit_enum` in `parse`, as the name of the variant, and
-//! is refused there. serde_yaml applies standard tags such as `!!str` itself, and doesn't report
-//! them. [`Node::is_unquoted`] tells whether a scalar was written without quotes.
+//! `tags` honours or refuses each tag. [`Node::is_unquoted`] tells whether a scalar was written
+//! without quotes, and without a tag that makes it text.
 
 mod data;
 mod maps;
@@ -32,6 +31,7 @@ mod parse;
 pub(crate) mod settings;
 mod source;
 mod syntax_error;
+mod tags;
 mod typed;
 
 pub(crate) use data::Data;

@@ -9,10 +9,10 @@ use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor};
 
 use super::nesting::{self, MAX_DEPTH};
-use super::{Entry, Node, ScalarType, Shape, SmallString, maps, syntax_error};
+use super::{Entry, Node, ScalarType, Shape, SmallString, maps, syntax_error, tags};
 use crate::diagnostic::{Diagnostic, Source, Span};
 
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
@@ -33,6 +33,7 @@ pub(crate) fn parse(source: &Arc<Source>, errors: &mut Vec<Diagnostic>) -> (Vec<
         bytes: Cell::new(0),
         free_nodes: Cell::new(free_nodes),
         needs_second_parse: Cell::new(false),
+        has_a_local_tag: Cell::new(false),
         refusal: Cell::new(None),
     };
     let mut documents = Vec::new();
@@ -53,6 +54,9 @@ pub(crate) fn parse(source: &Arc<Source>, errors: &mut Vec<Diagnostic>) -> (Vec<
                 errors.push(state.explain(&error));
             }
         }
+    }
+    if state.has_a_local_tag.get() || tags::may_be_in(&source.text) {
+        tags::apply(source, &mut documents, errors);
     }
     documents.retain(|document| !document.is_null());
     documents.iter_mut().for_each(|document| maps::normalize(document, errors));
@@ -81,6 +85,7 @@ struct ParseState<'a> {
     /// that a manifest of this size has without aliases.
     free_nodes: Cell<usize>,
     needs_second_parse: Cell<bool>,
+    has_a_local_tag: Cell<bool>,
     /// The reason why this module stopped the parser, if it did.
     refusal: Cell<Option<Refusal>>,
 }
@@ -216,11 +221,9 @@ impl<'de> Visitor<'de> for BuildNode<'_> {
         Ok(Node { span, shape: Shape::Map(entries) })
     }
 
-    fn visit_enum<A: de::EnumAccess<'de>>(self, _: A) -> Result<Node, A::Error> {
-        Err(self.state.refuse(|span| {
-            span.error("YAML tags have no meaning here")
-                .with_help("if the `!` is part of the text, put the value in quotes")
-        }))
+    fn visit_enum<A: de::EnumAccess<'de>>(self, tagged: A) -> Result<Node, A::Error> {
+        self.state.has_a_local_tag.set(true);
+        tagged.variant::<IgnoredAny>()?.1.newtype_variant_seed(self)
     }
 }
 
@@ -289,6 +292,10 @@ impl<'de> Visitor<'de> for FillInText<'_> {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the same document")
+    }
+
+    fn visit_enum<A: de::EnumAccess<'de>>(self, tagged: A) -> Result<(), A::Error> {
+        tagged.variant::<IgnoredAny>()?.1.newtype_variant_seed(self)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {

@@ -32,6 +32,9 @@ pub(super) fn explain(span: &Span, text: &str) -> Diagnostic {
              if the `*` is part of the text, put the value in quotes",
         );
     }
+    if cause.contains("invalid value: string") {
+        return error.with_help("the value doesn't fit its YAML tag; remove the tag");
+    }
     if cause.contains("control characters") {
         return error
             .with_help("save the file as UTF-8, and keep binary content in a `source` file");

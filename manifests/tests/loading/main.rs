@@ -11,6 +11,7 @@ mod limits;
 mod order;
 mod protection;
 mod refusals;
+mod tags;
 mod templates;
 mod warnings;
 

@@ -51,7 +51,7 @@ fn hidden_variable(template: &Arc<Source>, name: &str) -> Diagnostic {
             format!("write `vars.{name}`, or set `jinja: ansible` to let templates see bare names")
         }
     };
-    Span::new(template, 0, 0).find(name).error(message).with_help(help).into_warning()
+    Span::new(template, 0, 0).find(name).error(message).with_help(help).into_note()
 }
 
 /// Looks for an included template beside the main template, and then where content paths start.

@@ -1,87 +1,77 @@
 //! The Jinja language: how text is compiled, evaluated and printed.
+//!
+//! `translate` rewrites the text for MiniJinja, `operations` and `python` give operators their
+//! meaning, and `filters`, `predicates` and `functions` are what a template can call.
 
+mod environment;
 mod errors;
 mod filters;
+mod functions;
+mod header;
+mod operations;
+mod predicates;
+mod python;
+mod scalars;
+mod template;
+mod translate;
 mod values;
 
-use std::io;
-use std::sync::{Arc, LazyLock};
+use minijinja::machinery::ast::{Expr, Stmt};
+use minijinja::machinery::parse_expr;
+use minijinja::{Error, Value};
 
-use minijinja::syntax::SyntaxConfig;
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value};
-
+use self::errors::Scene;
+use self::header::Header;
+pub(super) use self::python::Unavailable;
+pub(super) use self::template::render;
+use self::translate::{EXPRESSION, Place, Translation, literal_data};
 pub(super) use self::values::{to_data, to_key, to_value};
-use super::job::{Inputs, MAIN, RenderError, Request};
+use super::job::{Inputs, RenderError};
 use crate::fleet::Dialect;
 
-/// The limit on one render's work. A unit is one step or 64 bytes, the same on every machine.
-const FUEL: u64 = 2_000_000;
-const MAX_OUTPUT_BYTES: usize = 16 << 20;
-/// Macros and includes may call each other to this depth.
-const MAX_RECURSION: usize = 100;
+/// A map may answer this key with its names. An error can then suggest one, without reading them all.
+pub(super) const KNOWN_NAMES: &str = "\0names";
 
-static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut environment = Environment::new();
-    let syntax = SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build();
-    environment.set_syntax(syntax.unwrap_or_default());
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_auto_escape_callback(|_| AutoEscape::None);
-    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    environment.set_fuel(Some(FUEL));
-    environment.set_recursion_limit(MAX_RECURSION);
-    environment.set_debug(true);
-    filters::add_to(&mut environment);
-    environment
-});
-
-pub(super) struct Rendered {
-    pub(super) text: String,
-    pub(super) steps: u64,
-}
-
-/// Renders a template. `root` holds the names that the template can read.
-pub(super) fn render(
-    text: &str,
-    _dialect: Dialect,
-    root: &Value,
-    inputs: &Inputs,
-) -> Result<Rendered, RenderError> {
-    let mut environment = ENVIRONMENT.clone();
-    let includes = Arc::clone(inputs);
-    environment.set_loader(move |name| match includes(Request::Template(name.into())) {
-        Ok(found) => Ok(found.and_then(|data| data.as_text().map(String::from))),
-        Err(why) => Err(Error::new(ErrorKind::InvalidOperation, why)),
-    });
-    let mut attempt = || -> Result<_, Error> {
-        environment.add_template_owned(MAIN, text.to_owned())?;
-        let mut output = BoundedOutput(Vec::new());
-        let template = environment.get_template(MAIN)?;
-        let levels = template.render_captured_to(root.clone(), &mut output)?.state().fuel_levels();
-        let steps = levels.map_or(0, |(consumed, _)| consumed);
-        Ok(Rendered { text: String::from_utf8_lossy(&output.0).into_owned(), steps })
-    };
-    attempt().map_err(|error| errors::describe(&error))
-}
+/// The results of these filters stay text in a variable, even if they look like a list or a map.
+const KEEP_TEXT: [&str; 5] = ["string", "to_json", "to_nice_json", "to_yaml", "to_nice_yaml"];
 
 /// An expression that is compiled once, and can be evaluated for many items.
-pub(super) struct Expression(minijinja::Expression<'static, 'static>);
+pub(super) struct Expression {
+    compiled: minijinja::Expression<'static, 'static>,
+    translation: Translation,
+}
 
 impl Expression {
     /// Expressions and computed variables mean what they mean in Ansible, in every fleet.
     pub(super) const DIALECT: Dialect = Dialect::Ansible;
 
     pub(super) fn compile(text: &str) -> Result<Self, RenderError> {
-        let compiled = ENVIRONMENT.compile_expression_owned(text.to_owned());
-        compiled.map(Self).map_err(|error| errors::describe(&error))
+        let tree = parse_expr(text).map_err(|error| describe_in_expression(&error, None))?;
+        Self::of(translate::expression(text, &tree, Place::Field))
     }
 
-    /// An undefined result is an error.
-    pub(super) fn evaluate(&self, root: &Value) -> Result<Value, RenderError> {
-        let value = self.0.eval(root.clone()).and_then(|value| {
-            if value.is_undefined() { Err(ErrorKind::UndefinedError.into()) } else { Ok(value) }
-        });
-        value.map_err(|error| errors::describe(&error))
+    fn of(translation: Translation) -> Result<Self, RenderError> {
+        let compiled =
+            environment::of(Self::DIALECT).compile_expression_owned(translation.text.clone());
+        let compiled = compiled.map_err(|error| describe_in_expression(&error, None))?;
+        Ok(Self { compiled, translation })
     }
+
+    /// An undefined result is an error, and so is a result with an undefined part.
+    pub(super) fn evaluate(&self, root: &Value) -> Result<Value, RenderError> {
+        let value =
+            self.compiled.eval(root.clone()).and_then(|it| python::unrolled(python::defined(&it)?));
+        value.map_err(|error| RenderError {
+            range: self.translation.locate(&error),
+            ..describe_in_expression(errors::innermost(&error), Some(root))
+        })
+    }
+}
+
+fn describe_in_expression(error: &Error, root: Option<&Value>) -> RenderError {
+    let (root, locals) = (root.unwrap_or(&Value::UNDEFINED), &Default::default());
+    let described = errors::describe(error, &Scene { dialect: Expression::DIALECT, root, locals });
+    RenderError { template: Some(EXPRESSION.into()), range: error.range(), ..described }
 }
 
 /// Evaluates the text of a computed variable. Text that is one expression keeps its type.
@@ -90,24 +80,31 @@ pub(super) fn evaluate_variable(
     root: &Value,
     inputs: &Inputs,
 ) -> Result<Value, RenderError> {
-    let inner = text.trim_end_matches('\n').strip_prefix("{{").and_then(|it| it.strip_suffix("}}"));
-    match inner.and_then(|inner| Expression::compile(inner).ok()) {
-        Some(expression) => expression.evaluate(root),
-        None => Ok(render(text, Expression::DIALECT, root, inputs)?.text.into()),
-    }
-}
-
-struct BoundedOutput(Vec<u8>);
-
-impl io::Write for BoundedOutput {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.len() + bytes.len() > MAX_OUTPUT_BYTES {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    let header = Header::read(text, Expression::DIALECT)?;
+    let tree = translate::parse(text, EXPRESSION, &header).ok();
+    let only_expression = match &tree {
+        Some(Stmt::Template(template)) => match &template.children[..] {
+            [Stmt::EmitExpr(only)] => Some(&only.expr),
+            _ => None,
+        },
+        _ => None,
+    };
+    let Some(expression) = only_expression else {
+        let rendered =
+            template::render_at(Place::ComputedVariable, text, Expression::DIALECT, root, inputs)?;
+        return Ok(literal_data(&rendered.text).unwrap_or_else(|| rendered.text.into()));
+    };
+    let translation = translate::expression(text, expression, Place::ComputedVariable);
+    let value = Expression::of(translation)?.evaluate(root)?;
+    let keeps_text = matches!(expression, Expr::Filter(it) if KEEP_TEXT.contains(&it.name));
+    let ending = if text.ends_with('\n') { "\n" } else { "" };
+    let data = value.as_str().filter(|_| !keeps_text).and_then(literal_data);
+    Ok(match (data, value.as_str()) {
+        (Some(data), _) => data,
+        (None, Some(text)) if !text.ends_with(ending) => format!("{text}{ending}").into(),
+        // Ansible gives empty text here, unless the expression only names another variable.
+        _ if value.is_none() && !matches!(expression, Expr::Var(_)) => ending.into(),
+        _ if python::is::<python::Blank>(&value) => ending.into(),
+        _ => value,
+    })
 }

@@ -1,8 +1,10 @@
 //! Converts between datum's values and MiniJinja's.
 
 use minijinja::Value;
-use minijinja::value::{Object, ObjectRepr, ValueKind};
+use minijinja::value::ValueKind;
 
+use super::python::{self, AsTyped, Blank, Number, Omit};
+use super::scalars;
 use crate::fleet::Dialect;
 use crate::jinja::job::{RenderError, RenderErrorKind};
 use crate::yaml::Data;
@@ -11,22 +13,13 @@ use crate::yaml::Data;
 const MAX_RESULT_DEPTH: usize = 32;
 const MAX_RESULT_BYTES: usize = 128 << 20;
 
-#[derive(Debug)]
-struct Omit;
-
-impl Object for Omit {
-    fn repr(self: &std::sync::Arc<Self>) -> ObjectRepr {
-        ObjectRepr::Plain
-    }
-}
-
 pub(in crate::jinja) fn to_value(data: &Data, dialect: Dialect) -> Value {
     match data {
         Data::Null => Value::from(()),
         Data::Omit => Value::from_object(Omit),
         Data::Text(text) | Data::Computed(text) => Value::from(&**text),
         // An unquoted `no` becomes a boolean, because as text it would count as true.
-        Data::Bare(text) => (data.as_flag().map(Value::from).or_else(|| number(text)))
+        Data::Bare(text) => (data.as_flag().map(Value::from).or_else(|| number(text, dialect)))
             .unwrap_or_else(|| Value::from(&**text)),
         Data::List(items) => items.iter().map(|item| to_value(item, dialect)).collect(),
         Data::Map(entries) => Value::from_pairs(
@@ -35,15 +28,22 @@ pub(in crate::jinja) fn to_value(data: &Data, dialect: Dialect) -> Value {
     }
 }
 
-pub(in crate::jinja) fn to_key(key: &Data, _dialect: Dialect) -> Value {
-    Value::from(key.as_text().unwrap_or_default())
+pub(in crate::jinja) fn to_key(key: &Data, dialect: Dialect) -> Value {
+    let as_text = || Value::from(key.as_text().unwrap_or_default());
+    let value = to_value(key, dialect);
+    if dialect == Dialect::Datum || python::is::<AsTyped>(&value) { as_text() } else { value }
 }
 
-/// A scalar becomes a number only if the number prints as it was typed, so `1.10` stays text.
-fn number(text: &str) -> Option<Value> {
-    let decimal = || text.parse().ok().filter(|it: &f64| it.is_finite()).map(Value::from);
-    let number = text.parse::<i64>().ok().map(Value::from).or_else(decimal);
-    number.filter(|it| it.to_string() == text)
+/// A number such as `1.10` always prints as it was typed. In the default dialect it stays text.
+fn number(text: &str, dialect: Dialect) -> Option<Value> {
+    if dialect == Dialect::Datum {
+        return scalars::number_that_prints_as(text);
+    }
+    let number = scalars::number(text)?;
+    Some(match number.to_string() == text {
+        true => number.into(),
+        false => Value::from_object(AsTyped { text: text.into(), number }),
+    })
 }
 
 /// Converts the result of an expression.
@@ -62,7 +62,9 @@ fn convert(value: &Value, depth: usize, bytes: &mut usize) -> Result<Data, Rende
     Ok(match value.kind() {
         ValueKind::None => Data::Null,
         ValueKind::Bool => Data::flag(value.is_true()),
-        ValueKind::Number => Data::Bare(value.to_string().into()),
+        _ if Number::of(value).is_some() => {
+            Data::Bare(python::str(value).unwrap_or_default().into())
+        }
         ValueKind::String => Data::text(value.as_str().unwrap_or_default()),
         ValueKind::Seq | ValueKind::Iterable => {
             Data::List(items.map(|item| inner(&item)).collect::<Result<_, _>>()?)
@@ -71,7 +73,8 @@ fn convert(value: &Value, depth: usize, bytes: &mut usize) -> Result<Data, Rende
             let entry = |key| Ok((inner(&key)?, inner(&value.get_item(&key).unwrap_or_default())?));
             Data::Map(items.map(entry).collect::<Result<_, RenderError>>()?)
         }
-        _ if value.downcast_object_ref::<Omit>().is_some() => Data::Omit,
+        _ if python::is::<Omit>(value) => Data::Omit,
+        _ if python::is::<Blank>(value) => Data::text(""),
         ValueKind::Undefined => {
             let help = "use `default(...)` for what may be unset";
             let error = RenderError::new("a part of this value is not defined", help);

@@ -83,9 +83,12 @@ impl Names {
     /// Ends the evaluation for one item. A failed lookup explains an error better than its effect.
     pub(super) fn finish<T>(&self, result: Result<T, RenderError>) -> Result<T, RenderError> {
         let mut state = self.state();
-        match state.failure.take() {
-            Some(failure) => Err(failure),
-            None => result.map_err(|error| state.computations.explain(error)),
+        match (state.failure.take(), result) {
+            (Some(cause), Err(RenderError { template, line, range, .. })) => {
+                Err(RenderError { template, line, range, ..cause })
+            }
+            (Some(cause), Ok(_)) => Err(cause),
+            (None, result) => result.map_err(|error| state.computations.explain(error)),
         }
     }
 
@@ -132,8 +135,13 @@ impl Names {
                 self.state().usage.layer = true;
                 (!self.0.layer.is_empty()).then(|| Value::from(&*self.0.layer))
             }
-            _ => ansible_names::look_up(name, &|name| self.own_name(name, dialect)),
+            "ansible_facts" => Some(self.namespace(Space::AnsibleFacts, dialect)),
+            _ => self.ansible_name(name, ansible_names::variable),
         })
+    }
+
+    fn ansible_name(&self, name: &str, look_up: ansible_names::LookUp) -> Option<Value> {
+        look_up(name, &|name| self.own_name(name, Dialect::Ansible))
     }
 
     /// Looks up the names that go before the user's variables.

@@ -1,60 +1,48 @@
-//! The Jinja filters that people know from Ansible.
+//! The filters that the default dialect had before it had Ansible's. Their results differ from
+//! Ansible's in details, and can't change, because the digests of manifests depend on them.
 
 use std::io;
 
-use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
-use minijinja::{Environment, Error, ErrorKind, State, Value};
+use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
+use minijinja::{Error, State, Value, filters};
 use serde::Serialize;
 use serde_json::Value as Json;
 use serde_json::ser::{Formatter, Serializer};
 
-pub(super) fn add_to(environment: &mut Environment<'_>) {
-    environment.add_filter("to_json", to_json);
-    environment.add_filter("to_nice_yaml", to_nice_yaml);
-    environment.add_filter("quote", quote);
-    environment.add_filter("comment", comment);
-    // MiniJinja lets an undefined value through when it is inside a list or a map.
-    let join = Value::from_function(minijinja::filters::join);
-    environment.add_filter(
-        "join",
-        move |state: &mut State<'_, '_>, arguments: Rest<ValueOrKwargs>| {
-            let arguments = arguments.into_values();
-            arguments.first().map(defined).transpose()?;
-            join.call(state, &arguments)
-        },
-    );
-    environment.set_formatter(|out, state, value| {
-        match !value.is_undefined() && defined(value)?.is_none() {
-            true => Err(invalid("this is empty, and would be written as `None`")),
-            false => minijinja::escape_formatter(out, state, value),
-        }
-    });
-}
+use super::text::shell_word;
+use crate::jinja::language::python::{defined, invalid};
 
-fn invalid(why: impl ToString) -> Error {
-    Error::new(ErrorKind::InvalidOperation, why.to_string())
-}
-
-/// Refuses a value that has an undefined part, which would otherwise print as null or as nothing.
-fn defined(value: &Value) -> Result<&Value, Error> {
-    let (mut rest, mut seen) = (vec![(value.clone(), 0)], 0);
-    while let Some((each, depth)) = rest.pop() {
-        seen += 1 + each.len().filter(|_| each.as_str().is_none()).unwrap_or(0);
-        // The walk is bounded, because a template can nest one list many times at almost no cost.
-        if depth > 64 || seen > 1_000_000 {
-            return Err(invalid("this value is too deep or too large to write out"));
-        }
-        let inner = |value| (value, depth + 1);
-        match each.kind() {
-            ValueKind::Undefined => return Err(ErrorKind::UndefinedError.into()),
-            ValueKind::Seq | ValueKind::Iterable => rest.extend(each.try_iter()?.map(inner)),
-            ValueKind::Map => {
-                rest.extend(each.try_iter()?.filter_map(|key| each.get_item(&key).ok()).map(inner))
+/// Returns the older filter of this name. MiniJinja's `bool` is left out, because it takes the text
+/// "false" for true.
+pub(super) fn named(name: &str) -> Option<Value> {
+    macro_rules! one_of {
+        ($($name:ident)*) => {
+            match name {
+                $(stringify!($name) => Value::from_function(filters::$name),)*
+                "count" => Value::from_function(filters::length),
+                "d" => Value::from_function(filters::default),
+                "e" => Value::from_function(filters::escape),
+                "join" => Value::from_function(join),
+                "to_json" => Value::from_function(to_json),
+                "to_nice_yaml" => Value::from_function(to_nice_yaml),
+                "quote" => Value::from_function(quote),
+                "comment" => Value::from_function(comment),
+                _ => return None,
             }
-            _ => {}
-        }
+        };
     }
-    Ok(value)
+    Some(one_of! {
+        abs attr batch capitalize default dictsort escape first float format groupby indent int items
+        last length list lower map max min reject rejectattr replace reverse round safe select
+        selectattr slice sort split string sum title trim unique upper zip
+    })
+}
+
+/// MiniJinja lets an undefined value through when it is inside a list or a map.
+fn join(state: &mut State<'_, '_>, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
+    let arguments = arguments.into_values();
+    arguments.first().map(defined).transpose()?;
+    Value::from_function(filters::join).call(state, &arguments)
 }
 
 /// Formats JSON on one line, with a space after each comma and colon, as Python does.
@@ -148,14 +136,8 @@ fn yaml_lines(value: &Json, indent: usize) -> Vec<String> {
     lines
 }
 
-/// Quotes a value as one word for a POSIX shell.
 fn quote(value: &Value) -> Result<String, Error> {
-    let text = defined(value)?.to_string();
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_@%+=:,./-".contains(c);
-    Ok(match !text.is_empty() && text.chars().all(is_plain) {
-        true => text,
-        false => format!("'{}'", text.replace('\'', "'\"'\"'")),
-    })
+    Ok(shell_word(defined(value)?.to_string()))
 }
 
 fn comment(value: &Value, style: Option<&str>, options: Kwargs) -> Result<String, Error> {

@@ -29,7 +29,7 @@ impl From<&Node> for Data {
             Shape::Map(entries) => Self::Map(entries.iter().map(Self::of_entry).collect()),
             Shape::Scalar(_, ScalarType::Null | ScalarType::Unset) => Self::Null,
             Shape::Scalar(text, ScalarType::Computed) => Self::Computed(text.clone()),
-            Shape::Scalar(text, ScalarType::Number) => Self::Bare(text.clone()),
+            Shape::Scalar(text, ScalarType::Number | ScalarType::Flag) => Self::Bare(text.clone()),
             Shape::Scalar(text, ScalarType::Filled) => Self::Text(text.clone()),
             // Digits that YAML takes for text have the tag `!!str`.
             Shape::Scalar(text, _) if node.is_unquoted() && !is_plain_integer(text) => {

@@ -9,7 +9,9 @@ use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor};
+use serde::de::{
+    self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor,
+};
 
 use super::nesting::{self, MAX_DEPTH};
 use super::{Entry, Node, ScalarType, Shape, SmallString, maps, syntax_error, tags};

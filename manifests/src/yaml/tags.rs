@@ -32,7 +32,8 @@ pub(super) fn may_be_in(text: &str) -> bool {
 }
 
 fn ends_with_an_anchor(text: &str) -> bool {
-    text.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-').ends_with('&')
+    text.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+        .ends_with('&')
 }
 
 /// Applies the tags in `source` to its `documents`, and removes each document with a refused tag.
@@ -53,7 +54,8 @@ pub(super) fn apply(source: &Arc<Source>, documents: &mut Vec<Node>, errors: &mu
             refusals.push(error.with_help("remove the tags"));
         }
         let is_clean = refusals.is_empty();
-        errors.extend(refusals.into_iter().take((MAX_SHOWN_ERRORS + 1).saturating_sub(errors.len())));
+        errors
+            .extend(refusals.into_iter().take((MAX_SHOWN_ERRORS + 1).saturating_sub(errors.len())));
         is_clean
     });
 }
@@ -181,7 +183,8 @@ impl<'de> Visitor<'de> for Walk<'_> {
             return value.newtype_variant_seed(self);
         };
         if self.refusals.len() <= MAX_SHOWN_ERRORS {
-            let message = format!("the YAML tag {} is not supported here", quoted(&tag));
+            let message =
+                format!("{} is not one of the YAML tags that datum accepts here", quoted(&tag));
             self.refusals.push(self.node.span.error(message).with_help(help));
         }
         value.newtype_variant::<IgnoredAny>().map(drop)

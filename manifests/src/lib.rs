@@ -46,7 +46,7 @@ pub use content::{Content, Part, SigningKey};
 pub use diagnostic::{Diagnostic, Diagnostics, Position, printable};
 pub use documents::discover::{directory_and_file, holds_manifests, is_yaml};
 pub use documents::{Reference, Refresh};
-pub use facts::FactSource;
+pub use facts::{FactFile, FactSource, Facts, NAMES as FACT_NAMES, read_data_file};
 pub use fleet::Expectation;
 pub use inspect::explain::{Explanation, LayerMatch, Provenance};
 pub use inspect::import::MissingEdge;

@@ -159,7 +159,7 @@ impl<'a> Scope<'a> {
             Some(("labels", label)) => self.label_help(label),
             Some(("vars", path)) => self.var_help(path, &[]),
             Some(("item", path)) if self.locals().item.is_some() => self.item_help(path),
-            Some(("facts", fact)) => match nearest(fact, crate::facts::NAMES) {
+            Some(("facts", fact)) => match nearest(fact, crate::facts::NAMES.iter().copied()) {
                 Some(near) if near != fact => format!("did you mean `facts.{near}`?"),
                 _ => "`datum facts` prints a host's facts; use `default(...)` for a fact that a \
                       host may lack"

@@ -132,7 +132,17 @@ impl Document {
             Reference { kind: self.reference.kind, name: name.text().unwrap_or_default().into() };
         let (span, edges, base) = (name.span.clone(), self.edges.clone(), self.base.clone());
         let (extras, locals) = (Vec::new(), self.locals.clone());
-        Self { reference, span, edges, desired: None, extras, base, locals, dynamic: None, allowed: self.allowed }
+        Self {
+            reference,
+            span,
+            edges,
+            desired: None,
+            extras,
+            base,
+            locals,
+            dynamic: None,
+            allowed: self.allowed,
+        }
     }
 
     /// Lets this document's content find its files and names as the content of `other` does.

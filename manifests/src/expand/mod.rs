@@ -148,6 +148,7 @@ impl Expander<'_> {
             base: Arc::clone(&written.base),
             locals: self.scope.locals().clone(),
             dynamic: None,
+            allowed: written.allowed,
         };
         let layer = self.written.layer;
         Ok(LayerDocument { layer, document, written: Some(Arc::clone(self.written)), unfilled })

@@ -1,13 +1,19 @@
 //! The facts of a host, such as its distribution, as manifests see them.
 
+mod assumed;
+mod file;
+mod samples;
+
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub(crate) use self::assumed::{Assumptions, SampleLog, declared_in};
+pub use self::file::{FactFile, read_data_file};
 use crate::yaml::Data;
 
-/// Every fact that a host has.
-pub(crate) const NAMES: [&str; 19] = [
+/// The name of every fact.
+pub const NAMES: &[&str] = &[
     "os",
     "family",
     "version",
@@ -35,26 +41,61 @@ pub trait FactSource: fmt::Debug + Send + Sync {
     fn read(&self, name: &str) -> Result<Option<serde_json::Value>, String>;
 }
 
+/// Where the facts of a host come from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Facts {
+    /// The host itself.
+    Real(Arc<dyn FactSource>),
+    /// The file if there is one, then the `facts` of the Host and its Layers, and then samples.
+    Assumed(Option<FactFile>),
+}
+
 /// The value of a fact, nothing if the host lacks it, or the reason why it can't be read.
 pub(crate) type Fact = Result<Option<Arc<Data>>, String>;
 
+#[derive(Debug)]
+pub(crate) enum Origin {
+    Real(Arc<dyn FactSource>),
+    Assumed(Assumptions),
+}
+
 /// The facts of the host that is being resolved. Each is read once, when it is first used.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct HostFacts {
-    source: Option<Arc<dyn FactSource>>,
+    origin: Origin,
     used: Mutex<BTreeMap<&'static str, Fact>>,
 }
 
 impl HostFacts {
-    pub(crate) fn new(source: Option<Arc<dyn FactSource>>) -> Self {
-        Self { source, used: Mutex::default() }
+    pub(crate) fn new(origin: Origin) -> Self {
+        Self { origin, used: Mutex::default() }
     }
 
     pub(crate) fn get(&self, name: &str) -> Fact {
-        let known = NAMES.into_iter().find(|known| *known == name);
-        let (Some(name), Some(source)) = (known, &self.source) else { return Ok(None) };
-        let read = || Ok(source.read(name)?.map(|json| Arc::new(Data::from(&json))));
-        let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
-        used.entry(name).or_insert_with(read).clone()
+        let Some(&name) = NAMES.iter().find(|known| **known == name) else { return Ok(None) };
+        lock(&self.used).entry(name).or_insert_with(|| self.read(name)).clone()
     }
+
+    /// Reads the facts that were used again, and returns the names of those that differ now.
+    pub(crate) fn changed(&self) -> Vec<&'static str> {
+        let used = lock(&self.used);
+        used.iter().filter(|(name, old)| self.read(name) != **old).map(|(name, _)| *name).collect()
+    }
+
+    fn read(&self, name: &'static str) -> Fact {
+        let value = match &self.origin {
+            Origin::Real(source) => {
+                let read = source.read(name);
+                read.map_err(|why| format!("can't read the fact `{name}`: {why}"))?
+                    .map(|it| (&it).into())
+            }
+            Origin::Assumed(assumptions) => Some(assumptions.get(name)),
+        };
+        Ok(value.filter(|value| *value != Data::Null).map(Arc::new))
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -40,7 +40,7 @@ impl FleetDocument {
         &self,
         errors: &mut Vec<Diagnostic>,
     ) -> Option<T> {
-        let read_elsewhere = ["datum", "type", "name", "vars", "computed"];
+        let read_elsewhere = ["datum", "type", "name", "vars", "computed", "facts"];
         yaml::read_fields(
             &self.node,
             if self.kind == "Fleet" { &read_elsewhere[..3] } else { &read_elsewhere },
@@ -57,6 +57,10 @@ impl FleetDocument {
         let found =
             keys.iter().scan(&self.node, |node, key| node.get(key).inspect(|next| *node = next));
         found.last().map_or(&self.span, |node| &node.span)
+    }
+
+    pub(super) fn read_facts(&self, errors: &mut Vec<Diagnostic>) -> Option<Node> {
+        crate::facts::declared_in(&self.node, errors)
     }
 
     /// Returns the `vars` and `computed` of this document as one map.

@@ -36,6 +36,8 @@ pub(crate) struct Host {
     pub(crate) labels: Labels,
     #[serde(skip)]
     pub(crate) vars: Option<Node>,
+    #[serde(skip)]
+    pub(crate) facts: Option<Node>,
     pub(crate) expect: Expectation,
 }
 
@@ -78,6 +80,7 @@ impl Host {
             }
         }
         host.vars = document.read_vars(&mut errors);
+        host.facts = document.read_facts(&mut errors);
         host.name.clone_from(&document.name);
         host.labels.insert("datum/host".into(), document.name.clone());
         if errors.is_empty() { Ok(host) } else { Err(errors) }

@@ -20,6 +20,7 @@ pub(crate) struct Layer {
     pub(crate) directory: Arc<Path>,
     pub(crate) precedence: i64,
     pub(crate) vars: Option<Node>,
+    pub(crate) facts: Option<Node>,
     pub(crate) allowed: Allowed,
     conditions: Vec<(String, Condition)>,
 }
@@ -71,6 +72,7 @@ impl Layer {
             directory: Path::new("").into(),
             precedence: 0,
             vars: None,
+            facts: None,
             allowed: Allowed::default(),
             conditions: Vec::new(),
         }
@@ -92,7 +94,8 @@ impl Layer {
         }
         let Fields { jinja, .. } = document.fields(errors).unwrap_or_default();
         let (name, span) = (document.name.clone(), Some(document.span.clone()));
-        (Self { name, span, vars: document.read_vars(errors), ..Self::plain() }, jinja)
+        let (vars, facts) = (document.read_vars(errors), document.read_facts(errors));
+        (Self { name, span, vars, facts, ..Self::plain() }, jinja)
     }
 
     pub(crate) fn read(
@@ -143,6 +146,7 @@ impl Layer {
             directory: directory.into(),
             precedence,
             vars: document.read_vars(errors),
+            facts: document.read_facts(errors),
             allowed: match allow.is_empty() {
                 true => Allowed::default(),
                 false => crate::header::allowed(&document.node, "Layer", errors),

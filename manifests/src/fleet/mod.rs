@@ -28,7 +28,15 @@ pub(crate) fn schemas() -> [serde_json::Value; 3] {
     let mut all = [schema_of::<FleetFields>(), schema_of::<Host>(), schema_of::<layer::Fields>()];
     let description = "Any YAML, for placeholders and templates. Layers merge by precedence, and the Host's go last.";
     let computed = "Like `vars`, but their text is Jinja, which is evaluated after the merge.";
+    let facts =
+        "Facts to assume when the manifests are checked. A pass uses the host's real facts.";
+    let facts = serde_json::json!({
+        "type": "object",
+        "description": facts,
+        "propertyNames": {"enum": crate::facts::NAMES},
+    });
     for schema in &mut all[1..] {
+        schema["properties"]["facts"] = facts.clone();
         schema["properties"]["computed"] =
             serde_json::json!({"type": "object", "description": computed});
         schema["properties"]["vars"] =

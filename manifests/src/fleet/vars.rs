@@ -116,3 +116,29 @@ fn conflict_error(
         "give one layer a higher `precedence`, or narrow a `match` so that no host gets both",
     )
 }
+
+/// Returns a note for each value in a document's `vars` that looks as if it should be computed.
+pub(crate) fn literal_braces(vars: &Node, is_variable: &impl Fn(&str) -> bool) -> Vec<Diagnostic> {
+    let first_word = |inside: &str| {
+        let inside = inside.trim_start().trim_start_matches("vars.");
+        inside.split(|c: char| !c.is_alphanumeric() && c != '_').next().map(String::from)
+    };
+    match &vars.shape {
+        Shape::List(items) => items.iter().flat_map(|it| literal_braces(it, is_variable)).collect(),
+        Shape::Map(entries) => {
+            entries.iter().flat_map(|it| literal_braces(&it.value, is_variable)).collect()
+        }
+        Shape::Scalar(_, ScalarType::Computed) => Vec::new(),
+        Shape::Scalar(text, _) => {
+            let name = text.split("{{").skip(1).filter_map(first_word).find(|it| is_variable(it));
+            let note = name.map(|name| {
+                (vars
+                    .span
+                    .error(format!("`{name}` is not filled in here, because `vars` are literal")))
+                .with_help("move this variable under `computed`")
+                .into_note()
+            });
+            Vec::from_iter(note)
+        }
+    }
+}

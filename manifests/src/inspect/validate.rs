@@ -13,6 +13,7 @@ use crate::check::Checked;
 use crate::content::HostContext;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::documents::Reference;
+use crate::fleet::vars;
 use crate::load::{Catalog, Manifest};
 use crate::resolve::{Refusal, collect_within_limits};
 use crate::values::Digest;
@@ -64,7 +65,9 @@ impl Catalog {
             return self.with_selected_host(|_, checked| Validation {
                 hosts,
                 resources: checked.resources.len(),
-                warnings: Diagnostics::new(warnings_and_notes(&checked)),
+                warnings: Diagnostics::new(
+                    [warnings_and_notes(&checked), self.notes_on_vars()].concat(),
+                ),
             });
         }
         let (errors, warnings) = (SharedMessages::default(), SharedMessages::default());
@@ -79,7 +82,7 @@ impl Catalog {
         if !errors.is_empty() {
             return Err(Diagnostics::new(errors));
         }
-        let mut warnings = warnings.into_vec();
+        let mut warnings = [warnings.into_vec(), self.notes_on_vars()].concat();
         for (layer, used) in self.layers.iter().zip(&used) {
             warnings.extend(self.layer_warnings(layer, used.load(Ordering::Relaxed)));
         }
@@ -88,6 +91,14 @@ impl Catalog {
             resources: references.len(),
             warnings: Diagnostics::new(warnings),
         })
+    }
+
+    fn notes_on_vars(&self) -> Vec<Diagnostic> {
+        let of_layers = self.layers.iter().filter_map(|layer| layer.vars.as_ref());
+        let all = of_layers.chain(self.hosts.values().filter_map(|host| host.own_vars()));
+        let names = all.clone().flat_map(|vars| vars.entries()).map(|entry| &*entry.key);
+        let names = HashSet::from_iter(names);
+        all.flat_map(|it| vars::literal_braces(it, &|name| names.contains(name))).collect()
     }
 
     /// Returns every host's digest, or `None` for a host that doesn't resolve. Plain manifests have

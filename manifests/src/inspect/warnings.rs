@@ -40,10 +40,15 @@ impl Supply {
         let is_drop_in = path.rsplit('/').take(2).any(|name| name.ends_with(".d"));
         match &*resource.desired {
             // To remove a link is usually to unmask a unit.
-            desired if desired.is_absent() && (is_drop_in || matches!(desired, Desired::Symlink(_))) => {
+            desired
+                if desired.is_absent()
+                    && (is_drop_in || matches!(desired, Desired::Symlink(_))) =>
+            {
                 Self::Nothing
             }
-            Desired::Symlink(link) if !is_drop_in && link.target.as_deref() == Some("/dev/null") => {
+            Desired::Symlink(link)
+                if !is_drop_in && link.target.as_deref() == Some("/dev/null") =>
+            {
                 Self::Masks
             }
             _ => Self::Defines,

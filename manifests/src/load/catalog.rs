@@ -14,6 +14,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics, nearest, quoted};
 use crate::documents::files::{self, ParsedFile};
 use crate::documents::{Document, Reference, discover};
 use crate::expand::LayerDocument;
+use crate::facts::SampleLog;
 use crate::fleet::{Fleet, FleetDocument, Host, HostList, Layer, vars};
 use crate::jinja::Renderer;
 use crate::yaml::Node;
@@ -28,6 +29,7 @@ pub struct Catalog {
     pub(super) root: PathBuf,
     pub(super) files: Vec<PathBuf>,
     pub(super) uncertain_paths: UncertainPaths,
+    pub(super) samples_used: SampleLog,
     pub(crate) fleet: Option<Arc<Fleet>>,
     pub(crate) hosts: Arc<BTreeMap<String, FleetDocument>>,
     pub(super) jinja: JinjaSetup,
@@ -87,6 +89,7 @@ impl Catalog {
             root,
             files: Vec::new(),
             uncertain_paths: UncertainPaths::default(),
+            samples_used: SampleLog::default(),
             fleet: fleet.map(Arc::new),
             hosts: Arc::default(),
             jinja,

@@ -24,7 +24,9 @@ pub(crate) struct Expanded {
 impl Catalog {
     /// Returns the manifest of the host that the options name. No other host is resolved.
     pub fn manifest(&self) -> Result<Manifest, Diagnostics> {
-        self.with_selected_host(|context, checked| Manifest::arrange(context.host, checked))
+        self.with_selected_host(|context, checked| {
+            Manifest::arrange(context.host, checked).resting_on(&context.facts)
+        })
     }
 
     pub(crate) fn with_selected_host<T>(

@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
 use crate::check::Checked;
+use crate::facts::HostFacts;
 use crate::fleet::{Expectation, Host};
 use crate::resolve::Resource;
 use crate::values::{Digest, Target};
@@ -19,6 +20,7 @@ pub struct Manifest {
     resources: Vec<Resource>,
     batches: Vec<Range<usize>>,
     digest: Digest,
+    facts: Option<Arc<HostFacts>>,
     /// The positions of the resources, sorted by target. The index is built when first needed.
     by_target: OnceLock<Vec<usize>>,
 }
@@ -65,11 +67,22 @@ impl Manifest {
         // The host's vars are dropped, because they would keep the text of their files in memory.
         let host = Host {
             vars: None,
+            facts: None,
             name: host.name.clone(),
             labels: host.labels.clone(),
             expect: host.expect.clone(),
         };
-        Self { host, resources, batches: ranges, digest, by_target: OnceLock::new() }
+        Self { host, resources, batches: ranges, digest, facts: None, by_target: OnceLock::new() }
+    }
+
+    pub(super) fn resting_on(self, facts: &Arc<HostFacts>) -> Self {
+        Self { facts: Some(Arc::clone(facts)), ..self }
+    }
+
+    /// Reads the facts that this manifest was resolved with again, and names those that have
+    /// changed. If there are any, loading again may give another manifest.
+    pub fn changed_facts(&self) -> Vec<&'static str> {
+        self.facts.as_deref().map(HostFacts::changed).unwrap_or_default()
     }
 
     /// Returns the host's labels, with the defaults from the Fleet's `inputs`. Plain manifests have

@@ -1,9 +1,8 @@
 //! The settings that loading depends on.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use crate::facts::FactSource;
+use crate::facts::Facts;
 use crate::jinja::TemplateWorker;
 use crate::protection::Protection;
 
@@ -26,8 +25,7 @@ pub struct Options {
     pub template_worker: Option<TemplateWorker>,
     /// Names and values of variables, which override those of the manifests.
     pub vars: Vec<(String, String)>,
-    /// The host's facts.
-    pub facts: Option<Arc<dyn FactSource>>,
+    pub facts: Facts,
 }
 
 impl Options {
@@ -41,7 +39,7 @@ impl Options {
             shown_as: None,
             template_worker: None,
             vars: Vec::new(),
-            facts: None,
+            facts: Facts::Assumed(None),
         }
     }
 }

@@ -1,0 +1,72 @@
+//! Reads facts from files: the output of `datum facts --json`, and a host's own data.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::NAMES;
+use crate::diagnostic::{Diagnostic, Diagnostics, Span, quoted, suggest};
+use crate::yaml::{self, Data};
+
+/// Facts that stand in for those of every host. The file may leave any of them out.
+#[derive(Clone, Debug)]
+pub struct FactFile(pub(super) Arc<Data>);
+
+impl FactFile {
+    /// Reads a file that has the facts under the key `facts`.
+    pub fn open(path: &Path) -> Result<Self, Diagnostics> {
+        let error = |message: String, help: &str| {
+            Diagnostic::in_file(&path.display().to_string(), message).with_help(help)
+        };
+        let whole = read_data_file(path)?;
+        let facts = whole["facts"].as_object().ok_or_else(|| {
+            error("this file has no `facts`".into(), "make it with `datum facts --json` on a host")
+        })?;
+        if let Some(name) = facts.keys().find(|name| !NAMES.contains(&name.as_str())) {
+            return Err(
+                error(format!("{} is not a fact", quoted(name)), &suggest(name, NAMES)).into()
+            );
+        }
+        Ok(Self(Arc::new(Data::from(&whole["facts"]))))
+    }
+}
+
+/// Reads a file as YAML if its name ends in `.yaml` or `.yml`, and otherwise as JSON.
+pub fn read_data_file(path: &Path) -> Result<Value, Diagnostics> {
+    let source = yaml::read_source(path, path.display().to_string())?;
+    if !path.extension().is_some_and(|it| it == "yaml" || it == "yml") {
+        return serde_json::from_str(&source.text).map_err(|error| {
+            let lines = source.text.split_inclusive('\n').take(error.line().saturating_sub(1));
+            let span = Span::new(&source, lines.map(str::len).sum(), 0);
+            span.error(format!("this is not JSON: {error}")).with_help("correct the file").into()
+        });
+    }
+    let mut errors = Vec::new();
+    let documents = yaml::parse(&source, &mut errors).0;
+    errors.extend(documents.get(1).map(|second| {
+        second
+            .span
+            .error("this file may hold one YAML document")
+            .with_help("remove the `---` above")
+    }));
+    match errors.is_empty() {
+        true => Ok(documents.first().map_or(Value::Null, |node| to_json(&node.into()))),
+        false => Err(Diagnostics::new(errors)),
+    }
+}
+
+/// A number that would print differently, such as `1.10`, stays text.
+fn to_json(data: &Data) -> Value {
+    let entry = |(key, value): &(Data, Data)| (key.one_line(), to_json(value));
+    match data {
+        Data::Null | Data::Omit => Value::Null,
+        Data::List(items) => items.iter().map(to_json).collect(),
+        Data::Map(entries) => entries.iter().map(entry).collect(),
+        Data::Text(text) | Data::Computed(text) => text.as_str().into(),
+        Data::Bare(text) => {
+            let number = text.parse().ok().map(Value::Number).filter(|it| it.to_string() == *text);
+            data.as_flag().map(Value::Bool).or(number).unwrap_or_else(|| text.as_str().into())
+        }
+    }
+}

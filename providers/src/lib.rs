@@ -5,6 +5,7 @@
 
 mod account;
 mod checkpoint;
+mod facts;
 mod fs;
 mod options;
 mod package;
@@ -29,9 +30,10 @@ registry::built_in_providers! {
 }
 
 pub use checkpoint::Checkpoint;
-pub use facts::check_expectation;
+pub use facts::ThisHost;
 pub use failure::{ConfigFault, Ending, Failure, Interruption, Obstacle, Until};
 pub use options::Options;
+pub use os_release::check_expectation;
 pub use package::upgrade;
 pub use provider::{
     Activity, ApplyContext, Change, Displaced, FollowUps, Forecast, Importing, Observation,
@@ -45,7 +47,7 @@ pub use trust::check_trusted;
 
 #[cfg(test)]
 use support::fuzz;
-use support::{facts, failure, require_root};
+use support::{failure, os_release, require_root};
 
 // The old names are re-exports, because a type alias would break `use Cue::Path` and `impl Pass`.
 #[deprecated(note = "use `ConfigFault`")]

@@ -3,7 +3,7 @@
 //! Only what differs between package managers belongs here. The provider decides when to wait,
 //! refresh, simulate and retry.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -51,6 +51,9 @@ pub(super) trait PackageManager: Sync {
 
     /// Lists the installed packages that did not come as dependencies.
     fn manually_installed(&self, options: &Options) -> Result<Vec<String>, Failure>;
+
+    /// Returns the version of each package that is fully installed.
+    fn versions(&self, timeout: Duration) -> Result<BTreeMap<String, String>, Failure>;
 
     /// Lists the configuration files that differ from what their packages shipped.
     fn edited_config_files(&self, timeout: Duration) -> Result<BTreeSet<String>, Failure>;

@@ -18,6 +18,7 @@ mod running;
 mod transaction;
 pub mod upgrade;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use datum_manifests::{Desired, Manifest, Package, Resource};
@@ -25,9 +26,9 @@ use datum_manifests::{Desired, Manifest, Package, Resource};
 use self::apply::Refreshed;
 use self::manager::PackageManager;
 use self::provider::Packages;
-use crate::facts::Family;
 use crate::failure::Failure;
 use crate::options::Options;
+use crate::os_release::Family;
 use crate::provider::Provider;
 
 const MANAGERS: [&dyn PackageManager; 2] = [&apt::Apt, &dnf::Dnf];
@@ -50,6 +51,10 @@ pub(crate) fn provider<'a>(
 /// Lists the configuration files that differ from what their packages shipped.
 pub(crate) fn edited_config_files(timeout: Duration) -> Result<Vec<String>, Failure> {
     manager_of_this_host().map_err(Failure::new)?.edited_config_files(timeout).map(Vec::from_iter)
+}
+
+pub(crate) fn installed_versions(timeout: Duration) -> Result<BTreeMap<String, String>, Failure> {
+    manager_of_this_host().map_err(Failure::new)?.versions(timeout)
 }
 
 fn package(resource: &Resource) -> Result<&Package, Failure> {

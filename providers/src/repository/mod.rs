@@ -10,11 +10,11 @@ use datum_manifests::{
     Content, Desired, Kind, Repository, RepositoryFiles, Resource, SigningKey, Value, Want,
 };
 
-use crate::facts::Family;
 use crate::failure::{Failure, Obstacle, clear};
 use crate::fs::{Filesystem, OwnFile};
 use crate::import::{Attachment, Draft};
 use crate::options::Options;
+use crate::os_release::Family;
 use crate::provider::{
     ApplyContext, Change, Forecast, Importing, Observation, Outcome, Provider, Reach,
 };

@@ -2,13 +2,13 @@
 
 pub mod command;
 pub mod deadline;
-pub(crate) mod facts;
 pub(crate) mod failure;
 #[cfg(test)]
 pub(crate) mod fuzz;
 pub mod http;
 pub mod mount_table;
 pub mod mounts;
+pub(crate) mod os_release;
 pub mod record;
 
 use failure::Failure;

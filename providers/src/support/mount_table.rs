@@ -13,9 +13,10 @@ pub struct Entry {
     pub mount_point: PathBuf,
     pub(crate) id: String,
     pub(crate) filesystem_type: String,
+    pub(crate) device: String,
+    pub(crate) options: String,
     /// The kernel reuses ids, so the parent's id, the device and the root are compared as well.
     origin: Vec<u8>,
-    is_read_only: bool,
 }
 
 /// Returns the entries in the text of [`TABLE`], and skips any line that is incomplete.
@@ -27,13 +28,15 @@ fn parse_line(line: &[u8]) -> Option<Entry> {
     let fields: Vec<_> = line.split(|&byte| byte == b' ').collect();
     let ([id, origin @ .., mount_point, options], rest) = fields.split_first_chunk::<6>()?;
     // Any number of optional fields come before the separator.
-    let filesystem_type = rest.iter().skip_while(|field| **field != b"-").nth(1)?;
+    let mut last = rest.iter().skip_while(|field| **field != b"-").skip(1);
+    let (filesystem_type, device) = (last.next()?, last.next()?);
     Some(Entry {
         mount_point: unescape(mount_point),
         id: String::from_utf8_lossy(id).into(),
         filesystem_type: String::from_utf8_lossy(filesystem_type).into(),
         origin: origin.join(&b' '),
-        is_read_only: options.starts_with(b"ro"),
+        device: unescape(device).to_string_lossy().into(),
+        options: String::from_utf8_lossy(options).into(),
     })
 }
 
@@ -60,7 +63,7 @@ mod tests {
         let table = Vec::from_iter(parse(
             b"36 35 98:0 / /mnt/my\\040disk\\134 ro,noatime - ext4 /dev/a rw\n1 2\n",
         ));
-        let found: Vec<_> = table.iter().map(|it| (&*it.mount_point, it.is_read_only)).collect();
-        assert_eq!(found, [(Path::new("/mnt/my disk\\"), true)]);
+        let found: Vec<_> = table.iter().map(|it| (&*it.mount_point, &*it.options)).collect();
+        assert_eq!(found, [(Path::new("/mnt/my disk\\"), "ro,noatime")]);
     }
 }

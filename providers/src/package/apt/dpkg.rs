@@ -1,6 +1,6 @@
 //! What dpkg has installed, from one query.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use crate::command;
@@ -117,6 +117,11 @@ impl Database {
             self.installed.keys().filter(|name| !self.is_automatic(name)).cloned().collect();
         names.sort();
         names
+    }
+
+    pub(super) fn into_versions(self) -> BTreeMap<String, String> {
+        let finished = self.installed.into_iter().filter(|(_, it)| it.unfinished.is_none());
+        finished.map(|(name, it)| (name, it.version)).collect()
     }
 
     /// Each as `name=version`.

@@ -7,7 +7,7 @@ mod solve;
 pub(crate) mod sources;
 mod transact;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -73,6 +73,10 @@ impl PackageManager for Apt {
 
     fn manually_installed(&self, options: &Options) -> Result<Vec<String>, Failure> {
         Ok(Database::read(options.action_timeout)?.manual())
+    }
+
+    fn versions(&self, timeout: Duration) -> Result<BTreeMap<String, String>, Failure> {
+        Ok(Database::read(timeout)?.into_versions())
     }
 
     fn edited_config_files(&self, timeout: Duration) -> Result<BTreeSet<String>, Failure> {

@@ -6,7 +6,7 @@ mod rpm;
 mod solve;
 mod table;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -81,6 +81,10 @@ impl PackageManager for Dnf {
             .into_iter()
             .filter(|name| !automatic.contains(*name) && *name != "gpg-pubkey");
         Ok(names.map(String::from).collect())
+    }
+
+    fn versions(&self, timeout: Duration) -> Result<BTreeMap<String, String>, Failure> {
+        Ok(Builds::installed(timeout)?.into_versions())
     }
 
     fn edited_config_files(&self, timeout: Duration) -> Result<BTreeSet<String>, Failure> {

@@ -1,6 +1,6 @@
 //! What rpm has installed, from one query.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use crate::command;
@@ -81,6 +81,11 @@ impl Builds {
 
     pub(super) fn names(&self) -> BTreeSet<&str> {
         self.0.keys().map(String::as_str).collect()
+    }
+
+    /// rpm lists builds in the order of their installation, so a name gets its latest.
+    pub(super) fn into_versions(self) -> BTreeMap<String, String> {
+        self.0.into_values().flatten().map(|build| (build.name, build.version)).collect()
     }
 
     pub(super) fn has(&self, declared: &str) -> bool {

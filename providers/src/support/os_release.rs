@@ -19,6 +19,33 @@ impl OsRelease {
         let value = self.0.lines().rev().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
         value.unwrap_or_default().trim().trim_matches(['"', '\''])
     }
+
+    /// Red Hat's family has its codename only in the parentheses of `VERSION`.
+    pub(crate) fn codename(&self) -> &str {
+        let in_parentheses = || self.get("VERSION").split(['(', ')']).nth(1).unwrap_or_default();
+        Some(self.get("VERSION_CODENAME"))
+            .filter(|it| !it.is_empty())
+            .unwrap_or_else(in_parentheses)
+    }
+
+    pub(crate) fn family(&self) -> Option<Family> {
+        let mut ids =
+            ["ID", "ID_LIKE"].into_iter().flat_map(|key| self.get(key).split_whitespace());
+        ids.find_map(|id| match id {
+            "debian" | "ubuntu" => Some(Family::Debian),
+            "rhel" | "fedora" | "centos" => Some(Family::RedHat),
+            _ => None,
+        })
+    }
+
+    /// A distribution of no known family is a family of its own.
+    pub(crate) fn family_name(&self) -> &str {
+        match self.family() {
+            Some(Family::Debian) => "debian",
+            Some(Family::RedHat) => "redhat",
+            None => self.get("ID"),
+        }
+    }
 }
 
 /// Which package manager a distribution goes by, whatever else is installed.
@@ -32,16 +59,14 @@ impl Family {
     /// The error is why packages and repositories are skipped here.
     pub(crate) fn of_this_host() -> Result<Self, String> {
         let release = OsRelease::read().map_err(|failure| failure.to_string())?;
-        let ids =
-            || ["ID", "ID_LIKE"].into_iter().flat_map(|key| release.get(key).split_whitespace());
-        let known = |id| match id {
-            "debian" | "ubuntu" => Some((Self::Debian, "apt-get")),
-            "rhel" | "fedora" | "centos" => Some((Self::RedHat, "dnf")),
-            _ => None,
-        };
-        let (family, program) = ids().find_map(known).ok_or_else(|| {
-            format!("there is no package provider for {}", ids().next().unwrap_or("this system"))
+        let family = release.family().ok_or_else(|| {
+            let name = Some(release.get("ID")).filter(|it| !it.is_empty()).unwrap_or("this system");
+            format!("there is no package provider for {name}")
         })?;
+        let program = match family {
+            Self::Debian => "apt-get",
+            Self::RedHat => "dnf",
+        };
         crate::command::locate(program).map(|_| family).ok_or(format!("{program} is not installed"))
     }
 }

@@ -12,6 +12,10 @@ use crate::settings::Settings;
 use crate::source::Source;
 use crate::state::Locked;
 
+/// A pass may change a fact that its manifests use, and is then followed by another round. Manifests
+/// that undo their own work would go on for ever, so there are at most this many rounds.
+pub(crate) const MAX_ROUNDS: usize = 4;
+
 pub(crate) struct Request<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) trigger: Trigger,
@@ -125,4 +129,18 @@ pub(crate) fn save(state: &Locked, report: &mut Report) {
     if let Err(failure) = state.save_report(report) {
         report.warnings.push(format!("`datum status` won't show this pass: {failure}"));
     }
+}
+
+/// Returns the facts that a finished round has changed, if it is worth going on with them.
+pub(crate) fn facts_changed_by(report: &Report, manifest: &Manifest) -> Vec<&'static str> {
+    let has_acted = report.resources.iter().any(|entry| entry.action.is_change());
+    let was_stopped = report.error != report.source_error || report.rolled_back;
+    if has_acted && !was_stopped { manifest.changed_facts() } else { Vec::new() }
+}
+
+pub(crate) fn unsettled(facts: &[&str]) -> String {
+    format!(
+        "after {MAX_ROUNDS} rounds, the manifests still change the facts that they use: {}; look for a `when` that its own resource makes false",
+        facts.join(", ")
+    )
 }

@@ -283,6 +283,30 @@ impl Report {
         }
     }
 
+    /// Adds what the round before this one did. Resources that only it had are listed last.
+    pub(crate) fn include_earlier_round(&mut self, earlier: Self, previous: &PreviousReport) {
+        let references = self.resources.iter().map(|entry| entry.reference.clone());
+        let positions: HashMap<_, _> = references.zip(0..).collect();
+        for old in earlier.resources.into_iter().filter(|entry| entry.action.is_change()) {
+            match positions.get(&old.reference).and_then(|&at: &usize| self.resources.get_mut(at)) {
+                None => self.resources.push(old),
+                Some(new)
+                    if new.state == State::Converged && !new.was_changed() && old.was_changed() =>
+                {
+                    *new = Entry { state: State::Converged, ..old };
+                }
+                Some(_) => {}
+            }
+        }
+        for warning in earlier.warnings {
+            self.warnings.extend((!self.warnings.contains(&warning)).then_some(warning));
+        }
+        self.started_at = earlier.started_at;
+        self.duration_ms = self.duration_ms.zip(earlier.duration_ms).map(|(new, old)| new + old);
+        self.error.take_if(|error| Some(&*error) == self.source_error.as_ref());
+        self.conclude(previous);
+    }
+
     /// Reduces the report to some of its resources, and works out the outcome again.
     pub(crate) fn narrow(&mut self, keeps: impl Fn(usize) -> bool) {
         let (mut positions, last_success) = (0.., self.last_success);

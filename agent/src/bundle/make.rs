@@ -1,10 +1,10 @@
-//! Validates manifests, and stages them for packaging.
+//! Stages manifests for packaging.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use datum_manifests::{Catalog, Digest, Options, Validation};
+use datum_manifests::{Catalog, Digest, Options};
 use datum_providers::Failure;
 use datum_providers::record::Format;
 
@@ -23,22 +23,13 @@ pub(crate) struct BundleRequest<'a> {
     pub(crate) out: &'a Path,
 }
 
-/// Returns the path of the package, and the result of validating the manifests.
+/// Packages the valid manifests that `catalog` has read at `path`, and returns the package's path.
 pub(crate) fn make(
     path: &Path,
-    mut options: Options,
+    catalog: &Catalog,
+    options: &Options,
     request: &BundleRequest<'_>,
-) -> Result<(PathBuf, Validation), Error> {
-    options.protection.add_bundle(&request.name.0);
-    let catalog = Catalog::read(path, &options)?;
-    let validation = catalog.validate(true)?;
-    if validation.resources == 0 || validation.hosts == Some(0) {
-        let message = format!("{} declares no resources for any host", path.display());
-        return Err(Failure::new(message)
-            .help("give the directory that holds the manifests")
-            .into());
-    }
-
+) -> Result<PathBuf, Error> {
     let work = package::work_directory()?;
     let tree = work.path().join("tree");
     let home = tree.join(DIRECTORY.trim_start_matches('/')).join(&request.name.0);
@@ -59,7 +50,7 @@ pub(crate) fn make(
         files.insert(input.clone(), stage(&directory.join(&input), &root.join(&input))?);
     }
     // The copy is validated too, because the originals may have been edited since the first check.
-    Catalog::read(&root.join(file.unwrap_or(Path::new(""))), &options)?.validate(true)?;
+    Catalog::read(&root.join(file.unwrap_or(Path::new(""))), options)?.validate(true)?;
 
     let index = Index {
         format: Format,
@@ -74,7 +65,7 @@ pub(crate) fn make(
         .map_err(|error| Failure::io(format!("write to {}", work.path().display()), error))?;
 
     let built = package::build(request, work.path(), &tree, &home)?;
-    Ok((deliver(&built, request.out)?, validation))
+    Ok(deliver(&built, request.out)?)
 }
 
 /// Moves the package into place atomically, because a repository may be indexed from that

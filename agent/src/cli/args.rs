@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use datum_manifests::{Period, Reference};
 
-use super::options::{Manifests, Only, host_name};
+use super::options::{AssumedFacts, Manifests, Only, Vars, host_name};
 use crate::report::Mode;
 use crate::settings::Overrides;
 
@@ -76,16 +76,25 @@ pub(crate) enum Command {
     Diff(Manifests),
     /// Show what this host holds for each resource
     Observe(Manifests),
+    /// Show the facts of this host, as manifests see them
+    Facts,
     /// Check the manifests for every host, or the one that --host names
     Validate {
         #[command(flatten)]
         manifests: Manifests,
+        #[command(flatten)]
+        facts: AssumedFacts,
         /// Fail on warnings too
         #[arg(long)]
         strict: bool,
     },
     /// Show a host's resources as it will get them, and their digest
-    Render(Manifests),
+    Render {
+        #[command(flatten)]
+        manifests: Manifests,
+        #[command(flatten)]
+        facts: AssumedFacts,
+    },
     /// Show where each field of a resource came from
     Explain {
         /// Such as 'File[motd]'
@@ -93,6 +102,8 @@ pub(crate) enum Command {
         reference: Reference,
         #[command(flatten)]
         manifests: Manifests,
+        #[command(flatten)]
+        facts: AssumedFacts,
     },
     /// Show which hosts differ between two Git revisions
     Affected(Affected),
@@ -183,6 +194,10 @@ pub(crate) struct Affected {
     /// List the resources that differ for the host that --host names
     #[arg(long)]
     pub(crate) show_resources: bool,
+    #[command(flatten)]
+    pub(crate) vars: Vars,
+    #[command(flatten)]
+    pub(crate) facts: AssumedFacts,
 }
 
 impl Affected {

@@ -9,7 +9,7 @@ use datum_providers::import::can_list;
 use serde_json::json;
 
 use super::Context;
-use super::options::Manifests;
+use super::options::{AssumedFacts, Manifests};
 use super::origin::Origin;
 use crate::error::{Error, Exit};
 use crate::import::{self, ImportRequest};
@@ -37,6 +37,8 @@ pub(crate) struct Graph {
     manifests: Manifests,
     #[arg(long, default_value = "dot")]
     format: GraphFormat,
+    #[command(flatten)]
+    pub(crate) facts: AssumedFacts,
 }
 
 /// On a command line, case doesn't matter.
@@ -91,7 +93,7 @@ pub(super) fn schema() -> Result<Exit, Error> {
 }
 
 pub(super) fn graph(context: &Context, args: &Graph) -> Result<Exit, Error> {
-    let manifest = Origin::of(context, &args.manifests)?.manifest()?;
+    let manifest = Origin::of(context, &args.manifests)?.manifest(context)?;
     let reference = |at: usize| &manifest.resources()[at].reference;
     let edge = |(first, later, refresh)| json!({"from": reference(first), "to": reference(later), "operation": refresh});
     let result = json!({

@@ -19,7 +19,7 @@ pub(super) fn plan(
     planning: Option<&args::Plan>,
 ) -> Result<Exit, Error> {
     let origin = Origin::of(context, manifests)?;
-    let manifest = origin.manifest()?;
+    let manifest = origin.manifest(context)?;
     check_expectation(manifest.expectation())?;
     let options = context.settings.provider_options()?;
     let providers = Providers::of_this_host(&manifest, &options);
@@ -52,7 +52,7 @@ pub(super) fn plan(
 
 pub(super) fn observe(context: &Context, manifests: &Manifests) -> Result<Exit, Error> {
     let origin = Origin::of(context, manifests)?;
-    let manifest = origin.manifest()?;
+    let manifest = origin.manifest(context)?;
     let options = context.settings.provider_options()?;
     let providers = Providers::of_this_host(&manifest, &options);
     let mut observations = Observations::new(manifest.resources(), &providers);
@@ -68,7 +68,11 @@ pub(super) fn validate(
     strict: bool,
     every_host: bool,
 ) -> Result<Exit, Error> {
-    let found = Origin::of(context, manifests)?.catalog()?.validate(every_host)?;
+    let origin = Origin::of(context, manifests)?;
+    let catalog = origin.catalog()?;
+    let found = catalog.validate(every_host);
+    let sampled = context.note_samples(&[&catalog]);
+    let found = found?;
     let warnings = found.warnings.total() - found.warnings.notes();
     let error = (strict && warnings > 0)
         .then(|| format!("{}, and --strict allows none", view::count(warnings, "warning")));
@@ -77,6 +81,7 @@ pub(super) fn validate(
         "error": error,
         "hosts": found.hosts,
         "resources": found.resources,
+        "sampledFacts": sampled,
         "diagnostics": view::diagnostics_json(&found.warnings),
     });
     context.show(&result, &[], || {

@@ -3,6 +3,7 @@
 mod agent;
 mod args;
 mod authoring;
+mod facts;
 mod help;
 mod history;
 mod init;
@@ -13,13 +14,18 @@ mod pass;
 mod review;
 mod revision;
 mod rollout;
+mod rounds;
 mod status;
 
+use std::collections::BTreeSet;
+
 use clap::Parser;
+use datum_manifests::{Catalog, FactFile, Facts};
 use serde::Serialize;
 use serde_json::json;
 
 use self::args::{Cli, Command, Config, RevisionAction};
+use self::options::AssumedFacts;
 use crate::error::{Error, Exit};
 use crate::settings::Settings;
 use crate::view;
@@ -28,9 +34,26 @@ use crate::view;
 struct Context {
     settings: Settings,
     json: bool,
+    /// The commands that never look at this host have these in place of its real facts.
+    assumed_facts: Option<Facts>,
 }
 
 impl Context {
+    fn new(settings: Settings, json: bool) -> Self {
+        Self { settings, json, assumed_facts: None }
+    }
+
+    /// Says on stderr which facts were only samples, and returns their names for a JSON result.
+    /// An error may rest on a sample too, so call this before returning one.
+    fn note_samples(&self, catalogs: &[&Catalog]) -> Vec<&'static str> {
+        let names = BTreeSet::from_iter(catalogs.iter().flat_map(|it| it.sampled_facts()));
+        let names = Vec::from_iter(names);
+        if !self.json && !names.is_empty() {
+            view::err(&view::sampled_facts(&names));
+        }
+        names
+    }
+
     /// Prints a result in the form that was asked for.
     fn show(
         &self,
@@ -61,15 +84,18 @@ pub(crate) fn run() -> Exit {
 fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
     let json = common.json();
     // Only the commands that follow the settings can be stopped by a wrong settings file.
-    let context = || common.overrides().read().map(|settings| Context { settings, json });
-    let offline =
-        || common.overrides().read_from_anyone().map(|settings| Context { settings, json });
+    let context = || common.overrides().read().map(|settings| Context::new(settings, json));
+    let offline = |facts: &AssumedFacts| -> Result<_, Error> {
+        let settings = common.overrides().read_from_anyone()?;
+        let file = facts.file.as_deref().map(FactFile::open).transpose()?;
+        Ok(Context { settings, json, assumed_facts: Some(Facts::Assumed(file)) })
+    };
     // A running agent keeps its old settings. So `status` and `pause` must work while the file is
     // wrong.
     let context_or_defaults = || match context() {
         Err(errors) if common.overrides().config.is_none() => {
             view::warn(&[format!("using the default settings: {errors}")]);
-            Ok(Context { settings: common.overrides().over(Settings::default()), json })
+            Ok(Context::new(common.overrides().over(Settings::default()), json))
         }
         other => other,
     };
@@ -88,21 +114,24 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         Command::Plan(args) => inspect::plan(&context()?, &args.manifests, Some(&args)),
         Command::Diff(manifests) => inspect::plan(&context()?, &manifests, None),
         Command::Observe(manifests) => inspect::observe(&context()?, &manifests),
-        Command::Validate { manifests, strict } => {
-            inspect::validate(&offline()?, &manifests, strict, common.host.is_none())
+        Command::Facts => facts::show(&context_or_defaults()?),
+        Command::Validate { manifests, facts, strict } => {
+            inspect::validate(&offline(&facts)?, &manifests, strict, common.host.is_none())
         }
-        Command::Render(manifests) => review::render(&offline()?, &manifests),
-        Command::Explain { reference, manifests } => {
-            review::explain(&offline()?, &reference, &manifests)
+        Command::Render { manifests, facts } => review::render(&offline(&facts)?, &manifests),
+        Command::Explain { reference, manifests, facts } => {
+            review::explain(&offline(&facts)?, &reference, &manifests)
         }
-        Command::Affected(args) => review::affected(&offline()?, &args, common.host.as_deref()),
-        Command::Graph(args) => authoring::graph(&offline()?, &args),
+        Command::Affected(args) => {
+            review::affected(&offline(&args.facts)?, &args, common.host.as_deref())
+        }
+        Command::Graph(args) => authoring::graph(&offline(&args.facts)?, &args),
         Command::Import(args) => authoring::import(&context()?, &args),
         Command::Types { kind } => authoring::types(&context_or_defaults()?, kind),
         Command::Schema => authoring::schema(),
-        Command::Bundle(args) => rollout::bundle(&offline()?, &args),
+        Command::Bundle(args) => rollout::bundle(&offline(&args.facts)?, &args),
         Command::Fleet(rollout::Fleet::Status(args)) => {
-            rollout::status(&Context { settings: Settings::default(), json }, &args)
+            rollout::status(&Context::new(Settings::default(), json), &args)
         }
         Command::Init(args) => init::init(&context()?, &args),
         Command::Revision { action: None } => revision::show(&context()?),
@@ -115,7 +144,7 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         Command::Config(Config::Check) => agent::check_config(&context()?),
         Command::Completions { shell } => help::completions(shell),
         Command::Manpages { directory } => help::manpages(&directory),
-        Command::Version => help::version(&Context { settings: Settings::default(), json }),
+        Command::Version => help::version(&Context::new(Settings::default(), json)),
     }
 }
 

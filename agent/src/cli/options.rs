@@ -17,6 +17,22 @@ pub(crate) struct Manifests {
     /// Take PATH as it is at this Git revision, with no check of signatures
     #[arg(long, value_name = "REV")]
     pub(crate) revision: Option<String>,
+    #[command(flatten)]
+    pub(crate) vars: Vars,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Vars {
+    /// Override a variable of the manifests at PATH; may be repeated
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = one_variable)]
+    pub(crate) overrides: Vec<(String, String)>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct AssumedFacts {
+    /// Assume these facts, as `datum facts --json` prints them [default: the Host's `facts`, else samples]
+    #[arg(long = "facts", value_name = "FILE")]
+    pub(crate) file: Option<PathBuf>,
 }
 
 impl Manifests {
@@ -35,6 +51,14 @@ pub(crate) struct Only {
 /// Parses a value, and puts the help of its error on the same line.
 pub(super) fn one_line<T: std::str::FromStr<Err = &'static str>>(text: &str) -> Result<T, String> {
     text.parse().map_err(|why: &str| format!("it {}", why.replace('\n', "; ")))
+}
+
+fn one_variable(text: &str) -> Result<(String, String), &'static str> {
+    let is_name =
+        |name: &str| name.split('.').all(|it| !it.is_empty() && !it.contains(char::is_whitespace));
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| is_name(name)).ok_or("write NAME=VALUE")?;
+    Ok((name.into(), value.into()))
 }
 
 fn one_reference(text: &str) -> Result<Reference, String> {

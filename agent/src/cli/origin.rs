@@ -7,7 +7,7 @@ use datum_providers::Failure;
 use tempfile::TempDir;
 
 use super::Context;
-use super::options::Manifests;
+use super::options::{Manifests, Vars};
 use crate::error::Error;
 use crate::source::git::Repository;
 use crate::source::{Local, Snapshot};
@@ -24,7 +24,11 @@ pub(super) struct Origin {
 
 impl Origin {
     pub(super) fn of(context: &Context, manifests: &Manifests) -> Result<Self, Error> {
-        let (settings, options) = (&context.settings, context.settings.load_options()?);
+        if manifests.path().is_none() && !manifests.vars.overrides.is_empty() {
+            let help = "the configured source is always taken as it is; give the PATH of a copy";
+            return Err(Failure::new("`--var` needs a PATH").help(help).into());
+        }
+        let (settings, options) = (&context.settings, load_options(context, &manifests.vars)?);
         let here = |path: &Path, options| Self {
             path: path.into(),
             options,
@@ -32,7 +36,7 @@ impl Origin {
             _export: None,
         };
         match (manifests.path(), &manifests.revision) {
-            (path, Some(revision)) => Self::at_revision(context, path, revision),
+            (path, Some(revision)) => Self::at_revision(context, path, revision, &manifests.vars),
             (Some(path), None) => Ok(here(path, options)),
             (None, None) if settings.git.url.is_none() => {
                 let local = Local::of(settings)?;
@@ -64,6 +68,7 @@ impl Origin {
         context: &Context,
         path: Option<&PathBuf>,
         revision: &str,
+        vars: &Vars,
     ) -> Result<Self, Error> {
         let git = &context.settings.git;
         let path = path.map_or(Path::new("."), PathBuf::as_path);
@@ -77,7 +82,7 @@ impl Origin {
         let tree = export.path().join("tree");
         crate::paths::create_private(&tree)?;
         repository.export(&commit, &tree, git.max_size)?;
-        let mut options = context.settings.load_options()?;
+        let mut options = load_options(context, vars)?;
         options.shown_as = Some(Path::new(revision).join(&below));
         Ok(Self { path: tree.join(below), options, revision: Some(commit), _export: Some(export) })
     }
@@ -86,12 +91,22 @@ impl Origin {
         Ok(Catalog::read(&self.path, &self.options)?)
     }
 
-    pub(super) fn manifest(&self) -> Result<Manifest, Error> {
+    pub(super) fn manifest(&self, context: &Context) -> Result<Manifest, Error> {
+        self.manifest_and_samples(context).map(|(manifest, _)| manifest)
+    }
+
+    /// Returns the manifest, and the names of the facts for which it rests on samples.
+    pub(super) fn manifest_and_samples(
+        &self,
+        context: &Context,
+    ) -> Result<(Manifest, Vec<&'static str>), Error> {
         let catalog = self.catalog()?;
-        let manifest = catalog.manifest()?;
+        let manifest = catalog.manifest();
+        let sampled = context.note_samples(&[&catalog]);
         // Freeing the catalog takes a tenth of an idle pass, and another core is free at this
         // point.
         rayon::spawn(move || drop(catalog));
+        let manifest = manifest?;
         if manifest.resources().is_empty() {
             let shown = self.options.shown_as.as_ref().unwrap_or(&self.path);
             view::warn(&[format!(
@@ -100,6 +115,13 @@ impl Origin {
                 manifest.host()
             )]);
         }
-        Ok(manifest)
+        Ok((manifest, sampled))
     }
+}
+
+fn load_options(context: &Context, vars: &Vars) -> Result<Options, Failure> {
+    let mut options = context.settings.load_options()?;
+    options.facts = context.assumed_facts.clone().unwrap_or(options.facts);
+    options.vars.clone_from(&vars.overrides);
+    Ok(options)
 }

@@ -1,20 +1,20 @@
 //! The `converge` command.
 
-use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
-use datum_providers::{Failure, Providers};
+use datum_providers::Failure;
 
 use super::Context;
 use super::args::Converge;
 use super::origin::Origin;
-use crate::converge::{self, FinishedPass, Request};
-use crate::engine::{self, PassObserver, Selection};
+use super::rounds::{Finished, Rounds};
+use crate::converge;
+use crate::engine::PassObserver;
 use crate::error::{Error, Exit};
-use crate::report::{self, HostState, Mode, Report, State, Trigger};
+use crate::report::{self, HostState, Mode, Report, State};
 use crate::saved_plan::SavedPlan;
-use crate::source::{Fetch, Source, Writing};
+use crate::source::Fetch;
 use crate::state::{Locked, StateDirectory};
 use crate::view::{self, ProgressPrinter};
 
@@ -38,8 +38,9 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
         let help = "give the PATH of a checkout; the configured source is taken only at a revision that it trusts";
         return Err(Failure::new("`--revision` needs a PATH").help(help).into());
     }
-    let origin = args.manifests.path().map(|_| Origin::of(context, &args.manifests)).transpose()?;
-    let given = origin.as_ref().map(Origin::manifest).transpose()?;
+    let is_given = args.manifests.path().is_some() || !args.manifests.vars.overrides.is_empty();
+    let origin = is_given.then(|| Origin::of(context, &args.manifests)).transpose()?;
+    let given = origin.as_ref().map(|origin| origin.manifest(context)).transpose()?;
     let approved = args.expect.as_deref().map(SavedPlan::read).transpose()?;
     let (progress, directory) = (ProgressPrinter::new(), StateDirectory::at(settings.state()?));
     let take_lock = || lock(&directory, &progress, args.wait);
@@ -55,40 +56,12 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     // `plan` doesn't fetch, so an approved plan describes the revision that is already here.
     let fetched = (given.is_none() && approved.is_none()).then(|| fetch.run()).flatten();
     let state = take_lock()?;
-    let mut warnings = Vec::new();
-    let mut source = Source::default();
-    if given.is_none() {
-        source.refresh(settings, &state, fetched, Writing::Finished, &mut warnings);
-    }
-    let previous = state.previous_report(&mut warnings)?;
-    let mut request = Request {
-        settings,
-        trigger: Trigger::Manual,
-        mode,
-        strict: args.strict,
-        observer: &progress,
-        source: given.is_none().then_some(&source),
-        previous,
-        focus: None,
-        held: &BTreeSet::new(),
-        selection: Selection::default(),
+    let mut rounds = Rounds::new(context, args, &state, &progress, origin.as_ref().zip(given));
+    rounds.read_source(fetched);
+    let Some(Finished { mut report, selection, declared }) = rounds.run(mode, approved)? else {
+        return Err(rounds.source.into_error(settings));
     };
-    let Some(manifest) = given.as_ref().or(source.manifest()) else {
-        if let Some(refusal) = source.refusal() {
-            converge::save(&state, &mut request.failed(refusal.to_string()));
-        }
-        return Err(source.into_error(settings));
-    };
-    request.selection = Selection::of(manifest, &args.only.references)?;
-    if let Some(approved) = approved {
-        // The check runs under the lock, so that no other pass comes between the check and the
-        // changes.
-        let (options, ledger) =
-            (settings.provider_options()?, state.directory().ledger(&mut Vec::new())?);
-        let providers = Providers::of_this_host(manifest, &options);
-        approved.check(&engine::plan(manifest, &providers, ledger, request.selection.clone()))?;
-    }
-    let FinishedPass { mut report, selection, .. } = request.run(manifest, &state)?;
+    let Rounds { source, given, mut warnings, .. } = rounds;
     if let Some(origin) = &origin {
         report.revision_applied.clone_from(&origin.revision);
     }
@@ -98,7 +71,7 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
     // A slow reader of our output must not hold up the next pass.
     drop((state, progress));
     if !args.only.references.is_empty() {
-        report.narrow(|index| selection.has(index));
+        report.narrow(|index| index >= declared || selection.has(index));
     }
 
     // The report holds only the first of these errors, and doesn't quote its line.

@@ -16,7 +16,7 @@ use crate::view::{self, Difference};
 
 pub(super) fn render(context: &Context, manifests: &Manifests) -> Result<Exit, Error> {
     let origin = Origin::of(context, manifests)?;
-    let manifest = origin.manifest()?;
+    let (manifest, sampled) = origin.manifest_and_samples(context)?;
     let resources = manifest.render();
     let result = json!({
         "format": 1,
@@ -27,6 +27,7 @@ pub(super) fn render(context: &Context, manifests: &Manifests) -> Result<Exit, E
         "labels": manifest.labels(),
         "expect": manifest.expectation(),
         "resources": resources,
+        "sampledFacts": sampled,
     });
     context.show(&result, &[], || view::rendering(&manifest, &resources))?;
     Ok(Exit::Done)
@@ -37,8 +38,13 @@ pub(super) fn explain(
     reference: &Reference,
     manifests: &Manifests,
 ) -> Result<Exit, Error> {
-    let explanation = Origin::of(context, manifests)?.catalog()?.explain(reference)?;
+    let origin = Origin::of(context, manifests)?;
+    let catalog = origin.catalog()?;
+    let explanation = catalog.explain(reference);
+    let sampled = context.note_samples(&[&catalog]);
+    let explanation = explanation?;
     let mut result = json!(explanation);
+    result["sampledFacts"] = json!(sampled);
     (result["format"], result["error"]) = (json!(1), json!(null));
     context.show(&result, &[], || view::explanation(&explanation))?;
     Ok(Exit::Done)
@@ -54,10 +60,11 @@ pub(super) fn affected(
             .help("name it with `--host`")
             .into());
     }
-    let side = |revision: &str| Origin::at_revision(context, args.path(), revision);
+    let side = |revision: &str| Origin::at_revision(context, args.path(), revision, &args.vars);
     let (from, to) = (side(&args.from)?, side(&args.to)?);
     let (old, new) = (from.catalog()?, to.catalog()?);
     let (before, after) = (old.digests()?, new.digests()?);
+    let sampled = context.note_samples(&[&old, &new]);
     let names: BTreeSet<_> = before
         .keys()
         .chain(after.keys())
@@ -94,6 +101,7 @@ pub(super) fn affected(
         "from": from.revision,
         "to": to.revision,
         "total": names.len(),
+        "sampledFacts": sampled,
         "hosts": Vec::from_iter(hosts.iter().map(|it| it.json("host"))),
         "resources": Vec::from_iter(resources.iter().map(|it| it.json("ref"))),
     });

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, Subcommand};
 use datum_manifests::{Period, printable};
+use datum_providers::Failure;
 use serde_json::{Map, json};
 
 use super::Context;
-use super::options::{Manifests, one_line};
+use super::options::{AssumedFacts, Manifests, one_line};
 use super::origin::Origin;
 use crate::bundle::{self, BundleRequest, Name, PackageFormat, Version};
 use crate::engine::PassObserver;
@@ -28,6 +29,8 @@ const ASK_EVERY: Duration = Duration::from_secs(2);
 pub(crate) struct Bundle {
     #[command(flatten)]
     manifests: Manifests,
+    #[command(flatten)]
+    pub(crate) facts: AssumedFacts,
     /// The package's name
     #[arg(long, value_parser = one_line::<Name>)]
     name: Name,
@@ -74,8 +77,22 @@ pub(super) fn bundle(context: &Context, args: &Bundle) -> Result<Exit, Error> {
     let settings = settings.as_deref();
     let is_followed = settings.map_or(Ok(false), |file| check_bundled(file, name))?;
     let request = BundleRequest { name, version, format: *format, settings, is_followed, out };
-    let origin = Origin::of(context, &args.manifests)?;
-    let (package, found) = bundle::make(&origin.path, origin.options.clone(), &request)?;
+    if !args.manifests.vars.overrides.is_empty() {
+        let help = "hosts get the files as they are, so set the variable in the manifests";
+        return Err(Failure::new("a bundle can't carry `--var`").help(help).into());
+    }
+    let mut origin = Origin::of(context, &args.manifests)?;
+    origin.options.protection.add_bundle(&name.0);
+    let catalog = origin.catalog()?;
+    let found = catalog.validate(true);
+    let sampled = context.note_samples(&[&catalog]);
+    let found = found?;
+    if found.resources == 0 || found.hosts == Some(0) {
+        let message = format!("{} declares no resources for any host", origin.path.display());
+        let help = "give the directory that holds the manifests";
+        return Err(Failure::new(message).help(help).into());
+    }
+    let package = bundle::make(&origin.path, &catalog, &origin.options, &request)?;
     let result = json!({
         "format": 1,
         "error": null,
@@ -84,6 +101,7 @@ pub(super) fn bundle(context: &Context, args: &Bundle) -> Result<Exit, Error> {
         "version": version.0,
         "hosts": found.hosts,
         "resources": found.resources,
+        "sampledFacts": sampled,
         "diagnostics": view::diagnostics_json(&found.warnings),
     });
     context.show(&result, &[], || {

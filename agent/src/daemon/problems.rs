@@ -11,6 +11,7 @@ pub(super) enum Subject {
     Pause,
     WaitingRepairs,
     WaitingBundle,
+    Facts,
     SourceWatch,
     DirectoryWatches,
     MountEvents,

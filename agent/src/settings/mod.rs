@@ -8,10 +8,11 @@ mod shown;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use datum_manifests::{Account, Digest, Protection};
-use datum_providers::{Failure, check_trusted, deadline};
+use datum_manifests::{Account, Digest, Facts, Protection};
+use datum_providers::{Failure, ThisHost, check_trusted, deadline};
 use nix::unistd::{User, getegid, geteuid};
 
 use self::bundled::Bundled;
@@ -236,6 +237,7 @@ impl Settings {
         let mut options = datum_manifests::Options::new(self.host()?);
         options.host_is_named = self.host.is_some();
         options.max_source_size = self.max_source_size;
+        options.facts = Facts::Real(Arc::new(ThisHost::new(self.action_timeout)));
         options.template_worker = Some(crate::template_worker::command());
         options.protection = self.protection();
         Ok(options)

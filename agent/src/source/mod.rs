@@ -63,6 +63,8 @@ pub(crate) struct Source {
     snapshot: Option<Snapshot>,
     manifest: Option<Manifest>,
     refusal: Option<Refusal>,
+    /// Why the manifests in force can't be resolved with the facts that the host has now.
+    outdated: Option<Refusal>,
     /// The digest of the manifests at the last reading of a directory.
     last_reading: Option<Digest>,
     /// The source files that are symlinks. They can be edited outside the source's directory.
@@ -87,7 +89,7 @@ impl Source {
     }
 
     pub(crate) fn refusal(&self) -> Option<&Refusal> {
-        self.refusal.as_ref()
+        self.refusal.as_ref().or(self.outdated.as_ref())
     }
 
     /// Returns the reason why there is no manifest.
@@ -138,6 +140,30 @@ impl Source {
     /// Switches to the source's current manifests if they are good. `fetched` is the result of a
     /// fetch.
     pub(crate) fn refresh(
+        &mut self,
+        settings: &Settings,
+        state: &Locked,
+        fetched: Option<Fetched>,
+        writing: Writing,
+        warnings: &mut Vec<String>,
+    ) {
+        self.take_newest(settings, state, fetched, writing, warnings);
+        self.follow_facts(settings, state);
+    }
+
+    /// Resolves the manifests in force again if a fact that they use has changed.
+    fn follow_facts(&mut self, settings: &Settings, state: &Locked) {
+        self.outdated = None;
+        let is_outdated = self.manifest.as_ref().is_some_and(|it| !it.changed_facts().is_empty());
+        let Some(snapshot) = self.snapshot.as_ref().filter(|_| is_outdated) else { return };
+        let options = settings.load_options().map_err(Error::from);
+        match options.and_then(|options| snapshot.load(state.path(), &options)) {
+            Ok(manifest) => self.manifest = Some(manifest),
+            Err(error) => self.outdated = Some(Refusal::invalid(None, error)),
+        }
+    }
+
+    fn take_newest(
         &mut self,
         settings: &Settings,
         state: &Locked,

@@ -6,6 +6,7 @@
 mod authoring;
 mod content;
 mod errors;
+mod facts;
 mod fleet;
 mod graph;
 mod history;
@@ -24,6 +25,7 @@ use datum_manifests::Diagnostics;
 use datum_providers::Failure;
 use serde::Serialize;
 
+pub(crate) use self::facts::{facts, sampled_facts};
 pub(crate) use authoring::{Served, imported, one_type, types};
 pub(crate) use errors::{diagnostics, diagnostics_json, error_line, failure, warn};
 pub(crate) use fleet::fleet;
@@ -59,11 +61,12 @@ fn tally(counts: &[(usize, &str)]) -> String {
 }
 
 pub(crate) fn valid(hosts: Option<usize>, resources: usize, messages: &Diagnostics) -> String {
-    let doubts: String = [(messages.total() - messages.notes(), "warning"), (messages.notes(), "note")]
-        .into_iter()
-        .filter(|(number, _)| *number > 0)
-        .map(|(number, noun)| format!(", {}", count(number, noun)))
-        .collect();
+    let doubts: String =
+        [(messages.total() - messages.notes(), "warning"), (messages.notes(), "note")]
+            .into_iter()
+            .filter(|(number, _)| *number > 0)
+            .map(|(number, noun)| format!(", {}", count(number, noun)))
+            .collect();
     let hosts = hosts.map(|hosts| format!("{}, ", count(hosts, "host"))).unwrap_or_default();
     format!("{}: {hosts}{}{doubts}\n", paint(GREEN.bold(), "valid"), count(resources, "resource"))
 }

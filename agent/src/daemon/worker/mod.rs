@@ -47,6 +47,8 @@ pub(super) struct Worker {
     pause: Option<(Paused, Instant)>,
     /// Whether the state directory has lost the agent's lock file, and presumably all else.
     state_was_deleted: bool,
+    /// The number of passes in a row that have changed facts which the manifests use.
+    rounds: usize,
 }
 
 /// What the agent remembers of resources by their positions. A new manifest makes it all void.
@@ -82,6 +84,7 @@ impl Worker {
             resources: ResourceMemory::default(),
             pause: None,
             state_was_deleted: false,
+            rounds: 0,
         }
     }
 

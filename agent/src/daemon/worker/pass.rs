@@ -6,7 +6,7 @@ use std::time::Instant;
 use datum_manifests::Target;
 
 use super::Worker;
-use crate::converge::{FinishedPass, Request};
+use crate::converge::{self, FinishedPass, Request};
 use crate::daemon::log::{self, PassLog};
 use crate::daemon::problems::Subject;
 use crate::daemon::scheduler::{Admission, Due, Event};
@@ -141,6 +141,10 @@ impl Worker {
             Ok(done) => done,
             Err(failure) => return self.could_not_begin(Some(state), trigger, failure.to_string()),
         };
+        let changed_facts = match news.is_empty() {
+            true => Vec::new(),
+            false => converge::facts_changed_by(&report, manifest),
+        };
         // Most events are our own writes, or changes that made no difference.
         let mut is_news = baseline.is_none_or(|old| {
             !news.is_empty() || old.owed != report.owed || old.error != report.error
@@ -151,6 +155,7 @@ impl Worker {
         self.schedule_second_looks(&report, &coverage, &overdue);
         is_news |= self.carry_over_warnings(&mut report, coverage);
         report.warnings.extend(warnings);
+        self.follow_changed_facts(&changed_facts, full.is_some());
         self.back_off(&report, &news, trigger);
         // Enabling a unit may have made a `.wants` directory that no watch covers yet.
         let has_enabled_a_unit = news.iter().map(|&index| &report.resources[index]).any(|entry| {
@@ -161,6 +166,23 @@ impl Worker {
         }
         if self.learn_identities(identities) || has_enabled_a_unit {
             self.renew_watches();
+        }
+    }
+
+    /// Asks for another round if the pass has changed facts that the manifests use.
+    fn follow_changed_facts(&mut self, changed: &[&str], was_full: bool) {
+        if changed.is_empty() {
+            if was_full {
+                self.rounds = 0;
+                self.problems.set(Subject::Facts, None);
+            }
+            return;
+        }
+        self.rounds = self.rounds.saturating_add(1);
+        if self.rounds < converge::MAX_ROUNDS {
+            self.schedule(Event::FullPassWanted(Trigger::Source));
+        } else {
+            self.problems.set(Subject::Facts, Some(converge::unsettled(changed)));
         }
     }
 

@@ -93,12 +93,13 @@ pub(super) fn schema() -> Result<Exit, Error> {
 }
 
 pub(super) fn graph(context: &Context, args: &Graph) -> Result<Exit, Error> {
-    let manifest = Origin::of(context, &args.manifests)?.manifest(context)?;
+    let (manifest, sampled) = Origin::of(context, &args.manifests)?.manifest_and_samples(context)?;
     let reference = |at: usize| &manifest.resources()[at].reference;
     let edge = |(first, later, refresh)| json!({"from": reference(first), "to": reference(later), "operation": refresh});
     let result = json!({
         "format": 1,
         "error": null,
+        "sampledFacts": sampled,
         "nodes": Vec::from_iter(manifest.resources().iter().map(|it| &it.reference)),
         "edges": Vec::from_iter(view::edges(&manifest).map(edge)),
     });

@@ -18,6 +18,7 @@ mod state;
 #[path = "../support/mod.rs"]
 mod support;
 mod trust;
+mod variables;
 
 use std::fs;
 use std::path::PathBuf;

@@ -2,11 +2,7 @@
 
 use datum_manifests::{Catalog, Diagnostics, Digest, Manifest};
 
-use crate::{directory, doc, messages, options, refused, wants};
-
-fn outline(kind: &str, name: &str, rest: &str) -> String {
-    format!("---\ndatum: v1alpha1\ntype: {kind}\nname: {name}\n{rest}\n")
-}
+use crate::{directory, doc, messages, options, outline, refused, wants};
 
 fn layer(name: &str, rest: &str, resources: &str) -> (String, String) {
     (format!("{name}/layer.yaml"), outline("Layer", name, rest) + resources)

@@ -3,16 +3,19 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod as_typed;
+mod facts;
 mod finding;
 mod fleets;
 mod fuzz;
 mod host_files;
 mod limits;
+mod loops;
 mod order;
 mod protection;
 mod refusals;
 mod tags;
 mod templates;
+mod variables;
 mod warnings;
 
 use std::fs;
@@ -47,6 +50,11 @@ fn load(text: &str) -> Result<Manifest, Diagnostics> {
 /// One document. `rest` follows `desired: `.
 fn doc(kind: &str, name: &str, rest: &str) -> String {
     format!("---\ndatum: v1alpha1\ntype: {kind}\nname: {name}\ndesired: {rest}\n")
+}
+
+/// A Fleet, a Host or a Layer, with its other keys.
+fn outline(kind: &str, name: &str, rest: &str) -> String {
+    format!("---\ndatum: v1alpha1\ntype: {kind}\nname: {name}\n{rest}\n")
 }
 
 /// The first resource's declared fields, as `field=value`.

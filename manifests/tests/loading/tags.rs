@@ -59,12 +59,16 @@ fn text_that_looks_like_a_tag_stays_text() {
 
 #[test]
 fn unsafe_text_is_never_filled_in() {
-    assert_eq!(content(&load(&file("!unsafe '{{ host }} {{ .Go }}'")).unwrap()), "{{ host }} {{ .Go }}");
+    assert_eq!(
+        content(&load(&file("!unsafe '{{ host }} {{ .Go }}'")).unwrap()),
+        "{{ host }} {{ .Go }}"
+    );
 }
 
 #[test]
 fn a_tagged_variable_has_the_type_of_its_tag() {
-    let fleet = "datum: v1alpha1\ntype: Fleet\nname: f\n---\ndatum: v1alpha1\ntype: Host\nname: web1\n---
+    let fleet =
+        "datum: v1alpha1\ntype: Fleet\nname: f\n---\ndatum: v1alpha1\ntype: Host\nname: web1\n---
 datum: v1alpha1\ntype: Layer\nname: l
 vars: {a: !!str true, b: !!str 1.5, c: !!bool 'false', d: !!int '7', e: !unsafe ['{{ x }}', 1]}\n";
     let site = fleet.to_owned() + &doc("File", "a", "{path: /a, template: t.j2}");

@@ -2,14 +2,10 @@
 
 use datum_manifests::{Catalog, Diagnostics, Manifest};
 
-use crate::{content, directory, doc, load, messages, options, refused};
+use crate::{content, directory, doc, load, messages, options, outline, refused};
 
 const VARS: &str =
     "{port: 80, version: 1.10, on: no, word: 'no', users: [ann, bob], db: {name: app, pool: 5}}";
-
-fn outline(kind: &str, name: &str, rest: &str) -> String {
-    format!("---\ndatum: v1alpha1\ntype: {kind}\nname: {name}\n{rest}\n")
-}
 
 /// A fleet whose base layer has `resources`, and whose Host and higher layer override some vars.
 fn with<T>(resources: &str, files: &[(&str, &str)], then: impl Fn(&Catalog) -> T) -> T {
@@ -175,4 +171,20 @@ fn a_layer_may_override_one_key_of_a_fetch() {
         load(&doc("File", "f", "{path: /f, fetch: {url: 'https://x/'}}")),
         &["`sha256` is missing"],
     );
+}
+
+#[test]
+fn the_default_dialect_gives_no_wrong_result_in_silence() {
+    for (template, expected) in [
+        ("{{ 'false' | bool }} {{ vars.word | bool }} {{ 'Yes' | bool }}", "False False True"),
+        ("{{ vars.version * 10 }} {{ 10 * vars.version }} {{ vars.version }}", "11.0 11.0 1.10"),
+        ("{{ vars.no.such | default(1) }} {{ vars.no.such is defined }}", "1 False"),
+        ("#jinja2: lstrip_blocks: True\n  {% if true %}\nx\n  {% endif %}\n", "x\n"),
+        ("a{% if true %}b{% endif %}\n", "ab\n"),
+        ("{{ port | default(1) }} {{ vars.users | difference(['ann']) | first }}", "1 bob"),
+    ] {
+        assert_eq!(content(&jinja(template).unwrap()), expected, "{template}");
+    }
+    refused(jinja("{{ '9' > vars.port }}"), &["text can't be compared with a number"]);
+    refused(jinja("{{ vars.word | int }}"), &["invalid"]);
 }

@@ -104,10 +104,16 @@ fn a_mask_and_an_absent_drop_in_do_not_define_a_unit() {
         (doc("File", "d", drop_in), "running"),
         (doc("File", "d", drop_in), "stopped"),
     ] {
-        assert_eq!(warnings(&(other + &doc("Service", "s", &format!("{{state: {state}}}")))), [""; 0]);
+        assert_eq!(
+            warnings(&(other + &doc("Service", "s", &format!("{{state: {state}}}")))),
+            [""; 0]
+        );
     }
     let one_instance = doc("Symlink", "m", &MASK.replace("s.service", "s@a.service"));
     assert_eq!(warnings(&(one_instance + &doc("Service", "s@b", "{state: running}"))), [""; 0]);
     let unit = doc("File", "u", "{path: /etc/systemd/system/s.service, state: absent}");
-    assert_eq!(codes(&[("a.yaml", &(unit + &doc("Service", "s", "{state: running}")))]), ["needs-absent"]);
+    assert_eq!(
+        codes(&[("a.yaml", &(unit + &doc("Service", "s", "{state: running}")))]),
+        ["needs-absent"]
+    );
 }

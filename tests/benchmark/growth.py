@@ -69,11 +69,32 @@ def blocks(host: Host) -> None:
         print(f"  {size:20}" + "".join(f"{it.seconds * 1000:9.0f}" for it in costs))
 
 
+def loops(host: Host) -> None:
+    size = 10_000
+    items = "".join(f"    - {n}\n" for n in range(size))
+    layer = f"datum: v1alpha1\ntype: Layer\nname: site\nvars:\n  numbers:\n{items}"
+    loop = layer + (
+        "---\ndatum: v1alpha1\ntype: File\nname: f{{ item }}\nforEach: numbers\n"
+        "desired: {path: '/srv/shape/{{ item }}', content: x}\n"
+    )
+    print("Validating 10,000 files")
+    for title, text in (
+        ("as documents", "".join(map(file, range(size)))),
+        ("from one forEach", loop),
+        ("with a filter in it", loop.replace("/{{ item }}", "/{{ item | int }}")),
+    ):
+        (host.root / "loop.yaml").write_text(text)
+        require(f"{size} resources" in host.sh("datum validate /loop.yaml"), "all files are made")
+        print(f"  {title:22}{host.measure('datum validate /loop.yaml', 11)}")
+
+
 def the_fleet(host: Host) -> None:
-    print("A fleet of 200 layers, with about 300 resources a host")
-    for hosts in (500, 5000):
-        path = f"/bench/fleet{hosts}"
-        output(TESTS / "fleet-workload", host.root / path.lstrip("/"), "--hosts", str(hosts))
-        require(f"{hosts} hosts" in host.sh(f"datum validate --strict {path}"), "it is valid")
-        for title, command in (("validate", "validate"), ("render one", "render --host host7")):
-            print(f"  {hosts:4} hosts, {title:10}{host.measure(f'datum {command} {path}', 5)}")
+    for kind, options in (("plain", ()), ("loops, facts and `hosts`", ("--loops",))):
+        print(f"A fleet of 200 layers, with about 300 resources a host: {kind}")
+        for hosts in (500, 5000):
+            path = f"/bench/fleet{hosts}{''.join(options)}"
+            directory = host.root / path.lstrip("/")
+            output(TESTS / "fleet-workload", directory, "--hosts", str(hosts), *options)
+            require(f"{hosts} hosts" in host.sh(f"datum validate --strict {path}"), "it is valid")
+            for title, command in (("validate", "validate"), ("render one", "render --host host7")):
+                print(f"  {hosts:4} hosts, {title:10}{host.measure(f'datum {command} {path}', 5)}")

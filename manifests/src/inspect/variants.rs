@@ -11,7 +11,7 @@ use crate::limits::MAX_GENERATED_BYTES;
 use crate::load::Catalog;
 use crate::resolve::Resolved;
 
-/// No more variants of a document are kept, since it then probably differs on every host.
+/// A document has at most this many variants in the cache, because each one has to be compared.
 const MAX_VARIANTS: usize = 32;
 
 /// Identifies a document. Every document that has a key in the cache outlives the cache, or is held
@@ -71,7 +71,7 @@ impl<'a> VariantCache<'a> {
         context: &HostContext<'_>,
     ) -> Arc<Resolved> {
         let addresses = || group.iter().copied().map(address);
-        let mut variants = self.resources.get(&address(group[0])).into_iter().flatten();
+        let mut variants = self.resources.get(&address(group[0])).into_iter().flatten().rev();
         let known = variants.find(|(from, resolved)| {
             from.iter().copied().eq(addresses()) && fits(&resolved.record, context)
         });
@@ -81,9 +81,12 @@ impl<'a> VariantCache<'a> {
         let resolved = Arc::new(self.catalog.resolve(group, context));
         if addresses().all(|it| self.resources.contains_key(&it))
             && let Some(variants) = self.resources.get_mut(&address(group[0]))
-            && variants.len() < MAX_VARIANTS
             && reserve(&mut self.bytes, &resolved.record)
         {
+            // Similar hosts come one after another, so the oldest variant is the least useful.
+            if variants.len() == MAX_VARIANTS {
+                self.bytes -= variants.remove(0).1.record.cost.size_in_memory();
+            }
             variants.push((addresses().collect(), Arc::clone(&resolved)));
         }
         resolved

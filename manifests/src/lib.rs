@@ -11,8 +11,8 @@
 //! 3. `yaml` parses text into a tree with positions.
 //! 4. `values` checks single values, such as a path or a mode.
 //! 5. `header` reads the keys that every document starts with.
-//! 6. `fleet` reads Fleet, Host and Layer documents.
-//! 7. `facts` holds what a host is, such as its distribution.
+//! 6. `facts` holds what a host is, such as its distribution.
+//! 7. `fleet` reads Fleet, Host and Layer documents.
 //! 8. `jinja` evaluates templates and expressions in a worker process.
 //! 9. `content` reads content files and fills placeholders.
 //! 10. `protection` knows the agent's own files, and which changes would harm them.

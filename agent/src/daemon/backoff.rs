@@ -41,7 +41,7 @@ impl Backoff {
         history
     }
 
-    /// Says whether this repair is the one that makes it contested.
+    /// Records a repair, and returns whether the resource has just become contested.
     pub(super) fn repaired(&mut self, index: usize, now: Instant, longest: Duration) -> bool {
         let history = self.note_attempt(index, now);
         history.repairs.retain(|&then| now.duration_since(then) < WINDOW);

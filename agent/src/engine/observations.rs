@@ -136,7 +136,7 @@ impl<'a> Observations<'a> {
         }
     }
 
-    /// Those that are just as declared. On a large host, comparing is worth every core.
+    /// Says for each resource whether the host already matches it. On a large host, comparing is worth every core.
     pub(super) fn as_declared(&self, indexes: &[usize]) -> Vec<bool> {
         let is_right = |&index: &usize| match self.result(index) {
             ObservationResult::Seen(observed) => {

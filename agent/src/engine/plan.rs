@@ -1,4 +1,4 @@
-//! What a pass would do, as `plan` and `diff` show it.
+//! What a pass would do, as `plan` and `diff` show it. The fields are public JSON keys.
 
 use datum_providers::record::Format;
 use serde::Serialize;

@@ -130,7 +130,7 @@ impl Filesystem<'_> {
     pub(crate) fn write_own(
         &self,
         files: &[OwnFile],
-        pass: &dyn ApplyContext,
+        context: &dyn ApplyContext,
     ) -> Result<(), Failure> {
         for file in files {
             if self.is_up_to_date(file)? {
@@ -140,7 +140,7 @@ impl Filesystem<'_> {
             let directory = file.path.parent().unwrap_or(&file.path);
             std::fs::create_dir_all(directory)
                 .map_err(|error| Failure::io(format!("create {}", directory.display()), error))?;
-            write::apply(&[file.request()], self.planner(), pass)
+            write::apply(&[file.request()], self.planner(), context)
                 .into_iter()
                 .try_for_each(|it| it.map(drop))?;
         }

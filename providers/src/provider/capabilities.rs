@@ -80,6 +80,8 @@ pub trait FollowUps {
     fn run_follow_up(&self, operation: &str) -> Result<(), Failure>;
 }
 
+/// Each method here goes through its deprecated twin on [`Provider`]. An older provider overrides
+/// that twin, and the twin's default calls the trait that the comment names.
 #[allow(
     deprecated,
     reason = "an older provider overrides these, and their defaults call the traits"

@@ -7,7 +7,7 @@ use datum_manifests::{Claim, Extent, Resource, Target};
 use super::Watch;
 use crate::mounts::Mounts;
 
-/// The most directories that are watched in one tree. The interval finds drift in the others.
+/// The most directories that are watched in one tree. The next full pass finds drift in the others.
 const MAX_WATCHED_DIRECTORIES: usize = 4096;
 
 /// Returns a watch for each claimed path. `real` is the target with its symlinks resolved.

@@ -15,7 +15,7 @@ use crate::daemon::problems::Subject;
 pub(in crate::daemon) enum Concern {
     Resource(usize),
     Source,
-    /// The worker only has to wake, and will see for itself.
+    /// The event only wakes the worker, which then checks what has changed.
     Wake,
 }
 
@@ -91,7 +91,8 @@ impl Interests {
 
 /// Posts the mail for an event. Each listening thread has a clone.
 ///
-/// The interests stay locked until the mail is posted, so that no position outlives its manifest.
+/// The interests stay locked until the worker has been told. Otherwise a new manifest could arrive in
+/// between, and the position of a resource would mean another resource.
 #[derive(Clone)]
 pub(super) struct Dispatcher {
     pub(super) inbox: Arc<Inbox>,

@@ -149,7 +149,7 @@ impl Repository {
             .into())
     }
 
-    /// The best that any of one commit's tags can say for it.
+    /// Checks each tag of one commit, and returns the most favourable result.
     fn verify_tags(&self, tags: &[Tag], git: &Git) -> Result<(String, Verdict), Failure> {
         let mut best = (String::new(), Err(Reason::Unsigned));
         for (name, object) in tags {

@@ -1,4 +1,5 @@
-//! What changes have made due, and what hasn't verifiably happened yet. This is `owed.json`.
+//! The restarts, reloads and follow-ups that are due and have not been seen to happen. They are
+//! stored in `owed.json`.
 //!
 //! Nothing here reads the host or the clock, so every transition can be tested by table.
 

@@ -13,11 +13,11 @@ fn build(name: &str, architecture: &str, version: &str) -> Build {
     Build { name: name.into(), architecture: architecture.into(), version }
 }
 
-/// Nothing unless every section is one that we know, since a removal might hide in another.
+/// Returns `None` if the table has an unknown section, because that section might list removals.
 pub(super) fn parse(output: &str) -> Option<Effects> {
     let (table, _) = output.split_once("\nTransaction Summary")?;
     // A row starts after one space. dnf 4 goes on in a later column of the next line if a cell is
-    // long, and both say there what a row replaces.
+    // long. dnf 4 and dnf 5 both name a replaced package on such a continuation line.
     let mut rows: Vec<(&str, Vec<&str>)> = Vec::new();
     let mut section = None;
     for line in table.lines().filter(|line| !line.trim().is_empty()) {

@@ -45,7 +45,8 @@ impl Checkpoint {
     }
 
     /// Names exactly what the checkpoint covers, among the checkpoints of all providers. Of two
-    /// checkpoints with one key, a rollback uses the first. It restores in the order of the keys.
+    /// checkpoints with one key, a rollback uses the first. It restores a subject's newest checkpoint
+    /// first.
     pub fn key(&self) -> String {
         self.0.key.clone()
     }

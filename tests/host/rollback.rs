@@ -297,3 +297,32 @@ fn many_blocks_share_one_copy_and_go_back_in_one_write() {
     host.shows("grep -c good /srv/conf/a; grep -c newer /srv/conf/a", "19\n1");
     host.shows("grep -c /srv/conf/a /var/lib/datum/backups/index.jsonl", "3");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn changes_to_one_file_are_undone_newest_first() {
+    let host = Host::boot();
+    app(&host, "app");
+    let block = |name| format!("# BEGIN datum {name}\n{name}\n# END datum {name}\n");
+    let before = block("a") + &block("b");
+    let service = "File[bad] {path: /srv/conf/bad, content: refuse-app}
+        Service[app] {state: running} ; onFailure: rollback ; settle: 0s ; restartOn: [\"File[bad]\"";
+    for (changes, triggers) in [
+        (
+            "Block[a] {path: /srv/d/f, state: absent}
+             Block[b] {path: /srv/d/f, state: absent} ; requires: Block[a]",
+            r#""Block[a]", "Block[b]""#,
+        ),
+        (
+            "Block[b] {path: /srv/d/f, state: absent}
+             Block[a] {path: /srv/d/f, state: absent} ; requires: Block[b]",
+            r#""Block[a]", "Block[b]""#,
+        ),
+    ] {
+        host.write("/srv/d/f", &before);
+        host.sh("touch /srv/conf/empty; systemctl restart app");
+        host.declare(&format!("{changes}\n{service}, {triggers}]"));
+        host.converge().has("Service[app]", "rolledBack", true);
+        host.shows("cat /srv/d/f", before.trim());
+    }
+}

@@ -5,6 +5,7 @@
 //! 3. The checkpoints are restored, and the ledger records that the rollback has ended.
 //! 4. What is left is an ordinary debt, which the service and any other debtors pay.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use datum_providers::{Activity, Failure, Provider};
@@ -48,6 +49,7 @@ impl Pass<'_> {
                 cause: resources[index].reference.to_string(),
                 provider: provider.name().into(),
                 checkpoint,
+                sequence: None,
             };
             (index, answer.map(|checkpoints| checkpoints.into_iter().map(saved).collect()))
         };
@@ -189,23 +191,27 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Gives each provider all its checkpoints of one subject together. The subjects keep the order
-    /// of their first checkpoints.
+    /// Gives each provider all its checkpoints of one subject together, the newest first. The
+    /// subjects keep the order of their first checkpoints.
     fn restore_checkpoints<'s>(&self, all: impl Iterator<Item = &'s Saved>) -> Result<(), Failure> {
         let (mut order, mut by_subject) = (Vec::new(), HashMap::new());
-        for Saved { provider, checkpoint, .. } in all {
-            let group = by_subject.entry((provider, checkpoint.subject())).or_insert_with(|| {
-                order.push((provider, checkpoint.subject()));
+        for saved in all {
+            let key = (&saved.provider, saved.checkpoint.subject());
+            let group = by_subject.entry(key).or_insert_with(|| {
+                order.push(key);
                 Vec::new()
             });
-            group.push(checkpoint.clone());
+            group.push(saved);
         }
         let (copies, context) = (self.store.rollback_copies(), self.context(Purpose::RollBack));
         for (name, subject) in order {
             self.options.observer.progress(&format!("putting back {subject}"));
             let provider = (self.observations.providers().named(name))
                 .ok_or_else(|| Failure::new(format!("nothing here can put back {subject}")))?;
-            provider.roll_back(&by_subject[&(name, subject)], &copies, &context)?;
+            let mut group = by_subject.remove(&(name, subject)).unwrap_or_default();
+            group.sort_by_key(|saved| Reverse(saved.sequence));
+            let checkpoints = Vec::from_iter(group.iter().map(|saved| saved.checkpoint.clone()));
+            provider.roll_back(&checkpoints, &copies, &context)?;
         }
         Ok(())
     }

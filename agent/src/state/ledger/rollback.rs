@@ -35,6 +35,9 @@ pub(crate) struct Saved {
     pub(crate) cause: String,
     pub(crate) provider: String,
     pub(crate) checkpoint: Checkpoint,
+    /// The checkpoint's position among those of its [`Fallback`], from 1. Format 1 may lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sequence: Option<usize>,
 }
 
 impl Rollback {
@@ -63,7 +66,9 @@ impl Fallback {
     /// that the service ran on.
     pub(super) fn add(&mut self, cause: &str, checkpoints: &[Saved]) {
         for saved in checkpoints {
-            self.saved.entry(saved.checkpoint.key()).or_insert_with(|| saved.clone());
+            let sequence = Some(self.saved.len() + 1);
+            let numbered = || Saved { sequence, ..saved.clone() };
+            self.saved.entry(saved.checkpoint.key()).or_insert_with(numbered);
         }
         // A change such as a package upgrade outlasts a rollback, so its restart stays owed.
         if checkpoints.is_empty() && !self.saved.values().any(|saved| saved.cause == cause) {

@@ -39,8 +39,12 @@ fn edit_from(old: &str, operation: Refresh) -> Consequences {
     );
     let checkpoint = serde_json::from_value(serde_json::json!({"path": "/a", "held": held}));
     let cause = String::from("File[a]");
-    let saved =
-        Saved { cause: cause.clone(), provider: "fs".into(), checkpoint: checkpoint.unwrap() };
+    let saved = Saved {
+        cause: cause.clone(),
+        provider: "fs".into(),
+        checkpoint: checkpoint.unwrap(),
+        sequence: None,
+    };
     Consequences { cause, checkpoints: vec![saved], ..upgrade(operation) }
 }
 

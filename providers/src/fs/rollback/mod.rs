@@ -51,7 +51,6 @@ struct OldEntry {
 
 impl Payload {
     fn into_checkpoint(self, path: &str) -> Result<Checkpoint, Failure> {
-        // The keys sort so that parts return first, then whole files, then owners and modes.
         let key = match &self.scope {
             Scope::Part(part) => format!("#{} {path}", part.key()),
             Scope::Whole => path.into(),

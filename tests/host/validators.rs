@@ -122,3 +122,17 @@ fn a_block_that_its_validator_rejects_fails_alone() {
     host.shows("grep -c BEGIN /srv/it.service; wc -l </var/lib/datum/backups/index.jsonl", "7\n1");
     host.shows("ls -A /srv | grep -c datum || true", "0");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_validated_block_is_never_written_into_a_file_that_its_validator_rejects() {
+    let host = Host::boot();
+    host.install("sudo");
+    host.write("/srv/s", "# rules\n");
+    host.declare(
+        "Block[a] {path: /srv/s, content: 'root ALL=(ALL) ALL', validate: sudoers}
+         Block[b] {path: /srv/s, content: garbage here}",
+    );
+    host.converge().fails("Block[b]", "syntax error").has("Block[a]", "state", "converged");
+    host.sh("visudo -cf /srv/s");
+}

@@ -109,7 +109,7 @@ fn forecast_file(
     changes: &[PartChange<'_, '_>],
 ) -> Vec<Forecast> {
     let mut planner = files.planner();
-    let verdicts = select(changes, files.options.action_timeout, |tried, _| {
+    let verdicts = select(changes, files.options.action_timeout, |tried| {
         with_request(file, tried, |request| planner.plan(request).map(|action| action.notes))
             .map_err(|failure| vec![failure.always()])?
     });
@@ -149,9 +149,9 @@ fn apply_to_file(
     changes: &[PartChange<'_, '_>],
     pass: &dyn ApplyContext,
 ) -> Vec<Outcome> {
-    let verdicts = select(changes, files.options.action_timeout, |tried, new| {
+    let verdicts = select(changes, files.options.action_timeout, |tried| {
         pass.may_begin()?;
-        let validators = validators_of(&tried[tried.len() - new..]);
+        let validators = validators_of(tried);
         with_request(file, tried, |it| write::rehearse(it, &validators, files.planner(), pass))?
     });
     let passed = changes.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 /// Goes through `items` in order, and keeps each one that `check` allows on top of those that are
-/// already kept. `check` is given the kept items followed by some new ones, and the number of new
-/// ones. Returns a verdict for each item, which is that of the check that settled it.
+/// already kept. `check` is given the kept items followed by some new ones.
+/// Returns a verdict for each item, which is that of the check that settled it.
 ///
 /// A check may run a program, so all items are tried at once first. The number that are tried
 /// together halves after a refusal and doubles after a success. One bad item among n then costs a
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 pub(super) fn select<'i, I, T: Clone, E>(
     items: &'i [I],
     timeout: Duration,
-    mut check: impl FnMut(&[&'i I], usize) -> Result<T, E>,
+    mut check: impl FnMut(&[&'i I]) -> Result<T, E>,
 ) -> Vec<Result<T, E>> {
     let (mut kept, mut verdicts, mut window) = (Vec::new(), Vec::new(), items.len());
     let mut largest_window = items.len();
@@ -22,7 +22,7 @@ pub(super) fn select<'i, I, T: Clone, E>(
         let count = window.min(largest_window).min(items.len() - verdicts.len());
         kept.extend(&items[verdicts.len()..][..count]);
         let started = Instant::now();
-        let result = check(&kept, count);
+        let result = check(&kept);
         if started.elapsed() >= timeout {
             largest_window = 1;
         }
@@ -51,7 +51,7 @@ mod tests {
         let one_bad = items.iter().step_by(37).map(|&bad| (vec![bad], 50));
         for (bad, most_checks) in one_bad.chain([(vec![], 1), (items.clone(), 1010)]) {
             let mut checks = 0;
-            let verdicts = select(&items, Duration::MAX, |tried, _| {
+            let verdicts = select(&items, Duration::MAX, |tried| {
                 checks += 1;
                 if tried.iter().any(|item| bad.contains(item)) { Err(()) } else { Ok(()) }
             });
@@ -63,7 +63,7 @@ mod tests {
     #[test]
     fn an_item_that_runs_into_the_timeout_is_tried_only_twice() {
         let (items, mut timeouts) = (Vec::from_iter(0..100), 0);
-        let verdicts = select(&items, Duration::ZERO, |tried, _| {
+        let verdicts = select(&items, Duration::ZERO, |tried| {
             timeouts += usize::from(tried.contains(&&3));
             if tried.contains(&&3) { Err(()) } else { Ok(()) }
         });
@@ -72,7 +72,7 @@ mod tests {
 
     #[test]
     fn of_two_items_that_clash_the_later_is_refused() {
-        let verdicts = select(&[1, 2, 1, 3], Duration::MAX, |tried, _| {
+        let verdicts = select(&[1, 2, 1, 3], Duration::MAX, |tried| {
             if tried.iter().filter(|&&&item| item == 1).count() > 1 { Err(()) } else { Ok(()) }
         });
         assert_eq!(verdicts, [Ok(()), Ok(()), Err(()), Ok(())]);

@@ -52,3 +52,16 @@ fn the_agents_own_files_are_never_purged() {
     scene.datum("validate m").exits(1).says("allowPrivileged");
     assert!(scene.path("t/real/etc/agent.yaml").exists());
 }
+
+#[test]
+fn a_link_in_the_middle_of_a_chain_to_a_managed_file_stays() {
+    let scene =
+        Scene::new("Directory[d] {path: @/d, purge: true}\nFile[f] {path: @/first/f, content: x}");
+    scene.write("t/real/f", "x");
+    scene.write("t/d/stray", "x");
+    symlink("./d/second", scene.path("t/first")).unwrap();
+    symlink(scene.path("t/d/../real"), scene.path("t/d/second")).unwrap();
+    scene.converge().is("changed");
+    assert_eq!(scene.read("t/first/f"), "x");
+    assert!(!scene.path("t/d/stray").exists());
+}

@@ -1,6 +1,7 @@
 //! Finds the entries of a purged directory that no resource claims.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use datum_manifests::{Claim, Extent, Manifest};
@@ -12,8 +13,10 @@ use crate::failure::Failure;
 use crate::mounts::Mounts;
 use crate::options::Options;
 
-/// The most unmanaged entries that a purged directory may hold.
-const MAX_UNMANAGED: usize = 100_000;
+/// The most files and symlinks that one purge removes.
+const MAX_STRAYS: usize = 100_000;
+/// Linux gives up on a path after following this many symlinks.
+const MAX_LINKS: usize = 40;
 
 /// Everything that a purge must spare.
 pub(super) struct ClaimedPaths {
@@ -38,12 +41,17 @@ impl ClaimedPaths {
             paths.iter().flat_map(|it| Path::new(&**it).ancestors()).collect();
         let (mounts, mut directories, mut unresponsive_mounts) =
             (Mounts::current(), HashMap::new(), HashSet::new());
+        let mut links = Vec::new();
         let mut resolve = |directory: &PathBuf| {
             let _ = crate::deadline::report_progress();
             let real = mounts.ask(directory, Path::canonicalize);
             if real.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::TimedOut) {
                 unresponsive_mounts
                     .extend(mounts.holding(directory).map(|mount| mount.point.clone()));
+            }
+            if real.as_ref().is_ok_and(|real| real != directory) {
+                let found = mounts.ask(directory, |path| Ok(links_on_the_way(path)));
+                links.extend(found.unwrap_or_default());
             }
             real.ok()
         };
@@ -53,7 +61,8 @@ impl ClaimedPaths {
             Some(real.as_ref()?.join(path.file_name()?))
         };
         let trees = trees.iter().filter_map(|tree| real(Path::new(&**tree))).collect();
-        let paths = declared.into_iter().filter_map(real).collect();
+        let mut paths: HashSet<_> = declared.into_iter().filter_map(real).collect();
+        paths.extend(links);
         Self { paths, trees, unresponsive_mounts }
     }
 
@@ -84,27 +93,16 @@ impl ClaimedPaths {
         if self.unresponsive_mounts.iter().any(|point| location.real_path.starts_with(point)) {
             return Err(failed(std::io::Error::other("its filesystem did not answer in time")));
         }
-        let (mounts, mut unmanaged) = (Mounts::current(), Vec::new());
+        let mounts = Mounts::current();
         for name in entry::names(&directory.file).map_err(|errno| failed(errno.into()))? {
+            crate::deadline::report_progress().map_err(failed)?;
             let name = name.map_err(|errno| failed(errno.into()))?;
             let path = location.real_path.join(&name);
             // A mount point can't be removed, and looking at a remote one may never end.
             let is_mount_point = mounts.covering(&path).is_some_and(|mount| mount.point == path);
-            if !self.paths.contains(&path) && !is_mount_point {
-                unmanaged.push(name);
+            if self.paths.contains(&path) || is_mount_point {
+                continue;
             }
-            if unmanaged.len() > MAX_UNMANAGED {
-                return Err(Failure::new(format!(
-                    "{} holds more than {MAX_UNMANAGED} unmanaged entries, which is the limit for `purge`",
-                    spec.path.display()
-                ))
-                .help("nothing was removed; check the path, and clear the directory by hand"));
-            }
-        }
-        unmanaged.sort();
-        for name in unmanaged {
-            crate::deadline::report_progress().map_err(failed)?;
-            let path = location.real_path.join(&name);
             let stat =
                 entry::stat_in(&directory.file, &name).map_err(|errno| failed(errno.into()))?;
             if let Some(file_type @ (FileType::File | FileType::Symlink)) =
@@ -113,11 +111,36 @@ impl ClaimedPaths {
                 harm = harm.or_else(|| options.protection.harm_at(&path, true));
                 strays.push((path, file_type));
             }
+            if strays.len() > MAX_STRAYS {
+                return Err(Failure::new(format!(
+                    "{} holds more than {MAX_STRAYS} unmanaged entries, which is the limit for `purge`",
+                    spec.path.display()
+                ))
+                .help("nothing was removed; check the path, and clear the directory by hand"));
+            }
         }
+        strays.sort_by(|one, other| one.0.cmp(&other.0));
         harm.map_or(Ok(strays), |harm| {
             Err(Failure::new(format!("purging {} would {harm}", spec.path.display()))
                 .help("a manifest may not disable the agent or change what it trusts")
                 .because_of("trust-anchor"))
         })
     }
+}
+
+/// Returns the real path of each symlink that is followed to reach `path`.
+fn links_on_the_way(path: &Path) -> Vec<PathBuf> {
+    let reversed = |path: &Path| Vec::from_iter(path.iter().rev().map(OsStr::to_owned));
+    let (mut links, mut real, mut pending) = (Vec::new(), PathBuf::new(), reversed(path));
+    while let Some(name) = pending.pop().filter(|_| links.len() < MAX_LINKS) {
+        if name == ".." {
+            real.pop();
+        } else if let Ok(target) = real.join(&name).read_link() {
+            links.push(real.join(name));
+            pending.extend(reversed(&target));
+        } else {
+            real.push(name);
+        }
+    }
+    links
 }

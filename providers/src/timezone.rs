@@ -43,7 +43,7 @@ fn declared(resource: &Resource) -> Result<&Timezone, Failure> {
 /// The directory of zones also holds tables, and on Debian a link back to /etc/localtime.
 fn is_installed(zone: &str) -> bool {
     let (path, mut magic) = (Path::new(ZONES).join(zone), [0; 4]);
-    !zone.split('/').any(|part| part == "localtime" || part == "..")
+    !zone.split('/').any(|part| matches!(part, "localtime" | ".." | ""))
         && path.is_file()
         && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
         && magic == *b"TZif"
@@ -86,10 +86,10 @@ impl Localtime<'_> {
             LinkState::Missing => "UTC".into(),
             LinkState::RegularFile => "(a regular file)".into(),
             LinkState::LeadsTo(target) => {
-                let zone = target
-                    .strip_prefix(ZONES)
-                    .or_else(|_| target.strip_prefix(format!("..{ZONES}")));
-                match zone.ok().and_then(Path::to_str).filter(|zone| is_installed(zone)) {
+                // As a path, `Berlin/` would equal `Berlin`, but a link to it leads nowhere.
+                let text = target.to_str().unwrap_or_default();
+                let zone = text.strip_prefix("..").unwrap_or(text).strip_prefix(ZONES);
+                match zone.and_then(|it| it.strip_prefix('/')).filter(|zone| is_installed(zone)) {
                     Some(zone) => zone.into(),
                     None => format!("(a link to {})", target.display()),
                 }

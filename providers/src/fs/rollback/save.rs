@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use bytesize::ByteSize;
@@ -124,12 +124,18 @@ impl Saver<'_> {
             self.check_size_of_copy(spec.path.display(), entry.size())?;
         }
         let link_to = is_link.then(|| entry.link_target()).transpose();
+        let as_text = |target: PathBuf| {
+            target.into_os_string().into_string().map_err(|_| {
+                Failure::new(format!("the target of the symlink {path} is not UTF-8"))
+                    .help("a rollback couldn't put it back; change or remove it")
+            })
+        };
         Ok(Some(OldEntry {
             uid: entry.stat.st_uid,
             gid: entry.stat.st_gid,
             mode: Mode::from_bits(entry.stat.st_mode),
             sensitive: self.files.sensitive.holds(&location.real_path),
-            link_to: link_to.map_err(|it| failed(it.into()))?.map(|it| it.to_string_lossy().into()),
+            link_to: link_to.map_err(|it| failed(it.into()))?.map(as_text).transpose()?,
             copy: needs_copy.then(|| store(&entry, copies)).transpose().map_err(failed)?,
             acl: needs_copy.then(|| metadata::acl(&entry.file)).flatten(),
         }))

@@ -115,3 +115,32 @@ fn local_facts_that_a_user_could_change_or_that_never_end_are_refused() {
     host.converge().exits(1).says("a.json");
     host.sh("test ! -e /srv/f");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_service_that_a_later_round_declares_is_restarted_once_for_an_earlier_change() {
+    let host = Host::boot();
+    host.service("app", "ExecStartPre=/bin/sh -c 'echo >>/run/starts'\nExecStart=sleep infinity");
+    host.sh("systemctl start app");
+    host.declare(
+        "User[ann] {}
+         File[f] {path: /srv/f, content: x}
+         Service[app] {state: running} ; restartOn: File[f] ; when: facts.users.ann is defined",
+    );
+    assert_eq!(host.converges().json()["warnings"], json!([]));
+    host.shows(
+        "wc -l </run/starts; grep -c earlierChanges /var/lib/datum/owed.json || true",
+        "2\n0",
+    );
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn only_may_name_a_resource_that_a_later_round_lacks() {
+    let host = Host::boot();
+    host.declare(
+        "User[ann] {} ; when: facts.users.ann is undefined\nFile[f] {path: /srv/f, content: x}",
+    );
+    host.run("datum converge /m --only 'User[ann]' --json").exits(0);
+    host.sh("id ann; test ! -e /srv/f");
+}

@@ -30,6 +30,13 @@ pub(super) struct Rounds<'a> {
     pub(super) warnings: Vec<String>,
 }
 
+#[derive(Clone, Copy)]
+enum Round<'a> {
+    /// The first round may have to match a plan that was approved.
+    First(Option<&'a SavedPlan>),
+    Later,
+}
+
 pub(super) struct Finished {
     pub(super) report: Report,
     pub(super) selection: Selection,
@@ -67,7 +74,8 @@ impl<'a> Rounds<'a> {
         approved: Option<SavedPlan>,
     ) -> Result<Option<Finished>, Error> {
         let previous = self.state.previous_report(&mut self.warnings)?;
-        let Some(mut finished) = self.round(mode, approved.as_ref(), previous)? else {
+        let Some(mut finished) = self.round(mode, Round::First(approved.as_ref()), previous)?
+        else {
             return Ok(None);
         };
         // Nobody has approved what a later round would do, so it only says what differs.
@@ -122,13 +130,15 @@ impl<'a> Rounds<'a> {
         if done == MAX_ROUNDS {
             return Err(converge::unsettled(changed));
         }
-        self.previous().and_then(|it| self.round(mode, None, it)).map_err(|error| describe(&error))
+        self.previous()
+            .and_then(|it| self.round(mode, Round::Later, it))
+            .map_err(|error| describe(&error))
     }
 
     fn round(
         &self,
         mode: Mode,
-        approved: Option<&SavedPlan>,
+        round: Round<'_>,
         previous: PreviousReport,
     ) -> Result<Option<Finished>, Error> {
         let (settings, state) = (&self.context.settings, self.state);
@@ -150,8 +160,11 @@ impl<'a> Rounds<'a> {
             }
             return Ok(None);
         };
-        request.selection = Selection::of(manifest, &self.args.only.references)?;
-        if let Some(approved) = approved {
+        request.selection = match round {
+            Round::First(_) => Selection::of(manifest, &self.args.only.references)?,
+            Round::Later => Selection::of_remaining(manifest, &self.args.only.references),
+        };
+        if let Round::First(Some(approved)) = round {
             // The check runs under the lock, so that no other pass comes between the check and the
             // changes.
             let ledger = state.directory().ledger(&mut Vec::new())?;

@@ -16,6 +16,7 @@ mod planner;
 mod progress;
 mod rejections;
 mod rollback;
+mod rounds;
 mod selection;
 mod store;
 #[cfg(test)]

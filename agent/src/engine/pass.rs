@@ -100,6 +100,7 @@ impl<'a> Pass<'a> {
         {
             self.tracker.record(debtor, Event::TakenUp);
         }
+        self.owe_for_earlier_rounds();
         if self.options.mode == Mode::Enforce && self.gate.check().is_ok() {
             self.resume_rollbacks();
             self.do_follow_ups();
@@ -344,8 +345,9 @@ impl<'a> Pass<'a> {
         warnings
     }
 
-    fn into_findings(self) -> Findings {
-        let all = || 0..self.manifest.resources().len();
+    fn into_findings(mut self) -> Findings {
+        let count = self.manifest.resources().len();
+        let all = || 0..count;
         let coverage = Coverage {
             judged: all().map(|index| self.tracker.progress(index).is_covered()).collect(),
             put_off: self.tracker.select(|progress| *progress == Progress::PutOff),
@@ -353,7 +355,8 @@ impl<'a> Pass<'a> {
         };
         let identity = |index| Some((index, self.observations.identity(index)?.clone()));
         let identities = all().filter_map(identity).collect();
-        let entries = all().map(|index| self.entry(index)).collect();
+        let entries = Vec::from_iter(all().map(|index| self.entry(index)));
+        self.keep_changes_for_next_round(&entries);
         let mut warnings = self.warnings;
         warnings.extend(coverage.warnings.iter().map(|(_, text)| text.clone()));
         Findings {

@@ -11,26 +11,22 @@ pub(crate) struct Selection(Option<Vec<bool>>);
 impl Selection {
     /// The references, all that they require, and what they trigger.
     pub(crate) fn of(manifest: &Manifest, references: &[Reference]) -> Result<Self, Failure> {
-        if references.is_empty() {
-            return Ok(Self::default());
-        }
-        let resources = manifest.resources();
-        let mut named = Vec::new();
-        for reference in references {
-            let is_it = |&at: &usize| {
-                resources[at].reference == *reference
-                    || resources[at].listed_in.as_deref() == Some(reference)
-            };
-            let before = named.len();
-            named.extend((0..resources.len()).filter(is_it));
-            if named.len() == before {
-                return Err(Failure::new(format!(
-                    "{reference} is not declared for {}",
-                    manifest.host()
-                ))
-                .help("`datum render` lists a host's resources"));
+        match references.iter().find(|it| positions(manifest, it).next().is_none()) {
+            None => Ok(Self::of_remaining(manifest, references)),
+            Some(unknown) => {
+                Err(Failure::new(format!("{unknown} is not declared for {}", manifest.host()))
+                    .help("`datum render` lists a host's resources"))
             }
         }
+    }
+
+    /// Like [`Self::of`], for a later round, whose facts may have left some resources out.
+    pub(crate) fn of_remaining(manifest: &Manifest, references: &[Reference]) -> Self {
+        if references.is_empty() {
+            return Self::default();
+        }
+        let resources = manifest.resources();
+        let named = Vec::from_iter(references.iter().flat_map(|it| positions(manifest, it)));
         let mut selected = vec![false; resources.len()];
         named.iter().for_each(|&at| selected[at] = true);
         // A resource comes after all that it requires.
@@ -41,7 +37,7 @@ impl Selection {
         }
         let mut selection = Self(Some(selected));
         named.iter().for_each(|&at| selection.follow(&resources[at]));
-        Ok(selection)
+        selection
     }
 
     pub(crate) fn has(&self, index: usize) -> bool {
@@ -54,4 +50,14 @@ impl Selection {
             changed.triggers.iter().for_each(|&(debtor, _)| selected[debtor] = true);
         }
     }
+}
+
+/// The resource that a reference names, or the members of the list that it names.
+fn positions(manifest: &Manifest, reference: &Reference) -> impl Iterator<Item = usize> {
+    let resources = manifest.resources().iter().enumerate();
+    resources
+        .filter(move |(_, it)| {
+            it.reference == *reference || it.listed_in.as_deref() == Some(reference)
+        })
+        .map(|(position, _)| position)
 }

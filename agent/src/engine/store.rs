@@ -45,7 +45,7 @@ impl<'a> DiskStore<'a> {
 impl Store for DiskStore<'_> {
     fn open(&self, warnings: &mut Vec<String>) -> Result<Ledger, Failure> {
         let ledger = self.state.ledger(warnings)?;
-        if self.state.directory().has_unfinished_pass() {
+        if self.state.follows_an_unfinished_pass() {
             warnings.push(
                 "an earlier pass was cut off while it made changes, and left no report".into(),
             );

@@ -11,6 +11,7 @@ mod pause;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use datum_providers::Failure;
@@ -65,6 +66,7 @@ impl StateDirectory {
         self.create()?;
         Ok(Locked {
             directory: self.clone(),
+            has_begun_changes: AtomicBool::new(false),
             _lock: Lock::take(&self.path.join(PASS_LOCK), keep_waiting)?,
         })
     }
@@ -164,6 +166,7 @@ impl StateDirectory {
 
 /// The state directory while this process holds its lock.
 pub(crate) struct Locked {
+    has_begun_changes: AtomicBool,
     directory: StateDirectory,
     _lock: Lock,
 }
@@ -188,7 +191,13 @@ impl Locked {
         Ok(self.directory.read(LEDGER, true, warnings)?.unwrap_or_default())
     }
 
+    /// Whether an earlier holder of the lock has made changes that are in no report.
+    pub(crate) fn follows_an_unfinished_pass(&self) -> bool {
+        !self.has_begun_changes.load(Ordering::Relaxed) && self.directory.has_unfinished_pass()
+    }
+
     pub(crate) fn note_changes_begun(&self) {
+        self.has_begun_changes.store(true, Ordering::Relaxed);
         // The file only informs `status`, so a failure to write it must not stop the pass.
         let _ = fs::File::create(self.path().join(UNFINISHED));
     }

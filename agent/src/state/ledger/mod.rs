@@ -11,7 +11,7 @@ mod stored;
 mod tests;
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use datum_manifests::{Resource, Target};
 use datum_providers::record::Format;
@@ -37,6 +37,10 @@ pub(crate) struct Ledger {
     /// These are keyed by the resource that may have changed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     possible_changes: BTreeMap<String, PossibleChange>,
+    /// The resources that earlier rounds have changed, each with the debtors that it had then. A
+    /// later round may declare more debtors, because it has other facts.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) earlier_changes: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// Work that a provider owes for another provider's change, such as `daemon-reload`.

@@ -116,7 +116,7 @@ impl Source {
         let last_reading = self.last_reading.take();
         let read = Catalog::read(path, options).and_then(|catalog| {
             let manifest = catalog.manifest()?;
-            Ok((manifest.digest(), manifest.resources().is_empty(), catalog.inputs()))
+            Ok((manifest.digest(), manifest.resources().is_empty(), catalog.inputs_of_any_facts()))
         });
         let (digest, is_empty, inputs) = read.map_err(|errors| {
             Refusal::invalid(

@@ -30,8 +30,13 @@ impl Catalog {
         let written = documents.flat_map(|placed| placed.document.content_paths());
         let written = written.filter(|it| it.contains("{{"));
         let patterns = Vec::from_iter(written.filter_map(|it| files::pattern(Path::new(it))));
-        let mut found = self.store.matching(&patterns, Reach::OneDirectory);
+        let found = self.store.matching(&patterns, Reach::OneDirectory);
+        let found = found.into_iter().map(|it| self.root.join(it));
+        self.inputs_of_any_facts().into_iter().chain(found).collect()
+    }
 
+    /// Returns the files that the hosts resolved so far would need, whatever their facts became.
+    pub fn inputs_of_any_facts(&self) -> BTreeSet<PathBuf> {
         let uncertain = self.uncertain_paths.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut seen = BTreeSet::new();
         let mut wanted = Vec::from_iter(uncertain.iter().cloned());
@@ -45,8 +50,7 @@ impl Catalog {
                 }
             }
         }
-        found.extend(seen.into_iter().map(|(_, path)| path));
-        self.inputs().into_iter().chain(found.into_iter().map(|it| self.root.join(it))).collect()
+        self.inputs().into_iter().chain(seen.into_iter().map(|it| self.root.join(it.1))).collect()
     }
 
     /// Notes the content paths of documents whose result `record` shows to be uncertain.

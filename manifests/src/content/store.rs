@@ -92,9 +92,10 @@ impl ContentStore {
         let options = glob::MatchOptions {
             case_sensitive: true,
             require_literal_separator: reach == Reach::OneDirectory,
-            require_literal_leading_dot: true,
+            require_literal_leading_dot: reach == Reach::OneDirectory,
         };
         let walk = walkdir::WalkDir::new(&self.root).follow_links(true).into_iter();
+        let walk = walk.filter_entry(|entry| entry.file_name() != ".git");
         let entries = walk
             .take_while(|_| !patterns.is_empty())
             .flatten()

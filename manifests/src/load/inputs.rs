@@ -13,6 +13,16 @@ use crate::documents::{Document, files};
 #[derive(Default)]
 pub(super) struct UncertainPaths(Mutex<BTreeSet<(PathBuf, String)>>);
 
+/// An included file is Jinja, whatever its name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Named,
+    Included,
+}
+
+/// In a path, this stands for any text.
+const ANY: &str = "{{ }}";
+
 impl Catalog {
     /// Returns the files read so far, relative to the directory. A copy of just these files loads
     /// to the same result.
@@ -39,14 +49,14 @@ impl Catalog {
     pub fn inputs_of_any_facts(&self) -> BTreeSet<PathBuf> {
         let uncertain = self.uncertain_paths.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut seen = BTreeSet::new();
-        let mut wanted = Vec::from_iter(uncertain.iter().cloned());
-        while let Some((base, written)) = wanted.pop() {
+        let mut wanted = Vec::from_iter(uncertain.iter().map(|it| (it.clone(), Role::Named)));
+        while let Some(((base, written), role)) = wanted.pop() {
             let patterns = Vec::from_iter(files::pattern(&base.join(written)));
             for path in self.store.matching(&patterns, Reach::AnyDepth) {
-                if seen.insert((base.clone(), path.clone())) {
-                    wanted.extend(
-                        self.includes(&base, &path).into_iter().map(|it| (base.clone(), it)),
-                    );
+                let is_jinja = role == Role::Included || path.extension() == Some("j2".as_ref());
+                if seen.insert((base.clone(), path.clone(), is_jinja)) && is_jinja {
+                    let includes = self.includes(&base, &path).into_iter();
+                    wanted.extend(includes.map(|it| ((base.clone(), it), Role::Included)));
                 }
             }
         }
@@ -74,7 +84,11 @@ impl Catalog {
                     && path.contains("{{")
                     && !record.lookups.iter().any(|it| matches!(it, Lookup::Fact(..)))
             };
-            for path in document.content_paths().filter(|path| !is_covered(path)) {
+            let paths = document.content_paths().filter(|path| !is_covered(path));
+            // If `desired` is one expression, it could name any file.
+            let is_opaque = !document.reference.kind.content_paths().is_empty()
+                && document.desired.as_ref().is_some_and(|it| it.text().is_some());
+            for path in paths.chain(is_opaque.then_some(ANY)) {
                 let mut all = self.uncertain_paths.0.lock().unwrap_or_else(PoisonError::into_inner);
                 all.insert((document.base.to_path_buf(), path.into()));
             }
@@ -83,9 +97,8 @@ impl Catalog {
 
     /// Returns the paths, relative to `base`, that a template could include on some branch.
     fn includes(&self, base: &Path, template: &Path) -> Vec<String> {
-        let written = template.to_str().filter(|path| path.ends_with(".j2"));
         let read = |written| self.store.template(ContentPath { base: Path::new(""), written }).ok();
-        let Some(source) = written.and_then(read) else { return Vec::new() };
+        let Some(source) = template.to_str().and_then(read) else { return Vec::new() };
         let beside =
             template.strip_prefix(base).ok().and_then(Path::parent).unwrap_or(Path::new(""));
         let mut paths = Vec::new();
@@ -95,14 +108,18 @@ impl Catalog {
             let Some(argument) = keywords.iter().find_map(|it| tag.strip_prefix(it)) else {
                 continue;
             };
-            let mut names = Vec::from_iter(argument.split(['"', '\'']).skip(1).step_by(2));
-            // A name that is put together at run time could be that of any template.
+            let quoted = argument.split(['"', '\'']).skip(1).step_by(2);
+            let mut names = Vec::from_iter(quoted.map(String::from));
+            // A name that is put together at run time could be that of any template, or of any
+            // file whose name holds one of the parts.
             if names.is_empty() || argument.contains(['~', '+', '%', '(']) {
-                names.push("{{ }}.j2");
+                let around = |part: &String| format!("{ANY}{}{ANY}", part.replace("%s", ANY));
+                names = names.iter().filter(|part| part.len() > 1).map(around).collect();
+                names.push(format!("{ANY}.j2"));
             }
             for name in names {
-                paths
-                    .extend(beside.join(name).to_str().into_iter().chain([name]).map(String::from));
+                paths.extend(beside.join(&name).to_str().map(String::from));
+                paths.push(name);
             }
         }
         paths

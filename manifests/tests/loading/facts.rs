@@ -91,3 +91,27 @@ fn hosts_lists_every_host_by_name_with_its_own_variables() {
         &["web2 has an error"],
     );
 }
+
+#[test]
+fn the_inputs_hold_the_files_that_other_facts_would_need() {
+    let manifest = doc("File", "a", "{path: /a, template: a.j2}")
+        + &doc("File", "b", "{path: /b, source: 'home/{{ facts.os }}'}");
+    let root = crate::directory(&[
+        ("m.yaml", manifest.as_bytes()),
+        ("a.j2", b"{% include 'part-' ~ facts.family ~ '.conf' %}"),
+        ("part-debian.conf", b""),
+        ("part-redhat.conf", b"{% include 'more' %}"),
+        ("more", b""),
+        ("home/debian", b""),
+        ("home/.hidden", b""),
+        ("home/.git/config", b""),
+        ("unrelated", b""),
+    ]);
+    let catalog = datum_manifests::Catalog::read(root.path(), &crate::options()).unwrap();
+    catalog.manifest().unwrap();
+    let inputs = catalog.inputs_of_any_facts();
+    assert_eq!(
+        Vec::from_iter(inputs.iter().map(|it| it.to_str().unwrap())).join(" "),
+        "a.j2 home/.hidden home/debian m.yaml more part-debian.conf part-redhat.conf"
+    );
+}

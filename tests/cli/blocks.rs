@@ -159,3 +159,21 @@ fn a_bad_block_among_many_fails_alone() {
     scene.declare(&many_blocks(40, "good"));
     scene.converge().is("converged");
 }
+
+#[test]
+fn a_real_secret_takes_a_template_nowhere_in_silence_and_is_never_shown() {
+    let scene = Scene::new("File[f] {path: @/f, template: f.j2}");
+    with_secret(&scene, "aHVudGVy");
+    scene.write("m/part.j2", "part");
+    let converge = |template: &str| {
+        scene.write("m/f.j2", template);
+        scene.datum("converge m --json --config agent.yaml")
+    };
+    converge("{{ secrets.s | b64decode }}{% include 'none.j2' ignore missing %}").is("changed");
+    assert_eq!(scene.read("t/f"), "hunter");
+    converge("{% if secrets.s != '1' %}{% include 'part.j2' ignore missing %}{% endif %}")
+        .fails("File[f]", "must not depend on a secret");
+    let run = converge("{% if secrets.s != '1' %}{{ secrets[secrets.s] }}{% endif %}");
+    assert!(!run.fails("File[f]", "depends on another secret").stdout.contains("aHVudGVy"));
+    converge("{{ (secrets.s | from_json).key }}").exits(1).says("its own secret");
+}

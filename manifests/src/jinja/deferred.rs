@@ -1,6 +1,6 @@
 //! Content that uses secrets, which the host has to evaluate again at each pass.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use minijinja::Value;
@@ -32,6 +32,14 @@ pub(crate) struct Template {
     pieces: Option<Vec<Piece>>,
     locals: Locals,
     evaluator: Evaluator,
+    tried: Arc<Tried>,
+}
+
+/// What the trials asked for. A real secret may take the template further.
+#[derive(Debug, Default)]
+struct Tried {
+    secrets: BTreeSet<String>,
+    missing_templates: BTreeSet<String>,
 }
 
 impl Template {
@@ -42,7 +50,8 @@ impl Template {
         mut trial: Evaluation,
     ) -> (Self, Digest) {
         let sources = std::mem::take(&mut trial.sources);
-        Self { sources, pieces: None, locals, evaluator: evaluator.clone() }.with_digest(&[trial])
+        Self { sources, pieces: None, locals, evaluator: evaluator.clone(), tried: Arc::default() }
+            .with_digest(&[trial])
     }
 
     /// Returns a text with placeholders, and its digest. `trials` are those of its expressions.
@@ -55,7 +64,8 @@ impl Template {
     ) -> (Self, Digest) {
         let sources = Sources::from([(MAIN.into(), Arc::new(written))]);
         let evaluator = evaluator.clone();
-        Self { sources, pieces: Some(pieces), locals, evaluator }.with_digest(trials)
+        Self { sources, pieces: Some(pieces), locals, evaluator, tried: Arc::default() }
+            .with_digest(trials)
     }
 
     pub(crate) fn text(&self) -> &str {
@@ -64,18 +74,9 @@ impl Template {
 
     /// Renders with the host's real secrets. The error gives a place, and never quotes a value.
     pub(crate) fn render(&self, read: SecretReader) -> Result<Vec<u8>, String> {
-        // An unreadable secret fails the render, even if the template has a `default` for it.
-        let first_unreadable = Arc::new(Mutex::new(None));
-        let (sources, unreadable) = (self.sources.clone(), Arc::clone(&first_unreadable));
-        let evaluator = self.evaluator.clone();
-        let inputs: Inputs = Arc::new(move |request| match request {
-            Request::Template(name) => Ok(sources.get(&name).and_then(|it| text_answer(&it.text))),
-            Request::Secret(name) => read(&name).map(|it| text_answer(&it)).inspect_err(|why| {
-                lock(&unreadable).get_or_insert_with(|| why.clone());
-            }),
-            Request::Fact(name) => evaluator.facts.get(&name),
-            Request::Hosts => evaluator.host_list(),
-        });
+        // A missing input fails the render, even if the template has a `default` for it.
+        let first_refusal = Arc::new(Mutex::new(None));
+        let inputs = self.inputs(read, Arc::clone(&first_refusal));
         let evaluate = |form, text: &str| {
             let Evaluator { renderer, variables, .. } = &self.evaluator;
             let mut outcome = renderer.run(self.locals.job(form, text), variables, &inputs);
@@ -91,15 +92,48 @@ impl Template {
             Some(pieces) => pieces.iter().map(piece).collect(),
             None => evaluate(Form::Template, self.text()),
         };
-        if let Some(why) = lock(&first_unreadable).take() {
+        if let Some(why) = lock(&first_refusal).take() {
             return Err(why);
         }
         rendered.map(String::into_bytes).map_err(|error| self.describe(&error))
     }
 
+    fn inputs(&self, read: SecretReader, first_refusal: Arc<Mutex<Option<String>>>) -> Inputs {
+        let (sources, evaluator) = (self.sources.clone(), self.evaluator.clone());
+        let (tried, file) = (Arc::clone(&self.tried), self.name_of(None).to_owned());
+        let answer = move |request| match request {
+            Request::Template(name) => match sources.get(&name) {
+                None if !tried.missing_templates.contains(&name) => {
+                    Err(format!("{file}: what the template includes must not depend on a secret"))
+                }
+                source => Ok(source.and_then(|it| text_answer(&it.text))),
+            },
+            Request::Secret(name) => read(&name).map(|it| text_answer(&it)).map_err(|why| {
+                // The name could have been made from the value of another secret.
+                let name = name.to_string();
+                let is_written = sources.values().any(|it| it.text.contains(&name));
+                if is_written || tried.secrets.contains(&name) {
+                    return why;
+                }
+                format!("{file}: a secret whose name depends on another secret can't be read")
+            }),
+            Request::Fact(name) => evaluator.facts.get(&name),
+            Request::Hosts => evaluator.host_list(),
+        };
+        Arc::new(move |request| {
+            answer(request)
+                .inspect_err(|why| _ = lock(&first_refusal).get_or_insert_with(|| why.clone()))
+        })
+    }
+
+    /// The name of the file of an included template, or else of the main one.
+    fn name_of(&self, included: Option<&String>) -> &str {
+        let included = included.and_then(|name| self.sources.get(name));
+        included.or(self.sources.get(MAIN)).map_or("", |source| &source.name)
+    }
+
     fn describe(&self, error: &RenderError) -> String {
-        let included = error.template.as_ref().and_then(|name| self.sources.get(name));
-        let name = included.or(self.sources.get(MAIN)).map_or("", |source| &source.name);
+        let name = self.name_of(error.template.as_ref());
         let place = match self.pieces {
             Some(_) => name.to_owned(),
             None => format!("{name}:{}", error.line.unwrap_or(1)),
@@ -109,6 +143,10 @@ impl Template {
 
     /// The digest covers every input except the values of the secrets.
     fn with_digest(mut self, trials: &[Evaluation]) -> (Self, Digest) {
+        self.tried = Arc::new(Tried {
+            secrets: trials.iter().flat_map(|it| it.secrets.keys().cloned()).collect(),
+            missing_templates: trials.iter().flat_map(|it| it.missing.iter().cloned()).collect(),
+        });
         let variables = &self.evaluator.variables;
         let texts = Vec::from_iter(self.sources.values().map(|source| &source.text));
         // A real secret may lead to a branch that the trial didn't take. So a var also counts as

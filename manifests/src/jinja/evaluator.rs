@@ -18,6 +18,13 @@ use crate::yaml::{Data, SmallString};
 /// The main template and the templates that it includes, by the names used to include them.
 pub(super) type Sources = BTreeMap<String, Arc<Source>>;
 
+type FindInclude = Arc<dyn Fn(&str) -> Result<Option<Arc<Source>>, String> + Send + Sync>;
+
+/// This passes for a number, a word and a path.
+const STAND_IN: &str = "1";
+/// This is [`STAND_IN`] for a template that gives a secret to `b64decode`.
+const ENCODED_STAND_IN: &str = "MQ==";
+
 /// Evaluates Jinja for one host.
 #[derive(Clone)]
 pub(crate) struct Evaluator {
@@ -52,6 +59,8 @@ pub(crate) struct Evaluation {
     pub(crate) secrets: BTreeMap<String, SecretName>,
     pub(crate) cost: Cost,
     pub(super) sources: Sources,
+    /// The templates that the job asked for, and that don't exist.
+    pub(super) missing: BTreeSet<String>,
 }
 
 pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -66,7 +75,12 @@ impl Evaluator {
         layer: &str,
         items: Vec<Option<Arc<Data>>>,
     ) -> Evaluation {
-        let job = Job { form: Form::Expression, text: text.into(), layer: layer.into(), items };
+        let job = || Job {
+            form: Form::Expression,
+            text: text.into(),
+            layer: layer.into(),
+            items: items.clone(),
+        };
         self.run(job, |_| Ok(None))
     }
 
@@ -77,26 +91,48 @@ impl Evaluator {
         locals: &Locals,
         find_include: impl Fn(&str) -> Result<Option<Arc<Source>>, String> + Send + Sync + 'static,
     ) -> Evaluation {
-        let mut evaluation = self.run(locals.job(Form::Template, &main.text), find_include);
+        let mut evaluation = self.run(|| locals.job(Form::Template, &main.text), find_include);
         evaluation.sources.insert(MAIN.into(), Arc::clone(main));
         evaluation
     }
 
+    /// Runs a job with a stand-in for each secret.
     fn run(
         &self,
-        job: Job,
+        job: impl Fn() -> Job,
         find_include: impl Fn(&str) -> Result<Option<Arc<Source>>, String> + Send + Sync + 'static,
     ) -> Evaluation {
+        let find_include: FindInclude = Arc::new(find_include);
+        let fails = |it: &Evaluation| it.results.iter().any(Result::is_err);
+        let mut first = self.run_with(job(), STAND_IN, Arc::clone(&find_include));
+        if first.secrets.is_empty() || first.cost.was_cut_short || !fails(&first) {
+            return first;
+        }
+        let second = self.run_with(job(), ENCODED_STAND_IN, find_include);
+        if !fails(&second) {
+            return second;
+        }
+        for error in first.results.iter_mut().filter_map(|it| it.as_mut().err()) {
+            error.help += "\nwhile manifests load, every secret is the text `1`; if the error \
+                           comes from taking one apart, store each part as its own secret";
+        }
+        first
+    }
+
+    fn run_with(&self, job: Job, stand_in: &'static str, find_include: FindInclude) -> Evaluation {
         let requested = Arc::new(Mutex::new(Evaluation::default()));
         let (record, evaluator) = (Arc::clone(&requested), self.clone());
         let inputs: Inputs = Arc::new(move |request| match request {
             Request::Template(name) => {
-                let Some(source) = find_include(&name)? else { return Ok(None) };
+                let Some(source) = find_include(&name)? else {
+                    lock(&record).missing.insert(name);
+                    return Ok(None);
+                };
                 Ok(text_answer(&lock(&record).sources.entry(name).or_insert(source).text))
             }
             Request::Secret(name) => {
                 lock(&record).secrets.insert(name.to_string(), name);
-                Ok(text_answer("1"))
+                Ok(text_answer(stand_in))
             }
             Request::Fact(name) => {
                 lock(&record).facts.insert(name.clone());

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::batch::Batch;
@@ -67,7 +68,11 @@ impl<'a> Scope<'a> {
 
     /// Runs `visit` with each of the items in turn as `item`, until a limit is reached. An
     /// expression is then evaluated for many items at once.
-    pub(crate) fn for_each_item(&self, items: &[Option<Arc<Data>>], mut visit: impl FnMut(usize)) {
+    pub(crate) fn for_each_item(
+        &self,
+        items: &[Option<Arc<Data>>],
+        mut visit: impl FnMut(usize) -> ControlFlow<()>,
+    ) {
         self.batch.borrow_mut().begin(items);
         for (position, item) in items.iter().enumerate() {
             if !self.cost().is_within_limits() {
@@ -76,7 +81,9 @@ impl<'a> Scope<'a> {
             self.batch.borrow_mut().move_to(position);
             self.locals.borrow_mut().item.clone_from(item);
             self.filled_bytes.set(0);
-            visit(position);
+            if visit(position).is_break() {
+                break;
+            }
         }
         self.batch.borrow_mut().begin(&[]);
         self.locals.borrow_mut().item = None;

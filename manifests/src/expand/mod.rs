@@ -6,11 +6,12 @@ mod conditions;
 mod groups;
 mod items;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 pub(crate) use self::groups::{Group, add_to_groups};
 use crate::content::{Filled, HostContext, Record, Scope};
-use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS, Span};
+use crate::diagnostic::{Diagnostic, MAX_KEPT_ERRORS, MAX_SHOWN_ERRORS, Span};
 use crate::documents::{Document, Dynamic, Edge, Reference};
 use crate::limits::Cost;
 use crate::yaml::{self, Node, Shape};
@@ -61,17 +62,40 @@ pub(crate) fn expand(written: &Arc<LayerDocument>, context: &HostContext<'_>) ->
     scope.charge(Cost { template_steps: steps, ..Cost::default() });
     // The items are sorted out first, so that no field is evaluated for an item that is left out.
     let (mut chosen, mut skipped) = (Vec::new(), Vec::new());
-    scope.for_each_item(&items, |position| match conditions::hold(dynamic, &scope) {
-        Ok(true) => chosen.push(items[position].clone()),
-        Ok(false) => skipped.push(items[position].clone()),
-        Err(error) => expander.report(vec![error], &mut errors),
+    scope.for_each_item(&items, |position| {
+        match conditions::hold(dynamic, &scope) {
+            Ok(true) => chosen.push(items[position].clone()),
+            Ok(false) => skipped.push(items[position].clone()),
+            Err(error) => expander.report(vec![error], &mut errors),
+        }
+        go_on_while_few(&errors)
     });
-    scope.for_each_item(&chosen, |_| match expander.document() {
-        Ok(document) => documents.push(Arc::new(document)),
-        Err(found) => expander.report(found, &mut errors),
+    let mut unfilled = 0;
+    scope.for_each_item(&chosen, |_| {
+        match expander.document() {
+            // So many bad values are not all going to be overridden.
+            Ok(document) if unfilled > MAX_KEPT_ERRORS && !document.unfilled.is_empty() => {
+                let found = document.unfilled.into_iter().map(|(_, error)| error);
+                expander.report(found.collect(), &mut errors);
+            }
+            Ok(document) => {
+                unfilled += document.unfilled.len();
+                documents.push(Arc::new(document));
+            }
+            Err(found) => expander.report(found, &mut errors),
+        }
+        go_on_while_few(&errors)
     });
-    scope.for_each_item(&skipped, |_| left_out.extend(expander.references(&mut errors)));
+    scope.for_each_item(&skipped, |_| {
+        left_out.extend(expander.references(&mut errors));
+        go_on_while_few(&errors)
+    });
     Expansion { written: Arc::clone(written), documents, left_out, errors, record: scope.finish() }
+}
+
+/// An error can take far longer than a result, and a loop may have the same one for every item.
+fn go_on_while_few(errors: &[Diagnostic]) -> ControlFlow<()> {
+    if errors.len() > MAX_SHOWN_ERRORS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }
 
 /// Makes documents for the item that the scope is at.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::batch::Batch;
 use super::host::{HostContext, Lookup};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS, Span};
 use crate::jinja::{Evaluation, Locals, RenderError};
 use crate::limits::Cost;
 use crate::yaml::{Data, Node};
@@ -111,8 +111,12 @@ impl<'a> Scope<'a> {
             .with_help("put large content in a file and name it with `source`"))
     }
 
-    pub(super) fn add_note(&self, note: Diagnostic) {
-        self.notes.borrow_mut().push(note);
+    /// A loop would repeat its notes for every item, so only the first few are kept.
+    pub(crate) fn add_note(&self, note: Diagnostic) {
+        let mut notes = self.notes.borrow_mut();
+        if notes.len() < MAX_SHOWN_ERRORS {
+            notes.push(note);
+        }
     }
 
     pub(crate) fn finish(self) -> Record {

@@ -182,9 +182,13 @@ fn misplaced(entry: &Entry, kind: Kind) -> Diagnostic {
         let message = format!("a {kind} has no `{key}`");
         return entry.key_span.error(message).with_help("they go on a Layer or a Host");
     }
-    if key == "loop" || key.starts_with("with_") {
-        let message = format!("unknown key {}", quoted(key));
-        return entry.key_span.error(message).with_help("a loop is written `forEach`");
+    let for_ansible_users = match key {
+        "notify" => Some("name this resource in the `restartOn` or `reloadOn` of the Service"),
+        _ if key == "loop" || key.starts_with("with_") => Some("a loop is written `forEach`"),
+        _ => None,
+    };
+    if let Some(help) = for_ansible_users {
+        return entry.key_span.error(format!("unknown key {}", quoted(key))).with_help(help);
     }
     if let Some(owner) = Kind::ALL.iter().find(|other| other.envelope().contains(&key)) {
         return (entry.key_span.error(format!("`{key}` belongs on a {owner}, not on a {kind}")))

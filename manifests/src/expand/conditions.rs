@@ -27,12 +27,15 @@ fn holds(condition: &Node, scope: &Scope<'_>) -> Result<bool, Diagnostic> {
     if let Some(flag) = Data::Bare(expression.into()).as_flag() {
         return Ok(flag);
     }
+    if let Some(note) = ansible_spelling(expression, condition) {
+        scope.add_note(note);
+    }
     let value = scope.value_of(expression).map_err(|failure| failure.at(&condition.span))?;
     value.as_flag().ok_or_else(|| {
         let (what, help) = match (value.describe(), value.as_text()) {
             ("text", Some(text)) => (
                 format!("the text {}", quoted(text)),
-                "add `| bool` to read the text as true or false, or compare it with `==`",
+                "add `| bool` to read the text as true or false, or `| length > 0` to ask if it is empty",
             ),
             (what @ ("a list" | "a map"), _) => (what.into(), "add `| length > 0`"),
             (what, _) => (what.into(), "compare it with a value, or add `is truthy`"),
@@ -40,6 +43,15 @@ fn holds(condition: &Node, scope: &Scope<'_>) -> Result<bool, Diagnostic> {
         let message = format!("`when` has to be true or false, but this is {what}");
         condition.span.error(message).with_help(help)
     })
+}
+
+/// A comparison with Ansible's spelling of a system would be false on every host.
+fn ansible_spelling(expression: &str, condition: &Node) -> Option<Diagnostic> {
+    let uses_a_fact = expression.contains("facts.family") || expression.contains("facts.os");
+    let mut words = expression.split(['"', '\'']).skip(1).step_by(2).filter(|_| uses_a_fact);
+    let word = words.find(|it| ["Debian", "RedHat", "Ubuntu", "Rocky", "Fedora"].contains(it))?;
+    let note = condition.span.error(format!("`facts.family` and `facts.os` are never {word:?}"));
+    Some(note.with_help("they are in lower case; `datum facts` prints them").into_note())
 }
 
 fn not_a_condition(node: &Node) -> Diagnostic {

@@ -13,6 +13,7 @@ pub(super) type LookUp = fn(&str, Own<'_>) -> Option<Value>;
 /// Ansible always defines these. Taking them for undefined would let `default` change the result.
 const UNSUPPORTED_NAMES: &str = "hostvars groups group_names play_hosts playbook_dir role_path \
     inventory_dir inventory_file ansible_play_hosts ansible_play_batch ansible_play_name \
+    ansible_host ansible_connection \
     ansible_version ansible_check_mode ansible_diff_mode ansible_run_tags template_path \
     template_fullpath template_destpath template_host template_uid template_run_date template_mtime";
 const UNSUPPORTED_FACTS: &str = "apparmor cmdline date_time device_links devices dns \

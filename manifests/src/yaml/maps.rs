@@ -7,20 +7,49 @@ use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS, quoted};
 
 const MERGE: &str = "<<";
 
-/// Refuses repeated keys and applies `<<`, in this node and every node below it.
-pub(super) fn normalize(node: &mut Node, errors: &mut Vec<Diagnostic>) {
+/// Where the keys that `<<` brings stand among a map's own.
+#[derive(Clone, Copy)]
+enum MergedKeys {
+    Last,
+    /// This is Ansible's order, which a template shows when it loops over the map.
+    First,
+}
+
+/// Refuses repeated keys and applies `<<`, throughout a document.
+pub(super) fn normalize(document: &mut Node, errors: &mut Vec<Diagnostic>) {
+    if let Shape::Map(entries) = &mut document.shape
+        && let Some(computed) = entries.iter_mut().find(|entry| &*entry.key == "computed")
+    {
+        normalize_below(&mut computed.value, MergedKeys::First, errors);
+    }
+    normalize_below(document, MergedKeys::Last, errors);
+}
+
+fn normalize_below(node: &mut Node, order: MergedKeys, errors: &mut Vec<Diagnostic>) {
     match &mut node.shape {
         Shape::Scalar(..) => {}
-        Shape::List(items) => items.iter_mut().for_each(|item| normalize(item, errors)),
+        Shape::List(items) => items.iter_mut().for_each(|it| normalize_below(it, order, errors)),
         Shape::Map(entries) => {
-            entries.iter_mut().for_each(|entry| normalize(&mut entry.value, errors));
+            entries.iter_mut().for_each(|entry| normalize_below(&mut entry.value, order, errors));
             refuse_repeats(entries, errors);
             if let Some(index) = entries.iter().position(|entry| &*entry.key == MERGE) {
                 let merged = entries.remove(index);
                 merge(entries, &merged.value, errors);
+                if let MergedKeys::First = order {
+                    put_merged_keys_first(entries, &merged.value);
+                }
             }
         }
     }
+}
+
+/// Of several merged maps, the keys of the last come first.
+fn put_merged_keys_first(entries: &mut [Entry], merged: &Node) {
+    let mut ranks = HashMap::new();
+    for (rank, entry) in merged.items().iter().rev().flat_map(Node::entries).enumerate() {
+        ranks.entry(&entry.key).or_insert(rank);
+    }
+    entries.sort_by_key(|entry| ranks.get(&entry.key).copied().unwrap_or(usize::MAX));
 }
 
 fn refuse_repeats(entries: &mut Vec<Entry>, errors: &mut Vec<Diagnostic>) {

@@ -100,7 +100,11 @@ impl de::Error for Error {
     }
 
     fn unknown_field(field: &str, valid: &'static [&'static str]) -> Self {
-        Self { valid, ..Self::new(format!("unknown key {}", quoted(field)), suggest(field, valid)) }
+        let help = match field {
+            "when" | "forEach" | "requires" => format!("`{field}` goes beside `desired`"),
+            _ => suggest(field, valid),
+        };
+        Self { valid, ..Self::new(format!("unknown key {}", quoted(field)), help) }
     }
 
     fn unknown_variant(variant: &str, valid: &'static [&'static str]) -> Self {

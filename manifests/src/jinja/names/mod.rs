@@ -131,7 +131,7 @@ impl Names {
         }
         self.variable(name, dialect).or_else(|| match name {
             "omit" => Some(language::to_value(&Data::Omit, dialect)),
-            "ansible_role_name" => {
+            "ansible_role_name" | "role_name" => {
                 self.state().usage.layer = true;
                 (!self.0.layer.is_empty()).then(|| Value::from(&*self.0.layer))
             }

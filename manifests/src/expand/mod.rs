@@ -11,13 +11,15 @@ use std::sync::Arc;
 
 pub(crate) use self::groups::{Group, add_to_groups};
 use crate::content::{Filled, HostContext, Record, Scope};
-use crate::diagnostic::{Diagnostic, MAX_KEPT_ERRORS, MAX_SHOWN_ERRORS, Span};
+use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS, Span};
 use crate::documents::{Document, Dynamic, Edge, Reference};
 use crate::limits::Cost;
 use crate::yaml::{self, Node, Shape};
 
 /// An item counts as this many template steps, which bounds loops whose items are all left out.
 const STEPS_PER_ITEM: u64 = 100;
+/// A loop may leave this many bad values for higher layers to override. Any more are errors at once.
+const MAX_UNFILLED: usize = 1000;
 
 /// A resource's document, and the position of its layer.
 #[derive(Debug)]
@@ -73,8 +75,7 @@ pub(crate) fn expand(written: &Arc<LayerDocument>, context: &HostContext<'_>) ->
     let mut unfilled = 0;
     scope.for_each_item(&chosen, |_| {
         match expander.document() {
-            // So many bad values are not all going to be overridden.
-            Ok(document) if unfilled > MAX_KEPT_ERRORS && !document.unfilled.is_empty() => {
+            Ok(document) if unfilled > MAX_UNFILLED && !document.unfilled.is_empty() => {
                 let found = document.unfilled.into_iter().map(|(_, error)| error);
                 expander.report(found.collect(), &mut errors);
             }

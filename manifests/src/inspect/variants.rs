@@ -22,12 +22,15 @@ fn address(document: &Arc<LayerDocument>) -> Address {
     Arc::as_ptr(document).addr()
 }
 
+/// A resolved resource, and the addresses of the documents that it was merged from.
+type Variant = (Vec<Address>, Arc<Resolved>);
+
 /// The expansions and resources that one thread has made.
 pub(super) struct VariantCache<'a> {
     catalog: &'a Catalog,
     expansions: HashMap<Address, Vec<Arc<Expansion>>>,
-    /// The variants of each group, under its first document. Each has the addresses of its group.
-    resources: HashMap<Address, Vec<(Vec<Address>, Arc<Resolved>)>>,
+    /// The variants of each group, under its first document.
+    resources: HashMap<Address, Vec<Variant>>,
     /// The estimated memory of the variants. It is capped at the limit for one host.
     bytes: usize,
     /// Every reference that an expansion has made.

@@ -96,7 +96,7 @@ pub(crate) fn expected_order(
             let others =
                 owner.map(std::slice::from_ref).or_else(|| suppliers.get(&used).map(Vec::as_slice));
             for &other in others.unwrap_or_default().iter().filter(|&&other| other != position) {
-                match owner.map_or_else(|| Supply::of(&resources[other]), |_| Supply::Defines) {
+                match owner.map_or_else(|| Supply::of(resources[other]), |_| Supply::Defines) {
                     Supply::Defines => {}
                     Supply::Masks => {
                         let document = host.documents[position];

@@ -88,3 +88,22 @@ fn an_error_in_a_template_gives_its_line_and_the_near_name() {
     refused(render("a\n{{ ansible_selinux.mode }}"), &["2: ", "`selinux` is not supported"]);
     refused(render("a\n{{ bad }}"), &["2: ", "divides by zero"]);
 }
+
+#[test]
+fn what_an_ansible_user_would_write_in_vain_gets_a_note() {
+    let site = file("{% if true %}x{% endif %}")
+        + &doc("Group", "g", "{}\nwhen: facts.family == 'Debian'");
+    let root = directory(&[("site.yaml", site.as_bytes())]);
+    let notes = Catalog::read(root.path(), &options()).unwrap().validate(true).unwrap().warnings;
+    let text = messages(&notes).join("\n");
+    assert!(text.contains("written out as it is") && text.contains("lower case"), "{text}");
+    refused(load(&doc("Group", "g", "{}\nnotify: x")), &["restartOn"]);
+    refused(load(&doc("Group", "g", "{when: x}")), &["beside `desired`"]);
+}
+
+#[test]
+fn merged_keys_under_computed_come_in_ansibles_order() {
+    let variables = "computed: {a: &a {x: 1, y: 2}, b: {own: 0, <<: [*a, {z: 3}], x: 9}}";
+    let manifest = filled("{{ b | join(' ') }} {{ b.x }}", variables).unwrap();
+    assert_eq!(content(&manifest), "z x y own 9");
+}

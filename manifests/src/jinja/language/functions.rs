@@ -91,7 +91,10 @@ impl Object for Cycler {
     ) -> Result<Value, Error> {
         match name {
             "next" => Ok(self.item(self.at.fetch_add(1, Ordering::Relaxed)).unwrap_or_default()),
-            "reset" => Ok(self.at.store(0, Ordering::Relaxed).into()),
+            "reset" => {
+                self.at.store(0, Ordering::Relaxed);
+                Ok(().into())
+            }
             _ => Err(python::unsupported(format!("the method `{name}` of a cycler"))),
         }
     }

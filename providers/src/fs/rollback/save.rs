@@ -1,11 +1,12 @@
 //! Records how paths stand before they are changed.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use bytesize::ByteSize;
@@ -124,8 +125,8 @@ impl Saver<'_> {
             self.check_size_of_copy(spec.path.display(), entry.size())?;
         }
         let link_to = is_link.then(|| entry.link_target()).transpose();
-        let as_text = |target: PathBuf| {
-            target.into_os_string().into_string().map_err(|_| {
+        let as_text = |target: OsString| {
+            target.into_string().map_err(|_| {
                 Failure::new(format!("the target of the symlink {path} is not UTF-8"))
                     .help("a rollback couldn't put it back; change or remove it")
             })

@@ -82,7 +82,7 @@ impl Style {
             _ if python::is_list(value) || value.is_tuple() => {
                 (['[', ']'], items(value)?.into_iter().map(|it| (None, it)).collect())
             }
-            _ => return Ok(out.push_str(&scalar(value)?)),
+            _ => return scalar(value).map(|text| out.push_str(&text)),
         };
         let usual = (if self.indent.is_some() { "," } else { ", " }, ": ");
         let (after_item, after_key) = self.separators.as_ref().map_or(usual, |(a, b)| (a, b));

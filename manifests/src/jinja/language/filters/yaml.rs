@@ -83,10 +83,12 @@ fn is_container(value: &Value) -> bool {
 impl Dumper {
     fn add(&mut self, value: &Value) -> Result<(), Error> {
         if !is_container(value) {
-            return Ok(self.events.push(scalar(value)?));
+            self.events.push(scalar(value)?);
+            return Ok(());
         }
         if let Some(alias) = self.alias_of(value) {
-            return Ok(self.events.push(alias));
+            self.events.push(alias);
+            return Ok(());
         }
         let is_map = value.kind() == ValueKind::Map;
         let children = if is_map { self.keys_and_values(value)? } else { items(value)? };

@@ -175,7 +175,7 @@ fn a_debt_is_due_unless_a_start_has_paid_it_or_will() {
 #[test]
 fn a_rollback_goes_back_to_the_first_checkpoint() {
     let changes = [edit_from("one", Restart), edit_from("two", Restart)];
-    let first = changes[0].checkpoints.clone();
+    let first = [Saved { sequence: Some(1), ..changes[0].checkpoints[0].clone() }];
     let debt = debt_after(&changes.map(Step::Change));
     assert_eq!(Vec::from_iter(debt.rollback.fallback().unwrap().saved.values().cloned()), first);
     assert!(debt.can_roll_back());

@@ -122,12 +122,15 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Fills a text that starts at or after `span`. Its secrets are left for the host to fill.
-    pub(crate) fn fill(&self, text: &str, span: &Span, errors: &mut Vec<Diagnostic>) -> Content {
+    pub(crate) fn note_statements(&self, text: &str, span: &Span) {
         if let Some(tag) = ["{% if ", "{% for "].into_iter().find(|tag| text.contains(tag)) {
             let note = span.find(tag).error("this Jinja statement is written out as it is");
             self.add_note(note.with_help("to run it, use a template named *.j2").into_note());
         }
+    }
+
+    /// Fills a text that starts at or after `span`. Its secrets are left for the host to fill.
+    pub(crate) fn fill(&self, text: &str, span: &Span, errors: &mut Vec<Diagnostic>) -> Content {
         let segments = self.segments(text, span, errors);
         if segments.iter().any(|it| matches!(it, Segment::SecretExpression(..))) {
             return self.defer(text, span, segments);

@@ -112,7 +112,7 @@ impl<'a> Scope<'a> {
     }
 
     /// A loop would repeat its notes for every item, so only the first few are kept.
-    pub(crate) fn add_note(&self, note: Diagnostic) {
+    pub(super) fn add_note(&self, note: Diagnostic) {
         let mut notes = self.notes.borrow_mut();
         if notes.len() < MAX_SHOWN_ERRORS {
             notes.push(note);

@@ -27,9 +27,6 @@ fn holds(condition: &Node, scope: &Scope<'_>) -> Result<bool, Diagnostic> {
     if let Some(flag) = Data::Bare(expression.into()).as_flag() {
         return Ok(flag);
     }
-    if let Some(note) = ansible_spelling(expression, condition) {
-        scope.add_note(note);
-    }
     let value = scope.value_of(expression).map_err(|failure| failure.at(&condition.span))?;
     value.as_flag().ok_or_else(|| {
         let (what, help) = match (value.describe(), value.as_text()) {
@@ -46,7 +43,8 @@ fn holds(condition: &Node, scope: &Scope<'_>) -> Result<bool, Diagnostic> {
 }
 
 /// A comparison with Ansible's spelling of a system would be false on every host.
-fn ansible_spelling(expression: &str, condition: &Node) -> Option<Diagnostic> {
+pub(crate) fn ansible_spelling(condition: &Node) -> Option<Diagnostic> {
+    let expression = condition.text()?;
     let uses_a_fact = expression.contains("facts.family") || expression.contains("facts.os");
     let mut words = expression.split(['"', '\'']).skip(1).step_by(2).filter(|_| uses_a_fact);
     let word = words.find(|it| ["Debian", "RedHat", "Ubuntu", "Rocky", "Fedora"].contains(it))?;

@@ -9,6 +9,7 @@ mod items;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+pub(crate) use self::conditions::ansible_spelling;
 pub(crate) use self::groups::{Group, add_to_groups};
 use crate::content::{Filled, HostContext, Record, Scope};
 use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS, Span};

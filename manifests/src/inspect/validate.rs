@@ -66,7 +66,7 @@ impl Catalog {
                 hosts,
                 resources: checked.resources.len(),
                 warnings: Diagnostics::new(
-                    [warnings_and_notes(&checked), self.notes_on_vars()].concat(),
+                    [warnings_and_notes(&checked), self.notes_on_documents()].concat(),
                 ),
             });
         }
@@ -82,7 +82,7 @@ impl Catalog {
         if !errors.is_empty() {
             return Err(Diagnostics::new(errors));
         }
-        let mut warnings = [warnings.into_vec(), self.notes_on_vars()].concat();
+        let mut warnings = [warnings.into_vec(), self.notes_on_documents()].concat();
         for (layer, used) in self.layers.iter().zip(&used) {
             warnings.extend(self.layer_warnings(layer, used.load(Ordering::Relaxed)));
         }
@@ -93,12 +93,18 @@ impl Catalog {
         })
     }
 
-    fn notes_on_vars(&self) -> Vec<Diagnostic> {
+    fn notes_on_documents(&self) -> Vec<Diagnostic> {
         let of_layers = self.layers.iter().filter_map(|layer| layer.vars.as_ref());
         let all = of_layers.chain(self.hosts.values().filter_map(|host| host.own_vars()));
         let names = all.clone().flat_map(|vars| vars.entries()).map(|entry| &*entry.key);
         let names = HashSet::from_iter(names);
-        all.flat_map(|it| vars::literal_braces(it, &|name| names.contains(name))).collect()
+        let conditions =
+            self.dynamic.iter().filter_map(|it| it.document.dynamic.as_ref()?.when.as_ref());
+        let spellings =
+            conditions.flat_map(|it| it.items()).filter_map(crate::expand::ansible_spelling);
+        all.flat_map(|it| vars::literal_braces(it, &|name| names.contains(name)))
+            .chain(spellings)
+            .collect()
     }
 
     /// Returns every host's digest, or `None` for a host that doesn't resolve. Plain manifests have

@@ -85,6 +85,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub(crate) fn text(&mut self, text: &str) -> Content {
+        self.scope.note_statements(text, self.span_of("content"));
         match self.desired.get("content").filter(|node| has_placeholder(node)) {
             Some(node) => self.scope.fill(text, &node.span, self.errors),
             None => {
@@ -130,6 +131,7 @@ impl<'a> Resolver<'a> {
             let rendered = render_jinja(self.store, content_path, &source, self.scope);
             return rendered.map_err(|error| self.errors.push(error)).ok();
         }
+        self.scope.note_statements(&source.text, &Span::new(&source, 0, 0));
         Some(self.scope.fill(&source.text, &Span::new(&source, 0, 0), self.errors))
     }
 }

@@ -25,6 +25,7 @@
 #  requireDescendant: true
 #  # Refuse every path through a directory that others can write.
 #  strictPaths: false
+#  commands: true
 
 #reconciliation:
 #  # `observe` reports drift and changes nothing.

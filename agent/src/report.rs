@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use compact_str::CompactString;
-use datum_manifests::{Refresh, Resource};
+use datum_manifests::{Kind, Refresh, Resource};
 use datum_providers::Operation;
 use datum_providers::record::Format;
 use foldhash::HashMap;
@@ -44,8 +44,8 @@ words! { Trigger {
 }  }
 words! { Action { None = "none", Create = "create", Update = "update", Remove = "remove", Skip = "skip", } }
 words! {
-    /// What an update does to a running service.
-    Control { Start = "start", Stop = "stop", Restart = "restart", Reload = "reload", }
+    /// What an update does to a service, or that it runs a Command.
+    Control { Start = "start", Stop = "stop", Restart = "restart", Reload = "reload", Run = "run", }
 }
 words! {
     State {
@@ -79,9 +79,11 @@ impl From<Option<Operation>> for Action {
     }
 }
 
-impl From<Refresh> for Control {
-    fn from(refresh: Refresh) -> Self {
+impl Control {
+    /// What a trigger does to a resource of this type.
+    pub(crate) fn of_refresh(refresh: Refresh, kind: Kind) -> Self {
         match refresh {
+            _ if kind.is_run_by_triggers() => Self::Run,
             Refresh::Restart => Self::Restart,
             Refresh::Reload => Self::Reload,
         }

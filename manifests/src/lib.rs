@@ -59,8 +59,8 @@ pub use protection::{AGENT_PACKAGE, AGENT_UNIT, Edit, Protection};
 pub use resolve::Resource;
 pub use types::*;
 pub use values::{
-    AbsolutePath, Account, Digest, Fetch, Mode, Period, Rule, SecretName, Target, Validator, Value,
-    Want,
+    AbsolutePath, Account, Arguments, Check, Digest, Fetch, Mode, Period, Rule, SecretName, Target,
+    Validator, Value, Want,
 };
 pub use yaml::settings::SettingsFile;
 pub use yaml::write as to_yaml;

@@ -5,6 +5,7 @@
 
 mod account;
 mod checkpoint;
+mod commands;
 mod facts;
 mod fs;
 mod options;
@@ -20,13 +21,14 @@ mod validator;
 
 registry::built_in_providers! {
     |manifest, options, files|
-    use fs(files.clone(), package::edited_config_files) for Directory, File, Block, Symlink;
+    use fs(files.clone(), package::edited_config_files) for Directory, File, Block, Setting, Symlink;
     use repository(files.clone(), options) for Repository;
     mod sysctl(manifest, files.clone()) for Sysctl;
     use package(manifest, options) for Package;
     use account(manifest, options) for Group, User;
     use service(manifest, options) for Service;
     mod timezone(files.clone(), options) for Timezone;
+    use commands(options) for Command;
 }
 
 pub use checkpoint::Checkpoint;

@@ -24,6 +24,8 @@ pub struct Options {
     pub secrets: PathBuf,
     /// Whether this is the agent, which has to end a pass before it can be restarted.
     pub is_agent: bool,
+    /// Whether the checks of Commands are run. If not, they are reported as unknown.
+    pub runs_checks: bool,
 }
 
 impl Options {
@@ -37,6 +39,7 @@ impl Options {
             protection: Protection::default(),
             secrets: "/etc/datum/secrets".into(),
             is_agent: false,
+            runs_checks: true,
         }
     }
 }

@@ -101,6 +101,16 @@ impl Secret {
         Ok(Self(bytes.into()))
     }
 
+    /// Like [`Secret::assemble`], for content that may also be plain text.
+    pub(crate) fn of_any(directory: &Path, content: &Content) -> Result<Self, Failure> {
+        if content.secret_parts().is_some() {
+            return Self::assemble(directory, content);
+        }
+        let mut bytes = Vec::new();
+        content.write_to(&mut bytes).map_err(|error| Failure::io("read a value", error))?;
+        Ok(Self(bytes.into()))
+    }
+
     pub(crate) fn bytes(&self) -> &[u8] {
         self.0.expose_secret()
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use datum_manifests::Validator;
+use datum_manifests::{Arguments, Check, Validator};
 
 use crate::command::{self, Output};
 use crate::failure::{ConfigFault, Failure, Obstacle, Until};
@@ -21,17 +21,18 @@ pub(crate) enum Subject<'a> {
     Installed { unit: &'a str },
 }
 
-fn program_of(validator: Validator) -> &'static str {
+fn program_of(validator: Check<'_>) -> &str {
     match validator {
-        Validator::Sshd => "sshd",
-        Validator::Sudoers => "visudo",
-        Validator::Nginx => "nginx",
-        _ => "systemd-analyze",
+        Check::Named(Validator::Sshd) => "sshd",
+        Check::Named(Validator::Sudoers) => "visudo",
+        Check::Named(Validator::Nginx) => "nginx",
+        Check::Named(_) => "systemd-analyze",
+        Check::Command(arguments) => arguments.program(),
     }
 }
 
 /// Fails if the validator's program is missing. A package earlier in the pass may still install it.
-pub(crate) fn require(validator: Validator) -> Result<(), Obstacle> {
+pub(crate) fn require(validator: Check<'_>) -> Result<(), Obstacle> {
     let program = program_of(validator);
     command::locate(program).map(drop).ok_or_else(|| {
         Failure::new(format!("the {validator} validator needs `{program}`, which is not installed"))
@@ -41,7 +42,7 @@ pub(crate) fn require(validator: Validator) -> Result<(), Obstacle> {
 }
 
 pub(crate) fn check(
-    validator: Validator,
+    validator: Check<'_>,
     subject: Subject<'_>,
     timeout: Duration,
 ) -> Result<(), Failure> {
@@ -55,19 +56,30 @@ pub(crate) fn check(
         command::run(&mut command, timeout).map(complaints)
     };
     let complaints = match validator {
-        Validator::Sshd => {
+        Check::Named(Validator::Sshd) => {
             // `sshd -t` needs this directory, which systemd removes while sshd is stopped. If it
             // can't be created, sshd reports that itself.
             let _ = fs::create_dir("/run/sshd");
             run("-t", "-f")?.filter(|words| !only_lacks_first_keys(words))
         }
-        Validator::Sudoers => run("-c", "-f")?,
-        Validator::Nginx => run("-t", "-c")?,
-        _ => verify_unit(command, subject, timeout)?,
+        Check::Named(Validator::Sudoers) => run("-c", "-f")?,
+        Check::Named(Validator::Nginx) => run("-t", "-c")?,
+        Check::Named(_) => verify_unit(command, subject, timeout)?,
+        Check::Command(arguments) => {
+            complaints(command::run(command.args(words_for(arguments, subject)), timeout)?)
+        }
     };
     complaints.map_or(Ok(()), |words| {
         Err(rejection(validator, subject, &words).with_config_fault(ConfigFault::Rejected))
     })
+}
+
+fn words_for(arguments: &Arguments, subject: Subject<'_>) -> Vec<String> {
+    let fill = |word: &String| match subject {
+        Subject::Staged { copy, .. } => word.replace(Check::FILE, &copy.to_string_lossy()),
+        Subject::Installed { .. } => word.clone(),
+    };
+    arguments.rest().iter().map(fill).collect()
 }
 
 fn complaints(output: Output) -> Option<String> {
@@ -129,7 +141,7 @@ fn place_unit(copy: &Path, path: &Path, directory: &Path) -> io::Result<String> 
     Ok(unit.replace("@.", "@instance."))
 }
 
-fn rejection(validator: Validator, subject: Subject<'_>, words: &str) -> Failure {
+fn rejection(validator: Check<'_>, subject: Subject<'_>, words: &str) -> Failure {
     let (copy, path, is_sensitive) = match subject {
         Subject::Staged { copy, path, is_sensitive } => (copy, path, is_sensitive),
         Subject::Installed { unit } => {
@@ -146,7 +158,7 @@ fn rejection(validator: Validator, subject: Subject<'_>, words: &str) -> Failure
         false => command::last_lines(&words.replace(&*copy.to_string_lossy(), &shown)),
     };
     failure.quote(&words).help(match validator {
-        Validator::Nginx if !path.ends_with("nginx.conf") => {
+        Check::Named(Validator::Nginx) if !path.ends_with("nginx.conf") => {
             "nothing was changed; only nginx's main file can be checked alone, so for a fragment \
              put `validate: nginx` on the Service"
         }

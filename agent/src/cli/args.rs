@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use datum_manifests::{Period, Reference};
 
-use super::options::{AssumedFacts, Manifests, Only, Vars, host_name};
+use super::options::{AssumedFacts, Inspection, Manifests, Only, Vars, host_name};
 use crate::report::Mode;
 use crate::settings::Overrides;
 
@@ -73,9 +73,9 @@ pub(crate) enum Command {
     /// Show what a pass would do, in order
     Plan(Plan),
     /// Show how this host differs from the manifests
-    Diff(Manifests),
+    Diff(Inspection),
     /// Show what this host holds for each resource
-    Observe(Manifests),
+    Observe(Inspection),
     /// Show the facts of this host, as manifests see them
     Facts,
     /// Check the manifests for every host, or the one that --host names
@@ -222,7 +222,7 @@ pub(crate) struct Init {
 #[derive(Debug, Args)]
 pub(crate) struct Plan {
     #[command(flatten)]
-    pub(crate) manifests: Manifests,
+    pub(crate) inspection: Inspection,
     #[command(flatten)]
     pub(crate) only: Only,
     /// Also save the plan, for `converge --expect`

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Context;
 use super::args;
-use super::options::Manifests;
+use super::options::{Inspection, Manifests};
 use super::origin::Origin;
 use crate::engine::{self, Observations, Selection};
 use crate::error::{Error, Exit};
@@ -15,13 +15,14 @@ use crate::view::{self, Purpose};
 /// Runs `plan`. Without `planning`, it runs `diff`, which shows only the differences.
 pub(super) fn plan(
     context: &Context,
-    manifests: &Manifests,
+    inspection: &Inspection,
     planning: Option<&args::Plan>,
 ) -> Result<Exit, Error> {
-    let origin = Origin::of(context, manifests)?;
+    let origin = Origin::of(context, &inspection.manifests)?;
     let manifest = origin.manifest(context)?;
     check_expectation(manifest.expectation())?;
-    let options = context.settings.provider_options()?;
+    let mut options = context.settings.provider_options()?;
+    options.runs_checks = inspection.runs_checks();
     let providers = Providers::of_this_host(&manifest, &options);
     let mut warnings = Vec::new();
     let ledger = StateDirectory::at(options.state.clone()).ledger(&mut warnings)?;
@@ -50,10 +51,11 @@ pub(super) fn plan(
     })
 }
 
-pub(super) fn observe(context: &Context, manifests: &Manifests) -> Result<Exit, Error> {
-    let origin = Origin::of(context, manifests)?;
+pub(super) fn observe(context: &Context, inspection: &Inspection) -> Result<Exit, Error> {
+    let origin = Origin::of(context, &inspection.manifests)?;
     let manifest = origin.manifest(context)?;
-    let options = context.settings.provider_options()?;
+    let mut options = context.settings.provider_options()?;
+    options.runs_checks = inspection.runs_checks();
     let providers = Providers::of_this_host(&manifest, &options);
     let mut observations = Observations::new(manifest.resources(), &providers);
     observations.update(0..manifest.resources().len());

@@ -111,9 +111,9 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         }
         Command::History(args) => history::history(&context_or_defaults()?, &args),
         Command::Backup(command) => history::backup(&context_or_defaults()?, &command),
-        Command::Plan(args) => inspect::plan(&context()?, &args.manifests, Some(&args)),
-        Command::Diff(manifests) => inspect::plan(&context()?, &manifests, None),
-        Command::Observe(manifests) => inspect::observe(&context()?, &manifests),
+        Command::Plan(args) => inspect::plan(&context()?, &args.inspection, Some(&args)),
+        Command::Diff(inspection) => inspect::plan(&context()?, &inspection, None),
+        Command::Observe(inspection) => inspect::observe(&context()?, &inspection),
         Command::Facts => facts::show(&context_or_defaults()?),
         Command::Validate { manifests, facts, strict } => {
             inspect::validate(&offline(&facts)?, &manifests, strict, common.host.is_none())

@@ -35,6 +35,26 @@ pub(crate) struct AssumedFacts {
     pub(crate) file: Option<PathBuf>,
 }
 
+/// The options of the commands that look at the host and change nothing.
+#[derive(Debug, Args)]
+pub(crate) struct Inspection {
+    #[command(flatten)]
+    pub(crate) manifests: Manifests,
+    /// Run no Command's check, and report those as unknown [default with --revision]
+    #[arg(long)]
+    no_checks: bool,
+    /// Run the checks even with --revision
+    #[arg(long, conflicts_with = "no_checks")]
+    checks: bool,
+}
+
+impl Inspection {
+    /// Nobody has checked the signature of a revision, so its programs run only on request.
+    pub(crate) fn runs_checks(&self) -> bool {
+        self.checks || !self.no_checks && self.manifests.revision.is_none()
+    }
+}
+
 impl Manifests {
     pub(crate) fn path(&self) -> Option<&PathBuf> {
         self.path.as_ref().or(self.repo.as_ref())

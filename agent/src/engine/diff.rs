@@ -102,9 +102,10 @@ impl Diff {
 
     pub(super) fn control(&self, resource: &Resource) -> Option<Control> {
         let moved = resource.desired.runs().filter(|_| self.changes_state());
-        self.refresh
-            .map(Control::from)
+        let kind = resource.reference.kind();
+        (self.refresh.map(|refresh| Control::of_refresh(refresh, kind)))
             .or(moved.map(|runs| if runs { Control::Start } else { Control::Stop }))
+            .or(self.operation.filter(|_| kind.is_run_by_triggers()).map(|_| Control::Run))
     }
 
     /// The provider's warnings, and the declared fields that can't be checked.

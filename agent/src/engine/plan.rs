@@ -64,6 +64,11 @@ impl Step {
             || !self.new_fields.is_empty()
     }
 
+    /// Whether none of the declared fields could be observed.
+    pub(crate) fn is_wholly_unknown(&self) -> bool {
+        !self.unknown_fields.is_empty() && self.unchanged_fields.is_empty()
+    }
+
     pub(super) fn skip(&mut self, reason: String) {
         (self.action, self.reason, self.cause) = (Action::Skip, Some(reason.clone()), Some(reason));
     }

@@ -29,6 +29,7 @@ fn read(path: &Path, name: &str) -> Result<Settings, Diagnostics> {
         ("state", written.state.is_some()),
         ("source.path", written.source.path.is_some()),
         ("source.url", written.source.url.is_some()),
+        ("trust.commands", written.trust.commands.is_some()),
     ];
     if let Some((key, _)) = hosts_own.iter().find(|(_, is_set)| *is_set) {
         let help = "set it in each host's own /etc/datum/agent.yaml";

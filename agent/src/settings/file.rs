@@ -43,6 +43,7 @@ pub(super) struct Trust {
     pub(super) tag_pattern: Option<String>,
     pub(super) require_descendant: Option<bool>,
     pub(super) strict_paths: Option<bool>,
+    pub(super) commands: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]

@@ -37,6 +37,7 @@ pub(crate) struct Settings {
     pub(crate) bundled: Bundled,
     max_source_size: u64,
     strict_paths: bool,
+    allows_commands: bool,
     pub(crate) mode: Mode,
     pub(crate) interval: Duration,
     /// The default is the interval.
@@ -86,6 +87,7 @@ impl Default for Settings {
             },
             max_source_size: 1 << 30,
             strict_paths: false,
+            allows_commands: true,
             mode: Mode::Enforce,
             interval: 30 * MINUTE,
             splay: None,
@@ -237,6 +239,7 @@ impl Settings {
         let mut options = datum_manifests::Options::new(self.host()?);
         options.host_is_named = self.host.is_some();
         options.max_source_size = self.max_source_size;
+        options.allows_commands = self.allows_commands;
         options.facts = Facts::Real(Arc::new(ThisHost::new(self.action_timeout)));
         options.template_worker = Some(crate::template_worker::command());
         options.protection = self.protection();

@@ -120,6 +120,7 @@ impl Settings {
         self.git.tag_pattern = trust.tag_pattern;
         set(&mut self.git.require_descendant, trust.require_descendant);
         set(&mut self.strict_paths, trust.strict_paths);
+        set(&mut self.allows_commands, trust.commands);
 
         set(&mut self.mode, reconciliation.mode);
         set(&mut self.interval, reconciliation.interval.map(|it| it.0));

@@ -27,6 +27,7 @@ impl Settings {
             ("trust.tagPattern", json!(git.tag_pattern)),
             ("trust.requireDescendant", json!(git.require_descendant)),
             ("trust.strictPaths", json!(self.strict_paths)),
+            ("trust.commands", json!(self.allows_commands)),
             ("reconciliation.mode", json!(self.mode)),
             ("reconciliation.interval", json!(Period(self.interval))),
             ("reconciliation.splay", json!(Period(self.splay()))),

@@ -21,7 +21,10 @@ pub(crate) fn plan(
     providers: &Providers<'_>,
 ) -> String {
     let quiet = |step: &Step| {
-        step.action == Action::None && !step.differs() && step.known_on_apply_fields.is_empty()
+        step.action == Action::None
+            && !step.differs()
+            && step.known_on_apply_fields.is_empty()
+            && !step.is_wholly_unknown()
     };
     let shown: Vec<_> = plan.resources.iter().filter(|step| !quiet(step)).collect();
     let mut rows = Vec::new();

@@ -192,6 +192,7 @@ pub(crate) fn verb(entry: &Entry) -> (Style, &'static str) {
         (_, Some(Control::Start), _) => (GREEN, "started"),
         (_, Some(Control::Stop), _) => (GREEN, "stopped"),
         (_, Some(Control::Restart), _) => (GREEN, "restarted"),
+        (_, Some(Control::Run), _) => (GREEN, "ran"),
         (_, Some(Control::Reload), _) => (GREEN, "reloaded"),
         (_, _, Action::Create) => (GREEN, "created"),
         (_, _, Action::Update) => (GREEN, "updated"),

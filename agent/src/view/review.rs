@@ -49,6 +49,7 @@ pub(crate) fn rendering(manifest: &Manifest, resources: &[Rendered<'_>]) -> Stri
             ("requires", &resource.requires),
             ("restartOn", &resource.restart_on),
             ("reloadOn", &resource.reload_on),
+            ("runOn", &resource.run_on),
         ] {
             if !edges.is_empty() {
                 text += &edges
@@ -60,6 +61,7 @@ pub(crate) fn rendering(manifest: &Manifest, resources: &[Rendered<'_>]) -> Stri
             ("policy", &resource.policy),
             ("settle", &resource.settle),
             ("validate", &resource.validate),
+            ("validate", &resource.validate_command),
             ("onFailure", &resource.on_failure),
         ] {
             text.extend(value.as_ref().map(|value| format!("{key}: {}\n", yaml(value))));

@@ -112,7 +112,8 @@ impl<'a> Graph<'a> {
     ) -> Vec<Vec<usize>> {
         let mut waiting: Vec<usize> = self.links.iter().map(Vec::len).collect();
         let mut ready: BTreeMap<(bool, Kind), Vec<usize>> = BTreeMap::new();
-        let kind = |position: usize| (last == Some(position), documents[position].reference.kind);
+        let kind =
+            |position: usize| (last == Some(position), documents[position].reference.kind.batch());
         for position in (0..waiting.len()).filter(|&position| waiting[position] == 0) {
             ready.entry(kind(position)).or_default().push(position);
         }

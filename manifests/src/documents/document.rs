@@ -33,6 +33,8 @@ pub(crate) struct Document {
     /// The place of the name.
     pub(crate) span: Span,
     pub(crate) edges: Vec<Edge>,
+    /// Whether the document has a key such as `runOn`. Its list may still be empty on a host.
+    pub(crate) has_triggers: bool,
     pub(crate) desired: Option<Node>,
     /// The entries for `policy`, and for the type's own keys beside `desired`.
     pub(crate) extras: Vec<Entry>,
@@ -65,6 +67,7 @@ impl Document {
             reference: Reference { kind, name: name.into() },
             span,
             edges: Vec::new(),
+            has_triggers: false,
             desired: None,
             extras: Vec::new(),
             base: Arc::clone(&ROOT),
@@ -84,6 +87,7 @@ impl Document {
         if !KEYS.contains(&key) && !kind.envelope().contains(&key) {
             errors.extend((errors.len() < MAX_KEPT_ERRORS).then(|| misplaced(&entry, kind)));
         } else if let Some((_, refresh)) = EDGES.iter().find(|(name, _)| *name == key) {
+            self.has_triggers |= refresh.is_some() && !entry.value.items().is_empty();
             for item in entry.value.items() {
                 if has_placeholder(item) {
                     self.dynamic.get_or_insert_default().edges.push((item.clone(), *refresh));
@@ -136,6 +140,7 @@ impl Document {
             reference,
             span,
             edges,
+            has_triggers: self.has_triggers,
             desired: None,
             extras,
             base,

@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::reference::Reference;
 use crate::diagnostic::Span;
+use crate::types::Kind;
 
 /// These keys hold dependencies. Each is listed with what a change to the dependency triggers.
-pub(super) const EDGES: [(&str, Option<Refresh>); 3] = [
+pub(super) const EDGES: [(&str, Option<Refresh>); 4] = [
     ("requires", None),
     ("reloadOn", Some(Refresh::Reload)),
     ("restartOn", Some(Refresh::Restart)),
+    ("runOn", Some(Refresh::Restart)),
 ];
 
 /// What a change to one resource triggers in another. If both are due, the restart wins.
@@ -40,10 +42,10 @@ pub(crate) struct Edge {
 }
 
 impl Edge {
-    pub(crate) fn key(&self) -> &'static str {
-        EDGES
-            .iter()
-            .find(|(_, refresh)| *refresh == self.refresh)
-            .map_or("requires", |(key, _)| key)
+    /// Returns the key under which a document of this type has the dependency.
+    pub(crate) fn key(&self, kind: Kind) -> &'static str {
+        let found =
+            EDGES.iter().find(|(key, how)| *how == self.refresh && kind.envelope().contains(key));
+        found.map_or("requires", |(key, _)| key)
     }
 }

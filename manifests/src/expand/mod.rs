@@ -169,6 +169,7 @@ impl Expander<'_> {
             reference,
             span: written.span.clone(),
             edges,
+            has_triggers: written.has_triggers,
             desired,
             extras: written.extras.clone(),
             base: Arc::clone(&written.base),

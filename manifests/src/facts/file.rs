@@ -51,22 +51,7 @@ pub fn read_data_file(path: &Path) -> Result<Value, Diagnostics> {
             .with_help("remove the `---` above")
     }));
     match errors.is_empty() {
-        true => Ok(documents.first().map_or(Value::Null, |node| to_json(&node.into()))),
+        true => Ok(documents.first().map_or(Value::Null, |node| Data::from(node).to_json())),
         false => Err(Diagnostics::new(errors)),
-    }
-}
-
-/// A number that would print differently, such as `1.10`, stays text.
-fn to_json(data: &Data) -> Value {
-    let entry = |(key, value): &(Data, Data)| (key.one_line(), to_json(value));
-    match data {
-        Data::Null | Data::Omit => Value::Null,
-        Data::List(items) => items.iter().map(to_json).collect(),
-        Data::Map(entries) => entries.iter().map(entry).collect(),
-        Data::Text(text) | Data::Computed(text) => text.as_str().into(),
-        Data::Bare(text) => {
-            let number = text.parse().ok().map(Value::Number).filter(|it| it.to_string() == *text);
-            data.as_flag().map(Value::Bool).or(number).unwrap_or_else(|| text.as_str().into())
-        }
     }
 }

@@ -101,9 +101,9 @@ impl Catalog {
         }
         for placed in group {
             let edges = placed.document.edges.iter();
-            fields.extend(
-                edges.map(|it| self.provenance(placed, it.key(), it.to.to_string(), &it.span)),
-            );
+            fields.extend(edges.map(|it| {
+                self.provenance(placed, it.key(reference.kind), it.to.to_string(), &it.span)
+            }));
         }
         Ok(Explanation {
             host: host.name.clone(),

@@ -18,8 +18,10 @@ pub struct Rendered<'a> {
     pub requires: Vec<&'a Reference>,
     pub restart_on: Vec<&'a Reference>,
     pub reload_on: Vec<&'a Reference>,
+    pub run_on: Vec<&'a Reference>,
     pub settle: Option<Value>,
     pub validate: Option<Value>,
+    pub validate_command: Option<Value>,
     pub on_failure: Option<Value>,
     pub policy: Option<Value>,
     /// The fields. A `source` is shown as its digest, and a secret as its placeholder.
@@ -32,8 +34,8 @@ pub struct Rendered<'a> {
 impl Rendered<'_> {
     /// Whether the two resources differ, even if only in content that is hidden.
     pub fn differs_from(&self, other: &Rendered<'_>) -> bool {
-        fn edges<'a>(it: &Rendered<'a>) -> [Vec<&'a Reference>; 3] {
-            [it.requires.clone(), it.restart_on.clone(), it.reload_on.clone()]
+        fn edges<'a>(it: &Rendered<'a>) -> [Vec<&'a Reference>; 4] {
+            [&it.requires, &it.restart_on, &it.reload_on, &it.run_on].map(Vec::clone)
         }
         self.own_digest != other.own_digest
             || self.policy != other.policy
@@ -60,13 +62,24 @@ impl Manifest {
             let mut desired = resource.desired.fields();
             let own_digest = Digest::of(&serde_json::to_vec(&desired).unwrap_or_default());
             desired.remove("body");
-            if let Some(digest) = desired.remove("key") {
-                desired.insert("signingKey".into(), digest);
-            }
             let envelope = resource.reference.kind.envelope();
             let mut beside = |key| envelope.contains(&key).then(|| desired.remove(key)).flatten();
             let [settle, validate, on_failure] =
                 ["settle", "validate", "onFailure"].map(&mut beside);
+            let validate_command = desired.remove("validateCommand");
+            let validate_command = match validate_command {
+                Some(command) if !envelope.contains(&"validate") => {
+                    desired.insert("validate".into(), command)
+                }
+                other => other,
+            };
+            let (run_on, restart_on) =
+                match (resource.reference.kind.is_run_by_triggers(), edges(Some(Refresh::Restart)))
+                {
+                    (true, triggers) => (triggers, Vec::new()),
+                    (false, triggers) => (Vec::new(), triggers),
+                };
+            resource.desired.make_readable(&mut desired);
             if let Some((field, value)) =
                 resource.desired.content().map(|content| content.rendered())
             {
@@ -77,10 +90,12 @@ impl Manifest {
                 reference: &resources[position].reference,
                 target: resources[position].target.name(),
                 requires: edges(None),
-                restart_on: edges(Some(Refresh::Restart)),
+                restart_on,
+                run_on,
                 reload_on: edges(Some(Refresh::Reload)),
                 settle,
                 validate,
+                validate_command,
                 on_failure,
                 policy: resource.is_only_observed.then(|| "observe".into()),
                 desired,

@@ -10,7 +10,7 @@ use crate::diagnostic::Code;
 use crate::documents::{KEYS, Policy, Reference};
 use crate::header::VERSION;
 use crate::types::{Kind, OnFailure};
-use crate::values::{Period, Validator, schema_of};
+use crate::values::{Period, WrittenCheck, schema_of};
 use crate::{fleet, values};
 
 /// Matches text that holds a placeholder.
@@ -35,10 +35,12 @@ struct Envelope {
     restart_on: Vec<Reference>,
     /// Like `requires`, and a change to one of them reloads the service.
     reload_on: Vec<Reference>,
+    /// Like `requires`, and a change to one of them runs the command.
+    run_on: Vec<Reference>,
     /// How long it must stay up to count as running. The default is `1s`; `0s` is allowed.
     settle: Period,
     /// The validator that its whole configuration has to pass before any start, restart or reload.
-    validate: Validator,
+    validate: WrittenCheck,
     /// `leave`, the default, or `rollback` to put back the files that it fails on.
     on_failure: OnFailure,
 }
@@ -69,7 +71,11 @@ fn as_typed(schema: &mut Value, placeholders: bool) {
             _ => {}
         }
     }
-    let is_narrow = own.contains_key("enum") || own.contains_key("pattern");
+    // An optional field's choices end with null, which the loader refuses.
+    if let Some(Value::Array(choices)) = own.get_mut("anyOf") {
+        choices.retain(|choice| choice["type"] != "null");
+    }
+    let is_narrow = ["enum", "pattern", "anyOf"].iter().any(|key| own.contains_key(*key));
     let mut others = Vec::new();
     match own.get("type").and_then(Value::as_str) {
         Some("string") if !is_narrow => own["type"] = json!(["string", "number", "boolean"]),
@@ -121,7 +127,7 @@ fn resource(kind: Kind) -> Value {
     for edges in keys.values_mut().filter_map(|it| it.get_mut("anyOf")?.as_array_mut()) {
         edges.push(json!({"type": "null"}));
     }
-    for key in ["requires", "restartOn", "reloadOn"] {
+    for key in ["requires", "restartOn", "reloadOn", "runOn"] {
         if let Some(edges) = keys.get_mut(key) {
             as_edges(edges);
         }

@@ -189,7 +189,9 @@ fn missing_restarts(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) {
             let error = document.span.error(message).with_help(help);
             warnings.extend(warning(document, Code::NothingToRollBack, error));
         }
-        if !resource.reference.kind.can_be_refreshed() || resource.desired.runs() == Some(false) {
+        let kind = resource.reference.kind;
+        let is_a_service = kind.can_be_refreshed() && !kind.is_run_by_triggers();
+        if !is_a_service || resource.desired.runs() == Some(false) {
             continue;
         }
         let edges = || document.edges.iter().filter(|edge| edge.to.kind.holds_configuration());

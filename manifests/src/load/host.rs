@@ -148,6 +148,15 @@ impl Catalog {
             .filter_map(|(document, it)| conflicts::harm(document, it?, &self.options.protection));
         let harms = Vec::from_iter(harms);
         resolved.errors.extend(harms);
+        let field = resolved.resource.as_ref().and_then(|it| it.desired.program_field());
+        if let Some(field) = field.filter(|_| !self.options.allows_commands) {
+            let document = resolved.document();
+            let message = format!("{} runs a program, which this host forbids", document.reference);
+            let help =
+                "declare it in another way, or remove `trust.commands: false` from agent.yaml";
+            let error = document.span_of(field).error(message).with_help(help);
+            resolved.errors.push(error);
+        }
         resolved
     }
 

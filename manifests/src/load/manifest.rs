@@ -120,6 +120,7 @@ impl Manifest {
     }
 
     /// Returns the ranges of resources that have one type and depend only on earlier ranges.
+    /// Settings share their ranges with Blocks.
     pub fn batches(&self) -> &[Range<usize>] {
         &self.batches
     }

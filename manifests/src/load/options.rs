@@ -26,6 +26,8 @@ pub struct Options {
     /// Names and values of variables, which override those of the manifests.
     pub vars: Vec<(String, String)>,
     pub facts: Facts,
+    /// Whether manifests may choose programs to run, as a Command does.
+    pub allows_commands: bool,
 }
 
 impl Options {
@@ -40,6 +42,7 @@ impl Options {
             template_worker: None,
             vars: Vec::new(),
             facts: Facts::Assumed(None),
+            allows_commands: true,
         }
     }
 }

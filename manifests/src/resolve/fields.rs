@@ -8,7 +8,7 @@ use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS};
 use crate::documents::Document;
 use crate::expand::LayerDocument;
 use crate::jinja::Locals;
-use crate::types::{Desired, Resolver};
+use crate::types::{Desired, Kind, Resolver};
 use crate::yaml::{Entry, Node, Shape};
 
 /// Reads the fields of documents that were merged from `sources`.
@@ -18,9 +18,8 @@ pub(super) struct FieldReader<'a> {
     pub(super) store: &'a Arc<ContentStore>,
 }
 
-/// The type fills `content` itself, since content may hold secrets.
-fn needs_filling(entry: &Entry) -> bool {
-    &*entry.key != "content" && has_placeholder(&entry.value)
+fn needs_filling(kind: Kind, entry: &Entry) -> bool {
+    !kind.secret_fields().contains(&&*entry.key) && has_placeholder(&entry.value)
 }
 
 impl FieldReader<'_> {
@@ -35,7 +34,7 @@ impl FieldReader<'_> {
             errors.push(document.span.error("`desired` is missing").with_help(help));
             return None;
         };
-        if desired.entries().iter().any(needs_filling) {
+        if desired.entries().iter().any(|entry| needs_filling(document.reference.kind, entry)) {
             let faults = self.fill(document.to_mut());
             if !faults.is_empty() {
                 // The fields are not read, because a bad placeholder would only fail again, less
@@ -50,6 +49,7 @@ impl FieldReader<'_> {
             name_span: &document.span,
             desired: document.desired.as_ref()?,
             extras: &document.extras,
+            has_triggers: document.has_triggers,
             base: &document.base,
             scope: self.scope,
             store: self.store,
@@ -60,13 +60,13 @@ impl FieldReader<'_> {
     fn fill(&self, document: &mut Document) -> Vec<Diagnostic> {
         // The fields of a document with an item were filled when it was expanded.
         self.scope.set_locals(Locals { item: None, ..document.locals.clone() });
-        let target_field = document.reference.kind.target_field();
+        let kind = document.reference.kind;
         let Some(Node { shape: Shape::Map(entries), .. }) = &mut document.desired else {
             return Vec::new();
         };
         let (mut faults, mut is_absent) = (Vec::new(), false);
         if let Some(at) = entries.iter().position(|entry| &*entry.key == "state") {
-            if !self.fill_entry(&mut entries[at], &mut faults) {
+            if !self.fill_entry(kind, &mut entries[at], &mut faults) {
                 entries.remove(at);
             } else if !faults.is_empty() {
                 return faults;
@@ -78,17 +78,17 @@ impl FieldReader<'_> {
         // undefined.
         entries.retain(|entry| {
             !is_absent
-                || !needs_filling(entry)
-                || target_field == Some(&*entry.key)
-                || ["names", "comment"].contains(&&*entry.key)
+                || !needs_filling(kind, entry)
+                || kind.target_field() == Some(&*entry.key)
+                || kind.key_fields().contains(&&*entry.key)
         });
-        entries.retain_mut(|entry| self.fill_entry(entry, &mut faults));
+        entries.retain_mut(|entry| self.fill_entry(kind, entry, &mut faults));
         faults
     }
 
     /// Returns false if the field is omitted.
-    fn fill_entry(&self, entry: &mut Entry, faults: &mut Vec<Diagnostic>) -> bool {
-        if !needs_filling(entry) {
+    fn fill_entry(&self, kind: Kind, entry: &mut Entry, faults: &mut Vec<Diagnostic>) -> bool {
+        if !needs_filling(kind, entry) {
             return true;
         }
         let before = faults.len();

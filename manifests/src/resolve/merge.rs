@@ -63,6 +63,7 @@ pub(crate) fn merge<'a>(documents: &[&'a Arc<LayerDocument>]) -> Cow<'a, Documen
     }
     let mut merged = first.clone();
     merged.edges.extend(rest.iter().flat_map(|placed| placed.document.edges.iter().cloned()));
+    merged.has_triggers = documents.iter().any(|it| it.document.has_triggers);
     merged.allowed = rest.iter().fold(first.allowed, |all, it| all.union(it.document.allowed));
     let all = || documents.iter().filter_map(|placed| placed.document.desired.as_ref());
     // A `desired` that isn't a map is kept as it is, so that the type refuses it.

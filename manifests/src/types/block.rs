@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use super::resolver::Resolver;
 use super::{Claim, Claims, Extent, Presence, Spec, declared, inode};
 use crate::content::Content;
-use crate::values::{AbsolutePath, Target, TargetRef, Validator, Value, Want};
+use crate::values::{
+    AbsolutePath, Arguments, Check, Target, TargetRef, Validator, Value, Want, WrittenCheck,
+};
 
 /// The lines between `# BEGIN datum NAME` and `# END datum NAME`, in a file that is someone else's.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -30,7 +32,15 @@ pub struct Block {
     #[serde(default)]
     position: Position,
     /// The validator that the whole new file has to pass before it goes live.
+    #[serde(rename = "validate", skip_serializing)]
+    written_check: Option<Box<WrittenCheck>>,
+    /// The validator, if it is given by name.
+    #[schemars(skip)]
+    #[serde(skip_deserializing)]
     pub validate: Option<Validator>,
+    #[schemars(skip)]
+    #[serde(skip_deserializing)]
+    validate_command: Option<Arguments>,
     #[schemars(skip)]
     #[serde(skip_deserializing)]
     body: Option<Content>,
@@ -54,6 +64,10 @@ pub struct Marker<'a> {
 }
 
 impl Block {
+    pub fn check(&self) -> Option<Check<'_>> {
+        Check::of(self.validate, &self.validate_command)
+    }
+
     /// The size limit of a file that holds a block, and therefore of a block.
     pub const LARGEST: u64 = 16 << 20;
 
@@ -120,13 +134,15 @@ impl Block {
 impl Spec for Block {
     const TARGET: &'static str = "`path` and `name`";
     const TARGET_FIELD: Option<&'static str> = Some("path");
+    const KEY_FIELDS: &'static [&'static str] = &["comment"];
     const HOLDS_CONFIGURATION: bool = true;
     const CONTENT_FIELDS: &'static [&'static str] = &["content", "source", "template"];
     const CONTENT_PATHS: &'static [&'static str] = &["source", "template"];
 
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         inode::check_path(&self.path, resolver);
-        self.validate = Validator::given(self.validate);
+        WrittenCheck { named: self.validate, command: self.validate_command } =
+            inode::file_check(self.written_check.take(), resolver);
         self.comment = self.comment.take().map(|it| it.trim().into()).filter(|it| it != "#");
         if self.comment().is_empty() || self.comment().contains(char::is_control) {
             resolver.refuse(
@@ -162,6 +178,10 @@ impl Spec for Block {
 
     fn uses(&self, _: &Target, used: &mut dyn FnMut(TargetRef<'_>)) {
         used(TargetRef::Path(self.path.as_str()));
+    }
+
+    fn program_field(&self) -> Option<&'static str> {
+        self.validate_command.as_ref().map(|_| "validate")
     }
 
     fn content(&self) -> Option<&Content> {

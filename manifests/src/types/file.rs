@@ -6,7 +6,8 @@ use super::{Claim, Claims, Extent, Presence, Spec, declared, inode};
 use crate::content::{Content, Part};
 use crate::protection::{Edit, Protection};
 use crate::values::{
-    AbsolutePath, Account, Fetch, Mode, SecretName, Target, TargetRef, Validator, Value, Want,
+    AbsolutePath, Account, Arguments, Check, Fetch, Mode, SecretName, Target, TargetRef, Validator,
+    Value, Want, WrittenCheck,
 };
 
 /// A regular file.
@@ -51,7 +52,15 @@ pub struct File {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     sensitive: bool,
     /// The validator that new content has to pass before it goes live.
+    #[serde(rename = "validate", skip_serializing)]
+    written_check: Option<Box<WrittenCheck>>,
+    /// The validator, if it is given by name.
+    #[schemars(skip)]
+    #[serde(skip_deserializing)]
     pub validate: Option<Validator>,
+    #[schemars(skip)]
+    #[serde(skip_deserializing)]
+    validate_command: Option<Arguments>,
     /// This is the content from whichever field gave it, with its placeholders filled.
     #[schemars(skip)]
     #[serde(skip_deserializing)]
@@ -63,6 +72,10 @@ pub struct File {
 }
 
 impl File {
+    pub fn check(&self) -> Option<Check<'_>> {
+        Check::of(self.validate, &self.validate_command)
+    }
+
     /// Whether the file's content, old or new, must never be shown or kept.
     pub fn is_sensitive(&self) -> bool {
         self.sensitive
@@ -82,7 +95,8 @@ impl Spec for File {
 
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         inode::check_path(&self.path, resolver);
-        self.validate = Validator::given(self.validate);
+        WrittenCheck { named: self.validate, command: self.validate_command } =
+            inode::file_check(self.written_check.take(), resolver);
         if self.state == Presence::Absent {
             return;
         }
@@ -132,6 +146,10 @@ impl Spec for File {
 
     fn uses(&self, _: &Target, used: &mut dyn FnMut(TargetRef<'_>)) {
         inode::uses(&self.path, self.owner.as_ref(), self.group.as_ref(), used);
+    }
+
+    fn program_field(&self) -> Option<&'static str> {
+        self.validate_command.as_ref().map(|_| "validate")
     }
 
     fn content(&self) -> Option<&Content> {

@@ -1,7 +1,7 @@
 //! The checks and dependencies that the types with a `path` share.
 
 use super::resolver::Resolver;
-use crate::values::{AbsolutePath, Account, Mode, TargetRef};
+use crate::values::{AbsolutePath, Account, Mode, TargetRef, WrittenCheck};
 
 pub(super) fn check_path(path: &AbsolutePath, resolver: &mut Resolver<'_>) {
     if path.as_str() == "/" {
@@ -22,6 +22,19 @@ pub(super) fn check_mode(
         let help = "if that is intended, add `allowPrivileged: true`";
         resolver.refuse("mode", format!("the mode {mode} {why}"), help);
     }
+}
+
+/// A validator that isn't given the staged file would check the old one, and pass any change.
+pub(super) fn file_check(
+    written: Option<Box<WrittenCheck>>,
+    resolver: &mut Resolver<'_>,
+) -> WrittenCheck {
+    let written = *written.unwrap_or_default();
+    if written.command.is_some() && !written.names_the_file() {
+        let help = "add \"%s\" where the program takes the file, or put `validate` on the Service";
+        resolver.refuse("validate", "this validator never sees the new content", help);
+    }
+    written
 }
 
 /// Names the directories above the path, nearest first, and then the owner and the group.

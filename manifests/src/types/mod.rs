@@ -18,6 +18,7 @@ pub use claim::{Claim, Extent};
 pub use custom::{Custom, CustomField, CustomKind};
 pub use repository::RepositoryFiles;
 pub(crate) use service::OnFailure;
+pub use setting::{SettingFormat, SettingKey};
 
 pub(crate) use self::resolver::Resolver;
 use crate::content::Content;
@@ -31,6 +32,11 @@ pub(crate) trait Spec: Serialize {
     const TARGET: &'static str = "`name`";
     /// The field that names the target, if the resource's name doesn't always do so.
     const TARGET_FIELD: Option<&'static str> = None;
+    /// The other fields that count when the resource is absent. The rest may then have undefined
+    /// placeholders.
+    const KEY_FIELDS: &'static [&'static str] = &[];
+    /// The fields that may hold secrets. The type fills their placeholders itself.
+    const SECRET_FIELDS: &'static [&'static str] = &["content"];
     /// Whether `datum import` can find targets that the user hasn't named.
     const CAN_BE_LISTED: bool = false;
     /// Whether services read what this type writes. `validate` then expects a restart on a change.
@@ -101,6 +107,14 @@ pub(crate) trait Spec: Serialize {
     /// Whether the changes that trigger this resource are rolled back if it fails on them.
     fn rolls_back(&self) -> bool {
         false
+    }
+
+    /// Replaces the digests among the serialized fields with what `datum render` should show.
+    fn make_readable(&self, _fields: &mut serde_json::Map<String, serde_json::Value>) {}
+
+    /// Returns a field with which the manifest chooses a program to run, if there is one.
+    fn program_field(&self) -> Option<&'static str> {
+        None
     }
 
     /// Says how the values of the fields would harm the agent. The claims are checked separately.
@@ -220,6 +234,20 @@ macro_rules! resource_types {
                 }
             }
 
+            pub(crate) fn key_fields(self) -> &'static [&'static str] {
+                match self {
+                    $(Self::$type => $type::KEY_FIELDS,)*
+                    Self::Custom(_) => Custom::KEY_FIELDS,
+                }
+            }
+
+            pub(crate) fn secret_fields(self) -> &'static [&'static str] {
+                match self {
+                    $(Self::$type => $type::SECRET_FIELDS,)*
+                    Self::Custom(_) => Custom::SECRET_FIELDS,
+                }
+            }
+
             pub(crate) fn content_paths(self) -> &'static [&'static str] {
                 match self {
                     $(Self::$type => $type::CONTENT_PATHS,)*
@@ -274,16 +302,28 @@ resource_types! {
     directory::Directory,
     file::File,
     block::Block,
+    setting::Setting,
     symlink::Symlink,
     sysctl::Sysctl,
     timezone::Timezone,
     service::Service,
+    command::Command,
 }
 
 impl Kind {
     /// Whether changes to other resources can restart a resource of this type.
     pub(crate) fn can_be_refreshed(self) -> bool {
-        self.envelope().contains(&"restartOn")
+        self.envelope().contains(&"restartOn") || self.is_run_by_triggers()
+    }
+
+    /// Whether a trigger runs a resource of this type. Such a run is owed and paid as a restart is.
+    pub fn is_run_by_triggers(self) -> bool {
+        self.envelope().contains(&"runOn")
+    }
+
+    /// Returns the type whose batches this type joins. Parts of one file have to be changed together.
+    pub(crate) fn batch(self) -> Self {
+        if self == Self::Setting { Self::Block } else { self }
     }
 }
 
@@ -372,6 +412,14 @@ impl Desired {
 
     pub(crate) fn supplies(&self, target: &Target) -> Option<Target> {
         for_any!(self, spec => spec.supplies(target))
+    }
+
+    pub(crate) fn make_readable(&self, fields: &mut serde_json::Map<String, serde_json::Value>) {
+        for_any!(self, spec => spec.make_readable(fields));
+    }
+
+    pub(crate) fn program_field(&self) -> Option<&'static str> {
+        for_any!(self, spec => spec.program_field())
     }
 
     pub(crate) fn for_each_name(&self) -> Option<Self> {

@@ -44,6 +44,7 @@ impl Package {
 impl Spec for Package {
     const TARGET: &'static str = "`package`, else `name`";
     const TARGET_FIELD: Option<&'static str> = Some("package");
+    const KEY_FIELDS: &'static [&'static str] = &["names"];
     const CAN_BE_LISTED: bool = true;
 
     fn check_name(name: &str) -> Result<(), Invalid> {

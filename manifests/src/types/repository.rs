@@ -198,6 +198,12 @@ impl Spec for Repository {
         Claim::target(target).and(paths.map(|path| Claim::path(path.clone(), Extent::Exact)))
     }
 
+    fn make_readable(&self, fields: &mut serde_json::Map<String, serde_json::Value>) {
+        if let Some(digest) = fields.remove("key") {
+            fields.insert("signingKey".into(), digest);
+        }
+    }
+
     fn presence(&self) -> Option<Presence> {
         Some(self.state)
     }

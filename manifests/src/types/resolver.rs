@@ -7,7 +7,9 @@ use bytesize::ByteSize;
 use serde::de::DeserializeOwned;
 
 use super::Spec;
-use crate::content::{Content, ContentPath, ContentStore, Scope, has_placeholder, render_jinja};
+use crate::content::{
+    Content, ContentPath, ContentStore, Filled, Scope, has_placeholder, render_jinja,
+};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::limits::Cost;
 use crate::values::Invalid;
@@ -21,6 +23,8 @@ pub(crate) struct Resolver<'a> {
     pub(crate) desired: &'a Node,
     /// These are `policy` and the type's own keys beside `desired`.
     pub(crate) extras: &'a [Entry],
+    /// Whether the document names any trigger, even one that this host lacks.
+    pub(crate) has_triggers: bool,
     /// Content paths start from this directory, which is relative to the root.
     pub(crate) base: &'a Path,
     pub(crate) scope: &'a Scope<'a>,
@@ -86,13 +90,25 @@ impl<'a> Resolver<'a> {
 
     pub(crate) fn text(&mut self, text: &str) -> Content {
         self.scope.note_statements(text, self.span_of("content"));
-        match self.desired.get("content").filter(|node| has_placeholder(node)) {
+        self.text_at(self.desired.get("content"), text)
+    }
+
+    /// Fills a text that was read from `node`, and that may hold secrets.
+    pub(crate) fn text_at(&mut self, node: Option<&Node>, text: &str) -> Content {
+        match node.filter(|node| has_placeholder(node)) {
             Some(node) => self.scope.fill(text, &node.span, self.errors),
             None => {
                 self.scope.charge(Cost { generated_bytes: text.len(), ..Cost::default() });
                 Content::bytes(text.into())
             }
         }
+    }
+
+    /// Fills the placeholders of a value that holds no secret. Returns `None` if it has no value.
+    pub(crate) fn fill(&mut self, node: &mut Node) -> Option<()> {
+        let before = self.errors.len();
+        let filled = self.scope.fill_field(node, &mut |_, error| self.errors.push(error));
+        (filled == Filled::Kept && self.errors.len() == before).then_some(())
     }
 
     pub(crate) fn source(&mut self, written: &str) -> Option<Content> {

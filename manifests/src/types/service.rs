@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::resolver::Resolver;
 use super::{Presence, Spec, declared};
 use crate::protection::{AGENT_UNIT, Protection};
-use crate::values::{Invalid, Period, Target, TargetRef, Validator, Want, check_name};
+use crate::values::{
+    Arguments, Check, Invalid, Period, Target, TargetRef, Validator, Want, WrittenCheck, check_name,
+};
 
 const DEFAULT_SETTLE: Duration = Duration::from_secs(1);
 const UNIT_TYPES: [&str; 11] = [
@@ -39,6 +41,9 @@ pub struct Service {
     pub validate: Option<Validator>,
     #[schemars(skip)]
     #[serde(skip_deserializing)]
+    validate_command: Option<Arguments>,
+    #[schemars(skip)]
+    #[serde(skip_deserializing)]
     on_failure: Option<OnFailure>,
 }
 
@@ -57,6 +62,10 @@ pub(crate) enum OnFailure {
 }
 
 impl Service {
+    pub fn check(&self) -> Option<Check<'_>> {
+        Check::of(self.validate, &self.validate_command)
+    }
+
     /// Returns how long the service must stay up after a start to count as running.
     pub fn settle(&self) -> Duration {
         self.settle.map_or(DEFAULT_SETTLE, |period| period.0)
@@ -92,7 +101,12 @@ impl Spec for Service {
 
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         self.settle = resolver.envelope("settle");
-        self.validate = Validator::given(resolver.envelope("validate"));
+        let check: WrittenCheck = resolver.envelope("validate").unwrap_or_default();
+        if check.names_the_file() {
+            let help = "a Service's validator checks the installed files, so name the file itself";
+            resolver.refuse("name", "a Service's `validate` has no file for `%s`", help);
+        }
+        WrittenCheck { named: self.validate, command: self.validate_command } = check;
         self.on_failure = resolver.envelope("onFailure").filter(|it| *it != OnFailure::Leave);
         if self.state.is_none() && self.enabled.is_none() {
             let help =
@@ -120,6 +134,10 @@ impl Spec for Service {
 
     fn runs(&self) -> Option<bool> {
         self.state.map(|state| state == Activity::Running)
+    }
+
+    fn program_field(&self) -> Option<&'static str> {
+        self.validate_command.as_ref().map(|_| "validate")
     }
 
     fn rolls_back(&self) -> bool {

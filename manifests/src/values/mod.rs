@@ -1,6 +1,7 @@
 //! The values that fields hold. Each is checked when it is parsed, so later code can trust it.
 
 mod account;
+mod arguments;
 mod digest;
 mod fetch;
 mod mode;
@@ -14,6 +15,7 @@ mod want;
 
 pub use account::Account;
 pub(crate) use account::Id;
+pub use arguments::Arguments;
 pub use digest::Digest;
 pub use fetch::Fetch;
 pub use mode::Mode;
@@ -23,7 +25,8 @@ pub use secret::SecretName;
 pub use target::Target;
 pub(crate) use target::TargetRef;
 pub use time::Period;
-pub use validator::Validator;
+pub(crate) use validator::WrittenCheck;
+pub use validator::{Check, Validator};
 pub(crate) use want::SENSITIVE;
 pub use want::{Rule, Value, Want};
 

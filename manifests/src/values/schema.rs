@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
-use super::{AbsolutePath, Account, Digest, Id, Mode, Period, SecretName};
+use super::{
+    AbsolutePath, Account, Arguments, Digest, Id, Mode, Period, SecretName, Validator, WrittenCheck,
+};
 
 /// Gives a type that is read from text the schema of that text.
 macro_rules! written_as {
@@ -25,6 +27,8 @@ pub(crate) use written_as;
 written_as! {
     AbsolutePath => {"type": "string", "pattern": "^/"},
     Account => {"type": ["string", "integer"]},
+    Arguments => {"anyOf": [{"type": "array", "items": {"type": ["string", "number", "boolean"]}, "minItems": 1}]},
+    WrittenCheck => {"anyOf": [schema_of::<Validator>(), schema_of::<Arguments>()]},
     Digest => {"type": ["string", "integer"], "pattern": "^(sha256:)?[0-9a-fA-F]{64}$"},
     Id => {"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+$"},
     Mode => {"type": ["string", "integer"], "pattern": "^(0o)?0*[0-7]{3,4}$"},

@@ -13,7 +13,7 @@ pub enum Target {
     Group(String),
     Repository(String),
     Sysctl(String),
-    /// A block is named `PATH#NAME`.
+    /// A part of a shared file. A block is named `PATH#NAME`, and a setting `PATH#=KEY`.
     Block(String),
     /// A type's name, and a thing that only that type manages. Any type without a variant of its
     /// own uses this one, as every type that is declared at run time does.

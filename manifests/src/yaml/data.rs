@@ -84,6 +84,24 @@ impl Data {
         key(entry.key.clone())
     }
 
+    /// A number that would print differently, such as `1.10`, stays text.
+    pub(crate) fn to_json(&self) -> serde_json::Value {
+        use serde_json::Value;
+        match self {
+            Self::Null | Self::Omit => Value::Null,
+            Self::List(items) => items.iter().map(Self::to_json).collect(),
+            Self::Map(entries) => {
+                entries.iter().map(|(key, it)| (key.one_line(), it.to_json())).collect()
+            }
+            Self::Text(text) | Self::Computed(text) => text.as_str().into(),
+            Self::Bare(text) => {
+                let number =
+                    text.parse().ok().map(Value::Number).filter(|it| it.to_string() == *text);
+                self.as_flag().map(Value::Bool).or(number).unwrap_or_else(|| text.as_str().into())
+            }
+        }
+    }
+
     pub(crate) fn as_text(&self) -> Option<&str> {
         match self {
             Self::Text(text) | Self::Bare(text) => Some(text),

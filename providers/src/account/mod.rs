@@ -250,3 +250,15 @@ impl Importing for Shadow<'_> {
         Ok(())
     }
 }
+
+/// Looks a user up in the name service, by name or by number.
+pub(crate) fn find_user(
+    account: &datum_manifests::Account,
+) -> Result<Option<nix::unistd::User>, Failure> {
+    match account {
+        datum_manifests::Account::Name(name) => nss::user(name),
+        datum_manifests::Account::Id(id) => {
+            nss::user_name(*id)?.map_or(Ok(None), |name| nss::user(&name))
+        }
+    }
+}

@@ -28,8 +28,8 @@ impl Filesystem<'_> {
         is_named: bool,
     ) -> Result<(), Failure> {
         let (path, kind) = (Path::new(probe.target.name()), probe.reference.kind());
-        if kind == Kind::Block {
-            return Err(Failure::new("a Block is some lines of your choosing")
+        if matches!(kind, Kind::Block | Kind::Setting) {
+            return Err(Failure::new(format!("a {kind} is some lines of your choosing"))
                 .help("write its document by hand"));
         }
         if let Some(harm) = self.options.protection.harm_at(path, kind != Kind::Directory) {

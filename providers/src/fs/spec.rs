@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use datum_manifests::{
-    Account, Content, Desired, Digest, Directory, Mode, Part, Resource, SecretName, Target,
-    Validator, Value,
+    Account, Check, Content, Desired, Digest, Directory, Mode, Part, Resource, SecretName, Target,
+    Value,
 };
 use nix::sys::stat::FileStat;
 
@@ -36,7 +36,7 @@ pub(super) struct PathSpec<'a> {
     pub(super) link_to: Option<&'a str>,
     /// Whether the manifest makes the content sensitive. Earlier passes may have done so too.
     pub(super) sensitive: bool,
-    pub(super) validate: Option<Validator>,
+    pub(super) validate: Option<Check<'a>>,
     pub(super) purge: bool,
     /// Whether the resource manages only a part of the file.
     is_shared: bool,
@@ -83,7 +83,7 @@ impl<'a> PathSpec<'a> {
         Ok(match &*resource.desired {
             Desired::File(it) => Self {
                 sensitive: it.is_sensitive(),
-                validate: it.validate,
+                validate: it.check(),
                 mode: it.mode,
                 allow_privileged: it.allow_privileged,
                 replace: it.replace,
@@ -98,7 +98,13 @@ impl<'a> PathSpec<'a> {
             Desired::Block(it) => Self {
                 path: it.path.as_path(),
                 sensitive: resource.desired.content().is_some_and(|it| it.secret_parts().is_some()),
-                validate: it.validate,
+                validate: it.check(),
+                is_shared: true,
+                ..new(FileType::File, &None, &None)
+            },
+            Desired::Setting(it) => Self {
+                path: it.path.as_path(),
+                validate: it.check(),
                 is_shared: true,
                 ..new(FileType::File, &None, &None)
             },

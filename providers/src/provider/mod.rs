@@ -79,6 +79,12 @@ pub trait Provider: Sync {
         self.forecast(changes)
     }
 
+    /// Whether an observation means nothing until the resource's requirements are in place. A plan
+    /// then leaves it open if one of them is still to change.
+    fn observes_through_requirements(&self) -> bool {
+        false
+    }
+
     /// Cleans up after a pass that was killed, and says what it did.
     fn recover(&self, _context: &dyn ApplyContext) -> Result<Option<String>, Failure> {
         Ok(None)

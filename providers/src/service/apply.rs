@@ -12,7 +12,7 @@ pub(super) struct Batch<'a> {
     pub(super) context: &'a dyn ApplyContext,
     pub(super) journal: Journal,
     /// A member that has failed takes no further step.
-    pub(super) jobs: Vec<Result<Job, Failure>>,
+    pub(super) jobs: Vec<Result<Job<'a>, Failure>>,
 }
 
 impl Batch<'_> {

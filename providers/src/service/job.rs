@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use datum_manifests::{Manifest, Refresh, Target, Validator};
+use datum_manifests::{Check, Manifest, Refresh, Target};
 
 use super::systemctl::{Systemctl, Unit};
 use super::{declared, service};
@@ -30,19 +30,19 @@ impl Verb {
     }
 }
 
-pub(super) struct Job {
+pub(super) struct Job<'a> {
     /// As it was before the job.
     pub(super) unit: Unit,
     pub(super) verb: Option<Verb>,
     pub(super) enable: Option<bool>,
     pub(super) settle: Duration,
     /// Only for a job that has the unit read its configuration.
-    validator: Option<Validator>,
+    validator: Option<Check<'a>>,
 }
 
-impl Job {
+impl<'a> Job<'a> {
     pub(super) fn new(
-        change: &Change<'_>,
+        change: &Change<'a>,
         unit: Unit,
         systemctl: Systemctl,
         manifest: &Manifest,
@@ -55,7 +55,7 @@ impl Job {
             _ => change.sets("state").then_some(Verb::Start),
         };
         let enable = service.enabled.filter(|_| change.sets("enabled"));
-        let validator = service.validate.filter(|_| verb.is_some_and(|verb| verb != Verb::Stop));
+        let validator = service.check().filter(|_| verb.is_some_and(|verb| verb != Verb::Stop));
         let job = Self { unit, verb, enable, settle: service.settle(), validator };
         // The loader refuses this under the unit's own name, but doesn't know its aliases.
         if job.unit.id() == datum_manifests::AGENT_UNIT

@@ -85,11 +85,11 @@ impl Systemd<'_> {
             .show(&Vec::from_iter(changes.iter().map(|change| change.resource.target.name())))
     }
 
-    fn jobs(
+    fn jobs<'c>(
         &self,
-        changes: &[Change<'_>],
+        changes: &[Change<'c>],
         units: Vec<Result<Unit, Failure>>,
-    ) -> Vec<Result<Job, Obstacle>> {
+    ) -> Vec<Result<Job<'c>, Obstacle>> {
         let job = |(change, unit): (_, Result<Unit, Failure>)| {
             Job::new(change, unit?, self.systemctl, self.manifest)
         };

@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 
 use crate::failure::Failure;
 
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub(crate) const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// We parse standard output, so more than this is an error. Of standard error we keep the end.
 const MAX_STDOUT: usize = 32 << 20;
 const MAX_STDERR: usize = 64 << 10;
@@ -89,8 +89,18 @@ pub fn run_within(
     setting: &str,
     veto: &dyn Fn() -> Option<String>,
 ) -> Result<Output, Failure> {
-    let mut child = spawn(command.stderr(Stdio::piped()))?;
-    let title = title(command);
+    let child = spawn(command.stderr(Stdio::piped()))?;
+    finish(child, title(command), timeout, setting, veto)
+}
+
+/// Waits for a child whose standard error is a pipe, as [`run_within`] does.
+pub(crate) fn finish(
+    mut child: Child,
+    title: String,
+    timeout: Duration,
+    setting: &str,
+    veto: &dyn Fn() -> Option<String>,
+) -> Result<Output, Failure> {
     let mut streams =
         [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)]
             .map(|pipe| Stream { pipe: pipe.map(File::from), bytes: Vec::new() });

@@ -91,6 +91,12 @@ impl Failure {
         self
     }
 
+    /// Drops another program's output, which [`Failure::quote`] has added.
+    pub(crate) fn without_quotes(self) -> Self {
+        let own = self.text.lines().filter(|line| !line.starts_with("  "));
+        Self { text: Vec::from_iter(own).join("\n"), ..self }
+    }
+
     pub fn help(self, help: impl fmt::Display) -> Self {
         Self { text: format!("{}\nhelp: {help}", self.text), ..self }
     }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::intent::{Consequences, Debtor};
 use super::rollback::{Fallback, Rollback};
+use crate::report::Control;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Debt {
@@ -140,8 +141,13 @@ impl Debt {
         is_due.then_some(self.operation)
     }
 
+    /// The word for what is owed.
+    pub(crate) fn word(&self) -> &'static str {
+        Control::of_refresh(self.operation, self.debtor.kind()).word()
+    }
+
     pub(crate) fn reason(&self) -> String {
-        format!("a {} is owed since {} changed", self.operation, self.cause)
+        format!("a {} is owed since {} changed", self.word(), self.cause)
     }
 
     pub(super) fn outdate_attempt(&mut self) {

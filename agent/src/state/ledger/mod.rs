@@ -204,7 +204,7 @@ impl Ledger {
             reference: debt.debtor.to_string(),
             operation: match debt.is_rolling_back() {
                 true => "rollback".into(),
-                false => debt.operation.to_string(),
+                false => debt.word().into(),
             },
             since: debt.since,
         });

@@ -2,10 +2,12 @@
 //! of files. A new kind implements [`Part`], and is listed in [`declared_by`] and in [`SavedPart`].
 
 mod block;
+mod json;
 mod part;
+mod setting;
 mod text;
 
-use datum_manifests::{Desired, Resource};
+use datum_manifests::{Desired, Resource, SettingKey};
 use serde::{Deserialize, Serialize};
 
 use self::block::BlockPart;
@@ -17,6 +19,7 @@ use crate::failure::Failure;
 pub(super) fn declared_by(resource: &Resource) -> Option<Box<dyn Part + '_>> {
     match &*resource.desired {
         Desired::Block(block) => Some(Box::new(BlockPart::new(block, resource.reference.name()))),
+        Desired::Setting(declared) => Some(setting::part(declared.key(), declared.value())),
         _ => None,
     }
 }
@@ -27,6 +30,7 @@ pub(super) fn declared_by(resource: &Resource) -> Option<Box<dyn Part + '_>> {
 #[serde(rename_all = "camelCase")]
 pub(super) enum SavedPart {
     Block { name: String, comment: String },
+    Setting(SettingKey),
 }
 
 impl SavedPart {
@@ -36,20 +40,23 @@ impl SavedPart {
             Desired::Block(block) => {
                 Some(Self::Block { name: name.into(), comment: block.comment().into() })
             }
+            Desired::Setting(setting) => Some(Self::Setting(setting.key())),
             _ => None,
         }
     }
 
     /// Tells the part from every other part of its file.
-    pub(super) fn key(&self) -> &str {
+    pub(super) fn key(&self) -> String {
         match self {
-            Self::Block { name, .. } => name,
+            Self::Block { name, .. } => name.clone(),
+            Self::Setting(key) => key.target_in("").name().into(),
         }
     }
 
     pub(super) fn to_part(&self) -> Result<Box<dyn Part + '_>, Failure> {
         match self {
             Self::Block { name, comment } => Ok(Box::new(BlockPart::undeclared(name, comment)?)),
+            Self::Setting(key) => Ok(setting::part(key.clone(), None)),
         }
     }
 }

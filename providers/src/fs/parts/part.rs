@@ -1,6 +1,8 @@
 //! What a kind of part has to implement.
 
+use std::borrow::Cow;
 use std::fmt::Display;
+use std::path::PathBuf;
 
 use datum_manifests::{Target, Value};
 
@@ -19,6 +21,26 @@ pub(crate) trait Part: Display + Sync {
     /// completes a sentence that begins with "the content".
     fn normalize(&self, content: Vec<u8>) -> Result<Vec<u8>, &'static str>;
 
+    /// The content of a part that has no `content`, `source` or `template`.
+    fn declared_content(&self) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Whether the part, which was found with the content `found`, needs no change.
+    fn is_as_wanted(&self, _text: &Text, found: &[u8], wanted: &[u8]) -> bool {
+        found == wanted
+    }
+
+    /// Says what else decides over this part. `read` returns the files that a glob matches.
+    fn warnings(&self, _text: &Text, _read: &ReadFiles<'_>) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What an error says of a part that has a [`Damage`].
+    fn predicament(&self) -> &'static str {
+        "is damaged"
+    }
+
     /// The field that reports this content, and its value if the content isn't sensitive.
     fn report(&self, content: &[u8]) -> (&'static str, Value);
 
@@ -32,9 +54,12 @@ pub(crate) trait Part: Display + Sync {
     fn restore(&self, versions: &Versions<'_>) -> Result<Vec<Edit>, Damage>;
 }
 
+/// Returns the path and the bytes of each file that a glob matches, from the shared file's directory.
+pub(crate) type ReadFiles<'a> = dyn Fn(&str) -> Vec<(PathBuf, Vec<u8>)> + 'a;
+
 /// A part as it stands in a text.
 pub(crate) struct FoundPart<'t> {
-    pub(crate) content: &'t [u8],
+    pub(crate) content: Cow<'t, [u8]>,
     /// The observed fields other than the content. These are never sensitive.
     pub(crate) fields: Vec<(&'static str, Value)>,
 }

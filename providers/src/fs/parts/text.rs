@@ -1,11 +1,17 @@
 //! The bytes of a shared file, and the edits that parts make to them.
 
 use std::any::{Any, TypeId};
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::json::{self, JsonEdit};
+
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// At one offset, lines are prepended, then inserted, and then comes what replaces the bytes there.
+const REPLACES: u8 = 2;
 
 pub(crate) struct Text {
     bytes: Vec<u8>,
@@ -25,6 +31,13 @@ pub(crate) enum Edit {
         rank: usize,
         lines: Vec<u8>,
     },
+    /// Adds lines at the end, under a heading that the text lacks. Edits with one heading share it.
+    AppendUnder {
+        heading: String,
+        lines: Vec<u8>,
+    },
+    /// Sets or removes a member of a JSON document. Its commas depend on the other edits.
+    Json(JsonEdit),
     /// Adds lines at the very start, even before those of an earlier edit.
     Prepend {
         lines: Vec<u8>,
@@ -49,6 +62,19 @@ impl Text {
         if self.bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 }
     }
 
+    /// The line ending that new lines get, which is that of the first line.
+    pub(super) fn newline(&self) -> &'static str {
+        let first = self.bytes.split_inclusive(|&byte| byte == b'\n').next();
+        if first.is_some_and(|line| line.ends_with(b"\r\n")) { "\r\n" } else { "\n" }
+    }
+
+    /// Returns each line with its ending, after the offset at which it starts.
+    pub(super) fn lines(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        let lines = self.bytes[self.start()..].split_inclusive(|&byte| byte == b'\n');
+        lines
+            .scan(self.start(), |end, line| Some((std::mem::replace(end, *end + line.len()), line)))
+    }
+
     /// Runs `scan` once for all the parts that ask for this type of index in this `dialect`.
     pub(super) fn index<T: Any + Send + Sync>(
         &self,
@@ -63,30 +89,48 @@ impl Text {
         &self,
         edits: impl IntoIterator<Item = &'e Edit>,
     ) -> Result<Vec<u8>, Overlap> {
-        let start = self.start();
-        let mut edits = Vec::from_iter(edits.into_iter().enumerate());
-        edits.sort_by_key(|&(position, edit)| match edit {
-            Edit::Prepend { .. } => (start, 0, usize::MAX - position),
-            Edit::Insert { offset, rank, .. } => (*offset, 1, *rank),
-            Edit::Replace { range, .. } => (range.start, 2, 0),
-        });
-        let (mut spliced, mut copied) = (Vec::with_capacity(self.bytes.len()), 0);
-        for (_, edit) in edits {
-            let (range, new) = match edit {
-                Edit::Prepend { lines } => (start..start, lines),
-                Edit::Insert { offset, lines, .. } => (*offset..*offset, lines),
-                Edit::Replace { range, bytes } => (range.clone(), bytes),
-            };
+        let (start, end, newline) = (self.start(), self.bytes.len(), self.newline().as_bytes());
+        let (mut placed, mut headings, mut members) = (Vec::new(), HashMap::new(), Vec::new());
+        for (position, edit) in edits.into_iter().enumerate() {
+            placed.push(match edit {
+                Edit::Prepend { lines } => {
+                    ((start, 0, usize::MAX - position), start..start, Cow::from(lines))
+                }
+                Edit::Insert { offset, rank, lines } => {
+                    ((*offset, 1, *rank), *offset..*offset, lines.into())
+                }
+                Edit::Replace { range, bytes } => {
+                    ((range.start, REPLACES, 0), range.clone(), bytes.into())
+                }
+                Edit::AppendUnder { heading, lines } => {
+                    let rank = *headings.entry(heading).or_insert(position);
+                    let gap = if end == start && headings.len() == 1 { &[] } else { newline };
+                    let above = [gap, heading.as_bytes(), newline].concat();
+                    let above = if rank == position { &above[..] } else { &[] };
+                    ((end, REPLACES + 1, rank), end..end, [above, lines].concat().into())
+                }
+                Edit::Json(member) => {
+                    members.push(member);
+                    continue;
+                }
+            });
+        }
+        placed.sort_by_key(|(order, ..)| *order);
+        let (mut spliced, mut copied) = (Vec::with_capacity(end), 0);
+        for ((_, class, _), range, new) in placed {
             spliced.extend(self.bytes.get(copied..range.start).ok_or(Overlap)?);
             // A last line that has no newline must not run into the lines that are added after it.
-            let adds_lines = !matches!(edit, Edit::Replace { .. });
-            if adds_lines && spliced.len() > start && !spliced.ends_with(b"\n") {
-                spliced.push(b'\n');
+            if class != REPLACES && spliced.len() > start && !spliced.ends_with(b"\n") {
+                spliced.extend(newline);
             }
-            spliced.extend(new);
+            spliced.extend(&*new);
             copied = range.end;
         }
         spliced.extend(self.bytes.get(copied..).ok_or(Overlap)?);
+        if !members.is_empty() {
+            let document = json::edit(&spliced.split_off(start), &members).ok_or(Overlap)?;
+            spliced.extend(document.as_bytes());
+        }
         Ok(spliced)
     }
 }
@@ -101,6 +145,34 @@ pub(crate) struct Versions<'t> {
 impl<'t> Versions<'t> {
     pub(crate) fn new(earlier: &'t Text, now: &'t Text) -> Self {
         Self { earlier, now, indexes: Indexes::default() }
+    }
+
+    /// Returns where a line that began at `earlier_offset` belongs now. That is behind the nearest
+    /// line before it that is still there, and that has no twin.
+    pub(super) fn offset_now(&self, earlier_offset: usize) -> usize {
+        let ends = self.index("unique lines", || {
+            let mut ends = HashMap::<Vec<u8>, Option<usize>>::new();
+            for (start, line) in self.now.lines() {
+                ends.entry(line.trim_ascii_end().into())
+                    .and_modify(|end| *end = None)
+                    .or_insert(Some(start + line.len()));
+            }
+            ends
+        });
+        let before = self.earlier.bytes[..earlier_offset].split_inclusive(|&byte| byte == b'\n');
+        let before = Vec::from_iter(before.map(<[u8]>::trim_ascii_end));
+        let anchor = before
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(|(at, line)| Some((at + 1, (*ends.get(*line)?)?)));
+        let (next, mut offset) = anchor.unwrap_or((0, self.now.start()));
+        // The lines between the two, such as blank ones, are passed as far as they are still there.
+        for line in &before[next..] {
+            let here = self.now.bytes[offset..].split_inclusive(|&byte| byte == b'\n').next();
+            offset += here.filter(|it| it.trim_ascii_end() == *line).map_or(0, <[u8]>::len);
+        }
+        offset
     }
 
     /// Like [`Text::index`], for what is learned by comparing the two texts.

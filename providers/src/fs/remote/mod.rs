@@ -233,7 +233,9 @@ impl Importing for GuardedFilesystem<'_> {
     fn list_targets(&self, kind: Kind) -> Result<Vec<String>, Failure> {
         match kind {
             Kind::File => (self.list_files)(self.local.options.action_timeout),
-            Kind::Block => Err(Failure::new("a Block is written by hand")),
+            Kind::Block | Kind::Setting => {
+                Err(Failure::new(format!("a {kind} is written by hand")))
+            }
             _ => Err(unlisted()),
         }
     }

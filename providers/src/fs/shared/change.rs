@@ -1,7 +1,7 @@
 //! Plans and makes the changes to parts. Each file gets one write, which holds every change to it
 //! that passed its checks.
 
-use datum_manifests::{Content, Target, Validator};
+use datum_manifests::{Check, Content, Target};
 
 use super::file::{Contents, Group, Member, SharedFile, by_file, check_editable, in_given_order};
 use super::select::select;
@@ -30,7 +30,7 @@ impl<'m, 'a> PartChange<'m, 'a> {
         let Some(Contents { entry, text }) = &file.contents else {
             let real = Target::Path(file.real_path.to_string_lossy().into());
             return Err(Failure::new(format!("{path} does not exist"))
-                .help("a Block makes no file; require the Package that brings it, or a File with no content")
+                .help("a Block or a Setting makes no file; require the Package that brings it, or a File with no content")
                 .until(Until::AnyChanges(vec![declared, real]), &[]));
         };
         let edits = member.part.edit(text, content.as_deref()).map_err(|it| member.damaged(it))?;
@@ -165,7 +165,7 @@ fn apply_to_file(
 }
 
 /// Each validator that any of the changes names, once.
-fn validators_of(changes: &[&PartChange<'_, '_>]) -> Vec<Validator> {
+fn validators_of<'a>(changes: &[&PartChange<'_, 'a>]) -> Vec<Check<'a>> {
     let mut validators = Vec::new();
     for validator in changes.iter().filter_map(|change| change.member.spec.validate) {
         if !validators.contains(&validator) {

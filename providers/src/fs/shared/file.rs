@@ -27,7 +27,7 @@ impl<'a> Member<'a> {
 
     /// The content that the part should have, with its secrets filled in.
     pub(super) fn content(&self, files: &Filesystem<'_>) -> Result<Option<Vec<u8>>, Failure> {
-        let Some(content) = self.spec.content else { return Ok(None) };
+        let Some(content) = self.spec.content else { return Ok(self.part.declared_content()) };
         let mut bytes = Vec::new();
         match self.spec.secret(files.options)? {
             Some(secret) => bytes.extend(secret.bytes()),
@@ -45,7 +45,7 @@ impl<'a> Member<'a> {
 }
 
 pub(super) fn damaged(part: &dyn Part, path: &Path, Damage { why, help }: Damage) -> Failure {
-    Failure::new(format!("{part} in {} is damaged: {why}", path.display())).help(help)
+    Failure::new(format!("{part} in {} {}: {why}", path.display(), part.predicament())).help(help)
 }
 
 /// A shared file as it was at one moment.
@@ -88,7 +88,8 @@ impl Contents {
 /// Refuses bytes in which no part can be managed. `subject` names them in the error.
 pub(super) fn check_editable(bytes: &[u8], subject: &str) -> Result<(), Failure> {
     if bytes.len() as u64 > Block::LARGEST {
-        let message = format!("{subject} is over the limit of 16 MiB for a file with a block");
+        let message =
+            format!("{subject} is over the limit of 16 MiB for a file with a Block or a Setting");
         return Err(Failure::new(message));
     }
     if bytes.contains(&0) {

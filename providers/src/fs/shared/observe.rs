@@ -13,6 +13,7 @@ use crate::failure::Failure;
 use crate::fs::Filesystem;
 use crate::fs::parts::Text;
 use crate::fs::path::{entry, metadata};
+use crate::mounts;
 use crate::provider::Observation;
 
 pub(crate) fn observe(
@@ -41,9 +42,10 @@ fn observe_part(
     if let Some(Contents { entry, text }) = &file.contents
         && let Some(found) = part.find(text).map_err(|damage| member.damaged(damage))?
     {
-        let (field, mut value) = part.report(found.content);
+        let right = wanted.filter(|wanted| part.is_as_wanted(text, &found.content, wanted));
+        let (field, mut value) = part.report(right.unwrap_or(&found.content));
         if spec.sensitive || file.is_sensitive {
-            value = Value::Sensitive { as_declared: wanted == Some(found.content) };
+            value = Value::Sensitive { as_declared: right.is_some() };
         }
         observation = Observation::present().with(field, value);
         observation.fields.extend(found.fields);
@@ -51,9 +53,21 @@ fn observe_part(
             metadata::observe_acl(&entry.file, &mut observation);
         }
     }
+    if let Some(Contents { text, .. }) = &file.contents {
+        observation.warnings =
+            part.warnings(text, &|glob| read_files(&spec.directory().join(glob)));
+    }
     observation.identity =
         (spec.path != file.real_path).then(|| part.target_in(&file.real_path.to_string_lossy()));
     Ok(observation)
+}
+
+/// A file that can't be read is left out, because these files only give warnings.
+fn read_files(pattern: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+    let answers = mounts::check_answers(pattern).is_ok();
+    let paths = pattern.to_str().filter(|_| answers).and_then(|it| glob::glob(it).ok());
+    let paths = paths.into_iter().flatten().flatten();
+    paths.filter_map(|path| mounts::read(&path).ok().map(|bytes| (path, bytes))).collect()
 }
 
 /// Whether a declared part has put a secret into the file at `real_path`.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use datum_manifests::{Target, Validator};
+use datum_manifests::{Check, Target};
 use nix::errno::Errno;
 use nix::sys::stat::FileStat;
 use nix::sys::statvfs::{FsFlags, fstatvfs};
@@ -85,7 +85,7 @@ pub(crate) struct Action<'a> {
     pub(crate) notes: Vec<String>,
 }
 
-impl Action<'_> {
+impl<'a> Action<'a> {
     /// Returns the notes that a plan shows for this action.
     pub(crate) fn forecast_notes(self) -> Vec<String> {
         let fetch =
@@ -96,7 +96,7 @@ impl Action<'_> {
     }
 
     /// A change of owner or mode alone has no new content to check.
-    pub(crate) fn validator(&self) -> Option<Validator> {
+    pub(crate) fn validator(&self) -> Option<Check<'a>> {
         self.spec.validate.filter(|_| self.step == Step::Write)
     }
 
@@ -201,7 +201,7 @@ impl Action<'_> {
 }
 
 /// What a plan says of new content that a validator will check.
-pub(crate) fn validator_note(validator: Validator) -> String {
+pub(crate) fn validator_note(validator: Check<'_>) -> String {
     format!("goes live only if the {validator} validator accepts it")
 }
 

@@ -13,7 +13,7 @@ use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use datum_manifests::{Content, Validator};
+use datum_manifests::{Check, Content};
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag, RenameFlags};
 use nix::sys::stat::{self, Mode};
@@ -82,7 +82,7 @@ pub(crate) fn apply_one(
 /// The path itself is left as it is.
 pub(crate) fn rehearse(
     request: Request<'_>,
-    validators: &[Validator],
+    validators: &[Check<'_>],
     mut planner: Planner<'_>,
     pass: &dyn ApplyContext,
 ) -> Result<(), Failure> {
@@ -102,7 +102,7 @@ pub(crate) fn rehearse(
 fn validate(
     action: &Action<'_>,
     staged: &Staged,
-    validator: Validator,
+    validator: Check<'_>,
     options: &Options,
 ) -> Result<(), Failure> {
     let (copy, path) = (&action.directory.path.join(&staged.name), action.spec.path);

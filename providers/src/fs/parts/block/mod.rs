@@ -55,6 +55,16 @@ impl<'a> BlockPart<'a> {
     }
 }
 
+fn with_endings_of(text: &Text, lines: &[u8]) -> Vec<u8> {
+    let newline = text.newline().as_bytes();
+    let parts = lines.split_inclusive(|&byte| byte == b'\n').flat_map(|line| match line {
+        [.., b'\r', b'\n'] => [line, &[]],
+        [bare @ .., b'\n'] => [bare, newline],
+        _ => [line, &[]],
+    });
+    parts.flatten().copied().collect()
+}
+
 impl fmt::Display for BlockPart<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the block {}", self.name)
@@ -70,19 +80,23 @@ impl Part for BlockPart<'_> {
         self.block.lines(content)
     }
 
+    fn is_as_wanted(&self, text: &Text, found: &[u8], wanted: &[u8]) -> bool {
+        found == wanted || found == with_endings_of(text, wanted)
+    }
+
     fn report(&self, content: &[u8]) -> (&'static str, Value) {
         ("content", Value::Content(Digest::of(content)))
     }
 
     fn find<'t>(&self, text: &'t Text) -> Result<Option<FoundPart<'t>>, Damage> {
         Ok(self.place(text)?.map(|place| FoundPart {
-            content: &text.bytes()[place.body],
+            content: text.bytes()[place.body].into(),
             fields: vec![("comment", Value::Text(place.comment))],
         }))
     }
 
     fn edit(&self, text: &Text, content: Option<&[u8]>) -> Result<Vec<Edit>, Damage> {
-        let lines = content.map(|body| self.between_markers(body));
+        let lines = content.map(|body| with_endings_of(text, &self.between_markers(body)));
         Ok(vec![match (self.place(text)?, lines) {
             (None, None) => return Ok(Vec::new()),
             (None, Some(lines)) if self.block.goes_first() => Edit::Prepend { lines },

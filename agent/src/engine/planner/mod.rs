@@ -1,18 +1,22 @@
 //! Works out a plan, without changing anything.
 
+mod foresight;
+
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use datum_manifests::{Manifest, Reference, Resource, Target};
 use datum_providers::record::Format;
-use datum_providers::{Forecast, Obstacle, Operation, Providers, Reach, Until};
+use datum_providers::{Operation, Providers, Reach};
 
-use super::decide::{self, Decision, Obstruction, ObstructionKind, Restraint, Situation, Standing};
-use super::diff::{Diff, reasons};
-use super::effects;
-use super::observations::{ObservationResult, Observations};
-use super::plan::{Plan, Step};
-use super::selection::Selection;
+use crate::engine::decide::{
+    self, Decision, Obstruction, ObstructionKind, Restraint, Situation, Standing,
+};
+use crate::engine::diff::{Diff, reasons};
+use crate::engine::effects;
+use crate::engine::observations::{ObservationResult, Observations};
+use crate::engine::plan::{Plan, Step};
+use crate::engine::selection::Selection;
 use crate::report::{self, Action};
 use crate::state::ledger::Ledger;
 
@@ -71,6 +75,8 @@ struct Planner<'a> {
     unforeseeable: Option<usize>,
     /// For each resource, such a change that it requires, however indirectly, or is.
     behind: Vec<Option<usize>>,
+    /// For each resource, any planned change that it requires, however indirectly, or is.
+    pending: Vec<Option<usize>>,
     /// How each resource would stand after its turn.
     standings: Vec<Standing>,
 }
@@ -104,6 +110,7 @@ impl<'a> Planner<'a> {
             selection: Selection::default(),
             changing: HashMap::new(),
             unforeseeable: None,
+            pending: behind.clone(),
             behind,
             standings: vec![Standing::InPlace; resources.len()],
         }
@@ -202,7 +209,7 @@ impl<'a> Planner<'a> {
         let debt = self.ledger.debt(resource)?;
         Some(match self.on_disk.debt(resource) {
             Some(old) if old.operation == debt.operation => old.reason(),
-            _ => format!("{} changes, which calls for a {}", debt.cause, debt.operation),
+            _ => format!("{} changes, which calls for a {}", debt.cause, debt.word()),
         })
     }
 
@@ -219,8 +226,11 @@ impl<'a> Planner<'a> {
                 continue;
             }
             self.behind[index] = resource.requires.iter().find_map(|&at| self.behind[at]);
+            self.pending[index] = resource.requires.iter().find_map(|&at| self.pending[at]);
             let restraint = Restraint::of(index, resource, &self.selection);
-            let Some(decision) = self.compare(index, restraint) else { continue };
+            let decision = self.compare(index, restraint);
+            self.leave_open_if_pending(index);
+            let Some(decision) = decision else { continue };
             if let Some(maker) = self.behind[index]
                 .filter(|_| self.observations.observation(index).is_some_and(|it| !it.exists))
             {
@@ -312,116 +322,5 @@ impl<'a> Planner<'a> {
             }
         };
         self.plan.resources.push(step);
-    }
-
-    /// Whether the change can go ahead, given what comes before it.
-    fn weigh(&mut self, index: usize, diff: &Diff, forecast: Forecast) -> bool {
-        self.plan.resources[index].notes.extend(forecast.notes);
-        self.plan.resources[index].doubts.extend(forecast.doubts);
-        for Obstacle { failure, until, fields, .. } in forecast.obstacles {
-            let lifted = match &until {
-                Until::AnyChanges(targets) => {
-                    targets.iter().any(|target| self.changing.contains_key(target))
-                }
-                Until::AllGone(targets) => {
-                    targets.iter().all(|target| self.changing.get(target) == Some(&true))
-                }
-                _ => false,
-            };
-            let maker = self.behind[index]
-                .or(self.unforeseeable)
-                .filter(|_| !matches!(until, Until::Never));
-            if !lifted && maker.is_none() {
-                self.plan.resources[index].error = Some(failure.to_string());
-                self.standings[index] = Standing::Failed;
-                return false;
-            }
-            if let Some(maker) = maker.filter(|_| !lifted) {
-                let (step, text) = (&mut self.plan.resources[index], failure.to_string());
-                let what = text.lines().next().unwrap_or_default();
-                match self.behind[index] {
-                    Some(_) => step.notes.push(format!("as yet, {what}")),
-                    None => step.doubts.push(format!(
-                        "fails unless {}, which it doesn't require, fixes this: {what}",
-                        self.resources[maker].reference
-                    )),
-                }
-            }
-            let all = diff.fields().chain(diff.unchanged.iter().copied());
-            let fields: Vec<_> = all
-                .filter(|field| fields.contains(field) || (!lifted && fields.is_empty()))
-                .collect();
-            self.defer(index, maker.filter(|_| !lifted), &fields);
-            // Whatever brings it may well start it too, on what it finds at the time.
-            let resource = &self.resources[index];
-            if !fields.is_empty()
-                && diff.refresh.is_none()
-                && resource.desired.runs() != Some(false)
-            {
-                let cause = self
-                    .cause_of_debt(resource)
-                    .map(|cause| format!("{cause} if it is running by then"));
-                let step = &mut self.plan.resources[index];
-                step.reason = reasons([step.reason.take(), cause.clone()]);
-                step.cause = reasons([step.cause.take(), cause]);
-            }
-        }
-        true
-    }
-
-    /// Marks fields that can't be compared until an earlier change has been made.
-    fn defer(&mut self, index: usize, maker: Option<usize>, fields: &[&'static str]) {
-        let step = &mut self.plan.resources[index];
-        if step.known_on_apply_fields.is_empty()
-            && let Some(maker) = maker
-        {
-            let cause = Some(format!("compared again after {}", self.resources[maker].reference));
-            step.reason = reasons([step.reason.take(), cause.clone()]);
-            step.cause = reasons([step.cause.take(), cause]);
-        }
-        step.unchanged_fields.retain(|field| !fields.contains(field));
-        step.known_on_apply_fields.retain(|field| !fields.contains(field));
-        step.known_on_apply_fields.extend(fields);
-    }
-
-    /// Takes the declared resources at `targets` as changed along with the one at `cause`.
-    fn expect_side_effects(&mut self, cause: usize, targets: &[Target]) {
-        if targets.is_empty() {
-            return;
-        }
-        let targets = HashSet::<_>::from_iter(targets);
-        for (index, resource) in self.resources.iter().enumerate() {
-            if !targets.contains(&resource.target) {
-                continue;
-            }
-            self.selection.follow(resource);
-            self.ledger.owe(&effects::consequences(&self.observations, index));
-            // These services have had their turn, so the pass gives them a second one.
-            for &(debtor, operation) in resource.triggers.iter().filter(|(at, _)| *at < cause) {
-                self.plan.resources[cause].notes.push(format!(
-                    "{} changes too, which calls for a {operation} of {}",
-                    resource.reference, self.resources[debtor].reference
-                ));
-            }
-        }
-    }
-
-    /// Takes a change as made, for the sake of those after it.
-    fn expect(&mut self, index: usize, diff: &Diff, reach: Reach) {
-        let resource = &self.resources[index];
-        let removal = diff.operation == Some(Operation::Remove);
-        let targets = [
-            Some(resource.target.clone()),
-            Some(self.observations.real_target(index).clone()),
-            resource.supplies(),
-        ];
-        self.changing.extend(targets.into_iter().flatten().map(|target| (target, removal)));
-        if diff.triggers {
-            self.selection.follow(resource);
-            self.ledger.owe(&effects::consequences(&self.observations, index));
-            if reach == Reach::Host && !removal {
-                self.behind[index] = Some(index);
-            }
-        }
     }
 }

@@ -1,0 +1,144 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json};
+
+use super::{Presence, Resolver, Spec, declared};
+use crate::content::{Content, has_placeholder};
+use crate::values::{AbsolutePath, Account, Arguments, Invalid, Period, Target, TargetRef, Want};
+use crate::yaml::{self, Shape};
+
+/// A program that runs when a check says that it is needed, or when a trigger changes.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Command {
+    /// Required. The program that makes the change, and its arguments, as a list.
+    pub apply: Arguments,
+    /// A program that exits 0 if nothing has to be done. It must change nothing.
+    pub check: Option<Arguments>,
+    /// What `check` also has to print. White space at both ends doesn't count.
+    output: Option<String>,
+    /// A path that exists once nothing has to be done. Not with `check`.
+    pub creates: Option<AbsolutePath>,
+    /// The user that both programs run as, with that user's groups. The default is datum's own.
+    pub user: Option<Account>,
+    /// The directory that both programs start in. The default is `/`.
+    pub directory: Option<AbsolutePath>,
+    /// Names and values of variables for both programs. A value may hold a secret.
+    #[serde(rename = "environment", skip_serializing)]
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
+    written_environment: Option<Json>,
+    /// Text for `apply` to read. It may hold a secret.
+    #[serde(rename = "stdin", skip_serializing)]
+    written_stdin: Option<String>,
+    /// How long each program may take. The default is `reconciliation.actionTimeout`.
+    timeout: Option<Period>,
+    #[schemars(skip)]
+    #[serde(skip_deserializing, skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<String, Content>,
+    #[schemars(skip)]
+    #[serde(skip_deserializing)]
+    pub stdin: Option<Content>,
+}
+
+impl Command {
+    /// The observed value of `check` and of `creates` when nothing has to be done.
+    pub const PASSES: &str = "passing";
+    pub const EXISTS: &str = "present";
+
+    pub fn output(&self) -> Option<&str> {
+        self.output.as_deref().map(str::trim)
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout.map(|period| period.0)
+    }
+
+    /// Whether the programs are given a secret, so that their output must not be shown.
+    pub fn is_sensitive(&self) -> bool {
+        self.environment.values().chain(&self.stdin).any(|it| it.secret_parts().is_some())
+    }
+
+    fn read_environment(&mut self, resolver: &mut Resolver<'_>) -> Option<()> {
+        let mut written = resolver.desired.get("environment")?.clone();
+        // One expression may give the whole map.
+        if !matches!(written.shape, Shape::Map(_)) && has_placeholder(&written) {
+            resolver.fill(&mut written)?;
+        }
+        let texts: BTreeMap<String, String> =
+            yaml::read(&written).map_err(|error| resolver.errors.push(error)).ok()?;
+        for (name, text) in texts {
+            if name.is_empty() || name.contains(['=', '\0']) || text.contains('\0') {
+                let help = "a name can't hold `=`, and neither a name nor a value can hold NUL";
+                resolver.reject("environment", Invalid::new(&name, "can't be a variable", help));
+            }
+            let value = resolver.text_at(written.get(&name), &text);
+            self.environment.insert(name, value);
+        }
+        Some(())
+    }
+}
+
+impl Spec for Command {
+    const ENVELOPE: &'static [&'static str] = &["runOn"];
+    const SECRET_FIELDS: &'static [&'static str] = &["environment", "stdin"];
+    const PROBE: &'static str = r#"{"apply": ["true"]}"#;
+
+    fn finish(&mut self, resolver: &mut Resolver<'_>) {
+        resolver.at_most_one(&["check", "creates"]);
+        if self.check.is_none() && self.creates.is_none() && !resolver.has_triggers {
+            let help = "add `check` or `creates`, or `runOn` beside `desired`";
+            resolver.refuse("apply", "nothing says when this command is needed", help);
+        }
+        if self.output.is_some() && self.check.is_none() {
+            resolver.refuse("output", "`output` is what `check` prints", "add `check`");
+        }
+        if self.timeout().is_some_and(|it| it.is_zero()) {
+            resolver.refuse("timeout", "no program ends in no time", "write a time such as `30m`");
+        }
+        self.written_environment = None;
+        self.read_environment(resolver);
+        let node = resolver.desired.get("stdin");
+        self.stdin = self.written_stdin.take().map(|text| resolver.text_at(node, &text));
+    }
+
+    fn target(&self, name: &str) -> Target {
+        Target::Named("Command", name.into())
+    }
+
+    fn presence(&self) -> Option<Presence> {
+        None
+    }
+
+    fn wants(&self) -> Vec<Want> {
+        declared([
+            Want::text("check", self.check.as_ref().map(|_| Self::PASSES)),
+            Want::text("output", self.output()),
+            Want::text("creates", self.creates.as_ref().map(|_| Self::EXISTS)),
+        ])
+    }
+
+    fn uses(&self, _: &Target, used: &mut dyn FnMut(TargetRef<'_>)) {
+        let directory = self.directory.as_ref().map(|it| TargetRef::Path(it.as_str()));
+        self.user
+            .as_ref()
+            .and_then(Account::name)
+            .map(TargetRef::User)
+            .into_iter()
+            .chain(directory)
+            .for_each(used);
+    }
+
+    fn make_readable(&self, fields: &mut Map<String, Json>) {
+        for (name, value) in &self.environment {
+            fields["environment"][name] = value.rendered().1;
+        }
+        fields.extend(self.stdin.as_ref().map(|it| ("stdin".into(), it.rendered().1)));
+    }
+
+    fn program_field(&self) -> Option<&'static str> {
+        Some("apply")
+    }
+}

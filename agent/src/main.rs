@@ -18,6 +18,7 @@ mod source;
 mod state;
 mod sync;
 mod template_worker;
+mod tree_details;
 mod view;
 
 use std::process::ExitCode;

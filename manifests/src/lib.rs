@@ -42,7 +42,9 @@ mod types;
 mod values;
 mod yaml;
 
-pub use content::{Content, Part, SigningKey};
+pub use content::{
+    Content, MAX_TREE_ENTRIES, Part, SigningKey, SourceTree, TreeDetail, TreeDetails, TreeEntry,
+};
 pub use diagnostic::{Diagnostic, Diagnostics, Position, printable};
 pub use documents::discover::{directory_and_file, holds_manifests, is_yaml};
 pub use documents::{Reference, Refresh};
@@ -59,8 +61,8 @@ pub use protection::{AGENT_PACKAGE, AGENT_UNIT, Edit, Protection};
 pub use resolve::Resource;
 pub use types::*;
 pub use values::{
-    AbsolutePath, Account, Arguments, Check, Digest, Fetch, Mode, Period, Rule, SecretName, Target,
-    Validator, Value, Want,
+    AbsolutePath, Account, AnyMode, Arguments, Check, Digest, Fetch, Mode, Period, Rule,
+    SecretName, SymbolicMode, Target, Validator, Value, Want,
 };
 pub use yaml::settings::SettingsFile;
 pub use yaml::write as to_yaml;

@@ -21,7 +21,7 @@ mod validator;
 
 registry::built_in_providers! {
     |manifest, options, files|
-    use fs(files.clone(), package::edited_config_files) for Directory, File, Block, Setting, Symlink;
+    use fs(files.clone(), package::edited_config_files) for Directory, Archive, File, Block, Setting, Symlink;
     use repository(files.clone(), options) for Repository;
     mod sysctl(manifest, files.clone()) for Sysctl;
     use package(manifest, options) for Package;

@@ -29,6 +29,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// The most that the files of one archive may hold together.
+    pub(crate) fn largest_unpacked(&self) -> u64 {
+        self.largest_download.saturating_mul(4)
+    }
+
     pub fn new(state: PathBuf) -> Self {
         Self {
             state,

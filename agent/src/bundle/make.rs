@@ -49,6 +49,8 @@ pub(crate) fn make(
         }
         files.insert(input.clone(), stage(&directory.join(&input), &root.join(&input))?);
     }
+    let trees = catalog.tree_details();
+    crate::tree_details::restore(&trees, &root)?;
     // The copy is validated too, because the originals may have been edited since the first check.
     Catalog::read(&root.join(file.unwrap_or(Path::new(""))), options)?.validate(true)?;
 
@@ -59,6 +61,7 @@ pub(crate) fn make(
         followed: request.is_followed,
         settings: request.settings.map(|from| stage(from, &home.join(SETTINGS))).transpose()?,
         files,
+        trees,
     };
     let text = serde_json::to_vec_pretty(&index).map_err(std::io::Error::from);
     text.and_then(|text| fs::write(home.join(INDEX), text))

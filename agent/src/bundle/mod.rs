@@ -14,7 +14,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use datum_manifests::Digest;
+use datum_manifests::{Digest, TreeDetails};
 use datum_providers::Failure;
 use datum_providers::record::{self, Format, Found};
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,8 @@ pub(crate) struct Index {
     pub(crate) followed: bool,
     pub(crate) settings: Option<Digest>,
     files: BTreeMap<PathBuf, Digest>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    trees: TreeDetails,
 }
 
 /// A bundle that is installed on this host. Its files may be incomplete.
@@ -116,7 +118,7 @@ impl Installed {
                 return Err(damaged(&self.name, &what));
             }
         }
-        Ok(())
+        crate::tree_details::restore(&self.index.trees, to)
     }
 }
 

@@ -102,9 +102,13 @@ pub(super) fn build(
 fn normalize(tree: &Path, home: &Path) -> io::Result<()> {
     for entry in WalkDir::new(tree) {
         let entry = entry?;
+        if entry.path_is_symlink() {
+            continue;
+        }
         let mode = match entry.file_type().is_dir() {
             true if entry.path() == home => 0o700,
             true => 0o755,
+            false if entry.metadata()?.permissions().mode() & 0o100 != 0 => 0o755,
             false => 0o644,
         };
         let file = File::open(entry.path())?;

@@ -30,6 +30,10 @@ pub(super) struct Diff {
 impl Diff {
     pub(super) fn new(resource: &Resource, observed: &Observation) -> Self {
         let mut diff = Self::default();
+        if observed.is_exempt {
+            diff.unchanged.extend(resource.desired.wants().iter().map(|want| want.field));
+            return diff;
+        }
         let declared = resource.desired.wants().into_iter().map(|want| (want, true));
         for (want, is_declared) in
             declared.chain(observed.implied.iter().map(|want| (want.clone(), false)))
@@ -121,6 +125,7 @@ impl Diff {
         let field = |change: &FieldChange| {
             let name = change.field_path;
             match (&change.prev_value, &change.new_value) {
+                (Some(held @ Value::Differences(_)), _) => format!("{name} differ: {held}"),
                 (None, _) | (_, Value::Content(_) | Value::Sensitive { .. }) => {
                     format!("{name} differs")
                 }
@@ -147,6 +152,7 @@ impl Diff {
             (None, _) | (_, Value::Content(_) | Value::Sensitive { .. }) => {
                 change.field_path.to_owned()
             }
+            (Some(held @ Value::Differences(_)), _) => format!("{} {held}", change.field_path),
             (Some(held), Value::Set(none)) if none.is_empty() => {
                 format!("{} removed {held}", change.field_path)
             }

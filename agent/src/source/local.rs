@@ -7,9 +7,9 @@ use datum_providers::Failure;
 
 use super::{Refusal, Revision, Snapshot, Source, Writing, probe, snapshot};
 use crate::bundle::Installed;
-use crate::report;
 use crate::settings::Settings;
 use crate::state::Locked;
+use crate::{report, tree_details};
 
 pub(crate) enum Local {
     Directory(PathBuf),
@@ -116,9 +116,10 @@ impl Source {
         let last_reading = self.last_reading.take();
         let read = Catalog::read(path, options).and_then(|catalog| {
             let manifest = catalog.manifest()?;
-            Ok((manifest.digest(), manifest.resources().is_empty(), catalog.inputs_of_any_facts()))
+            let inputs = catalog.inputs_of_any_facts();
+            Ok((manifest.digest(), manifest.resources().is_empty(), inputs, catalog.tree_details()))
         });
-        let (digest, is_empty, inputs) = read.map_err(|errors| {
+        let (digest, is_empty, inputs, details) = read.map_err(|errors| {
             Refusal::invalid(
                 Some(Revision::of_directory("invalid-", Digest::of(errors.to_string().as_bytes()))),
                 errors,
@@ -156,7 +157,9 @@ impl Source {
         let taken = snapshot.take(
             state,
             options,
-            |to| snapshot::copy(root, &inputs, to),
+            |to| {
+                snapshot::copy(root, &inputs, to).and_then(|()| tree_details::restore(&details, to))
+            },
             |copy| {
                 let same = copy.ok().filter(|manifest| manifest.digest() == digest);
                 Ok(same.ok_or_else(|| {

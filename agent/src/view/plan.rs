@@ -88,8 +88,9 @@ fn row(step: &Step, purpose: Purpose) -> Row {
     row.remark(step.cause.as_deref().unwrap_or_default());
     let plain = |change: &&FieldChange| !change.new_value.is_opaque();
     if step.action == Action::Create {
-        let given =
-            step.new_fields.iter().filter(plain).filter(|change| change.field_path != "state");
+        let given = step.new_fields.iter().filter(plain).filter(|change| {
+            change.field_path != "state" && !matches!(change.new_value, Value::Differences(_))
+        });
         let given: Vec<_> =
             given.map(|change| format!("{} {}", change.field_path, change.new_value)).collect();
         if !given.is_empty() {
@@ -98,6 +99,11 @@ fn row(step: &Step, purpose: Purpose) -> Row {
     } else if step.action != Action::Remove {
         for change in step.modified_fields.iter().chain(&step.new_fields).filter(plain) {
             let unknown = step.known_on_apply_fields.contains(&change.field_path);
+            if let Value::Differences(_) = change.new_value {
+                let Some(Value::Differences(files)) = &change.prev_value else { continue };
+                files.iter().for_each(|file| row.line(style_of_mark(file), file));
+                continue;
+            }
             if let (Some(Value::Set(held)), Value::Set(wanted)) =
                 (&change.prev_value, &change.new_value)
                 && wanted.is_empty()
@@ -120,6 +126,14 @@ fn row(step: &Step, purpose: Purpose) -> Row {
         }
     }
     row
+}
+
+fn style_of_mark(line: &str) -> anstyle::Style {
+    match line.chars().next() {
+        Some('+') => GREEN,
+        Some('-') => RED,
+        _ => YELLOW,
+    }
 }
 
 fn summary(plan: &Plan, purpose: Purpose, shown: &[&Step], total: usize) -> String {

@@ -49,6 +49,11 @@ impl<T: Clone> Cache<T> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).get(key.as_os_str()).cloned()
     }
 
+    pub(super) fn entries(&self) -> Vec<(PathBuf, T)> {
+        let all = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        all.iter().map(|(key, value)| (key.into(), value.clone())).collect()
+    }
+
     pub(super) fn keys(&self) -> Vec<PathBuf> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).keys().map(PathBuf::from).collect()
     }

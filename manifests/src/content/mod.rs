@@ -11,6 +11,7 @@ mod placeholders;
 mod scope;
 mod store;
 mod templates;
+mod tree;
 
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -24,6 +25,7 @@ pub(crate) use self::placeholders::{Filled, has_placeholder};
 pub(crate) use self::scope::{Record, Scope};
 pub(crate) use self::store::{ContentPath, ContentStore, Reach};
 pub(crate) use self::templates::render_jinja;
+pub use self::tree::{MAX_TREE_ENTRIES, SourceTree, TreeDetail, TreeDetails, TreeEntry};
 use crate::jinja::{SecretReader, Template};
 use crate::values::{Digest, Fetch, SecretName};
 
@@ -86,6 +88,14 @@ impl Content {
             size: 0,
             origin: Origin::Download(fetch.into()),
         }))
+    }
+
+    /// Returns the file that holds the content, if it is a `source`.
+    pub fn path(&self) -> Option<&std::path::Path> {
+        match &self.0.origin {
+            Origin::File(path) => Some(path),
+            _ => None,
+        }
     }
 
     /// Returns where the host downloads the content, if it is a download.

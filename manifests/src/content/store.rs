@@ -12,7 +12,7 @@ use bytesize::ByteSize;
 use foldhash::HashMap;
 
 use super::cache::Cache;
-use super::{Content, paths};
+use super::{Content, SourceTree, TreeDetails, paths};
 use crate::diagnostic::Source;
 use crate::values::{Digest, Invalid};
 
@@ -37,6 +37,7 @@ pub(crate) struct ContentStore {
     large_sources: Mutex<HashMap<(u64, u64), (Digest, u64)>>,
     templates: Cache<Arc<Source>>,
     template_bytes: AtomicU64,
+    trees: Cache<SourceTree>,
 }
 
 /// A content path, and the directory below the root that it starts from.
@@ -70,12 +71,65 @@ impl ContentStore {
             large_sources: Mutex::default(),
             templates: Cache::new(),
             template_bytes: AtomicU64::new(0),
+            trees: Cache::new(),
         })
     }
 
     /// Returns every content path that was read, relative to the root.
     pub(crate) fn used(&self) -> BTreeSet<PathBuf> {
-        self.sources.keys().into_iter().chain(self.templates.keys()).collect()
+        let mut used = BTreeSet::from_iter(self.sources.keys());
+        used.extend(self.templates.keys());
+        for (root, tree) in self.trees.entries() {
+            used.extend(tree.files().map(|file| root.join(file)));
+        }
+        used
+    }
+
+    /// Returns the details of every tree that was read, relative to the root.
+    pub(crate) fn tree_details(&self) -> TreeDetails {
+        let mut details = TreeDetails::new();
+        for (root, tree) in self.trees.entries() {
+            details.extend(tree.details().map(|(path, detail)| (root.join(path), detail)));
+        }
+        details
+    }
+
+    pub(crate) fn tree(&self, content_path: ContentPath<'_>) -> Result<SourceTree, Invalid> {
+        let invalid = |fault, help: &str| Invalid::new(content_path.written, fault, help);
+        let leaves = || {
+            invalid("leads out of the manifests' directory", "keep content beside the manifests")
+        };
+        let path = paths::normalize(&content_path.path())
+            .filter(|it| it.is_relative())
+            .ok_or_else(leaves)?;
+        self.trees.get(&path, || {
+            let real = self.locate(&path).map_err(|error| self.unreadable(content_path, &error))?;
+            if !real.starts_with(&self.root) {
+                return Err(leaves());
+            }
+            if !real.is_dir() {
+                return Err(invalid("is not a directory", "use a File for one file"));
+            }
+            if self.locate(content_path.base).is_ok_and(|base| base.starts_with(&real)) {
+                return Err(invalid(
+                    "holds the manifests themselves",
+                    "give the files a directory of their own",
+                ));
+            }
+            SourceTree::read(&real, self.max_size)
+                .map_err(|error| self.unreadable(content_path, &error))
+        })
+    }
+
+    /// Reads every tree that matches the pattern, so that its files count as used.
+    pub(crate) fn read_trees(&self, pattern: &glob::Pattern) {
+        let root = glob::Pattern::escape(&self.root.to_string_lossy());
+        for path in glob::glob(&format!("{root}/{pattern}")).into_iter().flatten().flatten() {
+            if let Some(written) = path.strip_prefix(&self.root).ok().and_then(Path::to_str) {
+                // A host that needs a tree which can't be read says so itself.
+                let _ = self.tree(ContentPath { base: Path::new(""), written });
+            }
+        }
     }
 
     /// Returns the content files that match any of the patterns, relative to the root.
@@ -204,7 +258,10 @@ impl ContentStore {
         let opened = opened.and_then(|file| Ok((file.metadata()?, file)));
         let (metadata, file) = opened.map_err(|error| self.unreadable(content_path, &error))?;
         if !metadata.is_file() {
-            return invalid("is not a regular file", "declare one File for each file");
+            return invalid(
+                "is not a regular file",
+                "a Directory's `source` copies a whole directory",
+            );
         }
         if metadata.len() > self.max_size {
             let fault =

@@ -29,20 +29,29 @@ pub fn directory_and_file(path: &Path) -> (&Path, Option<&Path>) {
 /// Whether loading this directory would read any file.
 pub fn holds_manifests(directory: &Path) -> bool {
     let mut errors = Vec::new();
-    !yaml_files(directory, &mut errors).is_empty()
+    !yaml_files(directory, &|_| true, &mut errors).is_empty()
         || errors.iter().any(|it| it.message() == TOO_LARGE)
 }
 
 /// Lists the `.yaml` and `.yml` files below `directory` that aren't hidden. The paths are relative
-/// to `directory`, and sorted.
-pub(crate) fn yaml_files(directory: &Path, errors: &mut Vec<Diagnostic>) -> Vec<PathBuf> {
+/// to `directory`, and sorted. `may_follow` is asked about each symlink, by its relative path.
+pub(crate) fn yaml_files(
+    directory: &Path,
+    may_follow: &dyn Fn(&Path) -> bool,
+    errors: &mut Vec<Diagnostic>,
+) -> Vec<PathBuf> {
     let hidden = |path: &Path| {
         path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
             && path != directory
     };
+    let follows =
+        |path: &Path| path == directory || may_follow(path.strip_prefix(directory).unwrap_or(path));
+    let is_wanted = |entry: &walkdir::DirEntry| {
+        !hidden(entry.path()) && (!entry.path_is_symlink() || follows(entry.path()))
+    };
     let mut files = Vec::new();
     let walk = WalkDir::new(directory).follow_links(true).into_iter();
-    for (count, entry) in walk.filter_entry(|entry| !hidden(entry.path())).enumerate() {
+    for (count, entry) in walk.filter_entry(is_wanted).enumerate() {
         if count > MAX_ENTRIES {
             *errors = vec![Diagnostic::in_file(&directory.display().to_string(), TOO_LARGE).with_help(
                 "give the directory that holds only the manifests, and check its symlinks to directories",
@@ -63,7 +72,7 @@ pub(crate) fn yaml_files(directory: &Path, errors: &mut Vec<Diagnostic>) -> Vec<
                 // A broken symlink, such as an editor's lock file, is ignored unless it is named
                 // like a manifest.
                 let dangling = path.is_symlink() && !path.exists() && !is_yaml(path);
-                if !hidden(path) && !dangling {
+                if !hidden(path) && !dangling && (!path.is_symlink() || follows(path)) {
                     let cause = error.io_error().map_or(error.to_string(), ToString::to_string);
                     errors.push(Diagnostic::in_file(
                         &shown(path),

@@ -166,6 +166,11 @@ impl Document {
         fields.filter_map(|field| self.desired.as_ref()?.get(field)?.text())
     }
 
+    /// Returns the directory of content that the document names, if it names one.
+    pub(crate) fn tree_path(&self) -> Option<&str> {
+        self.desired.as_ref()?.get(self.reference.kind.tree_field()?)?.text()
+    }
+
     /// Returns the place where the target is named.
     pub(crate) fn target_span(&self) -> &Span {
         self.reference

@@ -1,5 +1,6 @@
 //! Reads the YAML files at a path, and keeps those that are manifests.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -45,6 +46,33 @@ impl ParsedFile {
     pub(crate) fn directory(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }
+}
+
+/// Parses the YAML files below a directory. A symlink in a tree of content may lead anywhere, so
+/// symlinks are followed only once the other files have said where those trees are.
+pub(crate) fn parse_directory(
+    directory: &Path,
+    shown: &Path,
+    errors: &mut Vec<Diagnostic>,
+) -> Result<Vec<ParsedFile>, Diagnostic> {
+    let (has_links, mut first_errors) = (Cell::new(false), Vec::new());
+    let note_link = |_: &Path| {
+        has_links.set(true);
+        false
+    };
+    let direct = discover::yaml_files(directory, &note_link, &mut first_errors);
+    if !has_links.get() {
+        errors.append(&mut first_errors);
+        return parse_all(directory, shown, direct);
+    }
+    let mut parsed = parse_all(directory, shown, direct.clone())?;
+    let trees = possible_trees(&parsed);
+    let is_outside = |link: &Path| !trees.iter().any(|tree| tree.matches_path(link));
+    let mut linked = discover::yaml_files(directory, &is_outside, errors);
+    linked.retain(|path| direct.binary_search(path).is_err());
+    parsed.extend(parse_all(directory, shown, linked)?);
+    parsed.sort_by(|one, other| one.path.cmp(&other.path));
+    Ok(parsed)
 }
 
 /// Parses the files in parallel. `shown` is the name of the directory in messages.
@@ -110,7 +138,16 @@ pub(crate) fn drop_content(
     base_of: impl Fn(&ParsedFile) -> PathBuf,
 ) {
     let (mut named, mut patterns) = (HashSet::new(), Vec::new());
+    let mut trees = Vec::new();
     for file in parsed.iter() {
+        for written in file.documents.iter().filter_map(Document::tree_path) {
+            let path = base_of(file).join(written);
+            if written.contains("{{") {
+                patterns.extend(pattern(&path.join("{{ }}")));
+            } else {
+                trees.extend(paths::normalize(&path).filter(|tree| !file.path.starts_with(tree)));
+            }
+        }
         let written = file.documents.iter().flat_map(Document::content_paths);
         for written in
             written.filter(|path| discover::is_yaml(Path::new(path)) || path.ends_with("}}"))
@@ -127,12 +164,30 @@ pub(crate) fn drop_content(
     parsed.retain(|file| {
         let is_named =
             !named.is_empty() && store.locate(&file.path).is_ok_and(|path| named.contains(&path));
+        let is_named = is_named || trees.iter().any(|tree| file.path.starts_with(tree));
         // A pattern may be as wide as `*.yaml`, so it never drops a file that declares anything.
         let may_be_named = file.documents.is_empty()
             && file.fleet_documents.is_empty()
             && patterns.iter().any(|pattern| pattern.matches_path(&file.path));
         !is_named && (!may_be_named || file.errors.iter().any(Diagnostic::is_in_a_manifest))
     });
+}
+
+/// Returns patterns for everything that could be inside a tree that these files name. Where their
+/// content paths start is not known yet, so every directory above a file counts.
+fn possible_trees(parsed: &[ParsedFile]) -> Vec<Pattern> {
+    let mut patterns = Vec::new();
+    for file in parsed {
+        for written in file.documents.iter().filter_map(Document::tree_path) {
+            let trees = file.directory().ancestors().map(|base| base.join(written));
+            let inside = trees.filter_map(|tree| pattern(&tree.join("{{ }}")));
+            // A pattern that is only a placeholder would cover the manifests too.
+            patterns.extend(
+                inside.filter(|it| !it.matches_path(&file.path) && !it.as_str().starts_with('*')),
+            );
+        }
+    }
+    patterns
 }
 
 /// Returns a pattern for all the files that a path with placeholders could name on any host.

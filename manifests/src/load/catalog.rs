@@ -65,11 +65,11 @@ impl Catalog {
         let mut errors = Vec::new();
         path.metadata().map_err(unreadable)?;
         let (directory, file) = discover::directory_and_file(path);
-        let (shown_directory, names) = match file {
-            None => (shown, discover::yaml_files(path, &mut errors)),
-            Some(file) => (parent(shown), vec![file.into()]),
+        let shown_directory = if file.is_some() { parent(shown) } else { shown };
+        let mut parsed = match file {
+            None => files::parse_directory(path, shown, &mut errors)?,
+            Some(file) => files::parse_all(directory, shown_directory, vec![file.into()])?,
         };
-        let mut parsed = files::parse_all(directory, shown_directory, names)?;
         let (root, fleet) = find_fleet(&mut parsed, &mut errors);
         let store = ContentStore::new(
             &directory.join(&root),

@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use super::catalog::Catalog;
-use crate::content::{ContentPath, Lookup, Reach, Record};
+use crate::content::{ContentPath, Lookup, Reach, Record, TreeDetails};
 use crate::documents::{Document, files};
 
 /// The content paths of the documents that may need other files on a real host than they needed
 /// here. Each is listed with the directory that it starts from.
 #[derive(Default)]
-pub(super) struct UncertainPaths(Mutex<BTreeSet<(PathBuf, String)>>);
+pub(super) struct UncertainPaths {
+    files: Mutex<BTreeSet<(PathBuf, String)>>,
+    trees: Mutex<BTreeSet<PathBuf>>,
+}
 
 /// An included file is Jinja, whatever its name.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,6 +34,12 @@ impl Catalog {
         files.map(|path| self.root.join(path)).collect()
     }
 
+    /// Returns what a copy needs besides the bytes of the inputs. Call it after listing those.
+    pub fn tree_details(&self) -> TreeDetails {
+        let details = self.store.tree_details().into_iter();
+        details.map(|(path, detail)| (self.root.join(path), detail)).collect()
+    }
+
     /// Returns the files that any host needs. Call it after every host has been validated.
     ///
     /// Plain manifests don't list their hosts, and no manifests know the facts of their hosts. So
@@ -47,7 +56,9 @@ impl Catalog {
 
     /// Returns the files that the hosts resolved so far would need, whatever their facts became.
     pub fn inputs_of_any_facts(&self) -> BTreeSet<PathBuf> {
-        let uncertain = self.uncertain_paths.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let trees = self.uncertain_paths.trees.lock().unwrap_or_else(PoisonError::into_inner);
+        trees.iter().filter_map(|it| files::pattern(it)).for_each(|it| self.store.read_trees(&it));
+        let uncertain = self.uncertain_paths.files.lock().unwrap_or_else(PoisonError::into_inner);
         let mut seen = BTreeSet::new();
         let mut wanted = Vec::from_iter(uncertain.iter().map(|it| (it.clone(), Role::Named)));
         while let Some(((base, written), role)) = wanted.pop() {
@@ -78,6 +89,11 @@ impl Catalog {
             return;
         }
         for document in documents {
+            if let Some(tree) = document.tree_path() {
+                let mut all =
+                    self.uncertain_paths.trees.lock().unwrap_or_else(PoisonError::into_inner);
+                all.insert(document.base.join(tree));
+            }
             // Without facts, the placeholders of a plain document are covered by their pattern.
             let is_covered = |path: &str| {
                 document.dynamic.is_none()
@@ -89,7 +105,8 @@ impl Catalog {
             let is_opaque = !document.reference.kind.content_paths().is_empty()
                 && document.desired.as_ref().is_some_and(|it| it.text().is_some());
             for path in paths.chain(is_opaque.then_some(ANY)) {
-                let mut all = self.uncertain_paths.0.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut all =
+                    self.uncertain_paths.files.lock().unwrap_or_else(PoisonError::into_inner);
                 all.insert((document.base.to_path_buf(), path.into()));
             }
         }

@@ -149,7 +149,7 @@ impl Protection {
     }
 
     /// Says what replacing anything at or below `root` would do to the agent.
-    pub(crate) fn harm_of_replacing_tree(&self, root: &Path) -> Option<String> {
+    pub fn harm_of_replacing_tree(&self, root: &Path) -> Option<String> {
         if let Some(source) = self.sources.iter().find(|source| is_within(source, root)) {
             return Some(format!("change the agent's manifests, {}", source.display()));
         }

@@ -6,30 +6,55 @@ use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
 use super::{Claim, Claims, Extent, Presence, Spec, declared, inode};
+use crate::content::SourceTree;
 use crate::protection::Protection;
-use crate::values::{AbsolutePath, Account, Mode, Target, TargetRef, Value, Want};
+use crate::values::{AbsolutePath, Account, AnyMode, Mode, Target, TargetRef, Value, Want};
 
-/// A directory, without what is in it.
+/// A directory. With `source`, it is a copy of a whole tree.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Directory {
-    /// Required. Its parent must exist.
+    /// Required. Its parent must exist, unless `parents` is set.
     pub path: AbsolutePath,
     /// `present`, the default, or `absent`.
     #[serde(default)]
     state: Presence,
-    /// A name or a number. Of the directory alone, not of what is in it.
+    /// A name or a number. Of the directory alone, or with `source` of the whole tree.
     pub owner: Option<Account>,
     /// A name or a number.
     pub group: Option<Account>,
-    /// Octal. A new directory gets `0755`, with the setgid bit if its parent has it.
+    /// Octal or symbolic, and with `source` for every directory. A new directory gets `0755`, with
+    /// the setgid bit if its parent has it.
+    #[serde(rename = "mode")]
+    pub any_mode: Option<AnyMode>,
+    /// The mode, if it is octal.
+    #[schemars(skip)]
+    #[serde(skip)]
     pub mode: Option<Mode>,
+    /// A directory beside the manifests, whose whole tree is copied.
+    #[serde(skip_serializing)]
+    source: Option<Box<str>>,
+    /// With `source`, the mode of every file. Without it, only the executable bit is copied.
+    pub file_mode: Option<AnyMode>,
+    /// Make the missing directories above it, as root and with `0755`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub parents: bool,
+    /// Manage owner and mode only if the path exists, and never create it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub if_exists: bool,
+    /// With `absent`, remove all that is in it too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recursive: bool,
     /// As for a File, and needed to purge a directory of the system.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_privileged: bool,
-    /// Remove the files and symlinks directly inside it that no resource manages.
+    /// Remove the files and symlinks directly inside it that no resource manages. With `source`,
+    /// remove everything below it that the source lacks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub purge: bool,
+    #[schemars(skip)]
+    #[serde(skip_deserializing, rename(serialize = "source"))]
+    pub tree: Option<SourceTree>,
 }
 
 impl Directory {
@@ -39,17 +64,66 @@ impl Directory {
         let name = directory.strip_prefix("/usr").or_else(|_| directory.strip_prefix("/"));
         name.is_ok_and(|name| vital.iter().any(|it| name == Path::new(it)))
     }
+
+    /// Whether the system needs this directory, or all that is below it.
+    pub fn is_of_the_system(directory: &Path) -> bool {
+        let is_any = |names: &str, path: &Path| names.split(' ').any(|it| path == Path::new(it));
+        let holders = "/ /usr /usr/local";
+        let own = "/var/backups /var/cache /var/lib /var/log /var/mail /var/spool /var/tmp /etc/apt \
+                   /etc/pam.d /etc/security /etc/ssh /etc/ssl /etc/systemd /etc/systemd/system \
+                   /usr/lib/modules /usr/lib/systemd /usr/lib/x86_64-linux-gnu /usr/lib/aarch64-linux-gnu";
+        let whole = "/boot /dev /proc /sys /var/lib/dpkg /var/lib/rpm";
+        directory.parent().is_none_or(|parent| is_any(holders, parent))
+            || is_any(own, directory)
+            || directory.ancestors().any(|it| is_any(whole, it))
+    }
+
+    fn check_tree_fields(&self, resolver: &mut Resolver<'_>) {
+        if self.file_mode.is_some() && self.source.is_none() {
+            resolver.refuse(
+                "fileMode",
+                "`fileMode` is for the files of a `source`",
+                "add `source`",
+            );
+        }
+        if self.recursive {
+            let help = "to give a whole tree one owner, declare its `source`";
+            resolver.refuse("recursive", "`recursive` goes only with `state: absent`", help);
+        }
+        if self.if_exists {
+            resolver.at_most_one(&["ifExists", "source"]);
+        }
+        inode::check_mode(self.file_mode.as_ref(), &self.path, self.allow_privileged, resolver);
+        if self.source.is_some() && self.purge {
+            inode::check_purge_of_tree(&self.path, self.allow_privileged, resolver);
+        }
+    }
 }
 
 impl Spec for Directory {
     const TARGET: &'static str = "`path`";
     const TARGET_FIELD: Option<&'static str> = Some("path");
+    const KEY_FIELDS: &'static [&'static str] = &["recursive"];
 
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         inode::check_path(&self.path, resolver);
+        self.mode = self.any_mode.as_ref().and_then(AnyMode::octal);
+        if self.state == Presence::Absent
+            && self.recursive
+            && Self::is_of_the_system(self.path.as_path())
+        {
+            let message = format!("{} is a directory of the system", self.path);
+            resolver.refuse("recursive", message, "name a directory inside it");
+        }
         if self.state == Presence::Present {
-            inode::check_mode(self.mode, &self.path, self.allow_privileged, resolver);
-            if self.purge && !self.allow_privileged && Self::is_vital(self.path.as_path()) {
+            self.check_tree_fields(resolver);
+            self.tree = self.source.take().and_then(|source| resolver.tree(&source));
+            inode::check_mode(self.any_mode.as_ref(), &self.path, self.allow_privileged, resolver);
+            if self.purge
+                && self.tree.is_none()
+                && !self.allow_privileged
+                && Self::is_vital(self.path.as_path())
+            {
                 let message = format!("purging {} would take files that the host needs", self.path);
                 resolver.refuse(
                     "purge",
@@ -66,11 +140,12 @@ impl Spec for Directory {
 
     fn claims<'a>(&'a self, _: &'a Target) -> Claims<'a> {
         let extent = match self.state {
+            Presence::Present if self.tree.is_some() => Extent::Tree,
             Presence::Present => Extent::Directory,
             Presence::Absent => Extent::Exact,
         };
-        let path = self.path.as_str();
-        Claim::path(path, extent).and(self.purge.then(|| Claim::path(path, Extent::Entries)))
+        let (path, purges_entries) = (self.path.as_str(), self.purge && self.tree.is_none());
+        Claim::path(path, extent).and(purges_entries.then(|| Claim::path(path, Extent::Entries)))
     }
 
     fn presence(&self) -> Option<Presence> {
@@ -81,9 +156,11 @@ impl Spec for Directory {
         declared([
             Want::text("owner", self.owner.as_ref()),
             Want::text("group", self.group.as_ref()),
-            Want::text("mode", self.mode),
+            Want::text("mode", self.any_mode.as_ref()),
+            self.tree.as_ref().map(|_| Want::whole_tree()),
             // The provider observes the names that a purge would remove, and none should remain.
-            self.purge.then(|| Want::new("purge", Value::Set(BTreeSet::new()))),
+            (self.purge && self.tree.is_none())
+                .then(|| Want::new("purge", Value::Set(BTreeSet::new()))),
         ])
     }
 
@@ -91,12 +168,19 @@ impl Spec for Directory {
         inode::uses(&self.path, self.owner.as_ref(), self.group.as_ref(), used);
     }
 
+    fn spares_other_entries(&self) -> bool {
+        !self.purge
+    }
+
     fn harm(&self, _: &Target, protection: &Protection) -> Option<String> {
+        if self.recursive {
+            return protection.harm_of_replacing_tree(self.path.as_path());
+        }
         protection.harm_of_access(
             self.path.as_path(),
             self.owner.as_ref(),
             self.group.as_ref(),
-            self.mode,
+            self.any_mode.as_ref().map(AnyMode::added),
         )
     }
 }

@@ -6,15 +6,15 @@ use super::{Claim, Claims, Extent, Presence, Spec, declared, inode};
 use crate::content::{Content, Part};
 use crate::protection::{Edit, Protection};
 use crate::values::{
-    AbsolutePath, Account, Arguments, Check, Fetch, Mode, SecretName, Target, TargetRef, Validator,
-    Value, Want, WrittenCheck,
+    AbsolutePath, Account, AnyMode, Arguments, Check, Fetch, Mode, SecretName, Target, TargetRef,
+    Validator, Value, Want, WrittenCheck,
 };
 
 /// A regular file.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct File {
-    /// Required. Its directory must exist.
+    /// Required. Its directory must exist, unless `parents` is set.
     pub path: AbsolutePath,
     /// `present`, the default, or `absent`.
     #[serde(default)]
@@ -23,8 +23,20 @@ pub struct File {
     pub owner: Option<Account>,
     /// A name or a number.
     pub group: Option<Account>,
-    /// Octal. A new file gets `0644`, or `0600` if it is sensitive or holds a secret.
+    /// Octal, or symbolic such as `go-w`. A new file gets `0644`, or `0600` if it is sensitive or
+    /// holds a secret.
+    #[serde(rename = "mode")]
+    pub any_mode: Option<AnyMode>,
+    /// The mode, if it is octal.
+    #[schemars(skip)]
+    #[serde(skip)]
     pub mode: Option<Mode>,
+    /// Make the missing directories above it, as root and with `0755`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub parents: bool,
+    /// Manage owner and mode only if the path exists, and never create it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub if_exists: bool,
     /// Needed for a setuid or setgid mode, and for a world-writable one under `/etc`, `/usr`,
     /// `/bin`, `/sbin`, `/lib` or `/boot`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -44,8 +56,8 @@ pub struct File {
     /// A secret to copy byte for byte.
     #[serde(skip_serializing)]
     secret_ref: Option<SecretName>,
-    /// Content to download: `url`, the `sha256` of the installed file, and for a .tar.gz the
-    /// `member` to take from it.
+    /// Content to download: `url` and the `sha256` of the installed file. With `member`, the file
+    /// is taken from an archive, and `archiveSha256` may stand in place of `sha256`.
     #[serde(skip_serializing)]
     fetch: Option<Box<Fetch>>,
     /// Never show the content, or keep it in the backups.
@@ -95,14 +107,18 @@ impl Spec for File {
 
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
         inode::check_path(&self.path, resolver);
+        self.mode = self.any_mode.as_ref().and_then(AnyMode::octal);
         WrittenCheck { named: self.validate, command: self.validate_command } =
             inode::file_check(self.written_check.take(), resolver);
         if self.state == Presence::Absent {
             return;
         }
-        inode::check_mode(self.mode, &self.path, self.allow_privileged, resolver);
+        inode::check_mode(self.any_mode.as_ref(), &self.path, self.allow_privileged, resolver);
         if !resolver.at_most_one(Self::CONTENT_FIELDS) {
             return;
+        }
+        if self.if_exists {
+            resolver.at_most_one(&[&["ifExists"], Self::CONTENT_FIELDS].concat());
         }
         self.body = match (self.content.take(), self.source.take(), self.template.take()) {
             (Some(text), ..) => Some(resolver.text(&text)),
@@ -111,7 +127,8 @@ impl Spec for File {
             _ => self.secret_ref.take().map(|name| Content::of(vec![Part::SecretFile(name)])),
         };
         if let Some(fetch) = self.fetch.take() {
-            fetch.check().unwrap_or_else(|invalid| resolver.reject("fetch", invalid));
+            Fetch::check_url(&fetch.url)
+                .unwrap_or_else(|invalid| resolver.reject("fetch", invalid));
             (self.body, self.download) = (Some(Content::download((*fetch).clone())), Some(fetch));
         }
     }
@@ -140,7 +157,7 @@ impl Spec for File {
             }),
             Want::text("owner", self.owner.as_ref()),
             Want::text("group", self.group.as_ref()),
-            Want::text("mode", self.mode),
+            Want::text("mode", self.any_mode.as_ref()),
         ])
     }
 
@@ -161,7 +178,8 @@ impl Spec for File {
         match self.state {
             Presence::Absent => protection.harm_to_unit(path, Edit::Remove),
             Presence::Present => protection.harm_to_unit(path, Edit::Write(&text)).or_else(|| {
-                protection.harm_of_access(path, self.owner.as_ref(), self.group.as_ref(), self.mode)
+                let mode = self.any_mode.as_ref().map(AnyMode::added);
+                protection.harm_of_access(path, self.owner.as_ref(), self.group.as_ref(), mode)
             }),
         }
     }

@@ -1,7 +1,7 @@
 //! The checks and dependencies that the types with a `path` share.
 
 use super::resolver::Resolver;
-use crate::values::{AbsolutePath, Account, Mode, TargetRef, WrittenCheck};
+use crate::values::{AbsolutePath, Account, AnyMode, TargetRef, WrittenCheck};
 
 pub(super) fn check_path(path: &AbsolutePath, resolver: &mut Resolver<'_>) {
     if path.as_str() == "/" {
@@ -10,17 +10,24 @@ pub(super) fn check_path(path: &AbsolutePath, resolver: &mut Resolver<'_>) {
 }
 
 pub(super) fn check_mode(
-    mode: Option<Mode>,
+    mode: Option<&AnyMode>,
     path: &AbsolutePath,
     allowed: bool,
     resolver: &mut Resolver<'_>,
 ) {
     if let Some(mode) = mode
-        && let Some(why) = mode.privilege(path.as_path())
+        && let Some(why) = mode.added().privilege(path.as_path())
         && !allowed
     {
         let help = "if that is intended, add `allowPrivileged: true`";
         resolver.refuse("mode", format!("the mode {mode} {why}"), help);
+    }
+}
+
+pub(super) fn check_purge_of_tree(path: &AbsolutePath, allowed: bool, resolver: &mut Resolver<'_>) {
+    if !allowed && super::Directory::is_of_the_system(path.as_path()) {
+        let message = format!("purging {path} would take files that the host needs");
+        resolver.refuse("purge", message, "if that is intended, add `allowPrivileged: true`");
     }
 }
 

@@ -117,6 +117,12 @@ pub(crate) trait Spec: Serialize {
         None
     }
 
+    /// Whether a claim on a tree leaves the entries alone that the resource doesn't bring. The
+    /// provider then protects the agent path by path.
+    fn spares_other_entries(&self) -> bool {
+        false
+    }
+
     /// Says how the values of the fields would harm the agent. The claims are checked separately.
     fn harm(&self, _target: &Target, _protection: &Protection) -> Option<String> {
         None
@@ -300,6 +306,7 @@ resource_types! {
     group::Group,
     user::User,
     directory::Directory,
+    archive::Archive,
     file::File,
     block::Block,
     setting::Setting,
@@ -319,6 +326,11 @@ impl Kind {
     /// Whether a trigger runs a resource of this type. Such a run is owed and paid as a restart is.
     pub fn is_run_by_triggers(self) -> bool {
         self.envelope().contains(&"runOn")
+    }
+
+    /// Returns the field that names a directory beside the manifests, if the type has one.
+    pub(crate) fn tree_field(self) -> Option<&'static str> {
+        (self == Self::Directory).then_some("source")
     }
 
     /// Returns the type whose batches this type joins. Parts of one file have to be changed together.
@@ -440,6 +452,9 @@ impl Desired {
                 protection.harm_at(Path::new(&*path), false)
             }
             Claim::Path(path, Extent::Entries) => protection.harm_of_purging(Path::new(&*path)),
+            Claim::Path(path, Extent::Tree) if for_any!(self, spec => spec.spares_other_entries()) => {
+                protection.harm_at(Path::new(&*path), false)
+            }
             Claim::Path(path, Extent::Tree) => protection.harm_of_replacing_tree(Path::new(&*path)),
             Claim::Named(_) => None,
         };

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::Spec;
 use crate::content::{
-    Content, ContentPath, ContentStore, Filled, Scope, has_placeholder, render_jinja,
+    Content, ContentPath, ContentStore, Filled, Scope, SourceTree, has_placeholder, render_jinja,
 };
 use crate::diagnostic::{Diagnostic, Span};
 use crate::limits::Cost;
@@ -114,6 +114,11 @@ impl<'a> Resolver<'a> {
     pub(crate) fn source(&mut self, written: &str) -> Option<Content> {
         let content_path = ContentPath { base: self.base, written };
         self.store.source(content_path).map_err(|invalid| self.reject("source", invalid)).ok()
+    }
+
+    pub(crate) fn tree(&mut self, written: &str) -> Option<SourceTree> {
+        let content_path = ContentPath { base: self.base, written };
+        self.store.tree(content_path).map_err(|invalid| self.reject("source", invalid)).ok()
     }
 
     /// Reads the whole of a small file that `field` names.

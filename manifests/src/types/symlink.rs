@@ -10,7 +10,7 @@ use crate::values::{AbsolutePath, Account, Target, TargetRef, Want};
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Symlink {
-    /// Required. Its directory must exist.
+    /// Required. Its directory must exist, unless `parents` is set.
     pub path: AbsolutePath,
     /// `present`, the default, or `absent`.
     #[serde(default)]
@@ -24,6 +24,9 @@ pub struct Symlink {
     /// Lets the link take the place of a regular file.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replace: bool,
+    /// Make the missing directories above it, as root and with `0755`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub parents: bool,
 }
 
 impl Spec for Symlink {

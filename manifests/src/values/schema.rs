@@ -5,7 +5,8 @@ use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
 use super::{
-    AbsolutePath, Account, Arguments, Digest, Id, Mode, Period, SecretName, Validator, WrittenCheck,
+    AbsolutePath, Account, AnyMode, Arguments, Digest, Id, Mode, Period, SecretName, Validator,
+    WrittenCheck,
 };
 
 /// Gives a type that is read from text the schema of that text.
@@ -27,6 +28,7 @@ pub(crate) use written_as;
 written_as! {
     AbsolutePath => {"type": "string", "pattern": "^/"},
     Account => {"type": ["string", "integer"]},
+    AnyMode => {"type": ["string", "integer"], "pattern": "^((0o)?0*[0-7]{3,4}|[ugoa]*[-+=][-+=,ugoarwxXst]*)$"},
     Arguments => {"anyOf": [{"type": "array", "items": {"type": ["string", "number", "boolean"]}, "minItems": 1}]},
     WrittenCheck => {"anyOf": [schema_of::<Validator>(), schema_of::<Arguments>()]},
     Digest => {"type": ["string", "integer"], "pattern": "^(sha256:)?[0-9a-fA-F]{64}$"},

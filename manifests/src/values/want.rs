@@ -21,6 +21,8 @@ pub enum Value {
     Number(u32),
     Set(BTreeSet<String>),
     Content(Digest),
+    /// The files of a tree that are not as declared, each with a mark for how it differs.
+    Differences(BTreeSet<String>),
     /// A secret, or sensitive content. The provider compares it in place and passes on only the
     /// result. Not even a digest is kept, so there is nothing here that could be printed.
     #[serde(serialize_with = "conceal")]
@@ -64,11 +66,13 @@ impl fmt::Display for Value {
             Self::Sensitive { .. } => f.write_str(SENSITIVE),
             Self::Flag(flag) => flag.fmt(f),
             Self::Number(number) => number.fmt(f),
-            Self::Set(set) if set.len() > MAX_LISTED => {
+            Self::Set(set) | Self::Differences(set) if set.len() > MAX_LISTED => {
                 let first = Vec::from_iter(set.iter().take(MAX_LISTED).cloned()).join(", ");
                 write!(f, "[{first} and {} more]", set.len() - MAX_LISTED)
             }
-            Self::Set(set) => write!(f, "[{}]", Vec::from_iter(set.iter().cloned()).join(", ")),
+            Self::Set(set) | Self::Differences(set) => {
+                write!(f, "[{}]", Vec::from_iter(set.iter().cloned()).join(", "))
+            }
             Self::Content(digest) => write!(f, "sha256:{:.12}", digest.hex()),
         }
     }
@@ -98,6 +102,11 @@ pub struct Want {
 impl Want {
     pub fn new(field: &'static str, value: Value) -> Self {
         Self { field, value, rule: Rule::Equal }
+    }
+
+    /// Wants every file of a tree to be as declared.
+    pub(crate) fn whole_tree() -> Self {
+        Self::new("files", Value::Differences(BTreeSet::new()))
     }
 
     pub(crate) fn text(field: &'static str, value: Option<impl fmt::Display>) -> Option<Self> {

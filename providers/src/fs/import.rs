@@ -32,6 +32,10 @@ impl Filesystem<'_> {
             return Err(Failure::new(format!("a {kind} is some lines of your choosing"))
                 .help("write its document by hand"));
         }
+        if kind == Kind::Archive {
+            return Err(Failure::new("a directory doesn't say which archive it came from")
+                .help("write its document by hand"));
+        }
         if let Some(harm) = self.options.protection.harm_at(path, kind != Kind::Directory) {
             return Err(Failure::new(format!("a manifest may not {harm}")));
         }

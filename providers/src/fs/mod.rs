@@ -1,7 +1,9 @@
-//! The provider of files, directories, symlinks, and parts of shared files such as blocks.
+//! The provider of files, directories, trees, symlinks, and parts of shared files such as blocks.
 
+mod archive;
 mod import;
 mod own;
+mod parents;
 mod parts;
 mod path;
 mod purge;
@@ -10,28 +12,27 @@ mod rollback;
 mod sensitive;
 mod shared;
 mod spec;
+mod tree;
+mod whole;
 mod write;
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::path::Path;
+use std::sync::Arc;
 
-use datum_manifests::{Account, Manifest, Resource, Target, Value};
-use rayon::prelude::*;
+use datum_manifests::{Account, Manifest, Resource, Target};
 
 pub(crate) use self::own::{LinkState, OwnFile};
 use self::path::entry::{FileType, OpenEntry};
 use self::path::walk::{Parent, Walker};
-use self::purge::ClaimedPaths;
 use self::remote::{GuardedFilesystem, ListFiles};
 use self::sensitive::SensitivePaths;
 use self::shared::{Member, TextCache};
 use self::spec::PathSpec;
-use self::write::action::Request;
 use self::write::plan::Planner;
 use self::write::staging::Staging;
 use crate::account::Names;
-use crate::failure::{Failure, Obstacle};
+use crate::failure::Failure;
 use crate::import::Draft;
 use crate::mounts::Mounts;
 use crate::options::Options;
@@ -61,90 +62,6 @@ impl<'a> Filesystem<'a> {
     pub(crate) fn new(manifest: &'a Manifest, options: &'a Options) -> Self {
         let sensitive = Arc::new(SensitivePaths::read(&options.state));
         Self { manifest, options, sensitive, texts: Arc::default() }
-    }
-
-    /// Returns the unmanaged entries that a change to a purged directory removes.
-    fn strays(
-        &self,
-        change: &Change<'_>,
-        owned: &OnceLock<ClaimedPaths>,
-    ) -> Result<Vec<(PathBuf, FileType)>, Failure> {
-        if !change.sets("purge") {
-            return Ok(Vec::new());
-        }
-        let owned = owned.get_or_init(|| ClaimedPaths::of(self.manifest));
-        owned.strays(&PathSpec::of(change.resource)?, &mut self.walker(), self.options)
-    }
-
-    fn purge(&self, strays: &[(PathBuf, FileType)], pass: &dyn ApplyContext) -> Outcome {
-        if strays.is_empty() {
-            return Ok(Vec::new());
-        }
-        let requests = Vec::from_iter(
-            strays.iter().map(|(path, file_type)| Request::removal(path, *file_type)),
-        );
-        let notes = write::apply(&requests, self.planner(), pass).into_iter().zip(strays);
-        let notes = notes.map(|(notes, (path, _))| Ok(about(path, notes?)));
-        notes.collect::<Result<Vec<_>, _>>().map(|notes| notes.concat())
-    }
-
-    fn observe_whole(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
-        let (names, owned) = (Names::default(), OnceLock::new());
-        let observe = |walker: &mut Walker, resource: &&Resource| {
-            let spec = PathSpec::of(resource)?;
-            let mut observation = spec.observe(walker, &names, self.options, &self.sensitive)?;
-            if spec.purge && observation.exists {
-                let strays = owned.get_or_init(|| ClaimedPaths::of(self.manifest)).strays(
-                    &spec,
-                    walker,
-                    self.options,
-                )?;
-                let names = strays.iter().filter_map(|(path, _)| path.file_name());
-                observation.fields.push((
-                    "purge",
-                    Value::Set(names.map(|it| it.to_string_lossy().into()).collect()),
-                ));
-            }
-            Ok(observation)
-        };
-        // Each thread takes a run of resources. A run is long enough to reuse an open directory,
-        // and short enough to spread the work.
-        resources
-            .par_iter()
-            .with_min_len(32)
-            .with_max_len(256)
-            .map_init(|| self.walker(), observe)
-            .collect()
-    }
-
-    fn forecast_whole(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
-        let (mut planner, owned) = (self.planner(), OnceLock::new());
-        let mut notes = |change| -> Result<_, Vec<Obstacle>> {
-            let mut notes = planner
-                .plan(Request::of(change).map_err(|it| vec![it.always()])?)?
-                .forecast_notes();
-            for (path, file_type) in self.strays(change, &owned).map_err(|it| vec![it.always()])? {
-                notes.extend(about(&path, planner.plan(Request::removal(&path, file_type))?.notes));
-            }
-            Ok(notes)
-        };
-        let forecast = |change| match notes(change) {
-            Ok(notes) => Forecast { notes, ..Forecast::default() },
-            Err(obstacles) => Forecast { obstacles, ..Forecast::default() },
-        };
-        changes.iter().map(forecast).collect()
-    }
-
-    fn apply_whole(&self, changes: &[Change<'_>], pass: &dyn ApplyContext) -> Vec<Outcome> {
-        let requests = match changes.iter().map(Request::of).collect::<Result<Vec<_>, _>>() {
-            Ok(requests) => requests,
-            Err(failure) => return vec![Err(failure); changes.len()],
-        };
-        let (outcomes, owned) = (write::apply(&requests, self.planner(), pass), OnceLock::new());
-        let and_purge = |(outcome, change): (Outcome, _)| {
-            Ok([outcome?, self.purge(&self.strays(change, &owned)?, pass)?].concat())
-        };
-        outcomes.into_iter().zip(changes).map(and_purge).collect()
     }
 
     fn walker(&self) -> Walker {

@@ -1,7 +1,8 @@
 //! Finds the entries of a purged directory that no resource claims.
 
-use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use datum_manifests::{Claim, Extent, Manifest};
@@ -19,9 +20,12 @@ const MAX_STRAYS: usize = 100_000;
 const MAX_LINKS: usize = 40;
 
 /// Everything that a purge must spare.
+#[derive(Default)]
 pub(super) struct ClaimedPaths {
     /// The real path of everything that is claimed, and of every directory or link on the way to it.
     paths: HashSet<PathBuf>,
+    /// How much is claimed of each path, under its declared name and under its real one.
+    extents: BTreeMap<PathBuf, Extent>,
     /// The real paths of the trees that are claimed as a whole.
     trees: Vec<PathBuf>,
     /// The mount points that did not answer. The real paths below them are unknown.
@@ -34,11 +38,11 @@ impl ClaimedPaths {
         for claim in manifest.resources().iter().flat_map(|it| it.claims()) {
             if let Claim::Path(path, extent) = claim {
                 trees.extend((extent == Extent::Tree).then(|| path.clone()));
-                paths.push(path);
+                paths.push((path, extent));
             }
         }
         let declared: HashSet<_> =
-            paths.iter().flat_map(|it| Path::new(&**it).ancestors()).collect();
+            paths.iter().flat_map(|(it, _)| Path::new(&**it).ancestors()).collect();
         let (mounts, mut directories, mut unresponsive_mounts) =
             (Mounts::current(), HashMap::new(), HashSet::new());
         let mut links = Vec::new();
@@ -61,9 +65,26 @@ impl ClaimedPaths {
             Some(real.as_ref()?.join(path.file_name()?))
         };
         let trees = trees.iter().filter_map(|tree| real(Path::new(&**tree))).collect();
+        let mut extents = BTreeMap::new();
+        for (path, extent) in
+            paths.iter().filter(|(_, it)| !matches!(it, Extent::Entries | Extent::Part))
+        {
+            let path = Path::new(&**path);
+            extents.extend(real(path).into_iter().chain([path.into()]).map(|it| (it, *extent)));
+        }
         let mut paths: HashSet<_> = declared.into_iter().filter_map(real).collect();
         paths.extend(links);
-        Self { paths, trees, unresponsive_mounts }
+        Self { paths, extents, trees, unresponsive_mounts }
+    }
+
+    pub(super) fn spares(&self, real_path: &Path) -> bool {
+        self.paths.contains(real_path)
+    }
+
+    /// Returns the claims below a directory, by their paths from there.
+    pub(super) fn below(&self, root: &Path) -> impl Iterator<Item = (OsString, Extent)> {
+        let after = self.extents.range::<Path, _>((Bound::Excluded(root), Bound::Unbounded));
+        after.map_while(move |(path, extent)| Some((path.strip_prefix(root).ok()?.into(), *extent)))
     }
 
     /// Returns the real paths of the files and symlinks that a purge of this directory removes.
@@ -77,7 +98,7 @@ impl ClaimedPaths {
         let (Parent::Open(parent), Some(_)) = (&location.parent, location.stat) else {
             return Ok(Vec::new());
         };
-        // A tree around this directory manages the entries, so a purge would fight with it.
+        // A tree around this directory brings entries too, so a purge would fight with it.
         if self
             .trees
             .iter()

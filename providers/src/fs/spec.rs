@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use datum_manifests::{
-    Account, Check, Content, Desired, Digest, Directory, Mode, Part, Resource, SecretName, Target,
-    Value,
+    Account, AnyMode, Check, Content, Desired, Digest, Directory, Mode, Part, Resource, SecretName,
+    SymbolicMode, Target, Value,
 };
 use nix::sys::stat::FileStat;
 
@@ -32,6 +32,9 @@ pub(super) struct PathSpec<'a> {
     pub(super) owner: Option<&'a Account>,
     pub(super) group: Option<&'a Account>,
     pub(super) mode: Option<Mode>,
+    pub(super) symbolic_mode: Option<&'a SymbolicMode>,
+    pub(super) parents: bool,
+    pub(super) if_exists: bool,
     pub(super) content: Option<&'a Content>,
     pub(super) link_to: Option<&'a str>,
     /// Whether the manifest makes the content sensitive. Earlier passes may have done so too.
@@ -61,6 +64,9 @@ impl<'a> PathSpec<'a> {
             owner: None,
             group: None,
             mode: None,
+            symbolic_mode: None,
+            parents: false,
+            if_exists: false,
             content: None,
             link_to: None,
             sensitive: false,
@@ -85,13 +91,26 @@ impl<'a> PathSpec<'a> {
                 sensitive: it.is_sensitive(),
                 validate: it.check(),
                 mode: it.mode,
+                symbolic_mode: it.any_mode.as_ref().and_then(AnyMode::symbolic),
+                parents: it.parents,
+                if_exists: it.if_exists,
                 allow_privileged: it.allow_privileged,
                 replace: it.replace,
                 ..new(FileType::File, &it.owner, &it.group)
             },
             Desired::Directory(it) => Self {
-                purge: it.purge && !resource.desired.is_absent(),
+                purge: it.purge && it.tree.is_none() && !resource.desired.is_absent(),
                 mode: it.mode,
+                symbolic_mode: it.any_mode.as_ref().and_then(AnyMode::symbolic),
+                parents: it.parents,
+                if_exists: it.if_exists,
+                allow_privileged: it.allow_privileged,
+                ..new(FileType::Directory, &it.owner, &it.group)
+            },
+            Desired::Archive(it) => Self {
+                mode: it.mode.as_ref().filter(|it| it.symbolic().is_none()).map(AnyMode::added),
+                symbolic_mode: it.mode.as_ref().and_then(AnyMode::symbolic),
+                parents: it.parents,
                 allow_privileged: it.allow_privileged,
                 ..new(FileType::Directory, &it.owner, &it.group)
             },
@@ -110,11 +129,27 @@ impl<'a> PathSpec<'a> {
             },
             Desired::Symlink(it) => Self {
                 link_to: it.target.as_deref(),
+                parents: it.parents,
                 replace: it.replace,
                 ..new(FileType::Symlink, &it.owner, &it.group)
             },
             _ => return Err(Failure::new("this is not a path")),
         })
+    }
+
+    /// Returns the declared mode, for a path that has the mode `old` now.
+    pub(super) fn mode_for(&self, old: Option<u32>) -> Option<Mode> {
+        let is_directory = self.file_type == FileType::Directory;
+        let usual = if is_directory {
+            0o755
+        } else if self.sensitive {
+            0o600
+        } else {
+            0o644
+        };
+        let changed =
+            |it: &SymbolicMode| Mode::from_bits(it.apply(old.unwrap_or(usual), is_directory));
+        self.mode.or(self.symbolic_mode.map(changed))
     }
 
     pub(super) fn name(&self) -> &'a OsStr {
@@ -170,7 +205,7 @@ impl<'a> PathSpec<'a> {
             ))
             .help("if that is intended, add `allowPrivileged: true`"));
         }
-        match self.mode.and_then(|mode| mode.privilege(real_path)) {
+        match self.mode_for(Some(0)).and_then(|mode| mode.privilege(real_path)) {
             Some(why) if !self.absent && !self.allow_privileged => {
                 Err(Failure::new(format!("{leads}, so its mode {why}"))
                     .help("if that is intended, add `allowPrivileged: true`")
@@ -269,11 +304,17 @@ impl<'a> PathSpec<'a> {
                                 .into(),
                         );
                     }
-                    observation.fields.push(("mode", Value::text(Mode::from_bits(stat.st_mode))));
+                    let held = Mode::from_bits(stat.st_mode);
+                    let met = self
+                        .symbolic_mode
+                        .filter(|_| self.mode_for(Some(held.bits())) == Some(held));
+                    observation
+                        .fields
+                        .push(("mode", met.map_or_else(|| Value::text(held), Value::text)));
                 }
                 observation
             }
-            _ => Observation::absent(),
+            _ => Observation { is_exempt: self.if_exists, ..Observation::absent() },
         };
         if location.real_path.as_os_str() != self.path.as_os_str() {
             observation.identity = Some(Target::Path(location.real_path.to_string_lossy().into()));
@@ -298,7 +339,10 @@ impl<'a> PathSpec<'a> {
         };
         let largest = declared_size.unwrap_or(options.largest_download).max(LARGEST_ALWAYS_HASHED);
         if size <= largest {
-            return Ok(("content", Value::Content(digest(found, largest)?)));
+            let (held, fetch) = (digest(found, largest)?, self.content.and_then(Content::fetch));
+            let held =
+                fetch.map_or(held, |it| super::write::download::as_declared(it, held, options));
+            return Ok(("content", Value::Content(held)));
         }
         if declared_size.is_some() {
             return Ok(("content", Value::text(format!("{size} bytes"))));
@@ -313,7 +357,7 @@ impl<'a> PathSpec<'a> {
 }
 
 /// Reads at most one byte past `limit`, since a file may grow as fast as it is read.
-fn digest(found: &OpenEntry, limit: u64) -> io::Result<Digest> {
+pub(super) fn digest(found: &OpenEntry, limit: u64) -> io::Result<Digest> {
     // Most files are small, and take one read and no large buffer.
     let mut start = [0; 4096];
     let read = (&found.file).read(&mut start)?;

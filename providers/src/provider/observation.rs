@@ -21,6 +21,8 @@ pub struct Observation {
     /// Another program is changing the target now. A watch will fire when that program is done.
     pub in_flux: bool,
     pub warnings: Vec<String>,
+    /// The manifest says that the resource doesn't apply to a host like this, as `ifExists` does.
+    pub is_exempt: bool,
 }
 
 impl Observation {

@@ -33,6 +33,7 @@ const GENERATOR_INPUTS: [&str; 3] = ["/etc/fstab", "/etc/crypttab", "/etc/init.d
 pub(super) fn are_altered_by(resource: &Resource, target: &Target) -> bool {
     if let Desired::Directory(directory) = &*resource.desired
         && !directory.purge
+        && directory.tree.is_none()
         && !resource.desired.is_absent()
     {
         return false;

@@ -24,6 +24,15 @@ pub fn parse(table: &[u8]) -> impl Iterator<Item = Entry> {
     table.split(|&byte| byte == b'\n').filter_map(parse_line)
 }
 
+/// Reads the table. Without /proc, as in an image build, it is empty.
+pub(crate) fn read() -> Vec<Entry> {
+    parse(&std::fs::read(TABLE).unwrap_or_default()).collect()
+}
+
+pub(crate) fn mount_points() -> std::collections::HashSet<PathBuf> {
+    read().into_iter().map(|entry| entry.mount_point).collect()
+}
+
 fn parse_line(line: &[u8]) -> Option<Entry> {
     let fields: Vec<_> = line.split(|&byte| byte == b' ').collect();
     let ([id, origin @ .., mount_point, options], rest) = fields.split_first_chunk::<6>()?;

@@ -157,14 +157,16 @@ impl Worker {
         report.warnings.extend(warnings);
         self.follow_changed_facts(&changed_facts, full.is_some());
         self.back_off(&report, &news, trigger);
-        // Enabling a unit may have made a `.wants` directory that no watch covers yet.
-        let has_enabled_a_unit = news.iter().map(|&index| &report.resources[index]).any(|entry| {
-            entry.was_changed() && entry.fields.iter().any(|field| field == "enabled")
+        // Enabling a unit may have made a `.wants` directory that no watch covers yet. A change to a
+        // tree may have made any number of directories.
+        let needs_new_watches = news.iter().map(|&index| &report.resources[index]).any(|entry| {
+            let fields = ["enabled", "files", "sha256"];
+            entry.was_changed() && entry.fields.iter().any(|field| fields.contains(&&**field))
         });
         if is_news || self.problems.differ_from_the_last_report() {
             self.record(Some(state), report, &news);
         }
-        if self.learn_identities(identities) || has_enabled_a_unit {
+        if self.learn_identities(identities) || needs_new_watches {
             self.renew_watches();
         }
     }

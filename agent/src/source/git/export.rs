@@ -4,6 +4,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path};
 
 use bytesize::ByteSize;
@@ -11,6 +12,7 @@ use datum_providers::Failure;
 
 use super::Repository;
 
+const EXECUTABLE: &str = "100755";
 const SYMLINK: &str = "120000";
 
 struct Blob<'a> {
@@ -75,7 +77,9 @@ fn unpack(blobs: &[Blob<'_>], mut contents: impl BufRead, to: &Path) -> io::Resu
         if blob.mode == SYMLINK {
             links.push((io::read_to_string(&mut content)?, path));
         } else {
-            io::copy(&mut content, &mut File::create_new(path)?)?;
+            let mode = if blob.mode == EXECUTABLE { 0o777 } else { 0o666 };
+            let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+            io::copy(&mut content, &mut file)?;
         }
         contents.read_exact(&mut [0])?;
     }

@@ -24,6 +24,12 @@ pub(crate) struct OpenDirectory {
 }
 
 impl OpenDirectory {
+    /// Opens a directory inside this one. It fails on a symlink.
+    pub(crate) fn enter(&self, name: &OsStr) -> nix::Result<Self> {
+        let fd = fcntl::openat(&self.fd, name, HANDLE | OFlag::O_DIRECTORY, Mode::empty())?;
+        Ok(Self { fd, path: self.path.join(name) })
+    }
+
     /// Opens the directory for listing or syncing, which an `O_PATH` descriptor doesn't allow.
     pub(crate) fn reopen(&self) -> nix::Result<File> {
         let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;

@@ -29,12 +29,15 @@ enum Scope {
     Whole,
     /// The resource is a File that declares no content.
     OwnerAndMode { had_secret: bool },
+    /// The path is in a tree, and is a directory before or after the change. A path that becomes a
+    /// directory has the `depth` of its name, because it can go only after the paths below it.
+    Directory { depth: Option<usize> },
     /// The copy is of the whole file, because that tells where a removed part belongs.
     #[serde(untagged)]
     Part(SavedPart),
 }
 
-/// The file or symlink that was at the path before the change.
+/// What was at the path before the change. A directory has neither a copy nor a target.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct OldEntry {
@@ -53,7 +56,11 @@ impl Payload {
     fn into_checkpoint(self, path: &str) -> Result<Checkpoint, Failure> {
         let key = match &self.scope {
             Scope::Part(part) => format!("#{} {path}", part.key()),
-            Scope::Whole => path.into(),
+            Scope::Whole | Scope::Directory { depth: None } => path.into(),
+            // Subjects are restored in the order of their keys, so these come last, the deepest first.
+            Scope::Directory { depth: Some(depth) } => {
+                format!("~~{:05} {path}", 99_999 - depth.min(&99_999))
+            }
             Scope::OwnerAndMode { .. } => format!("~{path}"),
         };
         let checkpoint = Checkpoint::new(path, &self)?.with_key(key);

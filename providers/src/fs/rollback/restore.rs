@@ -47,8 +47,15 @@ impl Filesystem<'_> {
                     let private = old.filter(|old| old.sensitive).map(|old| old.access());
                     parts.push(Undo { part, copy, private });
                 }
+                (Scope::Directory { depth: None }, Some(old)) => {
+                    self.put_back_directory(path, &old, pass)?
+                }
+                (Scope::Directory { .. }, None) => self.remove_directory(path, pass)?,
                 (Scope::Whole, None) => self.remove_new(path, pass)?,
-                (Scope::Whole, Some(old)) => {
+                (scope @ (Scope::Whole | Scope::Directory { .. }), Some(old)) => {
+                    if !scope.is_whole() {
+                        self.remove_directory(path, pass)?;
+                    }
                     let content = copy.map(Content::of_file).transpose().map_err(|error| {
                         Failure::io(format!("read the kept copy of {}", path.display()), error)
                     })?;
@@ -66,6 +73,29 @@ impl Filesystem<'_> {
         let Ok(now) = path.symlink_metadata() else { return Ok(()) };
         let file_type = if now.is_symlink() { FileType::Symlink } else { FileType::File };
         self.roll_back(Request::removal(path, file_type), None, pass)
+    }
+
+    /// A new directory stays if someone has put files into it.
+    fn remove_directory(&self, path: &Path, pass: &dyn ApplyContext) -> Result<(), Failure> {
+        if path.is_symlink() || !path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+            return Ok(());
+        }
+        self.roll_back(Request::removal(path, FileType::Directory), None, pass)
+    }
+
+    fn put_back_directory(
+        &self,
+        path: &Path,
+        old: &OldEntry,
+        pass: &dyn ApplyContext,
+    ) -> Result<(), Failure> {
+        if path.symlink_metadata().is_ok_and(|it| !it.is_dir()) {
+            self.remove_new(path, pass)?;
+        }
+        let (access, mut spec) = (old.access(), PathSpec::plain(path, FileType::Directory));
+        (spec.owner, spec.group, spec.mode) =
+            (Some(&access.owner), Some(&access.group), Some(access.mode));
+        self.roll_back(Request { rewrite: false, ..Request::write(spec) }, None, pass)
     }
 
     fn put_back_whole(

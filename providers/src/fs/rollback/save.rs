@@ -21,6 +21,7 @@ use crate::fs::path::entry::{FileType, OpenEntry};
 use crate::fs::path::metadata;
 use crate::fs::path::walk::{Parent, Walker};
 use crate::fs::spec::{Location, PathSpec};
+use crate::fs::tree::{self, Difference};
 use crate::fs::{Filesystem, shared};
 use crate::provider::Change;
 
@@ -46,9 +47,12 @@ struct Saver<'a> {
 }
 
 impl Saver<'_> {
-    /// A directory itself is never put back, but the entries that its purge removes are.
+    /// A plain directory itself is never put back, but the entries that its purge removes are.
     fn checkpoints_of(&mut self, change: &Change<'_>) -> Result<Vec<Checkpoint>, Failure> {
         let own = PathSpec::of(change.resource)?;
+        if let Some(tree) = tree::of(self.files, change.resource, &OnceLock::new()) {
+            return self.checkpoints_of_tree(&own, &tree.differences()?);
+        }
         let strays = self.files.strays(change, &OnceLock::new())?;
         let strays = Vec::from_iter(strays.iter().map(|(path, it)| PathSpec::plain(path, *it)));
         // Each of many sparse files could be within the limit, so the limit is on their sum too.
@@ -68,16 +72,43 @@ impl Saver<'_> {
         Ok(checkpoints)
     }
 
+    fn checkpoints_of_tree(
+        &mut self,
+        root: &PathSpec<'_>,
+        differences: &[Difference],
+    ) -> Result<Vec<Checkpoint>, Failure> {
+        let sizes =
+            differences.iter().filter_map(|it| it.found).map(|it| it.st_size.unsigned_abs());
+        self.check_size_of_copy(
+            format_args!("what changes in {}", root.path.display()),
+            sizes.fold(0, u64::saturating_add),
+        )?;
+        let has_content = |it: &&Difference| !matches!(it.found_type(), Some(FileType::Other(_)));
+        let checkpoint = |difference: &Difference| {
+            let was_directory = difference.found_type() == Some(FileType::Directory);
+            let scope = match difference.member().is_some_and(|it| it.is_directory()) {
+                _ if was_directory => Scope::Directory { depth: None },
+                true => Scope::Directory { depth: Some(difference.path.components().count()) },
+                false => Scope::Whole,
+            };
+            let old = difference.found_type().map(|file_type| {
+                let spec = PathSpec::plain(&difference.path, file_type);
+                let location = spec.locate(&mut self.walker, self.files.options)?;
+                self.save_entry(&spec, &location, &scope)
+            });
+            Payload { old: old.transpose()?.flatten(), scope }
+                .into_checkpoint(as_text(&difference.path)?)
+        };
+        differences.iter().filter(has_content).map(checkpoint).collect()
+    }
+
     fn checkpoint_of(
         &mut self,
         spec: &PathSpec<'_>,
         resource: Option<&Resource>,
     ) -> Result<Checkpoint, Failure> {
         let location = spec.locate(&mut self.walker, self.files.options)?;
-        let path = location.real_path.to_str().ok_or_else(|| {
-            Failure::new(format!("the name of {} is not UTF-8", location.real_path.display()))
-                .help("rename or remove it")
-        })?;
+        let path = as_text(&location.real_path)?;
         let scope = resource.map_or(Scope::Whole, |it| self.scope_of(it, spec, &location));
         let is_part = matches!(scope, Scope::Part(_));
         let old = match self.shared.get(path) {
@@ -120,7 +151,8 @@ impl Saver<'_> {
             |error| Failure::io(format!("keep a copy of {path} in {}", copies.display()), error);
         let entry = OpenEntry::open(directory, spec.name(), FileType::of(&stat)).map_err(failed)?;
         let is_link = entry.file_type() == FileType::Symlink;
-        let needs_copy = !is_link && !matches!(scope, Scope::OwnerAndMode { .. });
+        let needs_copy =
+            entry.file_type() == FileType::File && !matches!(scope, Scope::OwnerAndMode { .. });
         if needs_copy {
             self.check_size_of_copy(spec.path.display(), entry.size())?;
         }
@@ -154,6 +186,13 @@ impl Saver<'_> {
         ))
         .help("move that content away, or raise `source.maxSourceSize` in agent.yaml"))
     }
+}
+
+fn as_text(path: &Path) -> Result<&str, Failure> {
+    path.to_str().ok_or_else(|| {
+        Failure::new(format!("the name of {} is not UTF-8", path.display()))
+            .help("rename or remove it")
+    })
 }
 
 /// Copies a file into the directory of copies, syncs the copy, and returns its name.

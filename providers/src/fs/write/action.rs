@@ -123,8 +123,8 @@ impl<'a> Action<'a> {
         }
         if self.step == Step::Write
             && self.secret.is_some()
-            && self.metadata.mode.is_none()
-            && old.stat.st_mode & 0o004 != 0
+            && self.spec.mode.is_none()
+            && self.metadata.mode.unwrap_or(old.stat.st_mode) & 0o004 != 0
         {
             return refuse(
                 "unsafe-mode",
@@ -144,7 +144,10 @@ impl<'a> Action<'a> {
                 "remove them with `setcap -r`, and set them again afterwards if they are still wanted",
             );
         }
-        if chown && self.metadata.mode.is_none() && old.stat.st_mode & 0o6000 != 0 {
+        if chown
+            && self.spec.mode.is_none()
+            && self.metadata.mode.unwrap_or(old.stat.st_mode) & 0o6000 != 0
+        {
             return refuse(
                 "unsafe-mode",
                 format!(

@@ -3,7 +3,7 @@
 
 mod access;
 pub(super) mod action;
-mod download;
+pub(super) mod download;
 pub(super) mod plan;
 pub(super) mod staging;
 
@@ -11,6 +11,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use datum_manifests::{Check, Content};
@@ -25,6 +26,7 @@ use self::plan::Planner;
 use self::staging::{Staged, Staging};
 use crate::failure::{Failure, Obstacle, clear};
 use crate::fs::path::entry::{self, FileType, OpenEntry};
+use crate::fs::spec::PathSpec;
 use crate::options::Options;
 use crate::provider::{ApplyContext, Displaced, Outcome};
 use crate::validator::{self, Subject};
@@ -43,7 +45,8 @@ pub(crate) fn apply(
     let state = &planner.options.state;
     let writes = requests.iter().filter(|request| !request.spec.absent);
     let directories: BTreeSet<_> = writes.map(|request| request.spec.directory()).collect();
-    let directories = directories.into_iter().map(Into::into).collect();
+    // The record is JSON, so it can't name a directory of a tree whose name isn't UTF-8.
+    let directories = directories.into_iter().filter_map(Path::to_str).map(Into::into).collect();
     let staging = Staging::begin(state, directories);
     let mut outcomes = Vec::with_capacity(requests.len());
     let mut round = Vec::new();
@@ -203,15 +206,15 @@ fn is_slow(action: &Action<'_>) -> bool {
 }
 
 /// A reader that fails once datum has been told to stop, unless a rollback has to finish.
-struct UntilStopped<'a, R> {
-    reader: R,
-    pass: &'a dyn ApplyContext,
+pub(super) struct UntilStopped<'a, R> {
+    pub(super) reader: R,
+    pub(super) pass: Option<&'a dyn ApplyContext>,
 }
 
 impl<R: Read> Read for UntilStopped<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.pass.is_stopping() {
-            self.pass.may_begin().map_err(io::Error::other)?;
+        if let Some(pass) = self.pass.filter(|pass| pass.is_stopping()) {
+            pass.may_begin().map_err(io::Error::other)?;
         }
         self.reader.read(buffer)
     }
@@ -227,18 +230,24 @@ fn advance<T>(member: &mut Result<T, Failure>, step: impl FnOnce(&mut T) -> Resu
 }
 
 fn keep(action: &Action<'_>, pass: &dyn ApplyContext) -> Result<(), Failure> {
-    let Some(old) = action.old.as_ref().filter(|_| action.keep) else { return Ok(()) };
+    let old = action.old.as_ref().filter(|_| action.keep);
+    old.map_or(Ok(()), |old| back_up(old, &action.spec, pass))
+}
+
+pub(super) fn back_up(
+    old: &OpenEntry,
+    spec: &PathSpec<'_>,
+    pass: &dyn ApplyContext,
+) -> Result<(), Failure> {
     let is_symlink = old.file_type() == FileType::Symlink;
-    let link = is_symlink
-        .then(|| old.link_target())
-        .transpose()
-        .map_err(|it| action.spec.failed("read", it))?;
+    let link =
+        is_symlink.then(|| old.link_target()).transpose().map_err(|it| spec.failed("read", it))?;
     let content: &mut dyn Read = match &link {
         Some(target) => &mut target.as_bytes(),
-        None => &mut UntilStopped { reader: (&old.file).take(old.size()), pass },
+        None => &mut UntilStopped { reader: (&old.file).take(old.size()), pass: Some(pass) },
     };
     let (uid, gid, mode) = (old.stat.st_uid, old.stat.st_gid, old.stat.st_mode & 0o7777);
-    pass.keep(Displaced { path: action.spec.path, uid, gid, mode, is_symlink, content })
+    pass.keep(Displaced { path: spec.path, uid, gid, mode, is_symlink, content })
 }
 
 fn commit(Ready { action, staged }: &mut Ready<'_>) -> Result<(), Failure> {

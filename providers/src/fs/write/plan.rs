@@ -25,7 +25,8 @@ pub(crate) struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// Returns every obstacle, because an earlier change in the pass may lift some of them.
+    /// Returns every obstacle, because an earlier change in the pass may lift some of them. There is
+    /// neither an action nor an obstacle while the directories that `parents` asks for are missing.
     pub(crate) fn plan<'c>(
         &mut self,
         Request { spec, rewrite, based_on, inherit, purpose }: Request<'c>,
@@ -35,6 +36,11 @@ impl Planner<'_> {
         let location = spec.locate(&mut self.walker, self.options).map_err(only)?;
         let mut obstacles = Vec::new();
         let mut metadata = Metadata::default();
+        let old_mode =
+            location.stat.filter(|it| FileType::of(it) == spec.file_type).map(|it| it.st_mode);
+        if spec.if_exists && location.stat.is_none() {
+            return Err(only(spec.changed_meanwhile()));
+        }
         if !spec.absent {
             let mut id = |table, account| {
                 self.id(table, account).unwrap_or_else(|it| {
@@ -45,12 +51,13 @@ impl Planner<'_> {
             metadata = Metadata {
                 uid: id(Table::Users, spec.owner),
                 gid: id(Table::Groups, spec.group),
-                mode: spec.mode.map(|mode| mode.bits()),
+                mode: spec.mode_for(old_mode).map(|mode| mode.bits()),
                 inherit,
             };
         }
         let directory = match location.parent {
             Parent::Open(directory) => directory,
+            Parent::Missing { in_the_way: None, .. } if spec.parents => return Err(obstacles),
             Parent::Missing { path, in_the_way } => {
                 obstacles.insert(0, self.missing_directory(&spec, path, in_the_way));
                 return Err(obstacles);
@@ -142,7 +149,7 @@ fn directory_help(directory: &Path) -> String {
     let name: String = last.chars().map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
     let name = Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("directory");
     format!(
-        "nothing is made unasked; declare the directory, and add `Directory[{name}]` to `requires`:\n  \
+        "nothing is made unasked; set `parents: true`, or declare the directory, and add `Directory[{name}]` to `requires`:\n  \
          datum: v1alpha1\n  type: Directory\n  name: {name}\n  desired:\n    path: {}",
         serde_json::Value::from(directory.to_string_lossy())
     )

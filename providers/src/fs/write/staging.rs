@@ -16,7 +16,7 @@ use nix::unistd::{self, UnlinkatFlags};
 use serde::{Deserialize, Serialize};
 
 use super::action::{Action, Purpose};
-use super::download::download;
+use super::download;
 use crate::failure::Failure;
 use crate::fs::path::entry::{self, FileType, OpenDirectory, OpenEntry};
 use crate::fs::path::metadata::{self, Metadata};
@@ -92,9 +92,14 @@ impl Staging {
     }
 }
 
-fn discard(directory: &OpenDirectory, name: &OsStr) -> nix::Result<()> {
+/// Removes a staged entry, which may be a whole tree.
+pub(crate) fn discard(directory: &OpenDirectory, name: &OsStr) -> nix::Result<()> {
     match unistd::unlinkat(&directory.fd, name, UnlinkatFlags::NoRemoveDir) {
-        Err(Errno::EISDIR) => unistd::unlinkat(&directory.fd, name, UnlinkatFlags::RemoveDir),
+        Err(Errno::EISDIR) => {
+            let inner = directory.enter(name)?;
+            entry::entries(&inner.reopen()?)?.iter().try_for_each(|name| discard(&inner, name))?;
+            unistd::unlinkat(&directory.fd, name, UnlinkatFlags::RemoveDir)
+        }
         other => other,
     }
 }
@@ -117,7 +122,7 @@ impl Staged {
         let failed = |error| action.spec.failed("write", error);
         let (mut staged, entry) = Self::begin(action, name).map_err(failed)?;
         match action.spec.content.and_then(|content| content.fetch()) {
-            Some(fetch) => download(fetch, &entry.file, options, pass)?,
+            Some(fetch) => download::file(fetch, &entry.file, options, pass)?,
             None => fill(action, &entry).map_err(failed)?,
         }
         set_metadata(action, &entry).map_err(failed)?;

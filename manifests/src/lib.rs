@@ -61,8 +61,8 @@ pub use protection::{AGENT_PACKAGE, AGENT_UNIT, Edit, Protection};
 pub use resolve::Resource;
 pub use types::*;
 pub use values::{
-    AbsolutePath, Account, AnyMode, Arguments, Check, Digest, Fetch, Mode, Period, Rule,
-    SecretName, SymbolicMode, Target, Validator, Value, Want,
+    AbsolutePath, Account, AnyMode, Arguments, AuthorizedKeys, Check, Days, Digest, Expiry, Fetch,
+    Mode, Period, Rule, SecretName, SymbolicMode, Target, Validator, Value, Want,
 };
 pub use yaml::settings::SettingsFile;
 pub use yaml::write as to_yaml;

@@ -25,7 +25,7 @@ registry::built_in_providers! {
     use repository(files.clone(), options) for Repository;
     mod sysctl(manifest, files.clone()) for Sysctl;
     use package(manifest, options) for Package;
-    use account(manifest, options) for Group, User;
+    use account(manifest, files.clone(), options) for Group, User;
     use service(manifest, options) for Service;
     mod timezone(files.clone(), options) for Timezone;
     use commands(options) for Command;

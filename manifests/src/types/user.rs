@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
-use super::{Presence, Spec, declared};
+use super::{Claim, Claims, Extent, Presence, Spec, declared};
 use crate::values::{
-    AbsolutePath, Account, Id, Invalid, Rule, SecretName, Target, TargetRef, Value, Want,
-    check_name,
+    AbsolutePath, Account, AuthorizedKeys, Days, Expiry, Id, Invalid, Rule, SecretName, Target,
+    TargetRef, Value, Want, check_name,
 };
 
 /// A local user account.
@@ -25,7 +25,7 @@ pub struct User {
     pub groups: Option<BTreeSet<Account>>,
     /// At least these supplementary groups. Not with `groups`.
     pub member_of: Option<BTreeSet<Account>>,
-    /// The entry in `/etc/passwd`. No directory is made or moved.
+    /// The entry in `/etc/passwd`. No directory is moved, and only `createHome` makes one.
     pub home: Option<AbsolutePath>,
     /// The login shell.
     pub shell: Option<AbsolutePath>,
@@ -38,6 +38,23 @@ pub struct User {
     pub system: bool,
     /// Expires the account, which stops logins by key too. The password is left alone.
     pub locked: Option<bool>,
+    /// Make the home from `/etc/skel` if it is missing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub create_home: bool,
+    /// Exactly these lines in `~/.ssh/authorized_keys`.
+    pub authorized_keys: Option<AuthorizedKeys>,
+    /// The day from which the account can't be used, such as `2030-01-31`, or `never`.
+    pub expires: Option<Expiry>,
+    /// How many days a password stays valid, or `never` for no limit.
+    pub password_max_days: Option<Days>,
+    /// How many days must pass before a password can be changed again.
+    pub password_min_days: Option<Days>,
+    /// With `absent`, back the home up and remove it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub remove_home: bool,
+    /// With `absent`, end the user's sessions and processes first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub end_processes: bool,
 }
 
 impl User {
@@ -67,6 +84,7 @@ pub(super) fn refuse_numeric_name(resolver: &mut Resolver<'_>) {
 
 impl Spec for User {
     const CAN_BE_LISTED: bool = true;
+    const KEY_FIELDS: &'static [&'static str] = &["removeHome", "endProcesses"];
 
     fn check_name(name: &str) -> Result<(), Invalid> {
         check_name(name.strip_suffix('$').unwrap_or(name), "")
@@ -78,6 +96,12 @@ impl Spec for User {
             return;
         }
         resolver.at_most_one(&["groups", "memberOf"]);
+        // Both fields set the account's expiry. A lock wins, and otherwise the date does.
+        match self.locked {
+            Some(true) => self.expires = None,
+            _ if self.expires.is_some() => self.locked = None,
+            _ => {}
+        }
         for (field, text) in [
             ("home", self.home.as_ref().map(AbsolutePath::as_str)),
             ("shell", self.shell.as_ref().map(AbsolutePath::as_str)),
@@ -92,6 +116,13 @@ impl Spec for User {
 
     fn target(&self, name: &str) -> Target {
         Target::User(name.into())
+    }
+
+    /// Only a declared home is known here.
+    fn claims<'a>(&'a self, target: &'a Target) -> Claims<'a> {
+        let home = self.home.as_ref().filter(|_| self.authorized_keys.is_some());
+        let keys = home.map(|home| format!("{home}/.ssh/authorized_keys"));
+        Claim::target(target).and(keys.map(|path| Claim::path(path, Extent::Exact)))
     }
 
     fn presence(&self) -> Option<Presence> {
@@ -115,6 +146,13 @@ impl Spec for User {
                 .as_ref()
                 .map(|_| Want::new("passwordRef", Value::Sensitive { as_declared: true })),
             Want::flag("locked", self.locked),
+            Want::text("expires", self.expires),
+            Want::text("passwordMaxDays", self.password_max_days),
+            Want::text("passwordMinDays", self.password_min_days),
+            Want::flag("createHome", self.create_home.then_some(true)),
+            self.authorized_keys.as_ref().map(|keys| {
+                Want::new("authorizedKeys", Value::Set(AuthorizedKeys::describe(&keys.text())))
+            }),
         ])
     }
 

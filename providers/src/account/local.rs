@@ -1,6 +1,7 @@
 //! The account files, which are all that the shadow tools can change.
 
 use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::names::Table;
@@ -80,6 +81,21 @@ impl Local {
         Ok(rows.filter(|row| row.field(3).parse() == Ok(gid)).map(|row| row.field(0)).collect())
     }
 
+    pub(super) fn users_with_uid(&self, uid: u32) -> Result<Vec<&str>, Failure> {
+        let rows = rows(&self.passwd, "/etc/passwd")?;
+        Ok(rows.filter(|row| row.field(2).parse() == Ok(uid)).map(|row| row.field(0)).collect())
+    }
+
+    pub(super) fn homes(&self) -> Result<impl Iterator<Item = (&str, &Path)>, Failure> {
+        Ok(rows(&self.passwd, "/etc/passwd")?.map(|row| (row.field(0), Path::new(row.field(5)))))
+    }
+
+    /// The least and the greatest age of the user's password, and the day when the account expires.
+    pub(super) fn ages(&self, user: &str) -> Result<[Option<u32>; 3], Failure> {
+        let row = rows(&self.shadow, "/etc/shadow")?.find(|row| row.field(0) == user);
+        Ok([3, 4, 7].map(|index| row?.field(index).parse().ok()))
+    }
+
     pub(super) fn password(&self, user: &str) -> Result<&str, Failure> {
         let row = rows(&self.shadow, "/etc/shadow")?.find(|row| row.field(0) == user);
         Ok(row.map_or("", |row| row.field(1)))
@@ -113,4 +129,19 @@ pub(super) fn user_groups_enabled() -> bool {
     read("/etc/login.defs").is_ok_and(|text| {
         text.lines().any(|line| line.split_whitespace().eq(["USERGROUPS_ENAB", "yes"]))
     })
+}
+
+/// The mode that useradd gives a new home, according to login.defs(5).
+pub(super) fn home_mode() -> u32 {
+    let text = read("/etc/login.defs").unwrap_or_default();
+    let octal = |key| {
+        text.lines().find_map(|line| u32::from_str_radix(line.strip_prefix(key)?.trim(), 8).ok())
+    };
+    octal("HOME_MODE").unwrap_or_else(|| !octal("UMASK").unwrap_or(0o022)) & 0o777
+}
+
+/// The directory below which useradd puts a new user's home.
+pub(super) fn base_of_homes() -> PathBuf {
+    let text = read("/etc/default/useradd").unwrap_or_default();
+    text.lines().find_map(|line| line.strip_prefix("HOME=")).unwrap_or("/home").trim().into()
 }

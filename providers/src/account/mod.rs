@@ -1,21 +1,24 @@
 //! Users and groups: observed through NSS, changed with the shadow tools.
 
 mod group;
+mod home;
 mod local;
 mod names;
 mod nss;
 mod password;
+mod processes;
 mod user;
 
 use std::path::Path;
 use std::process::Command;
 
-use datum_manifests::{Desired, Kind, Manifest, Resource, Target, Value};
+use datum_manifests::{Desired, Kind, Manifest, Resource, Target, User, Value};
 
 use self::local::Local;
 pub(crate) use self::names::{Names, Table};
 use crate::command;
 use crate::failure::{Failure, Obstacle, Until, clear};
+use crate::fs::Filesystem;
 use crate::import::Draft;
 use crate::options::Options;
 use crate::provider::{
@@ -26,15 +29,17 @@ use crate::secret;
 
 pub(crate) fn provider<'a>(
     manifest: &'a Manifest,
+    files: Filesystem<'a>,
     options: &'a Options,
 ) -> Result<Box<dyn Provider + 'a>, String> {
     match command::locate("useradd") {
-        Some(_) => Ok(Box::new(Shadow { manifest, options })),
+        Some(_) => Ok(Box::new(Shadow { manifest, files, options })),
         None => Err("useradd is not installed".into()),
     }
 }
 
 struct Shadow<'a> {
+    files: Filesystem<'a>,
     manifest: &'a Manifest,
     options: &'a Options,
 }
@@ -121,28 +126,80 @@ impl Shadow<'_> {
     fn job(&self, change: &Change<'_>) -> Result<Job, Failure> {
         match &*change.resource.desired {
             Desired::User(desired) => {
-                user::job(change, desired, self.manifest, &self.options.secrets)
+                let mut job = user::job(change, desired, self.manifest, &self.options.secrets)?;
+                match leaving(change)? {
+                    Some((user, _)) => self.check_leaving(&mut job, &user, desired)?,
+                    None => self.check_home(&mut job, change, desired)?,
+                }
+                Ok(job)
             }
             Desired::Group(desired) => group::job(change, desired, self.manifest),
             _ => Err(not_an_account(change.resource)),
         }
     }
 
-    fn carry_out(&self, change: &Change<'_>) -> Outcome {
-        let job = self.job(change)?;
+    fn check_leaving(
+        &self,
+        job: &mut Job,
+        user: &nix::unistd::User,
+        desired: &User,
+    ) -> Result<(), Failure> {
+        if desired.end_processes {
+            processes::check_ending(user)?;
+        }
+        if !desired.remove_home {
+            return Ok(());
+        }
+        job.forecast.notes.extend(self.check_removal_of_home(user)?);
+        // userdel refuses this too, but by then the home would be gone.
+        if !desired.end_processes && !processes::of(user.uid).is_empty() {
+            let failure = Failure::new(format!("{} has processes", user.name));
+            let help = "stop them first, or add `endProcesses: true`";
+            job.refuse(failure.help(help).until(Until::AnyChanges(Vec::new()), &[]));
+        }
+        Ok(())
+    }
+
+    fn carry_out(&self, change: &Change<'_>, context: &dyn ApplyContext) -> Outcome {
+        let mut job = self.job(change)?;
         clear(job.forecast.obstacles)?;
         crate::require_root("change accounts")?;
+        if let Some((user, desired)) = leaving(change)? {
+            if desired.end_processes {
+                processes::end(&user, context)?;
+            }
+            self.vacate(&user, desired, context)?;
+        }
         for mut command in job.commands {
             let output = command::run(&mut command, self.options.action_timeout)?;
             // The exit status of usermod and userdel for a user who has processes.
             let in_use =
                 output.status.code() == Some(8) && change.resource.reference.kind() == Kind::User;
             output.success().map_err(|failure| match in_use {
-                true => failure.help("stop that user's processes first; its home can't change, nor can it be removed, while they run"),
+                true => failure.help("stop that user's processes first, or with `absent` add `endProcesses: true`; its home can't change, nor can it be removed, while they run"),
                 false => failure,
             })?;
         }
+        if let Desired::User(desired) = &*change.resource.desired
+            && !change.resource.desired.is_absent()
+        {
+            job.forecast.notes.extend(self.furnish(
+                change.resource.target.name(),
+                desired,
+                context,
+            )?);
+        }
         Ok(job.forecast.notes)
+    }
+}
+
+/// Returns the account and its fields, if the change removes a user.
+fn leaving<'c>(change: &Change<'c>) -> Result<Option<(nix::unistd::User, &'c User)>, Failure> {
+    match &*change.resource.desired {
+        Desired::User(desired) if change.resource.desired.is_absent() => {
+            Ok(names::user(change.resource.target.name())?.map(|user| (user, desired)))
+        }
+        _ => Ok(None),
     }
 }
 
@@ -158,13 +215,15 @@ impl Provider for Shadow<'_> {
     fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
         let (names, local) = (Names::default(), Local::default());
         let observe = |resource: &&Resource| match &*resource.desired {
-            Desired::User(desired) => user::observe(
-                resource.target.name(),
-                desired,
-                &names,
-                &local,
-                &self.options.secrets,
-            ),
+            Desired::User(desired) => {
+                let name = resource.target.name();
+                let mut observation =
+                    user::observe(name, desired, &names, &local, &self.options.secrets)?;
+                if !resource.desired.is_absent() {
+                    self.observe_home(name, desired, &mut observation)?;
+                }
+                Ok(observation)
+            }
             Desired::Group(_) => group::observe(resource.target.name()),
             _ => Err(not_an_account(resource)),
         };
@@ -183,9 +242,13 @@ impl Provider for Shadow<'_> {
             // The commands of one account belong together: a new user must get its password.
             context.may_begin()?;
             context.progress(&change.resource.reference.to_string());
-            self.carry_out(change)
+            self.carry_out(change, context)
         };
         changes.iter().map(apply).collect()
+    }
+
+    fn remember(&self) -> Result<Option<String>, Failure> {
+        self.remember_key_holders().map(|()| None)
     }
 
     fn as_watching(&self) -> Option<&dyn Watching> {
@@ -203,6 +266,15 @@ impl Watching for Shadow<'_> {
             ["/etc/passwd", "/etc/group", "/etc/shadow"].map(|path| Watch::Path(path.into())),
         );
         if let Desired::User(user) = &*resource.desired {
+            if (user.create_home || user.authorized_keys.is_some())
+                && let Ok(home) = Self::future_home(resource.target.name(), user)
+            {
+                let keys = [".ssh", ".ssh/authorized_keys"].map(|it| home.join(it));
+                watches.extend(
+                    keys.into_iter().filter(|_| user.authorized_keys.is_some()).map(Watch::Path),
+                );
+                watches.push(Watch::Path(home));
+            }
             watches.extend(
                 user.password()
                     .into_iter()
@@ -243,9 +315,9 @@ impl Importing for Shadow<'_> {
         if let Some(home) =
             draft.get("home").map(ToString::to_string).filter(|it| is_directory(Path::new(it)))
         {
-            draft
-                .notes
-                .push(format!("a User makes no directory, so import the Directory {home} too"));
+            draft.notes.push(format!(
+                "add `createHome: true` to make its home, or import the Directory {home} too"
+            ));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use datum_manifests::{Account, Desired, Manifest, Target, User, Value};
+use datum_manifests::{Account, Days, Desired, Expiry, Manifest, Target, User, Value};
 use nix::unistd;
 
 use super::local::{self, Local};
@@ -61,7 +61,37 @@ pub(super) fn observe(
         }
         Err(_) => observation.unknown.push(("locked", "only root can read /etc/shadow".into())),
     }
+    observe_ages(&mut observation, name, desired, local, is_local)?;
     Ok(observation)
+}
+
+/// Only the declared ages are observed, so that `datum import` leaves the others to the host.
+fn observe_ages(
+    observation: &mut Observation,
+    name: &str,
+    desired: &User,
+    local: &Local,
+    is_local: bool,
+) -> Result<(), Failure> {
+    let declared = [
+        desired.password_min_days.map(|_| "passwordMinDays"),
+        desired.password_max_days.map(|_| "passwordMaxDays"),
+        desired.expires.map(|_| "expires"),
+    ];
+    if declared.iter().all(Option::is_none) {
+        return Ok(());
+    }
+    if !is_local || !unistd::geteuid().is_root() {
+        let why = "only root can read it, and only of a local account";
+        observation.unknown.extend(declared.into_iter().flatten().map(|field| (field, why.into())));
+        return Ok(());
+    }
+    let [least, most, expiry] = local.ages(name)?;
+    let values = [Value::text(Days(least)), Value::text(Days(most)), Value::text(Expiry(expiry))];
+    observation
+        .fields
+        .extend(declared.into_iter().zip(values).filter_map(|(field, it)| Some((field?, it))));
+    Ok(())
 }
 
 /// `/home/ann/` is `/home/ann`.
@@ -97,12 +127,27 @@ pub(super) fn job(
     if let Some(secret) = desired.password().filter(|_| change.sets("passwordRef")) {
         job.commands.push(Hash::read(secrets, secret)?.command(change.resource.target.name())?);
     }
+    let ages = [
+        ("passwordMinDays", "--mindays", desired.password_min_days.map(|it| it.0)),
+        ("passwordMaxDays", "--maxdays", desired.password_max_days.map(|it| it.0)),
+        ("expires", "--expiredate", desired.expires.map(|it| it.0)),
+    ];
+    let ages = ages.into_iter().filter(|(field, ..)| change.sets(field));
+    let options = Vec::from_iter(
+        ages.map(|(_, option, days)| format!("{option}={}", days.flatten().map_or(-1, i64::from))),
+    );
+    if !options.is_empty() {
+        job.run("chage", options, change.resource.target.name());
+    }
     Ok(job)
 }
 
 fn account_job(change: &Change<'_>, desired: &User, manifest: &Manifest) -> Result<Job, Failure> {
     let (name, mut job) = (change.resource.target.name(), Job::default());
-    if change.operation != Operation::Create {
+    // A user from a directory service may have a home and keys here, although it has no entry.
+    let is_of_the_home =
+        |field: &&str| ["createHome", "authorizedKeys", "keysArePrivate"].contains(field);
+    if change.operation != Operation::Create && !change.fields.iter().all(is_of_the_home) {
         job.require_local(&Local::default(), Table::Users, name)?;
     }
     if change.operation == Operation::Remove {

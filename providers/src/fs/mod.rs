@@ -1,6 +1,7 @@
 //! The provider of files, directories, trees, symlinks, and parts of shared files such as blocks.
 
 mod archive;
+mod home;
 mod import;
 mod own;
 mod parents;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 use datum_manifests::{Account, Manifest, Resource, Target};
 
+pub(crate) use self::home::Home;
 pub(crate) use self::own::{LinkState, OwnFile};
 use self::path::entry::{FileType, OpenEntry};
 use self::path::walk::{Parent, Walker};

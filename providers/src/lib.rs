@@ -8,6 +8,7 @@ mod checkpoint;
 mod commands;
 mod facts;
 mod fs;
+mod mount;
 mod options;
 mod package;
 mod provider;
@@ -28,6 +29,10 @@ registry::built_in_providers! {
     use account(manifest, files.clone(), options) for Group, User;
     use service(manifest, options) for Service;
     mod timezone(files.clone(), options) for Timezone;
+    mod hostname(files.clone(), options) for Hostname;
+    mod locale(files.clone(), options) for Locale;
+    mod kernel_module(files.clone(), options) for KernelModule;
+    use mount(files.clone(), options) for Mount;
     use commands(options) for Command;
 }
 

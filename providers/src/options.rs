@@ -26,6 +26,8 @@ pub struct Options {
     pub is_agent: bool,
     /// Whether the checks of Commands are run. If not, they are reported as unknown.
     pub runs_checks: bool,
+    /// Whether datum takes its `host` from the machine's name, because nothing else names it.
+    pub host_is_machine_name: bool,
 }
 
 impl Options {
@@ -45,6 +47,7 @@ impl Options {
             secrets: "/etc/datum/secrets".into(),
             is_agent: false,
             runs_checks: true,
+            host_is_machine_name: false,
         }
     }
 }

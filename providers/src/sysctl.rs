@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use datum_manifests::{Content, Desired, Manifest, Resource, Sysctl, Value, Want};
 use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::unistd::{AccessFlags, access, geteuid};
 
 use crate::failure::{Failure, Obstacle, Until, clear};
 use crate::fs::{Filesystem, OwnFile};
@@ -44,9 +45,22 @@ fn value(resource: &Resource) -> Option<&str> {
     }
 }
 
+fn is_optional(resource: &Resource) -> bool {
+    matches!(&*resource.desired, Desired::Sysctl(sysctl) if sysctl.optional)
+}
+
+/// Whether the kernel has the key, and lets root write to it.
+fn can_be_set(key: &str) -> bool {
+    let path = Sysctl::running_path(key);
+    statvfs(&path).is_ok_and(|mount| !mount.flags().contains(FsFlags::ST_RDONLY))
+        && (!geteuid().is_root() || access(&path, AccessFlags::W_OK).is_ok())
+}
+
 fn file(resource: &Resource) -> OwnFile {
-    let key = resource.target.name();
-    let text = |value| format!("# Managed by datum; an edit here is undone.\n{key} = {value}\n");
+    // As sysctl.d(5) says, a `-` keeps a key that can't be set from being an error at boot.
+    let (key, mark) = (resource.target.name(), if is_optional(resource) { "-" } else { "" });
+    let text =
+        |value| format!("# Managed by datum; an edit here is undone.\n{mark}{key} = {value}\n");
     match value(resource) {
         Some(value) => OwnFile::holding(Sysctl::file(key), Content::bytes(text(value).into())),
         None => OwnFile::gone(Sysctl::file(key)),
@@ -120,6 +134,9 @@ impl Kernel<'_> {
                 Observation::absent()
             });
         };
+        if is_optional(resource) && !can_be_set(key) {
+            return Ok(Observation { is_exempt: true, ..Observation::absent() });
+        }
         let mut observation = match running(key)? {
             Some(value) => Observation::present().with("value", Value::Text(value)),
             None => Observation::absent(),

@@ -108,7 +108,7 @@ fn normalize(tree: &Path, home: &Path) -> io::Result<()> {
         let mode = match entry.file_type().is_dir() {
             true if entry.path() == home => 0o700,
             true => 0o755,
-            false if entry.metadata()?.permissions().mode() & 0o100 != 0 => 0o755,
+            false if entry.path().metadata()?.permissions().mode() & 0o100 != 0 => 0o755,
             false => 0o644,
         };
         let file = File::open(entry.path())?;

@@ -249,6 +249,7 @@ impl Settings {
     pub(crate) fn provider_options(&self) -> Result<datum_providers::Options, Failure> {
         let mut options = datum_providers::Options::new(self.state()?);
         options.action_timeout = self.action_timeout;
+        options.host_is_machine_name = self.host.is_none();
         options.strict_paths = self.strict_paths;
         options.secrets.clone_from(&self.secrets);
         options.largest_download = self.max_source_size;

@@ -16,6 +16,8 @@ pub use block::Marker;
 pub(crate) use claim::Claims;
 pub use claim::{Claim, Extent};
 pub use custom::{Custom, CustomField, CustomKind};
+pub use kernel_module::ModuleState;
+pub use package::Answer;
 pub use repository::RepositoryFiles;
 pub(crate) use service::OnFailure;
 pub use setting::{SettingFormat, SettingKey};
@@ -305,6 +307,8 @@ resource_types! {
     package::Package,
     group::Group,
     user::User,
+    kernel_module::KernelModule,
+    mount::Mount,
     directory::Directory,
     archive::Archive,
     file::File,
@@ -313,6 +317,8 @@ resource_types! {
     symlink::Symlink,
     sysctl::Sysctl,
     timezone::Timezone,
+    hostname::Hostname,
+    locale::Locale,
     service::Service,
     command::Command,
 }

@@ -1,11 +1,15 @@
+use std::collections::{BTreeMap, BTreeSet};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::resolver::Resolver;
 use super::{Desired, Presence, Spec, declared};
+use crate::content::Content;
 use crate::diagnostic::quoted;
 use crate::protection::Protection;
-use crate::values::{Invalid, Target, Want, check_name};
+use crate::values::{Invalid, SENSITIVE, Target, Value, Want, check_name};
+use crate::yaml::Data;
 
 /// A package of the host's package manager.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -25,6 +29,45 @@ pub struct Package {
     pub recommends: Option<bool>,
     /// Makes this one Package for each of these names. A reference to the document means all.
     names: Option<Vec<String>>,
+    /// At least this version, written as for `version`. An older one is upgraded.
+    pub minimum: Option<String>,
+    /// With `absent`, on apt: remove its configuration files too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub purge: bool,
+    /// On apt: answers to its questions, each as `QUESTION: {type: TYPE, value: VALUE}`.
+    #[serde(rename = "debconf", skip_serializing)]
+    written_answers: Option<BTreeMap<String, WrittenAnswer>>,
+    #[schemars(skip)]
+    #[serde(skip_deserializing, skip_serializing_if = "BTreeMap::is_empty")]
+    pub debconf: BTreeMap<String, Answer>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct WrittenAnswer {
+    /// `string`, `boolean`, `select`, `multiselect`, `note` or `password`.
+    #[serde(rename = "type")]
+    kind: String,
+    /// Only a password may hold a secret.
+    value: String,
+}
+
+/// The answer to one of debconf's questions.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Answer {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub value: Content,
+}
+
+impl Answer {
+    /// Returns the value. A password is never compared or shown, so it has none.
+    pub fn text(&self) -> Option<String> {
+        let mut bytes = Vec::new();
+        self.value.write_to(&mut bytes).ok().filter(|()| self.kind != "password")?;
+        String::from_utf8(bytes).ok()
+    }
 }
 
 impl Package {
@@ -37,6 +80,43 @@ impl Package {
             hold: None,
             recommends: None,
             names: None,
+            minimum: None,
+            purge: false,
+            written_answers: None,
+            debconf: BTreeMap::new(),
+        }
+    }
+
+    fn read_answers(&mut self, resolver: &mut Resolver<'_>) {
+        for (question, WrittenAnswer { kind, value }) in
+            self.written_answers.take().unwrap_or_default()
+        {
+            let node =
+                resolver.desired.get("debconf").and_then(|it| it.get(&question)?.get("value"));
+            let value = match (&*kind, Data::Bare(value.as_str().into()).as_flag()) {
+                ("boolean", Some(flag)) => Content::bytes(flag.to_string().into()),
+                _ => resolver.text_at(node, value.trim()),
+            };
+            let answer = Answer { kind, value };
+            let kinds = ["string", "boolean", "select", "multiselect", "note", "text", "password"];
+            let fault = match answer.text() {
+                _ if question.is_empty()
+                    || question.contains(|c: char| c.is_whitespace() || c.is_control()) =>
+                {
+                    "is not the name of a question"
+                }
+                _ if !kinds.contains(&&*answer.kind) => "has an unknown `type`",
+                None if answer.kind != "password" => "holds a secret, and isn't a password",
+                Some(text) if text.contains(char::is_control) || text.ends_with('\\') => {
+                    "has a value of several lines"
+                }
+                _ => {
+                    self.debconf.insert(question, answer);
+                    continue;
+                }
+            };
+            let help = "write it as in `tzdata/Areas: {type: select, value: Europe}`";
+            resolver.reject("debconf", Invalid::new(&question, fault, help));
         }
     }
 }
@@ -44,7 +124,8 @@ impl Package {
 impl Spec for Package {
     const TARGET: &'static str = "`package`, else `name`";
     const TARGET_FIELD: Option<&'static str> = Some("package");
-    const KEY_FIELDS: &'static [&'static str] = &["names"];
+    const KEY_FIELDS: &'static [&'static str] = &["names", "purge"];
+    const SECRET_FIELDS: &'static [&'static str] = &["debconf"];
     const CAN_BE_LISTED: bool = true;
 
     fn check_name(name: &str) -> Result<(), Invalid> {
@@ -62,8 +143,19 @@ impl Spec for Package {
         if self.state == Presence::Absent {
             // `hold` is kept, because declaring it allows datum to lift a hold before removal.
             (self.version, self.recommends) = (None, None);
+            (self.minimum, self.written_answers) = (None, None);
+        } else {
+            resolver.at_most_one(&["version", "minimum"]);
+            resolver.at_most_one(&["names", "debconf"]);
         }
+        self.read_answers(resolver);
         let allowed = |c: char| c.is_ascii_alphanumeric() || ".+~:_^-".contains(c);
+        let is_a_version =
+            |it: &&str| it.starts_with(|c: char| c.is_ascii_digit()) && it.chars().all(allowed);
+        if let Some(minimum) = self.minimum.as_deref().filter(|it| !is_a_version(it)) {
+            let help = "write it as the package manager does, such as `1.22.1-9`";
+            resolver.reject("minimum", Invalid::new(minimum, "is not a version", help));
+        }
         match self.version.as_deref() {
             Some("latest") => resolver.refuse(
                 "version",
@@ -89,7 +181,21 @@ impl Spec for Package {
     }
 
     fn wants(&self) -> Vec<Want> {
-        declared([Want::text("version", self.version.as_ref()), Want::flag("hold", self.hold)])
+        let answers =
+            self.debconf.iter().filter_map(|(name, it)| Some(format!("{name}={}", it.text()?)));
+        let answers = Some(BTreeSet::from_iter(answers)).filter(|all| !all.is_empty());
+        declared([
+            Want::text("version", self.version.as_ref()),
+            Want::text("minimum", self.minimum.as_ref()),
+            Want::flag("hold", self.hold),
+            answers.map(|all| Want::new("debconf", Value::Set(all))),
+        ])
+    }
+
+    fn make_readable(&self, fields: &mut serde_json::Map<String, serde_json::Value>) {
+        for (question, answer) in &self.debconf {
+            fields["debconf"][question]["value"] = answer.text().unwrap_or(SENSITIVE.into()).into();
+        }
     }
 
     fn for_each_name(&self) -> Option<Desired> {

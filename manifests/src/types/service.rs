@@ -33,6 +33,8 @@ pub struct Service {
     state: Option<Activity>,
     /// Whether it starts at boot. Enabled only at runtime counts as `false`.
     pub enabled: Option<bool>,
+    /// Whether it is masked, so that nothing can start it. Masking doesn't stop it.
+    pub masked: Option<bool>,
     #[schemars(skip)]
     #[serde(skip_deserializing)]
     settle: Option<Period>,
@@ -108,7 +110,14 @@ impl Spec for Service {
         }
         WrittenCheck { named: self.validate, command: self.validate_command } = check;
         self.on_failure = resolver.envelope("onFailure").filter(|it| *it != OnFailure::Leave);
-        if self.state.is_none() && self.enabled.is_none() {
+        if self.masked == Some(true) && (self.runs() == Some(true) || self.enabled == Some(true)) {
+            resolver.refuse(
+                "masked",
+                "a masked unit can't run or be enabled",
+                "change one of the two",
+            );
+        }
+        if self.state.is_none() && self.enabled.is_none() && self.masked.is_none() {
             let help =
                 "add `state: running` or `state: stopped`, `enabled: true` or `enabled: false`";
             resolver.refuse("state", "a Service needs `state`, `enabled` or both", help);
@@ -125,7 +134,11 @@ impl Spec for Service {
 
     fn wants(&self) -> Vec<Want> {
         let state = self.runs().map(|runs| if runs { "running" } else { "stopped" });
-        declared([Want::text("state", state), Want::flag("enabled", self.enabled)])
+        declared([
+            Want::text("state", state),
+            Want::flag("enabled", self.enabled),
+            Want::flag("masked", self.masked),
+        ])
     }
 
     fn uses(&self, target: &Target, used: &mut dyn FnMut(TargetRef<'_>)) {
@@ -148,6 +161,7 @@ impl Spec for Service {
         let verb = match (self.runs(), self.enabled) {
             (Some(false), _) => "stop",
             (_, Some(false)) => "disable",
+            _ if self.masked == Some(true) => "mask",
             _ => return None,
         };
         (target.name() == AGENT_UNIT).then(|| format!("{verb} the agent's own unit"))

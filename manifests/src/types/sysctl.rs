@@ -16,6 +16,9 @@ pub struct Sysctl {
     state: Presence,
     /// Required. As the kernel prints it; spaces and tabs between words count as one space.
     pub value: Option<String>,
+    /// Do nothing on a host whose kernel lacks the key, or doesn't let root set it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
 }
 
 fn swap_separators(key: &str) -> String {

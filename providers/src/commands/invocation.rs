@@ -1,15 +1,13 @@
 //! Starts one program of a Command, as its user and with its environment.
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use datum_manifests::{Arguments, Command, Content};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::{User, geteuid};
 
 use super::running;
@@ -90,7 +88,8 @@ impl<'a> Invocation<'a> {
         let mut process = self.process();
         if let Some(text) = self.stdin.as_ref().filter(|_| role == Role::Apply) {
             process.stdin(
-                in_memory(text.bytes()).map_err(|error| Failure::io("prepare `stdin`", error))?,
+                command::input(text.bytes())
+                    .map_err(|error| Failure::io("prepare `stdin`", error))?,
             );
         }
         // Only a check's standard output is read whole. Of all other output, the end is enough.
@@ -148,11 +147,4 @@ impl<'a> Invocation<'a> {
                 .quote(&command::last_lines(&format!("{}\n{}", output.stdout, output.stderr))),
         }
     }
-}
-
-/// A pipe would need a writer for as long as the program reads, and a file would put a secret on disk.
-fn in_memory(bytes: &[u8]) -> io::Result<File> {
-    let mut file = File::from(memfd_create("stdin", MFdFlags::MFD_CLOEXEC)?);
-    file.write_all(bytes)?;
-    file.rewind().map(|()| file)
 }

@@ -95,6 +95,45 @@ impl Filesystem<'_> {
         Ok(Some(bytes))
     }
 
+    /// Changes some lines of a file that others write to as well, and makes the file if it is
+    /// missing. Its owner and mode stay, and a write by someone else meanwhile fails the change.
+    pub(crate) fn edit_own(
+        &self,
+        path: impl AsRef<Path>,
+        edit: impl FnOnce(&[u8]) -> Vec<u8>,
+        context: &dyn ApplyContext,
+    ) -> Result<(), Failure> {
+        let mut spec = PathSpec::plain(path.as_ref(), FileType::File);
+        let based_on = spec.locate(&mut self.walker(), self.options)?.stat;
+        if based_on.is_some_and(|it| it.st_size.unsigned_abs() > MAX_SIZE) {
+            return Err(Failure::new(format!(
+                "{} is over the limit of 16 MiB",
+                spec.path.display()
+            )));
+        }
+        let old = self.read_own(spec.path)?.unwrap_or_default();
+        let new = edit(&old);
+        if new == old {
+            return Ok(());
+        }
+        let content = Content::bytes(new);
+        spec.content = Some(&content);
+        write::apply_one(Request { based_on, ..Request::write(spec) }, self.planner(), context)
+            .map(drop)
+    }
+
+    /// Makes a directory and those above it, if they are missing.
+    pub(crate) fn make_own_directory(
+        &self,
+        path: &Path,
+        context: &dyn ApplyContext,
+    ) -> Result<(), Failure> {
+        let inside = path.join("entry");
+        let mut spec = PathSpec::plain(&inside, FileType::File);
+        spec.parents = true;
+        super::parents::create(self, &spec, context)
+    }
+
     /// Reads a symlink without following it.
     pub(crate) fn read_own_link(&self, path: impl AsRef<Path>) -> Result<LinkState, Failure> {
         let spec = symlink_spec(path.as_ref());

@@ -37,7 +37,10 @@ impl Session<'_> {
         crate::require_root("change packages")?;
         self.prepare()?;
         let installed = self.manager.installed(self.batch.options)?;
-        let groups = request::group_by_recommends(changes, |it| installed.satisfies(it))?;
+        self.manager.set_answers(changes, &self.batch, &mut self.outcomes);
+        let is_settled =
+            |it: &Request<'_>| installed.satisfies(it) || !self.outcomes.is_ok(it.index);
+        let groups = request::group_by_recommends(changes, is_settled)?;
         for group in self.manager.regroup(groups) {
             self.apply_group(&group);
         }

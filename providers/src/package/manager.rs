@@ -104,10 +104,13 @@ pub(super) trait PackageManager: Sync {
         Ok(())
     }
 
+    /// Answers the questions that the packages would ask. It fails the changes that it can't serve.
+    fn set_answers(&self, _: &[Change<'_>], _: &Batch<'_>, _: &mut Outcomes) {}
+
     /// Runs a transaction with the arguments that [`Installed::solve`] found.
     fn transact(&self, arguments: &[String], batch: &Batch<'_>) -> Result<Exit, Failure>;
 
-    /// Sets holds, and marks declared packages as manually installed.
+    /// Does what is left after the transactions, such as holds and the marks of manual installation.
     fn set_marks(
         &self,
         changes: &[Change<'_>],
@@ -161,5 +164,19 @@ pub(super) fn require_manual_mark(
     if observation.exists && !resource.desired.is_absent() {
         observation.fields.push(("manual", Value::Flag(!is_automatic)));
         observation.implied.push(Want::new("manual", Value::Flag(true)));
+    }
+}
+
+/// A version that is new enough is spelt as the declared `minimum`.
+pub(super) fn observe_minimum(
+    observation: &mut Observation,
+    resource: &Resource,
+    installed: Option<&str>,
+    compare: fn(&str, &str) -> std::cmp::Ordering,
+) {
+    let minimum = super::package(resource).ok().and_then(|it| it.minimum.as_deref());
+    if let Some((minimum, installed)) = minimum.zip(installed) {
+        let shown = if compare(installed, minimum).is_ge() { minimum } else { installed };
+        observation.fields.push(("minimum", Value::text(shown)));
     }
 }

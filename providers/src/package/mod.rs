@@ -17,6 +17,7 @@ mod request;
 mod running;
 mod transaction;
 pub mod upgrade;
+mod version;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

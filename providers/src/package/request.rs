@@ -1,5 +1,6 @@
 //! What a batch asks of any package manager, and how members that can't go along are left out.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use datum_manifests::{Manifest, Package, Resource, Target};
@@ -23,6 +24,28 @@ impl<'a> Request<'a> {
     pub(super) fn new(index: usize, resource: &'a Resource) -> Result<Self, Failure> {
         let (name, remove) = (resource.target.name(), resource.desired.is_absent());
         Ok(Self { index, resource, name, desired: package(resource)?, remove })
+    }
+
+    pub(super) fn is_new_enough(&self, version: &str, compare: fn(&str, &str) -> Ordering) -> bool {
+        self.desired.minimum.as_ref().is_none_or(|minimum| compare(version, minimum).is_ge())
+    }
+
+    /// Refuses the request if the `newest` version on offer is below its `minimum`.
+    pub(super) fn check_minimum(
+        &self,
+        newest: Option<&str>,
+        compare: fn(&str, &str) -> Ordering,
+    ) -> Result<(), Refusal> {
+        match newest.zip(self.desired.minimum.as_ref()) {
+            Some((newest, minimum)) if !self.is_new_enough(newest, compare) => Err(stale(
+                Failure::new(format!(
+                    "the newest {} on offer is {newest}, which is below {minimum}",
+                    self.name
+                ))
+                .help("check `minimum` and its epoch, and that a source with the fix is enabled"),
+            )),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn verb(&self) -> &'static str {

@@ -17,6 +17,9 @@ pub(super) struct Batch<'a> {
 
 impl Batch<'_> {
     pub(super) fn run(&mut self) {
+        for verb in ["unmask", "unmask --runtime"] {
+            self.for_all(verb, |job| job.mask == Some(false));
+        }
         // Stopping comes first: disabling may take away the alias that others know the unit by.
         self.for_all("stop", |job| job.verb == Some(Verb::Stop));
         let is_gone = |job: &Job| job.unit.get("LoadState") == "not-found";
@@ -28,6 +31,7 @@ impl Batch<'_> {
                 let _ = self.systemctl.run("disable", &[&id]);
             }
         }
+        self.for_all("mask", |job| job.mask == Some(true));
         self.for_all("enable", |job| job.enable == Some(true));
         let complaints = self.start();
         self.reload();

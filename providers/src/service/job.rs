@@ -35,6 +35,7 @@ pub(super) struct Job<'a> {
     pub(super) unit: Unit,
     pub(super) verb: Option<Verb>,
     pub(super) enable: Option<bool>,
+    pub(super) mask: Option<bool>,
     pub(super) settle: Duration,
     /// Only for a job that has the unit read its configuration.
     validator: Option<Check<'a>>,
@@ -54,12 +55,14 @@ impl<'a> Job<'a> {
             (_, Some(Refresh::Reload)) if !unit.is_down() => Some(Verb::Reload),
             _ => change.sets("state").then_some(Verb::Start),
         };
-        let enable = service.enabled.filter(|_| change.sets("enabled"));
+        let mask = service.masked.filter(|_| change.sets("masked"));
+        // A mask hides whether the unit is enabled.
+        let enable = service.enabled.filter(|_| change.sets("enabled") || mask == Some(false));
         let validator = service.check().filter(|_| verb.is_some_and(|verb| verb != Verb::Stop));
-        let job = Self { unit, verb, enable, settle: service.settle(), validator };
+        let job = Self { unit, verb, enable, mask, settle: service.settle(), validator };
         // The loader refuses this under the unit's own name, but doesn't know its aliases.
         if job.unit.id() == datum_manifests::AGENT_UNIT
-            && (verb == Some(Verb::Stop) || enable == Some(false))
+            && (verb == Some(Verb::Stop) || enable == Some(false) || mask == Some(true))
         {
             return Err(Failure::new("this would stop or disable the agent's own unit")
                 .help("a manifest may not disable the agent or change what it trusts")
@@ -112,9 +115,9 @@ impl<'a> Job<'a> {
             "not-found" => Failure::new(format!("there is no unit {id}"))
                 .help("check the name, and require the Package or the File that brings the unit")
                 .with_config_fault(ConfigFault::Rejected),
-            "masked" => Failure::new(format!("{id} is masked")).help(format!(
-                "datum never unmasks a unit; if it should run, `systemctl unmask {id}`"
-            )),
+            "masked" if self.mask == Some(false) => return Ok(()),
+            "masked" => Failure::new(format!("{id} is masked"))
+                .help("if it should run, add `masked: false`"),
             "loaded"
                 if starts
                     && unit.get("Type") == "oneshot"

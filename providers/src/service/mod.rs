@@ -190,6 +190,7 @@ impl Watching for Systemd<'_> {
     /// systemd tells of its jobs, but not of a link that someone removes by hand.
     fn watches(&self, _: &Resource, real: &Target) -> Vec<Watch> {
         enabling_links(real.name())
+            .chain([Path::new("/etc/systemd/system").join(real.name())])
             .map(Watch::Path)
             .chain([Watch::Unit(real.name().into())])
             .collect()

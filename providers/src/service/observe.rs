@@ -118,6 +118,11 @@ fn describe(
             .unknown
             .push(("enabled", format!("a unit that is {other} can't be enabled or disabled"))),
     }
+    if let Some(wanted) = service(resource).ok().and_then(|it| it.masked) {
+        // A mask in /run is gone after a boot, and is in the way until then.
+        let is_masked = file_state == "masked" || file_state == "masked-runtime" && !wanted;
+        observation.fields.push(("masked", Value::Flag(is_masked)));
+    }
     observation.warnings.extend(warning(resource, unit, manifest));
     observation
 }

@@ -85,7 +85,7 @@ impl Systemctl {
     /// Returns when the jobs have ended. The deadline ends only `systemctl`: systemd carries on.
     pub(super) fn run(self, verb: &str, units: &[&str]) -> Result<(), Failure> {
         let start = Instant::now();
-        match self.output(&[verb], units) {
+        match self.output(&Vec::from_iter(verb.split(' ')), units) {
             Ok(output) => output.success().map(drop),
             Err(failure) if start.elapsed() >= self.timeout => Err(failure.still_running()),
             Err(failure) => Err(failure),

@@ -6,6 +6,7 @@ pub(crate) mod failure;
 #[cfg(test)]
 pub(crate) mod fuzz;
 pub mod http;
+pub(crate) mod lines;
 pub mod mount_table;
 pub mod mounts;
 pub(crate) mod os_release;
@@ -20,4 +21,13 @@ pub(crate) fn require_root(purpose: &str) -> Result<(), Failure> {
         return Ok(());
     }
     Err(Failure::new(format!("only root can {purpose}")).help("run datum as root"))
+}
+
+/// Whether this process has another root than the host's first process. The kernel that it sees is
+/// then not the one that its files are for.
+pub(crate) fn is_in_a_chroot() -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let inode = |path: &str| std::fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    !std::path::Path::new("/proc/self").exists()
+        || inode("/proc/1/root").is_some_and(|root| Some(root) != inode("/"))
 }

@@ -50,7 +50,7 @@ fn parse_line(line: &[u8]) -> Option<Entry> {
 }
 
 /// The kernel writes a space, a tab, a newline or a backslash as a backslash and three octal digits.
-fn unescape(field: &[u8]) -> PathBuf {
+pub(crate) fn unescape(field: &[u8]) -> PathBuf {
     let mut pieces = field.split(|&byte| byte == b'\\');
     let mut bytes = pieces.next().unwrap_or_default().to_vec();
     for piece in pieces {

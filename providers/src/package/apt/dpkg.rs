@@ -35,6 +35,8 @@ pub(super) struct Database {
     native: String,
     installed: HashMap<String, Entry>,
     held: HashSet<String>,
+    /// The packages that have been removed, and whose configuration files are still there.
+    unpurged: HashSet<String>,
     automatic: HashSet<String>,
 }
 
@@ -71,6 +73,7 @@ impl Database {
             if selection == "hold" {
                 database.held.insert(name.clone());
             }
+            database.unpurged.extend((state == "config-files").then(|| name.clone()));
             let unfinished = match (flag, state) {
                 (_, "not-installed" | "config-files") => continue,
                 ("ok", "installed" | "triggers-pending" | "triggers-awaited") => None,
@@ -101,6 +104,10 @@ impl Database {
 
     pub(super) fn get(&self, name: &str) -> Option<&Entry> {
         self.installed.get(self.canonical(name))
+    }
+
+    pub(super) fn has_left_files(&self, name: &str) -> bool {
+        self.unpurged.contains(self.canonical(name))
     }
 
     pub(super) fn is_held(&self, name: &str) -> bool {

@@ -1,5 +1,6 @@
 //! The package manager of Debian and its relatives.
 
+mod debconf;
 mod dpkg;
 mod index;
 mod marks;
@@ -21,7 +22,7 @@ use super::transaction::{self, Exit};
 use super::{config_files, running};
 use crate::failure::{Failure, listed};
 use crate::options::Options;
-use crate::provider::{ApplyContext, Change, Observation};
+use crate::provider::{ApplyContext, Change, Forecast, Observation};
 
 /// dpkg holds the first two locks, and `DPkg::Lock::Timeout` covers only those.
 const LOCKS: &[&str] = &[
@@ -55,7 +56,7 @@ impl PackageManager for Apt {
     }
 
     fn watched_files(&self) -> Vec<PathBuf> {
-        ["/var/lib/dpkg/status", dpkg::AUTO_MARKS].map(PathBuf::from).into()
+        ["/var/lib/dpkg/status", dpkg::AUTO_MARKS, debconf::ANSWERS].map(PathBuf::from).into()
     }
 
     fn installed(&self, options: &Options) -> Result<Box<dyn Installed>, Failure> {
@@ -68,7 +69,9 @@ impl PackageManager for Apt {
         options: &Options,
     ) -> Result<Vec<Observation>, Failure> {
         let database = Database::read(options.action_timeout)?;
-        Ok(resources.iter().map(|resource| describe(resource, &database)).collect())
+        let mut observations = Vec::from_iter(resources.iter().map(|it| describe(it, &database)));
+        debconf::observe(resources, &mut observations, options);
+        Ok(observations)
     }
 
     fn manually_installed(&self, options: &Options) -> Result<Vec<String>, Failure> {
@@ -99,6 +102,14 @@ impl PackageManager for Apt {
         let is_ours_or_running =
             transact::marker(options).exists() || transaction::lock_holder(LOCKS).is_some();
         if is_ours_or_running { Ok(false) } else { Err(interrupted()) }
+    }
+
+    fn complete_forecast(&self, resource: &Resource, _: &Manifest, forecast: &mut Forecast) {
+        debconf::complete_forecast(resource, forecast);
+    }
+
+    fn set_answers(&self, changes: &[Change<'_>], batch: &Batch<'_>, outcomes: &mut Outcomes) {
+        debconf::set_answers(changes, batch, outcomes);
     }
 
     fn is_download_failure(&self, output: &str) -> bool {
@@ -145,6 +156,7 @@ impl PackageManager for Apt {
         batch: &Batch<'_>,
         outcomes: &mut Outcomes,
     ) -> Result<(), Failure> {
+        debconf::finish(changes, batch, outcomes)?;
         marks::set(changes, batch, outcomes)
     }
 
@@ -167,13 +179,19 @@ fn interrupted() -> Failure {
 
 fn describe(resource: &Resource, database: &Database) -> Observation {
     let name = resource.target.name();
+    let purges = resource.desired.is_absent() && super::package(resource).is_ok_and(|it| it.purge);
     let mut observation = match database.get(name) {
+        None if purges && database.has_left_files(name) => {
+            Observation::present().with("state", Value::text("config-files"))
+        }
         None => Observation::absent(),
         Some(installed) => Observation::present()
             .with("state", Value::text(installed.unfinished.as_deref().unwrap_or("present")))
             .with("version", Value::text(&installed.version))
             .with("hold", Value::Flag(database.is_held(name))),
     };
+    let installed = database.get(name).map(|it| &*it.version);
+    manager::observe_minimum(&mut observation, resource, installed, super::version::compare_debian);
     manager::require_manual_mark(&mut observation, resource, database.is_automatic(name));
     if !observation.exists && resource.desired.is_absent() {
         let providers = database.providers(name);

@@ -16,6 +16,7 @@ use crate::package::purpose::Purpose;
 use crate::package::request::{
     self, Refusal, Request, Solution, Step, StepKind, Transaction, firm, stale,
 };
+use crate::package::version::compare_debian;
 
 impl Request<'_> {
     fn argument(&self) -> String {
@@ -33,6 +34,7 @@ impl Installed for Database {
             let pinned = request.desired.version.as_ref();
             !request.remove
                 && installed.unfinished.is_none()
+                && request.is_new_enough(&installed.version, compare_debian)
                 && pinned.is_none_or(|it| *it == installed.version)
         })
     }
@@ -132,7 +134,8 @@ impl<'a, 'm> Solver<'a, 'm> {
                 Failure::new(format!("apt has no version of {name} that it may install"))
                     .help(format!("see `apt-cache policy {name}`")),
             )),
-            _ => Ok(()),
+            None => request.check_minimum(offer.candidate.as_deref(), compare_debian),
+            Some(_) => Ok(()),
         }
     }
 

@@ -65,7 +65,7 @@ pub(super) fn finish_interrupted(locks: &[&str], batch: &Batch<'_>) -> Result<bo
     }
 }
 
-fn noninteractive(program: &str, options: &Options) -> Command {
+pub(super) fn noninteractive(program: &str, options: &Options) -> Command {
     let mut command = transaction::detached(program, options);
     command.envs([
         ("DEBIAN_FRONTEND", "noninteractive"),

@@ -221,6 +221,11 @@ fn describe(
             .with("version", Value::Text(version))
             .with("hold", Value::Flag(held.contains(name))),
     };
+    let newest = installed.newest(declared).map(|it| &*it.version);
+    manager::observe_minimum(&mut observation, resource, newest, super::version::compare_rpm);
+    if package(resource).is_ok_and(|it| !it.debconf.is_empty()) {
+        observation.unknown.push(("debconf", "only apt has debconf".into()));
+    }
     manager::require_manual_mark(&mut observation, resource, automatic.contains(name));
     let canonical = architecture.map(|it| format!("{name}.{it}")).filter(|it| it != declared);
     observation.identity = canonical.map(Target::Package);

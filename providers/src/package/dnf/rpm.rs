@@ -79,6 +79,11 @@ impl Builds {
         self.0.get(split(declared).0).into_iter().flatten().filter(|it| it.answers_to(declared))
     }
 
+    pub(super) fn newest<'a>(&'a self, declared: &'a str) -> Option<&'a Build> {
+        self.of(declared)
+            .max_by(|a, b| crate::package::version::compare_rpm(&a.version, &b.version))
+    }
+
     pub(super) fn names(&self) -> BTreeSet<&str> {
         self.0.keys().map(String::as_str).collect()
     }

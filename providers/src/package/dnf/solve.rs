@@ -16,6 +16,7 @@ use crate::package::repositories;
 use crate::package::request::{
     self, Refusal, Request, Solution, Step, StepKind, Transaction, firm, stale,
 };
+use crate::package::version::compare_rpm;
 
 const ERASING: &str = "--allowerasing";
 
@@ -24,7 +25,10 @@ impl Installed for Builds {
     fn satisfies(&self, request: &Request<'_>) -> bool {
         match &request.desired.version {
             Some(version) => self.of(request.name).any(|build| build.has_version(version)),
-            None => self.has(request.name) != request.remove,
+            None if request.remove => !self.has(request.name),
+            None => self
+                .newest(request.name)
+                .is_some_and(|it| request.is_new_enough(&it.version, compare_rpm)),
         }
     }
 
@@ -123,7 +127,9 @@ impl<'a, 'm> Solver<'a, 'm> {
                     .help(format!("name the real one that you want: {}", listed(real))),
             }));
         }
-        let Some(pin) = &request.desired.version else { return Ok(()) };
+        let Some(pin) = &request.desired.version else {
+            return request.check_minimum(offers.newest(name).map(|it| &*it.version), compare_rpm);
+        };
         if offers.of(name).any(|build| build.has_version(pin)) {
             return Ok(());
         }
@@ -163,10 +169,14 @@ impl<'a, 'm> Solver<'a, 'm> {
         for request in requests {
             let (name, architecture) = split(request.name);
             let pinned = |pin: &String| offers.of(request.name).find(|it| it.has_version(pin));
-            let version = request.desired.version.as_ref().and_then(pinned).map(|build| {
-                let exact = build.exact();
-                exact[name.len()..exact.len() - build.architecture.len() - 1].to_owned()
-            });
+            // `dnf install` leaves an installed package as it is, unless it is given a version.
+            let newest =
+                || request.desired.minimum.as_ref().and_then(|_| offers.newest(request.name));
+            let version =
+                request.desired.version.as_ref().and_then(pinned).or_else(newest).map(|build| {
+                    let exact = build.exact();
+                    exact[name.len()..exact.len() - build.architecture.len() - 1].to_owned()
+                });
             match request.remove {
                 true => arguments.extend(self.installed.of(request.name).map(Build::exact)),
                 false => arguments.push(format!(

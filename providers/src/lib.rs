@@ -9,6 +9,7 @@ mod commands;
 mod facts;
 mod fs;
 mod mount;
+mod names;
 mod options;
 mod package;
 mod provider;

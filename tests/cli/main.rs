@@ -4,6 +4,7 @@
 
 mod blocks;
 mod bundle;
+mod commands;
 mod files;
 mod fleet;
 mod import;
@@ -17,6 +18,7 @@ mod settings;
 mod state;
 #[path = "../support/mod.rs"]
 mod support;
+mod trees;
 mod trust;
 mod variables;
 
@@ -67,6 +69,14 @@ impl Scene {
 
     fn datum(&self, words: &str) -> Run {
         self.command(words).output().unwrap().into()
+    }
+
+    /// Runs a script in the scene's directory, and returns its trimmed output.
+    #[track_caller]
+    fn sh(&self, script: &str) -> String {
+        let mut bash = Command::new("bash");
+        bash.current_dir(self.0.path()).args(["-eo", "pipefail", "-c", script]);
+        Run::from(bash.output().unwrap()).exits(0).stdout.trim().into()
     }
 
     fn converge(&self) -> Run {

@@ -155,3 +155,9 @@ fn kills_inside_rollbacks_lose_nothing() {
 fn kills_inside_package_transactions_lose_no_restart() {
     Host::boot().sh("faults packages 6");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn kills_inside_trees_and_archives_lose_nothing() {
+    Host::boot().sh("tree-faults 20");
+}

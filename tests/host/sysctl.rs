@@ -84,3 +84,19 @@ fn the_agent_repairs_packages_on_dnf() {
     host.wait_for("rpm -q app");
     host.wait_for_sleep();
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn an_optional_key_is_set_only_where_it_can_be() {
+    let host = Host::boot();
+    host.declare(
+        "Sysctl[net.no.such] {value: 1, optional: true}
+         Sysctl[vm.swappiness] {value: 7, optional: true}
+         Sysctl[net.ipv4.ip_default_ttl] {value: 70, optional: true}",
+    );
+    host.converges();
+    host.shows(
+        "cat /proc/sys/net/ipv4/ip_default_ttl; grep -hv '^#' /etc/sysctl.d/70-datum*",
+        "70\n-net.ipv4.ip_default_ttl = 70",
+    );
+}

@@ -35,7 +35,7 @@ enum Segment {
 fn misplaced_secret() -> Failure {
     Failure::new(
         "a secret can stand only in `content` or in a template",
-        "other fields show in plans and logs",
+        "most other fields show in plans and logs; a Command takes one in `environment` or `stdin`",
     )
 }
 

@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::names::Table;
 use crate::failure::Failure;
+use crate::names::Table;
 
 /// Each file is read when it is first needed.
 #[derive(Default)]

@@ -3,8 +3,6 @@
 mod group;
 mod home;
 mod local;
-mod names;
-mod nss;
 mod password;
 mod processes;
 mod user;
@@ -15,11 +13,11 @@ use std::process::Command;
 use datum_manifests::{Desired, Kind, Manifest, Resource, Target, User, Value};
 
 use self::local::Local;
-pub(crate) use self::names::{Names, Table};
 use crate::command;
 use crate::failure::{Failure, Obstacle, Until, clear};
 use crate::fs::Filesystem;
 use crate::import::Draft;
+use crate::names::{self, Names, Table, nss};
 use crate::options::Options;
 use crate::provider::{
     ApplyContext, Change, Forecast, Importing, Observation, Outcome, Provider, Reach, Watch,
@@ -320,17 +318,5 @@ impl Importing for Shadow<'_> {
             ));
         }
         Ok(())
-    }
-}
-
-/// Looks a user up in the name service, by name or by number.
-pub(crate) fn find_user(
-    account: &datum_manifests::Account,
-) -> Result<Option<nix::unistd::User>, Failure> {
-    match account {
-        datum_manifests::Account::Name(name) => nss::user(name),
-        datum_manifests::Account::Id(id) => {
-            nss::user_name(*id)?.map_or(Ok(None), |name| nss::user(&name))
-        }
     }
 }

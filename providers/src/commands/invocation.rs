@@ -75,7 +75,7 @@ impl<'a> Invocation<'a> {
             return Err(lacking(format!("there is no directory {path}")));
         }
         let look_up = |account| {
-            crate::account::find_user(account)?
+            crate::names::find_user(account)?
                 .ok_or_else(|| lacking(format!("there is no user {account}")))
         };
         let user = command.user.as_ref().map(look_up).transpose()?;

@@ -90,7 +90,7 @@ impl Commands<'_> {
     fn check(&self, command: &Command, is_stopped: &dyn Fn() -> bool) -> Result<Checked, Failure> {
         // Nothing shows afterwards that `apply` has run. With an activity that never changes, a run
         // stays owed until the engine has seen it succeed.
-        let activity = Activity::Running(String::new());
+        let activity = Activity::Running("unchanging".into());
         let mut observation = Observation { exists: true, activity, ..Observation::default() };
         if let Some(path) = &command.creates {
             let word = if exists(path.as_path())? { Command::EXISTS } else { "missing" };

@@ -33,10 +33,10 @@ use self::shared::{Member, TextCache};
 use self::spec::PathSpec;
 use self::write::plan::Planner;
 use self::write::staging::Staging;
-use crate::account::Names;
 use crate::failure::Failure;
 use crate::import::Draft;
 use crate::mounts::Mounts;
+use crate::names::Names;
 use crate::options::Options;
 use crate::provider::{
     ApplyContext, Change, Forecast, Importing, Observation, Outcome, Provider, Reach, Watch,

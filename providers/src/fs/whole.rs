@@ -12,8 +12,8 @@ use super::purge::ClaimedPaths;
 use super::spec::PathSpec;
 use super::write::action::Request;
 use super::{Filesystem, about, parents, tree, write};
-use crate::account::Names;
 use crate::failure::{Failure, Obstacle, listed};
+use crate::names::Names;
 use crate::provider::{ApplyContext, Change, Forecast, Observation, Outcome};
 
 impl Filesystem<'_> {

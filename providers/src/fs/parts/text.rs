@@ -62,10 +62,13 @@ impl Text {
         if self.bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 }
     }
 
-    /// The line ending that new lines get, which is that of the first line.
+    /// The line ending that new lines get. A few stray carriage returns don't make a file CRLF.
     pub(super) fn newline(&self) -> &'static str {
-        let first = self.bytes.split_inclusive(|&byte| byte == b'\n').next();
-        if first.is_some_and(|line| line.ends_with(b"\r\n")) { "\r\n" } else { "\n" }
+        *self.index("newline", || {
+            let ended = || self.lines().filter(|(_, line)| line.ends_with(b"\n"));
+            let with_return = ended().filter(|(_, line)| line.ends_with(b"\r\n")).count();
+            if with_return * 4 > ended().count() * 3 { "\r\n" } else { "\n" }
+        })
     }
 
     /// Returns each line with its ending, after the offset at which it starts.

@@ -10,13 +10,13 @@ use rayon::prelude::*;
 
 use super::listing::{Body, Member, Name};
 use super::{Tree, strays};
-use crate::account::{Names, Table};
 use crate::failure::Failure;
 use crate::fs::Filesystem;
 use crate::fs::path::entry::{self, FileType, OpenDirectory, OpenEntry};
 use crate::fs::path::walk::{Parent, Walker};
 use crate::fs::spec::digest;
 use crate::mounts::Mounts;
+use crate::names::{Names, Table};
 
 /// One entry that is not as the tree wants it.
 pub(in crate::fs) struct Difference {

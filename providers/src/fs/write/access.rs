@@ -4,10 +4,10 @@ use datum_manifests::{Desired, Edit, Manifest, Protection, Target};
 use nix::unistd::getegid;
 
 use super::action::{Action, Step};
-use crate::account::{Names, Table};
 use crate::failure::{Failure, Obstacle, Until};
 use crate::fs::path::entry::FileType;
 use crate::fs::path::metadata::{self, Inherit};
+use crate::names::{Names, Table};
 use crate::trust::{acl_lets_others_write, check_trusted, is_trusted_group, is_trusted_user};
 
 /// Settles the owner, group and mode of new sensitive content. What the manifest leaves open is

@@ -6,13 +6,13 @@ use datum_manifests::{Account, Kind, Manifest};
 
 use super::access;
 use super::action::{Action, Purpose, Request, Step, target};
-use crate::account::{Names, Table};
 use crate::failure::{Failure, Obstacle, Until};
 use crate::fs::path::entry::{FileType, OpenEntry};
 use crate::fs::path::metadata::{Inherit, Metadata};
 use crate::fs::path::walk::{Parent, Walker};
 use crate::fs::sensitive::SensitivePaths;
 use crate::fs::spec::PathSpec;
+use crate::names::{Names, Table};
 use crate::options::Options;
 use crate::validator;
 

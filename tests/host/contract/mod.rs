@@ -1,5 +1,7 @@
 //! The one contract that every provider keeps, for every type.
 
+mod server;
+
 use crate::host::Host;
 
 struct Case {

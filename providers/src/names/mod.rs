@@ -1,12 +1,13 @@
 //! Names and ids, through NSS, so that accounts from a directory count.
 
+pub(crate) mod nss;
+
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use datum_manifests::{Account, Kind, Target, Value};
 use foldhash::HashMap;
 use nix::unistd::{Group, User};
 
-use super::nss;
 use crate::failure::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,7 +17,7 @@ pub(crate) enum Table {
 }
 
 impl Table {
-    pub(super) fn of(kind: Kind) -> Self {
+    pub(crate) fn of(kind: Kind) -> Self {
         if kind == Kind::User { Self::Users } else { Self::Groups }
     }
 
@@ -34,7 +35,7 @@ impl Table {
         }
     }
 
-    pub(super) fn name_of(self, id: u32) -> Result<Option<String>, Failure> {
+    pub(crate) fn name_of(self, id: u32) -> Result<Option<String>, Failure> {
         match self {
             Self::Users => nss::user_name(id),
             Self::Groups => nss::group_name(id),
@@ -42,11 +43,11 @@ impl Table {
     }
 }
 
-pub(super) fn user(name: &str) -> Result<Option<User>, Failure> {
+pub(crate) fn user(name: &str) -> Result<Option<User>, Failure> {
     nss::user(name)
 }
 
-pub(super) fn group(name: &str) -> Result<Option<Group>, Failure> {
+pub(crate) fn group(name: &str) -> Result<Option<Group>, Failure> {
     nss::group(name)
 }
 
@@ -97,5 +98,13 @@ impl Names {
         let distinct =
             |name: &&String| declared.is_none_or(|declared| declared.to_string() != **name);
         Ok(name.as_ref().filter(distinct).map_or_else(|| Value::text(id), Value::text))
+    }
+}
+
+/// Looks a user up in the name service, by name or by number.
+pub(crate) fn find_user(account: &Account) -> Result<Option<User>, Failure> {
+    match account {
+        Account::Name(name) => nss::user(name),
+        Account::Id(id) => nss::user_name(*id)?.map_or(Ok(None), |name| nss::user(&name)),
     }
 }

@@ -18,7 +18,7 @@ enum Key<'a> {
 }
 
 /// Unlike `users`, nix tells a failed lookup from an account that doesn't exist.
-pub(super) fn user(name: &str) -> Result<Option<User>, Failure> {
+pub(crate) fn user(name: &str) -> Result<Option<User>, Failure> {
     if let Some(user) = local_row("passwd", Key::Name(name)).as_deref().and_then(parse_user) {
         return Ok(Some(user));
     }
@@ -26,7 +26,7 @@ pub(super) fn user(name: &str) -> Result<Option<User>, Failure> {
     ask(format!("look up the user {name}"), move || User::from_name(&name))
 }
 
-pub(super) fn group(name: &str) -> Result<Option<Group>, Failure> {
+pub(crate) fn group(name: &str) -> Result<Option<Group>, Failure> {
     if let Some(group) = local_row("group", Key::Name(name)).as_deref().and_then(parse_group) {
         return Ok(Some(group));
     }
@@ -34,7 +34,7 @@ pub(super) fn group(name: &str) -> Result<Option<Group>, Failure> {
     ask(format!("look up the group {name}"), move || Group::from_name(&name))
 }
 
-pub(super) fn user_name(id: u32) -> Result<Option<String>, Failure> {
+pub(crate) fn user_name(id: u32) -> Result<Option<String>, Failure> {
     if let Some(user) = local_row("passwd", Key::Id(id)).as_deref().and_then(parse_user) {
         return Ok(Some(user.name));
     }
@@ -43,7 +43,7 @@ pub(super) fn user_name(id: u32) -> Result<Option<String>, Failure> {
     })
 }
 
-pub(super) fn group_name(id: u32) -> Result<Option<String>, Failure> {
+pub(crate) fn group_name(id: u32) -> Result<Option<String>, Failure> {
     if let Some(group) = local_row("group", Key::Id(id)).as_deref().and_then(parse_group) {
         return Ok(Some(group.name));
     }
@@ -52,7 +52,7 @@ pub(super) fn group_name(id: u32) -> Result<Option<String>, Failure> {
     })
 }
 
-pub(super) fn groups_of(user: &User) -> Result<Vec<Gid>, Failure> {
+pub(crate) fn groups_of(user: &User) -> Result<Vec<Gid>, Failure> {
     let step = format!("list the groups of {}", user.name);
     let name = CString::new(user.name.as_str()).map_err(|error| Failure::io(&step, error))?;
     let primary = user.gid;

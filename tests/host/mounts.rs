@@ -1,0 +1,49 @@
+//! Mounts that a container can make. `tests/reboot` has disks, swap and a real boot.
+
+use crate::host::Host;
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_line_that_cannot_be_mounted_never_reaches_fstab() {
+    let host = Host::boot();
+    let before = "# theirs\ntmpfs\t/srv/kept   tmpfs size=1m\n";
+    host.write("/etc/fstab", before);
+    host.declare("Mount[kept] {path: /srv/kept}").converges();
+    for (fields, words) in [
+        ("path: /srv/a, device: /dev/none, fstype: ext4, options: nofail", "no device"),
+        ("path: /srv/a, device: tmpfs, fstype: tmpfs, options: nonsense", "left as it was"),
+        ("path: /srv/kept, options: nonsense", "mount"),
+        ("path: /srv/kept, fstype: ext4", "holds tmpfs"),
+        ("path: /srv/a", "has no line"),
+        ("path: /var, device: tmpfs, fstype: tmpfs", "state directory"),
+    ] {
+        host.declare(&format!("Mount[m] {{{fields}}}")).converge().fails("Mount[m]", words);
+        host.shows("cat /etc/fstab; findmnt /srv/kept >/dev/null", before.trim());
+    }
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn new_options_remount_and_keep_the_files() {
+    let host = Host::boot();
+    let declare = |options| {
+        host.declare(&format!(
+            "Mount[m] {{path: /srv/a b, device: tmpfs, fstype: tmpfs, options: {options}}}"
+        ))
+    };
+    declare("[noexec, noatime]").converges();
+    host.sh("touch '/srv/a b/f'");
+    declare("nosuid").converges();
+    host.shows(
+        "ls '/srv/a b'; findmnt -no VFS-OPTIONS '/srv/a b'; findmnt -sno OPTIONS '/srv/a b'",
+        "f\nrw,nosuid,relatime\nnosuid",
+    );
+    host.sh("datum import Mount --out /imported; datum plan /imported");
+    host.declare("Mount[m] {path: /srv/bound, device: /srv/a b, fstype: none, options: 'bind,ro'}")
+        .converges();
+    host.sh("test -e /srv/bound/f; not touch /srv/bound/g");
+    host.start_agent("");
+    host.wait_until("converged");
+    host.sh("umount /srv/bound");
+    host.wait_for("test -e /srv/bound/f");
+}

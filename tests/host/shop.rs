@@ -1,0 +1,22 @@
+//! The example of a whole server.
+
+use crate::host::Host;
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn one_pass_builds_the_shop_and_a_dropped_database_comes_back() {
+    let host = Host::boot();
+    host.copy_in("manifests/examples/shop", "/m");
+    host.sh("datum validate --strict /m");
+    host.plan().exits(2);
+    host.converges();
+    let answers = || host.shows("curl -fsS localhost", "The database is shop");
+    answers();
+    host.sh("curl -fsS localhost/static/style.css; sshd -T | grep 'passwordauthentication no'; ssh-keygen -lf ~cy/.ssh/authorized_keys");
+    host.shows("cd /; runuser -u postgres -- psql -Atc 'show max_connections'", "50");
+
+    host.sh("cd /; runuser -u postgres dropdb shop");
+    host.plan().exits(2).has("Command[shop-database]", "operation", "run");
+    host.converges();
+    answers();
+}

@@ -15,7 +15,7 @@ fn a_line_that_cannot_be_mounted_never_reaches_fstab() {
         ("path: /srv/kept, options: nonsense", "mount"),
         ("path: /srv/kept, fstype: ext4", "holds tmpfs"),
         ("path: /srv/a", "has no line"),
-        ("path: /var, device: tmpfs, fstype: tmpfs", "state directory"),
+        ("path: /var, device: tmpfs, fstype: tmpfs", "agent's state"),
     ] {
         host.declare(&format!("Mount[m] {{{fields}}}")).converge().fails("Mount[m]", words);
         host.shows("cat /etc/fstab; findmnt /srv/kept >/dev/null", before.trim());

@@ -5,7 +5,7 @@ use super::{Claim, Claims, Extent, Presence, Resolver, Spec, declared, inode};
 use crate::content::Content;
 use crate::protection::Protection;
 use crate::values::{
-    AbsolutePath, Account, AnyMode, Digest, Fetch, Invalid, Target, TargetRef, Want,
+    AbsolutePath, Account, AnyMode, Count, Digest, Fetch, Invalid, Target, TargetRef, Want,
 };
 
 /// A directory that holds an unpacked tar or zip archive.
@@ -26,7 +26,7 @@ pub struct Archive {
     pub sha256: Option<Digest>,
     /// How many leading directories to take off each member's name.
     #[serde(default)]
-    pub strip: u8,
+    strip: Count,
     /// Globs for paths below `path` that are neither unpacked nor purged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
@@ -55,6 +55,10 @@ pub struct Archive {
 }
 
 impl Archive {
+    pub fn strip(&self) -> usize {
+        self.strip.0.into()
+    }
+
     fn check_origin(&mut self, resolver: &mut Resolver<'_>) {
         match (&self.url, self.source.take()) {
             _ if !resolver.at_most_one(&["url", "source"]) => {}

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Claim, Claims, Extent, Presence, Resolver, Spec, declared};
-use crate::values::{AbsolutePath, Id, Invalid, Target, Want};
+use crate::values::{AbsolutePath, Count, Invalid, Target, Want};
 
 /// A filesystem or a swap area: its line in `/etc/fstab`, and the live mount.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -22,9 +22,9 @@ pub struct Mount {
     #[schemars(with = "Option<WrittenOptions>")]
     options: Option<serde_json::Value>,
     /// The fifth field of the line. A new line gets 0.
-    dump: Option<Id>,
+    dump: Option<Count>,
     /// The order in which fsck checks it at boot. A new line gets 0, for no check.
-    pass: Option<Id>,
+    pass: Option<Count>,
 }
 
 #[derive(JsonSchema)]
@@ -47,11 +47,11 @@ impl Mount {
         self.options.as_ref()?.as_str()
     }
 
-    pub fn dump(&self) -> Option<u32> {
+    pub fn dump(&self) -> Option<u8> {
         self.dump.map(|it| it.0)
     }
 
-    pub fn pass(&self) -> Option<u32> {
+    pub fn pass(&self) -> Option<u8> {
         self.pass.map(|it| it.0)
     }
 

@@ -2,6 +2,7 @@
 
 mod account;
 mod arguments;
+mod count;
 mod days;
 mod digest;
 mod fetch;
@@ -19,6 +20,7 @@ mod want;
 pub use account::Account;
 pub(crate) use account::Id;
 pub use arguments::Arguments;
+pub(crate) use count::Count;
 pub use days::{Days, Expiry};
 pub use digest::Digest;
 pub use fetch::Fetch;

@@ -5,8 +5,8 @@ use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
 use super::{
-    AbsolutePath, Account, AnyMode, Arguments, AuthorizedKeys, Days, Digest, Expiry, Id, Mode,
-    Period, SecretName, Validator, WrittenCheck,
+    AbsolutePath, Account, AnyMode, Arguments, AuthorizedKeys, Count, Days, Digest, Expiry, Id,
+    Mode, Period, SecretName, Validator, WrittenCheck,
 };
 
 /// Gives a type that is read from text the schema of that text.
@@ -32,6 +32,7 @@ written_as! {
     Arguments => {"anyOf": [{"type": "array", "items": {"type": ["string", "number", "boolean"]}, "minItems": 1}]},
     WrittenCheck => {"anyOf": [schema_of::<Validator>(), schema_of::<Arguments>()]},
     AuthorizedKeys => {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]},
+    Count => {"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+$"},
     Days => {"type": ["integer", "string"], "pattern": "^([0-9]+|-1|never)$"},
     Expiry => {"type": "string", "pattern": "^([0-9]{4}-[0-9]{2}-[0-9]{2}|never)$"},
     Digest => {"type": ["string", "integer"], "pattern": "^(sha256:)?[0-9a-fA-F]{64}$"},

@@ -99,7 +99,7 @@ fn mount() {
             setup: "true",
             reference: "Mount[it]",
             present: "{path: /srv/it, device: tmpfs, fstype: tmpfs, options: noexec}",
-            holds: "findmnt -O noexec /srv/it; findmnt -s -O noexec /srv/it",
+            holds: "findmnt -O +noexec /srv/it; findmnt -s -O +noexec /srv/it",
             drifts: &[
                 "umount /srv/it",
                 "mount -o remount,exec /srv/it",

@@ -104,7 +104,7 @@ impl Lister<'_> {
 
     fn add(&mut self, entry: Entry, content: &mut dyn Read, sink: &mut Sink<'_>) -> io::Result<()> {
         let whole_name = normal(&entry.name)?;
-        let name = PathBuf::from_iter(whole_name.iter().skip(self.rules.archive.strip.into()));
+        let name = PathBuf::from_iter(whole_name.iter().skip(self.rules.archive.strip()));
         let is_wanted = !name.as_os_str().is_empty() && !self.rules.exclusions.cover(&name);
         let mode = |usual| {
             entry.mode.map_or(ModeRule::AtFirst(usual), |it| ModeRule::Exactly(it & 0o7777))
@@ -140,7 +140,7 @@ impl Lister<'_> {
 
     fn linked_member(&self, name: &Path, other: &Path) -> io::Result<Member> {
         let other = normal(other).map_err(|_| refuse(name, "is a hard link out of the tree"))?;
-        let stripped = PathBuf::from_iter(other.iter().skip(self.rules.archive.strip.into()));
+        let stripped = PathBuf::from_iter(other.iter().skip(self.rules.archive.strip()));
         let symlink =
             self.listing.get(stripped.as_os_str()).filter(|it| matches!(it.body, Body::Symlink(_)));
         let found = symlink.or(self.files.get(&other)).cloned();

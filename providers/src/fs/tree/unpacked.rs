@@ -4,19 +4,21 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::ops::ControlFlow;
+use std::path::Path;
 
 use datum_manifests::{Archive, Content, Digest, Value, Want};
 
 use super::change::{self, Contents};
-use super::compare::{Difference, describe};
+use super::compare::{Difference, describe, holds};
 use super::fresh::Intake;
-use super::listing::{Exclusions, Listing};
+use super::listing::{Exclusions, Listing, Member};
 use super::record::{Record, Shelf};
 use super::{Leftovers, Place, Tree, TreeResource};
 use crate::deadline::Reporting;
 use crate::failure::{Failure, Obstacle};
 use crate::fs::archive::{self, Rules};
-use crate::fs::path::entry::FileType;
+use crate::fs::path::entry::{self, FileType};
+use crate::fs::path::walk::{Parent, Walker};
 use crate::fs::write::action::Request;
 use crate::fs::write::{self, UntilStopped, download};
 use crate::provider::{ApplyContext, Change, Observation, Outcome};
@@ -44,15 +46,25 @@ enum Knowledge {
     Nothing,
 }
 
+/// Whether a path holds exactly this member.
+fn is_at(path: &Path, member: &Member, walker: &mut Walker) -> bool {
+    let (Some(Ok(Parent::Open(directory))), Some(name)) =
+        (path.parent().map(|it| walker.open(it)), path.file_name())
+    else {
+        return false;
+    };
+    let stat = entry::stat(&directory, name).ok().flatten();
+    stat.is_some_and(|stat| holds(&directory, name, &stat, &member.body).unwrap_or(false))
+}
+
 impl<'a> Unpacked<'a> {
     fn shelf(&self) -> Shelf {
         Shelf::of(&self.place.files.options.state, self.archive.path.as_str())
     }
 
     fn listed_with(&self) -> Digest {
-        let Archive { sha256, strip, exclude, allow_privileged, mode, file_mode, .. } =
-            self.archive;
-        let fields = (sha256, strip, exclude, allow_privileged, mode, file_mode);
+        let Archive { sha256, exclude, allow_privileged, mode, file_mode, .. } = self.archive;
+        let fields = (sha256, self.archive.strip(), exclude, allow_privileged, mode, file_mode);
         Digest::of(&serde_json::to_vec(&fields).unwrap_or_default())
     }
 
@@ -81,15 +93,13 @@ impl<'a> Unpacked<'a> {
             Leftovers::Due(record.leftovers)
         };
         if !is_current {
-            let purges = std::mem::take(&mut tree.purges);
-            let left = super::strays::find(&tree, self.place.files, &[])?;
-            let names = left.iter().filter_map(|it| it.path.strip_prefix(&tree.root).ok());
-            let still_there =
-                names.filter_map(|it| tree.leftovers.listing().get_key_value(it.as_os_str()));
-            let mut all =
-                Listing::from_iter(still_there.map(|(name, it)| (name.clone(), it.clone())));
+            let mut all = tree.leftovers.listing().clone();
+            let mut walker = self.place.files.walker();
+            all.retain(|name, old| {
+                !record.is_finished || is_at(&tree.root.join(&name.0), old, &mut walker)
+            });
             all.append(&mut tree.members);
-            (tree.leftovers, tree.purges) = (Leftovers::Due(all), purges);
+            tree.leftovers = Leftovers::Due(all);
         }
         Ok(Loaded { tree, knowledge, installed })
     }

@@ -16,6 +16,7 @@ const MAX_HEADER_BYTES: u64 = 1 << 20;
 /// More than this after the last member is not padding, and is not read.
 const MAX_PADDING_BYTES: u64 = 16 << 20;
 const BLOCK: usize = 512;
+const TYPE_OFFSET: usize = 156;
 
 /// Bounds what the library reads, and tells the end of the input from the end of the archive.
 struct Guarded<'a, R> {
@@ -35,17 +36,27 @@ impl<R: Read> Read for Guarded<'_, R> {
     }
 }
 
+/// The library's own words would quote the bytes of whatever this is.
+fn not_an_archive(error: io::Error) -> io::Error {
+    match error.raw_os_error() {
+        Some(_) => error,
+        None => damaged(
+            "it is truncated or damaged, or is neither a zip nor a tar (plain, gzip, xz, zstd or bzip2)",
+        ),
+    }
+}
+
 pub(super) fn read(mut input: impl Read, visit: &mut Visitor<'_>) -> io::Result<()> {
+    // The header of GNU tar's `--label` leaves its size empty, which the library refuses.
+    let mut first = Vec::new();
+    (&mut input).take(BLOCK as u64).read_to_end(&mut first).map_err(not_an_archive)?;
+    first.truncate(if first.get(TYPE_OFFSET) == Some(&b'V') { 0 } else { BLOCK });
+    let mut input = first.as_slice().chain(input);
     let allowance = Cell::new(MAX_HEADER_BYTES);
     let mut archive = tar::Archive::new(Guarded { input: &mut input, allowance: &allowance });
     for (position, member) in archive.entries()?.enumerate() {
-        // The library's own words would quote the bytes of whatever this is.
-        let mut member = member.map_err(|error| match position {
-            0 if error.raw_os_error().is_none() => damaged(
-                "it is damaged, or is neither a zip nor a tar (plain, gzip, xz, zstd or bzip2)",
-            ),
-            _ => error,
-        })?;
+        let mut member =
+            member.map_err(|it| if position == 0 { not_an_archive(it) } else { it })?;
         let Some(mut entry) = describe(&member)? else { continue };
         allowance.set(member.size().saturating_add(MAX_HEADER_BYTES));
         let flow = match sparse_name_and_size(&mut member)? {
@@ -79,8 +90,7 @@ fn describe(member: &tar::Entry<'_, impl Read>) -> io::Result<Option<Entry>> {
         EntryType::Char | EntryType::Block => EntryKind::Other("a device"),
         EntryType::Fifo => EntryKind::Other("a named pipe"),
         EntryType::XGlobalHeader => return Ok(None),
-        // GNU tar writes these for `--label` and `--listed-incremental`.
-        other if other.as_byte() == b'V' => return Ok(None),
+        // GNU tar writes this for `--listed-incremental`.
         other if other.as_byte() == b'D' => EntryKind::Directory,
         _ => EntryKind::Other("of an unknown kind"),
     };

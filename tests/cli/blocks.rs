@@ -177,3 +177,16 @@ fn a_real_secret_takes_a_template_nowhere_in_silence_and_is_never_shown() {
     assert!(!run.fails("File[f]", "depends on another secret").stdout.contains("aHVudGVy"));
     converge("{{ (secrets.s | from_json).key }}").exits(1).says("its own secret");
 }
+
+#[test]
+fn a_json_setting_keeps_the_types_of_a_loops_items() {
+    let scene = Scene::new(
+        "Setting[s-{{item.key}}] {path: @/f.json, format: json, key: '{{ item.key }}', value: '{{ item.value }}'} ; forEach: \"{'m': {'x': true, 'n': 5, 't': '5'}}\"",
+    );
+    scene.write("t/f.json", "{}");
+    scene.converge().is("changed");
+    let written: serde_json::Value = serde_json::from_str(&scene.read("t/f.json")).unwrap();
+    assert_eq!(written, serde_json::json!({"m": {"x": true, "n": 5, "t": "5"}}));
+    scene.declare("Setting[s] {path: @/f.json, key: a, value: 1}");
+    scene.datum("validate m").exits(1).says("format: json");
+}

@@ -95,14 +95,9 @@ impl<'a> Scope<'a> {
             found => {
                 let filled = as_text(name, &found).map_err(|it| vec![it.at(&span.find(text))])?;
                 make_room(filled.len())?;
-                let json = match &found {
-                    Found::Var(node) => Data::from(*node).to_json(),
-                    Found::Value(value) => value.to_json(),
-                    _ => return Ok(as_node(filled)),
-                };
-                let kind = match json {
-                    serde_json::Value::Bool(_) => ScalarType::Flag,
-                    serde_json::Value::Number(_) => ScalarType::Number,
+                let kind = match &found {
+                    Found::Var(node) => Data::from(*node).scalar_type(),
+                    Found::Value(value) => value.scalar_type(),
                     _ => ScalarType::Filled,
                 };
                 Ok(Some(Node { span: span.clone(), shape: Shape::Scalar(filled.into(), kind) }))

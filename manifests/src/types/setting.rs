@@ -27,7 +27,7 @@ pub struct Setting {
     /// Required for `line`. A regular expression that finds the line.
     #[serde(rename = "match")]
     pattern: Option<String>,
-    /// Required. A list gives one line for each item. For `json` it is any YAML, and for `line` it is
+    /// Required. A list gives one line for each item, except for `shell`. For `json` it is any YAML, and for `line` it is
     /// the whole line.
     value: Option<Json>,
     /// The validator that the whole new file has to pass before it goes live.
@@ -139,6 +139,17 @@ impl Setting {
         }
     }
 
+    /// Returns the format that the file's name gives away, if it isn't `ini`.
+    fn evident_format(&self) -> Option<&'static str> {
+        let (path, value) = (self.path.as_str(), self.value.as_ref().and_then(Json::as_str));
+        let needs_quotes = value.is_some_and(|it| it.contains(' ') && !it.starts_with(['"', '\'']));
+        match path.rsplit('/').next()? {
+            name if name.ends_with(".json") => Some("json"),
+            "login.defs" | "redis.conf" => Some("space"),
+            _ => (needs_quotes && path.starts_with("/etc/default/")).then_some("shell"),
+        }
+    }
+
     fn check_key(&self, resolver: &mut Resolver<'_>) {
         let (wanted, given, other) = match self.format {
             SettingFormat::Line => ("match", &self.pattern, self.key.as_ref().map(|_| "key")),
@@ -212,6 +223,12 @@ impl Spec for Setting {
         WrittenCheck { named: self.validate, command: self.validate_command } =
             inode::file_check(self.written_check.take(), resolver);
         self.check_key(resolver);
+        if let Some(format) =
+            self.evident_format().filter(|_| resolver.desired.get("format").is_none())
+        {
+            let message = format!("the default format, `ini`, would damage {}", self.path);
+            resolver.refuse("path", message, &format!("add `format: {format}`"));
+        }
         match self.value.take().zip(resolver.desired.get("value")) {
             _ if self.state == Presence::Absent => {}
             None => resolver.refuse("value", "`value` is missing", "add the value to set"),

@@ -183,6 +183,15 @@ impl Data {
         }
     }
 
+    /// Returns the type that a scalar has once it has been filled into a field.
+    pub(crate) fn scalar_type(&self) -> ScalarType {
+        match self.to_json() {
+            serde_json::Value::Bool(_) => ScalarType::Flag,
+            serde_json::Value::Number(_) => ScalarType::Number,
+            _ => ScalarType::Filled,
+        }
+    }
+
     /// Returns the value as if it had been written at `span`. Omitted values are left out.
     pub(crate) fn to_node(&self, span: &Span) -> Option<Node> {
         let entry = |(key, value): &(Self, Self)| {
@@ -193,7 +202,7 @@ impl Data {
             Self::Omit => return None,
             Self::Null => Shape::Scalar(SmallString::default(), ScalarType::Null),
             Self::Text(text) | Self::Bare(text) | Self::Computed(text) => {
-                Shape::Scalar(text.clone(), ScalarType::Filled)
+                Shape::Scalar(text.clone(), self.scalar_type())
             }
             Self::List(items) => {
                 Shape::List(items.iter().filter_map(|item| item.to_node(span)).collect())

@@ -57,13 +57,17 @@ impl Keyed {
                 help: "name its `section`, or write `section: \"\"` for the top of the file",
             });
         }
+        if entries.iter().any(|entry| entry.may_hold_a_key) {
+            return Err(Damage {
+                why: "the indented line after it could be a part of its value, or another key"
+                    .into(),
+                help: "nothing was changed; take that line's indentation away, or use `format: line`",
+            });
+        }
         if entries.iter().any(|entry| entry.is_in_a_block) {
             return Err(inside_a_block());
         }
-        if self.key.format == SettingFormat::Shell
-            && entries.len() > 1
-            && entries.iter().any(|it| it.is_indented)
-        {
+        if self.key.format == SettingFormat::Shell && entries.iter().any(|it| it.is_indented) {
             return Err(in_a_script());
         }
         Ok(entries)
@@ -109,7 +113,8 @@ impl Keyed {
     }
 
     fn length_of_value(&self, before: &[u8], rest: &[u8]) -> usize {
-        if before.ends_with(b" ") && rest.starts_with(b"# ") {
+        if before.ends_with(b" ") && matches!(rest, [sign, b' ', ..] if self.is_comment_sign(*sign))
+        {
             return 0;
         }
         let mut quote = None;
@@ -137,7 +142,11 @@ impl Keyed {
             _ => false,
         };
         let space_if = |is_needed: bool| if is_needed { &b" "[..] } else { &[] };
-        [before, space_if(lacks_a_space), &value, space_if(after.starts_with(b"#")), after].concat()
+        let lacks_a_sign =
+            self.key.format == SettingFormat::Ini && !before.contains(&b'=') && !value.is_empty();
+        let sign = if lacks_a_sign { b" = " } else { space_if(lacks_a_space) };
+        let has_comment = after.first().is_some_and(|&first| self.is_comment_sign(first));
+        [before, sign, &value, space_if(has_comment), after].concat()
     }
 
     /// Writes the key and a separator in the style of its example, or else of the file.

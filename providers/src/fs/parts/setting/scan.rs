@@ -16,6 +16,8 @@ pub(super) struct Entry {
     /// The offset of its value, which is after the separator and its spaces.
     pub(super) value_start: usize,
     pub(super) is_continued: bool,
+    /// Whether one of its continuation lines could just as well be a key without a value.
+    pub(super) may_hold_a_key: bool,
     pub(super) is_indented: bool,
     pub(super) is_in_a_block: bool,
 }
@@ -37,6 +39,12 @@ pub(super) struct Index {
 
 fn is_blank(byte: &u8) -> bool {
     matches!(byte, b' ' | b'\t')
+}
+
+/// Whether a line is a key without a value, such as MySQL's `skip-networking`.
+fn is_lone_key(line: &[u8]) -> bool {
+    line.first().is_some_and(u8::is_ascii_alphabetic)
+        && line.iter().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(it))
 }
 
 pub(super) fn indentation(line: &[u8]) -> usize {
@@ -125,6 +133,13 @@ impl Scanner<'_> {
         if self.continues(&range, is_comment || trimmed.is_empty())
             && let Some((_, entry)) = &mut self.open
         {
+            let before = self.text.bytes()[entry.value_start..entry.whole.end].trim_ascii();
+            let is_open_ended =
+                before.is_empty() || before.ends_with(b",") || before.ends_with(b"\\");
+            entry.may_hold_a_key |= !entry.is_continued
+                && !self.section.is_empty()
+                && !is_open_ended
+                && is_lone_key(trimmed);
             (entry.whole.end, entry.is_continued) = (range.end, true);
             self.pending.clear();
             return true;
@@ -135,6 +150,7 @@ impl Scanner<'_> {
                 whole: range.clone(),
                 value_start: range.start + skipped + value,
                 is_continued: false,
+                may_hold_a_key: false,
                 is_indented: key.start > 0 && is_blank(&line[skipped]),
                 is_in_a_block,
             };
@@ -161,6 +177,20 @@ impl Scanner<'_> {
             self.index.separator =
                 self.index.separator.take().or(has_a_value.then(|| separator.into()));
             self.open = Some((name, entry));
+        } else if self.format == SettingFormat::Ini && is_lone_key(trimmed) {
+            let entry = Entry {
+                value_start: range.start + line.trim_ascii_end().len(),
+                whole: range,
+                is_continued: false,
+                may_hold_a_key: false,
+                is_indented: indentation(line) > 0,
+                is_in_a_block,
+            };
+            self.index
+                .entries
+                .entry((self.section.clone(), trimmed.into()))
+                .or_default()
+                .push(entry);
         }
         true
     }
@@ -179,15 +209,23 @@ impl Scanner<'_> {
             _ if is_empty => false,
             _ if is_next && so_far.ends_with(b"\\") => true,
             _ if indentation(line) <= indentation(so_far) => false,
+            _ if line.trim_ascii().starts_with(b"[")
+                && line.trim_ascii().ends_with(b"]")
+                && !self.section.is_empty() =>
+            {
+                false
+            }
             // Some files indent their keys unevenly, and others continue a value with `NAME=...`.
             _ => {
                 let is_word = |key: &[u8]| {
-                    key.iter().all(|it| it.is_ascii_alphanumeric() || b"_.-".contains(it))
+                    key.iter().all(|it| it.is_ascii_alphanumeric() || b"_.-: ".contains(it))
                 };
                 let is_complete =
                     !entry.is_continued && entry.value_start < entry.whole.start + so_far.len();
                 let is_key = |(key, _): (Range<usize>, _)| {
-                    is_word(&line[key.clone()]) && (is_complete || is_blank(&line[key.end]))
+                    let (is_spaced, key) = (is_blank(&line[key.end]), &line[key]);
+                    // Samba's keys are several words.
+                    is_word(key) && (is_spaced || is_complete && !key.contains(&b' '))
                 };
                 !split(self.format, line).is_some_and(is_key)
             }

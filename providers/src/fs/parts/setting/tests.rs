@@ -41,6 +41,10 @@ fn only_the_value_changes() {
         ("ini a", "x ; y", "a =\nb = 1\n", "a = x ; y\nb = 1\n"),
         ("ini a", "x", "a =\n\t PATH=/bin\n# c\n\t run\nb = 1\n", "a = x\nb = 1\n"),
         ("ini a", "x", "a = 1 \\\n2\nb = 1\n", "a = x\nb = 1\n"),
+        ("ini a", "x", "a = 1\n   server role = b\n", "a = x\n   server role = b\n"),
+        ("ini [s] a", "x", "[s]\na = 1\n  [t]\n  b = 2\n", "[s]\na = x\n  [t]\n  b = 2\n"),
+        ("ini a", "", "a = 2 ; why\n", "a =  ; why\n"),
+        ("ini skip-net", "1", "skip-net\n  b = 1\n", "skip-net = 1\n  b = 1\n"),
         ("ini a", "x", "a=1\n  b=2\n", "a=x\n  b=2\n"),
         ("ini [s] a", "x", "a=0\n[s]\na=1\n[t]\na=2\n[s]\na=3\n", "a=0\n[s]\na=x\n[t]\na=2\n[s]\n"),
         (
@@ -127,6 +131,8 @@ fn what_is_ambiguous_is_refused() {
     for (name, text, words) in [
         ("ini a", "[PHP]\n;a = 1\n", "under [PHP]"),
         ("ini a", "# BEGIN datum b\na=1\n# END datum b\n", "inside a Block"),
+        ("ini [s] a", "[s]\na = 1\n  skip-networking\n", "another key"),
+        ("shell A", "if x; then\n  A=2\nfi\n", "plain assignment"),
         ("shell A", "A=1 run\n", "plain assignment"),
         ("shell A", "A=1\nif x; then\n  A=2\nfi\n", "plain assignment"),
         ("json a.b", "{\"a\": 1}", "not an object"),

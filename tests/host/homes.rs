@@ -44,7 +44,9 @@ fn a_user_logs_in_with_exactly_the_declared_keys() {
     }
     host.sh("rm -r ~ann/.ssh; ln -s /root/.ssh ~ann/.ssh");
     host.refuses("User[ann]", "symlink");
-    host.sh("test ! -e /root/.ssh/authorized_keys; rm ~ann/.ssh");
+    host.declare("User[ann] {authorizedKeys: [], locked: true}").refuses("User[ann]", "symlink");
+    host.sh("chage -il ann | grep 1970-01-02; test ! -e /root/.ssh/authorized_keys; rm ~ann/.ssh");
+    declare(&two);
     host.converges();
     host.declare("User[ann] {state: absent, endProcesses: true}").converges();
     host.sh("test -e /home/ann/.bashrc -a ! -e /home/ann/.ssh/authorized_keys");

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::local::{self, Local};
 use super::{Job, Shadow, names};
 use crate::failure::{Failure, Until};
-use crate::fs::Home;
+use crate::fs::{FoundKeys, Home};
 use crate::provider::{ApplyContext, Change, Observation, Outcome};
 use crate::record::{self, Format, Found};
 
@@ -74,10 +74,15 @@ impl Shadow<'_> {
         let Some(user) = names::user(name)? else { return Ok(()) };
         let home = self.home(&user);
         if desired.create_home {
-            observation.fields.push(("createHome", Value::Flag(home.owner()?.is_some())));
+            observation
+                .fields
+                .push(("createHome", Value::Flag(home.owner().is_ok_and(|it| it.is_some()))));
         }
         if desired.authorized_keys.is_some() {
-            let keys = home.keys()?;
+            // The user can cause this failure, so it must not hold back a lock. It is reported once
+            // the account itself has been changed.
+            let keys =
+                home.keys().unwrap_or_else(|it| FoundKeys { text: it.to_string(), is_safe: false });
             observation
                 .fields
                 .push(("authorizedKeys", Value::Set(AuthorizedKeys::describe(&keys.text))));
@@ -122,6 +127,18 @@ impl Shadow<'_> {
             );
         }
         Ok(())
+    }
+
+    /// Says what would fail [`Self::furnish`], although it doesn't stop the change to the account.
+    pub(super) fn check_furnishing(&self, change: &Change<'_>) -> Result<(), Failure> {
+        let is_due =
+            !change.sets("home") && (change.sets("authorizedKeys") || change.sets("createHome"));
+        let Some(user) =
+            is_due.then(|| names::user(change.resource.target.name())).transpose()?.flatten()
+        else {
+            return Ok(());
+        };
+        self.home(&user).keys().map(drop)
     }
 
     /// Runs after the account has been changed, which may have given it another home.

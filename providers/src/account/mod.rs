@@ -231,7 +231,11 @@ impl Provider for Shadow<'_> {
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
         changes
             .iter()
-            .map(|it| self.job(it).map_or_else(Forecast::refused, |job| job.forecast))
+            .map(|it| {
+                self.check_furnishing(it)
+                    .and_then(|()| self.job(it))
+                    .map_or_else(Forecast::refused, |job| job.forecast)
+            })
             .collect()
     }
 

@@ -68,7 +68,14 @@ impl Home<'_> {
             Some(FileType::File) => {
                 OpenEntry::open(&directory, name, FileType::File).map_err(failed)?
             }
-            Some(other) => return Ok(FoundKeys { text: other.to_string(), is_safe: false }),
+            Some(FileType::Symlink) => {
+                return Ok(FoundKeys { text: "a symlink".into(), is_safe: false });
+            }
+            Some(other) => {
+                return Err(
+                    Failure::new(format!("{} is a {other}", path.display())).help("move it away")
+                );
+            }
         };
         let mut bytes = Vec::new();
         (&file.file).take(MAX_KEYS_BYTES).read_to_end(&mut bytes).map_err(failed)?;

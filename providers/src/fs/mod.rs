@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use datum_manifests::{Account, Manifest, Resource, Target};
 
-pub(crate) use self::home::Home;
+pub(crate) use self::home::{FoundKeys, Home};
 pub(crate) use self::own::{LinkState, OwnFile};
 use self::path::entry::{FileType, OpenEntry};
 use self::path::walk::{Parent, Walker};

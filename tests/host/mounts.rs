@@ -15,6 +15,12 @@ fn a_line_that_cannot_be_mounted_never_reaches_fstab() {
         ("path: /srv/kept, options: nonsense", "mount"),
         ("path: /srv/kept, fstype: ext4", "holds tmpfs"),
         ("path: /srv/a", "has no line"),
+        ("path: /srv/kept, device: none, fstype: nonsense", "left as it was"),
+        ("path: /srv/a, device: /run/systemd, options: bind", "next boot"),
+        (
+            "path: /srv/a, device: tmpfs, fstype: tmpfs, options: x-systemd.requires=no.service",
+            "next boot",
+        ),
         ("path: /var, device: tmpfs, fstype: tmpfs", "agent's state"),
     ] {
         host.declare(&format!("Mount[m] {{{fields}}}")).converge().fails("Mount[m]", words);
@@ -46,4 +52,16 @@ fn new_options_remount_and_keep_the_files() {
     host.wait_until("converged");
     host.sh("umount /srv/bound");
     host.wait_for("test -e /srv/bound/f");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_hidden_mount_is_neither_converged_nor_lost() {
+    let host = Host::boot();
+    host.declare("Mount[m] {path: /srv/o/in, device: tmpfs, fstype: tmpfs}").converges();
+    host.sh("touch /srv/o/in/f; mount -t tmpfs none /srv/o");
+    host.plan().exits(2);
+    host.sh("umount /srv/o; mount --bind /opt /srv/o/in");
+    host.refuses("Mount[m]", "several filesystems");
+    host.sh("umount /srv/o/in; test -e /srv/o/in/f");
 }

@@ -1,8 +1,12 @@
 //! What is mounted now, compared with a line of fstab.
 
 use std::collections::BTreeSet;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use nix::fcntl::OFlag;
+use nix::sys::stat::Mode;
 
 use super::fstab::Line;
 use crate::mount_table::{self, Entry};
@@ -33,10 +37,29 @@ const WITHOUT_DEVICE: [&str; 10] = [
     "overlay",
 ];
 
+/// Returns the mounts at a path, from the lowest up. Some may be hidden by a mount further up.
+pub(super) fn all_at(path: &Path) -> Vec<Entry> {
+    let real = Mounts::current().resolve_locally(path);
+    mount_table::read().into_iter().filter(|entry| entry.mount_point == real).collect()
+}
+
 /// Returns the mount that a path leads to, if the path is a mount point.
 pub(super) fn at(path: &Path) -> Option<Entry> {
-    let real = Mounts::current().resolve_locally(path);
-    mount_table::read().into_iter().rfind(|entry| entry.mount_point == real)
+    let mut all = Some(all_at(path)).filter(|all| !all.is_empty())?;
+    let id_of = |path: &Path| {
+        let fd = nix::fcntl::open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+        let about = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", fd.as_raw_fd()))?;
+        Ok(about
+            .lines()
+            .find_map(|line| line.strip_prefix("mnt_id:"))
+            .map(|it| it.trim().to_owned()))
+    };
+    match Mounts::current().ask(path, id_of) {
+        Ok(Some(id)) => all.into_iter().find(|entry| entry.id == id),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
+        // A server that doesn't answer is still mounted.
+        _ => all.pop(),
+    }
 }
 
 /// Returns the file behind a device's name, which may be a tag such as `UUID=`.
@@ -85,7 +108,7 @@ pub(super) fn has_device(entry: &Entry, line: &Line) -> bool {
             .is_some_and(|it| Some(it) == inode(&entry.mount_point));
     }
     if WITHOUT_DEVICE.contains(&&*line.fstype) {
-        return entry.filesystem_type == line.fstype;
+        return entry.filesystem_type == line.fstype && !entry.is_partial();
     }
     let backing = || {
         mounts::read_text(format!(
@@ -147,7 +170,7 @@ pub(super) fn flags(entry: &Entry, line: &Line) -> [String; 2] {
     }
     // These mounts get further flags from their source, or from their helper program.
     if line.is_bind() || entry.filesystem_type.starts_with("fuse") {
-        held = &held & &wanted;
+        held.retain(|flag| wanted.contains(flag) || *flag == "ro" && line.has_option("rw"));
     }
     [held, wanted].map(|flags| {
         if flags.is_empty() { "defaults".into() } else { Vec::from_iter(flags).join(",") }

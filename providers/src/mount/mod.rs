@@ -120,6 +120,7 @@ impl Fstab<'_> {
             ));
         }
         let line = self.wanted(mount)?;
+        self.check_boot(&line)?;
         let entry = path.and_then(live::at);
         match &entry {
             Some(entry) if is_mounted_as(entry, &line) => {
@@ -130,7 +131,13 @@ impl Fstab<'_> {
                     );
                     return Err(Failure::new(message).help("correct `fstype`").always());
                 }
-                return Ok(Vec::new());
+                let note =
+                    "a remount may not apply every option; the others hold from the next mount on";
+                return Ok(Vec::from_iter(change.sets("options").then(|| note.into())));
+            }
+            Some(entry) if live::all_at(&entry.mount_point).len() > 1 => {
+                let message = format!("several filesystems are mounted at {}", line.path);
+                return Err(Failure::new(message).help("unmount them by hand").always());
             }
             Some(entry) if live::is_in_memory(entry) && has_entries(&entry.mount_point) => {
                 let message =
@@ -149,11 +156,39 @@ impl Fstab<'_> {
         let Some(path) = path else { return Ok(Vec::new()) };
         self.check_hiding(&Mounts::current().resolve_locally(path))?;
         Ok(Vec::from_iter(match entry {
-            Some(old) => Some(format!("{} is unmounted first", old.device)),
+            Some(old) => Some(format!("it takes the place of {}", old.device)),
             None => {
                 has_entries(path).then(|| "the files that are there now are hidden below it".into())
             }
         }))
+    }
+
+    /// Refuses a line that would mount now, but is known to fail at boot.
+    fn check_boot(&self, line: &Line) -> Result<(), Obstacle> {
+        if line.has_option("nofail") || line.has_option("noauto") {
+            return Ok(());
+        }
+        let refuse = |why: String, makers| {
+            let failure = Failure::new(format!("this line would stop the next boot: {why}"));
+            Err(failure.help("correct it, or add the option `nofail`").until(makers, &[]))
+        };
+        if ["/run", "/dev/shm"].iter().any(|it| Path::new(&line.device).starts_with(it)) {
+            return refuse(format!("{} is gone by then", line.device), Until::Never);
+        }
+        let units = line.options.split(',').filter_map(|it| it.strip_prefix("x-systemd.requires="));
+        for unit in units.filter(|it| !it.starts_with('/')) {
+            let mut show = command::program("systemctl");
+            show.args(["show", "--value", "--property=LoadState", "--", unit]);
+            if command::run(&mut show, self.options.action_timeout)
+                .is_ok_and(|it| it.stdout.trim() == "not-found")
+            {
+                return refuse(
+                    format!("there is no unit {unit}"),
+                    Until::AnyChanges(vec![Target::unit_definition(unit)]),
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Refuses to mount over, or to unmount, what the agent or the system runs from.
@@ -237,26 +272,12 @@ impl Fstab<'_> {
             }
             old => old,
         };
-        self.unmount(path)?;
-        self.mount(path, line, context).inspect_err(|_| {
-            // The first failure is the one to report. A line in fstab knows more than the table.
-            if let Some(old) = old.filter(|_| self.run("mount", &["--target", &line.path]).is_err())
-            {
-                let _ = self.run(
-                    "mount",
-                    &[
-                        "--types",
-                        &old.filesystem_type,
-                        "--options",
-                        &old.options,
-                        "--source",
-                        &old.device,
-                        "--target",
-                        &line.path,
-                    ],
-                );
-            }
-        })
+        // The new filesystem is tried on top of the old one, so that a failure leaves the old one.
+        if old.is_some() {
+            self.mount(path, line, context)?;
+            self.unmount(path)?;
+        }
+        self.mount(path, line, context)
     }
 
     fn mount(&self, path: &Path, line: &Line, context: &dyn ApplyContext) -> Result<(), Failure> {

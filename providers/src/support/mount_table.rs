@@ -33,6 +33,13 @@ pub(crate) fn mount_points() -> std::collections::HashSet<PathBuf> {
     read().into_iter().map(|entry| entry.mount_point).collect()
 }
 
+impl Entry {
+    /// Whether it shows only a directory of its filesystem, as a bind mount may.
+    pub(crate) fn is_partial(&self) -> bool {
+        !self.origin.ends_with(b" /")
+    }
+}
+
 fn parse_line(line: &[u8]) -> Option<Entry> {
     let fields: Vec<_> = line.split(|&byte| byte == b' ').collect();
     let ([id, origin @ .., mount_point, options], rest) = fields.split_first_chunk::<6>()?;

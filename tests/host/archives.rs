@@ -156,3 +156,17 @@ fn the_agent_repairs_a_file_deep_inside_a_tree() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn an_archive_leaves_the_systems_own_directories_as_they_are() {
+    let host = Host::boot();
+    host.sh("mkdir -p /m /src/man; touch /src/man/f; tar cf /m/a -C /src .");
+    host.declare("Archive[a] {path: /usr/local, source: a}")
+        .refuses("Archive[a]", "symlink of the system");
+    host.declare("Archive[a] {path: /opt, source: a, owner: daemon}")
+        .converge()
+        .exits(1)
+        .says("/opt itself");
+    host.shows("test -L /usr/local/man; stat -c %U /opt", "root");
+}

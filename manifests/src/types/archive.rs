@@ -98,6 +98,19 @@ impl Spec for Archive {
         for mode in [&self.mode, &self.file_mode] {
             inode::check_mode(mode.as_ref(), &self.path, self.allow_privileged, resolver);
         }
+        let sets_access = self.owner.is_some() || self.group.is_some() || self.mode.is_some();
+        if sets_access
+            && !self.allow_privileged
+            && super::Directory::is_of_the_system(self.path.as_path())
+        {
+            let message =
+                format!("`owner`, `group` and `mode` would also change {} itself", self.path);
+            resolver.refuse(
+                "path",
+                message,
+                "unpack into a directory of its own, with `strip: 1` if the archive has one",
+            );
+        }
         if self.purge {
             inode::check_purge_of_tree(&self.path, self.allow_privileged, resolver);
         }

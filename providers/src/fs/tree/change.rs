@@ -62,6 +62,16 @@ impl Tree<'_> {
         for difference in differences {
             let displaces = !difference.member().is_some_and(|it| it.is_directory());
             protect_agent(files, &difference.path, displaces)?;
+            if self.spares_links
+                && difference.is_in_the_way()
+                && difference.found_type() == Some(FileType::Symlink)
+            {
+                let message = format!(
+                    "{} is a symlink of the system, and the tree has a directory there",
+                    difference.path.display()
+                );
+                return Err(Failure::new(message).help("`exclude` it, or choose another `path`; `allowPrivileged: true` replaces the link").always());
+            }
             if difference.path.ancestors().any(|it| in_the_way.contains(it)) {
                 continue;
             }

@@ -86,6 +86,8 @@ struct Tree<'a> {
     members: Listing,
     leftovers: Leftovers,
     purges: bool,
+    /// In a directory of the system, a link such as /var/run must not become a directory.
+    spares_links: bool,
     exclusions: Exclusions,
     directory_mode: Option<&'a AnyMode>,
     file_mode: Option<&'a AnyMode>,
@@ -128,6 +130,7 @@ impl<'a> Place<'a> {
         }
         Ok(Tree {
             taken_over: claimed.below(spec.path).chain(claimed.below(&root)).collect(),
+            spares_links: !allows_privilege && Directory::is_of_the_system(&root),
             exists: location.stat.is_some(),
             members: Listing::new(),
             leftovers: Leftovers::Due(Listing::new()),

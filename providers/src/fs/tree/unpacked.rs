@@ -305,8 +305,9 @@ impl TreeResource for Unpacked<'_> {
             self.load_with(|| Ok(self.at_hand()), None)?;
         if knowledge != Knowledge::Nothing {
             let differences = tree.compare(self.place.files)?;
-            // A tree that someone has unpacked by hand only has to be recorded, which restarts nothing.
-            installed = installed.or(differences.is_empty().then_some(declared));
+            // A tree that was unpacked by hand, or that a rollback has brought back, only has to be
+            // recorded. That restarts nothing.
+            installed = differences.is_empty().then_some(declared).or(installed);
             root.fields.push(("files", describe(&differences, &tree.root)));
             root.fields.push(("recorded", Value::Flag(knowledge == Knowledge::Recorded)));
             root.implied

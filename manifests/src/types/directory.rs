@@ -19,7 +19,7 @@ pub struct Directory {
     /// `present`, the default, or `absent`.
     #[serde(default)]
     state: Presence,
-    /// A name or a number. Of the directory alone, or with `source` of the whole tree.
+    /// A name or a number. With `source` it owns the whole tree, and otherwise only the directory.
     pub owner: Option<Account>,
     /// A name or a number.
     pub group: Option<Account>,
@@ -87,7 +87,7 @@ impl Directory {
             );
         }
         if self.recursive {
-            let help = "to give a whole tree one owner, declare its `source`";
+            let help = "to give a whole tree one owner, declare its `source`, or use a Command with `chown -R`";
             resolver.refuse("recursive", "`recursive` goes only with `state: absent`", help);
         }
         if self.if_exists {

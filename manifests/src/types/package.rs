@@ -166,7 +166,7 @@ impl Spec for Package {
                 .refuse(
                     "version",
                     format!("{} is not an exact version", quoted(version)),
-                    "write it as the package manager does, such as `1.22.1-9`",
+                    "write it as the package manager does, such as `1.22.1-9`; for a lower bound, use `minimum`",
                 ),
             _ => {}
         }

@@ -10,6 +10,21 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
 use super::{Entry, Node, ScalarType, Shape, SmallString};
 use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS, Span, quoted, suggest};
 
+/// Ansible's names for some fields, each with the field that was probably meant.
+const FOR_ANSIBLE_USERS: [(&str, &str); 11] = [
+    ("dest", "path"),
+    ("src", "source"),
+    ("src", "device"),
+    ("regexp", "match"),
+    ("line", "value"),
+    ("option", "key"),
+    ("cmd", "apply"),
+    ("chdir", "directory"),
+    ("opts", "options"),
+    ("append", "memberOf"),
+    ("ignoreerrors", "optional"),
+];
+
 pub(crate) fn read<T: DeserializeOwned>(node: &Node) -> Result<T, Diagnostic> {
     T::deserialize(NodeDeserializer { node, skip: &[] })
         .map_err(|error| error.into_diagnostic(&node.span))
@@ -102,7 +117,13 @@ impl de::Error for Error {
     fn unknown_field(field: &str, valid: &'static [&'static str]) -> Self {
         let help = match field {
             "when" | "forEach" | "requires" => format!("`{field}` goes beside `desired`"),
-            _ => suggest(field, valid),
+            _ => match FOR_ANSIBLE_USERS
+                .iter()
+                .find(|(theirs, ours)| *theirs == field && valid.contains(ours))
+            {
+                Some((_, ours)) => format!("did you mean `{ours}`?"),
+                None => suggest(field, valid),
+            },
         };
         Self { valid, ..Self::new(format!("unknown key {}", quoted(field)), help) }
     }

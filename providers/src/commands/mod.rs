@@ -148,6 +148,13 @@ impl Commands<'_> {
             let failure = Failure::new(format!("{} failed ({})", command.apply, applied.status));
             return Err(invocation.quote(failure, &applied));
         }
+        if let Some(path) = &command.creates
+            && !exists(path.as_path())?
+        {
+            let failure =
+                Failure::new(format!("{} succeeded, but there is no {path}", command.apply));
+            return Err(invocation.quote(failure, &applied).help("no shell is used, so `*`, `>` and `$` are plain text; for a script, run `[sh, -c, ...]`"));
+        }
         let checked = self.check_all(&[resource], &|| context.is_stopping()).pop();
         let Some(Checked { observation, output: Some(output) }) = checked.transpose()? else {
             return Ok(Vec::new());
@@ -164,7 +171,13 @@ impl Commands<'_> {
             invocation.quote(of_apply, &applied),
             output.status
         ));
-        Err(invocation.quote(both, &output))
+        let failure = invocation.quote(both, &output);
+        Err(match command.output() {
+            Some(wanted) if output.status.success() => {
+                failure.help(format!("`output` wants it to print exactly {wanted:?}"))
+            }
+            _ => failure,
+        })
     }
 }
 

@@ -204,6 +204,9 @@ impl Importing for Systemd<'_> {
 
     fn import(&self, probe: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
         let unit = self.systemctl.show(&[probe.target.name()]).pop().transpose()?;
+        if unit.as_ref().is_some_and(|unit| unit.get("UnitFileState") == "masked") {
+            draft.fields.push(("masked", Value::Flag(true)));
+        }
         if unit.is_some_and(|unit| unit.get("LoadState") == "not-found") {
             return Err(Failure::new("there is no such unit")
                 .help("write it as `systemctl list-unit-files` does"));

@@ -78,7 +78,7 @@ fn a_bad_value_is_refused_where_it_stands() {
         ("Directory", "a", "{path: /}", "itself"),
         ("File", "a", "{mode: 644}", "`path` is missing"),
         ("File", "a", "{path: /a, mode: 4755}", "allowPrivileged"),
-        ("File", "a", "{path: /a, mode: u+x}", "octal"),
+        ("File", "a", "{path: /a, mode: rw-r--r--}", "octal"),
         ("File", "a", "{path: /a, owner: 'root:root'}", "one name"),
         ("File", "a", "{path: /a, content: a, source: b}", "can't both"),
         ("File", "a b", "{path: /a}", "not a valid name"),

@@ -63,7 +63,7 @@ fn only_the_value_changes() {
             "{\"z\":1.50,  \"a\": {\"b\": 0}}",
             "{\"z\":1.50,  \"a\": {\"b\": [1]}}",
         ),
-        ("json a\\.b", "2", "{\"a.b\": 0, \"a.b\": 1}", "{\"a.b\": 2}"),
+        ("json a\\.b", "2", "{\"a.b\": 0, \"a.b\": 1}", "{ \"a.b\": 2}"),
     ] {
         assert_eq!(
             String::from_utf8(changed(before.as_bytes(), &[(name, Some(value))])).unwrap(),

@@ -229,7 +229,8 @@ impl Fstab<'_> {
         match (live::is_swapping(device), line) {
             (true, None) => self.run("swapoff", &["--", device]),
             (false, Some(line)) => {
-                self.run("swapon", &["--options", &line.options, "--", device])?;
+                // swapon takes a list that follows as a word of its own for another device.
+                self.run("swapon", &[&format!("--options={}", line.options), "--", device])?;
                 let failure = || Failure::new(format!("swapon left {device} unused"));
                 live::is_swapping(device).then_some(()).ok_or_else(failure)
             }

@@ -42,7 +42,7 @@ fn a_download_is_streamed_and_checked_and_not_repeated() {
     declare("tool.tgz", &big, "member: tool-1/link")
         .converge()
         .fails("File[it]", "it has ./tool-1/tool");
-    declare("tool-1/tool", &big, "member: tool").converge().fails("File[it]", "as a .tar.gz");
+    declare("tool-1/tool", &big, "member: tool").converge().fails("File[it]", "as an archive");
     declare("gone", &big, "").converge().fails("File[it]", "404");
     host.write("/small.yaml", "source: {maxSourceSize: 1MiB}");
     declare("big", &big, "")

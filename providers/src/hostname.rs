@@ -8,7 +8,7 @@ use crate::fs::Filesystem;
 use crate::import::Draft;
 use crate::options::Options;
 use crate::provider::{
-    ApplyContext, Change, Forecast, Importing, Observation, Outcome, Provider, Reach,
+    ApplyContext, Change, Forecast, Importing, Observation, Outcome, Provider, Reach, one_by_one,
 };
 use crate::support::{is_in_a_chroot, lines};
 
@@ -91,20 +91,11 @@ impl Provider for Uts<'_> {
     }
 
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
-        let forecast = |change| match self.check(change) {
-            Ok(notes) => Forecast { notes, ..Forecast::default() },
-            Err(obstacle) => Forecast::refused(obstacle),
-        };
-        changes.iter().map(forecast).collect()
+        one_by_one::forecast(changes, |it| self.check(it))
     }
 
     fn apply(&self, changes: &[Change<'_>], context: &dyn ApplyContext) -> Vec<Outcome> {
-        let apply = |change| {
-            context.may_begin()?;
-            let notes = self.check(change).map_err(|obstacle| obstacle.failure)?;
-            self.set(change, context).map(|()| notes)
-        };
-        changes.iter().map(apply).collect()
+        one_by_one::apply(changes, context, |it| self.check(it), |it| self.set(it, context))
     }
 
     fn as_importing(&self) -> Option<&dyn Importing> {

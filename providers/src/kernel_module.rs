@@ -7,7 +7,9 @@ use datum_manifests::{Content, Desired, KernelModule, ModuleState, Resource, Tar
 use crate::failure::{Failure, Obstacle, Until};
 use crate::fs::{Filesystem, OwnFile};
 use crate::options::Options;
-use crate::provider::{ApplyContext, Change, Forecast, Observation, Outcome, Provider, Reach};
+use crate::provider::{
+    ApplyContext, Change, Forecast, Observation, Outcome, Provider, Reach, one_by_one,
+};
 use crate::support::is_in_a_chroot;
 use crate::{command, mounts};
 
@@ -205,19 +207,10 @@ impl Provider for Modprobe<'_> {
     }
 
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
-        let forecast = |change| match self.check(change) {
-            Ok(notes) => Forecast { notes, ..Forecast::default() },
-            Err(obstacle) => Forecast::refused(obstacle),
-        };
-        changes.iter().map(forecast).collect()
+        one_by_one::forecast(changes, |it| self.check(it))
     }
 
     fn apply(&self, changes: &[Change<'_>], context: &dyn ApplyContext) -> Vec<Outcome> {
-        let apply = |change| {
-            context.may_begin()?;
-            let notes = self.check(change).map_err(|obstacle| obstacle.failure)?;
-            self.set(change, context).map(|()| notes)
-        };
-        changes.iter().map(apply).collect()
+        one_by_one::apply(changes, context, |it| self.check(it), |it| self.set(it, context))
     }
 }

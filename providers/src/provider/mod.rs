@@ -6,6 +6,7 @@ mod claims;
 mod context;
 pub mod import;
 mod observation;
+pub(crate) mod one_by_one;
 
 use std::path::Path;
 use std::slice;

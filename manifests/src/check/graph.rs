@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::patterns::{Index, Missing, Patterns};
 use crate::diagnostic::{Diagnostic, MAX_KEPT_ERRORS, MAX_SHOWN_ERRORS, nearest};
 use crate::documents::{Document, Edge, Reference};
@@ -12,10 +14,13 @@ use crate::types::Kind;
 /// A cycle is always listed whole, but only this many of its edges are quoted.
 const QUOTED_EDGES: usize = 6;
 
+/// The positions that one document depends on, each with the reference that says so.
+type Links<'a> = SmallVec<[(usize, &'a Edge); 2]>;
+
 /// The dependencies among one host's documents. Each document is known by its position.
 #[derive(Default)]
 pub(crate) struct Graph<'a> {
-    pub(crate) links: Vec<Vec<(usize, &'a Edge)>>,
+    pub(crate) links: Vec<Links<'a>>,
     pub(crate) dependents: Vec<Vec<usize>>,
 }
 
@@ -54,7 +59,7 @@ impl<'a> Graph<'a> {
         let (mut patterns, mut dangling) = (Patterns::new(&index, missing), Vec::new());
         let (mut links, mut total) = (Vec::with_capacity(documents.len()), Cost::default());
         for (position, document) in documents.iter().enumerate() {
-            let mut own = Vec::new();
+            let mut own = Links::new();
             for edge in &document.edges {
                 let before = own.len();
                 if let Some(found) = index.get(&edge.to) {
@@ -110,7 +115,7 @@ impl<'a> Graph<'a> {
         last: Option<usize>,
         errors: &mut Vec<Diagnostic>,
     ) -> Vec<Vec<usize>> {
-        let mut waiting: Vec<usize> = self.links.iter().map(Vec::len).collect();
+        let mut waiting: Vec<usize> = self.links.iter().map(SmallVec::len).collect();
         let mut ready: BTreeMap<(bool, Kind), Vec<usize>> = BTreeMap::new();
         let kind =
             |position: usize| (last == Some(position), documents[position].reference.kind.batch());

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::{Expansion, LayerDocument};
 use crate::diagnostic::{Diagnostic, MAX_KEPT_ERRORS};
 use crate::fleet::Layer;
 
 /// The documents of one reference, from the lowest precedence up. A group is never empty.
-pub(crate) type Group<'a> = Vec<&'a Arc<LayerDocument>>;
+pub(crate) type Group<'a> = SmallVec<[&'a Arc<LayerDocument>; 2]>;
 
 /// Adds the expanded documents to the groups of the documents that needed no expansion.
 pub(crate) fn add_to_groups<'a>(
@@ -29,7 +30,7 @@ pub(crate) fn add_to_groups<'a>(
     for placed in expansions.iter().flat_map(|expansion| &expansion.documents) {
         let position = *positions.entry(&placed.document.reference).or_insert(groups.len());
         let Some(group) = groups.get_mut(position) else {
-            groups.push(vec![placed]);
+            groups.push(smallvec![placed]);
             continue;
         };
         if let Some(first) = group.iter().find(|other| other.layer == placed.layer) {

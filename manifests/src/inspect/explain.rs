@@ -71,7 +71,7 @@ impl Catalog {
             return Err(Diagnostics::new(errors));
         }
         let declares = |placed: &&Arc<LayerDocument>| placed.document.reference == *reference;
-        let group = groups.iter().find(|group| declares(&group[0])).map_or(&[][..], Vec::as_slice);
+        let group = groups.iter().find(|group| declares(&group[0])).map_or(&[][..], |it| it);
         let concerns = |it: &&Arc<Expansion>| {
             it.left_out.contains(reference) || it.documents.iter().any(|it| declares(&it))
         };

@@ -2,6 +2,7 @@
 
 pub(crate) mod explain;
 pub(crate) mod import;
+mod likeness;
 pub(crate) mod render;
 pub(crate) mod schema;
 pub(crate) mod validate;

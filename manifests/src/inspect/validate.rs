@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
+use super::likeness::ResolvedHost;
 use super::variants::VariantCache;
 use super::warnings;
 use crate::check::Checked;
@@ -32,6 +33,13 @@ pub struct Validation {
     pub resources: usize,
     /// The warnings, and after them the notes.
     pub warnings: Diagnostics,
+}
+
+/// Whether a host's summary depends on the content of its files.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Counts,
+    Ignored,
 }
 
 /// Collects each message once, with a count of the hosts that have it.
@@ -72,10 +80,12 @@ impl Catalog {
         }
         let (errors, warnings) = (SharedMessages::default(), SharedMessages::default());
         let used: Vec<_> = self.layers.iter().map(|_| AtomicBool::new(false)).collect();
-        let finished = self.each_host(&used, |name, result| match result {
-            Ok((_, checked)) => warnings.add(name, warnings_and_notes(&checked)),
-            Err(found) => errors.add(name, found),
-        });
+        let summarize = |_: &HostContext<'_>, checked: Checked<'_>| warnings_and_notes(&checked);
+        let finished =
+            self.each_host(&used, Content::Ignored, summarize, |name, result| match result {
+                Ok(found) => warnings.add(name, found.clone()),
+                Err(found) => errors.add(name, found),
+            });
         let mut errors = [self.errors.clone(), errors.into_vec()].concat();
         let mut references = finished.map_err(|error| errors.push(error)).unwrap_or_default();
         references.extend(self.resources.iter().map(|all| all[0].document.reference.clone()));
@@ -117,21 +127,25 @@ impl Catalog {
             };
         }
         let digests = Mutex::new(BTreeMap::new());
-        self.each_host(&[], |name, result| {
-            let digest =
-                result.ok().map(|(it, checked)| Manifest::arrange(it.host, checked).digest());
-            digests.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into(), digest);
+        let summarize = |context: &HostContext<'_>, checked: Checked<'_>| {
+            Manifest::arrange(context.host, checked).digest()
+        };
+        self.each_host(&[], Content::Counts, summarize, |name, result| {
+            let mut digests = digests.lock().unwrap_or_else(PoisonError::into_inner);
+            digests.insert(name.into(), result.ok().copied());
         })?;
         Ok(digests.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// Resolves and checks every host, and passes each result to `visit`. Marks in `used` the
+    /// Resolves and checks every host, and passes each summary to `visit`. Marks in `used` the
     /// layers that select some host. Returns the references that expansions have made, and
     /// fails if it had to leave hosts out.
-    fn each_host(
+    fn each_host<T>(
         &self,
         used: &[AtomicBool],
-        visit: impl Fn(&str, Result<(&HostContext<'_>, Checked<'_>), Vec<Diagnostic>>) + Sync,
+        content: Content,
+        summarize: impl Fn(&HostContext<'_>, Checked<'_>) -> T + Sync,
+        visit: impl Fn(&str, Result<&T, Vec<Diagnostic>>) + Sync,
     ) -> Result<HashSet<Reference>, Diagnostic> {
         // The layers' vars are added later, or all hosts would hold a copy of them at once.
         let read = |name: &String| {
@@ -148,6 +162,7 @@ impl Catalog {
         let hosts_over_a_limit = AtomicUsize::new(0);
         let references = hosts.par_chunks_mut(share).map(|hosts| {
             let mut cache = VariantCache::new(self);
+            let mut previous: Option<(ResolvedHost<'_>, T)> = None;
             for (matching, host) in hosts {
                 if hosts_over_a_limit.load(Ordering::Relaxed) >= MAX_HOSTS_OVER_A_LIMIT {
                     let message = "several hosts are over a limit, so the rest were not checked";
@@ -166,8 +181,21 @@ impl Catalog {
                     let expanded = self.expand_all(matching, |it| cache.expand(it, &context))?;
                     let (groups, errors) = self.groups(matching, &expanded);
                     let resolved = groups.iter().map(|group| cache.resolve(group, &context));
-                    let resolved = collect_within_limits(expanded.cost, resolved)?;
-                    visit(&name, Ok((&context, self.check(&resolved, &expanded, errors)?)));
+                    let this = ResolvedHost {
+                        matching,
+                        expansions: expanded.expansions.clone(),
+                        resources: collect_within_limits(expanded.cost, resolved)?,
+                    };
+                    let alike = previous.take().filter(|(other, _)| {
+                        content == Content::Ignored && this.differs_only_in_content(other, &groups)
+                    });
+                    let summary = match alike {
+                        Some((_, summary)) => summary,
+                        None => {
+                            summarize(&context, self.check(&this.resources, &expanded, errors)?)
+                        }
+                    };
+                    visit(&name, Ok(&previous.insert((this, summary)).1));
                     Ok(())
                 });
                 if let Err(refusal) = visited {

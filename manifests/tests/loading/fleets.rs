@@ -259,3 +259,30 @@ fn a_secret_stands_only_in_content_and_is_never_made_out_of_other_text() {
     refused(load("{path: /f, secretRef: ../../shadow}"), &["not the name of a secret"]);
     refused(load("{path: /f, secretRef: a, content: b}"), &["can't both"]);
 }
+
+#[test]
+fn hosts_with_the_same_layers_get_only_their_own_warnings_and_errors() {
+    let host = |n: u8, name: &str| {
+        outline("Host", &format!("h{n}"), &format!("labels: {{role: x, n: {name}}}"))
+    };
+    let hosts = String::from_iter((0..40).map(|n| host(n, if n == 25 { "odd" } else { "plain" })));
+    let validate = |resources: &str, template: &str| {
+        let files = [
+            file("hosts.yaml", &hosts),
+            layer("a", "match: {labels: {role: x}}", resources),
+            file("a/t.j2", template),
+        ];
+        let result = with("", &files, |catalog| catalog.validate(true));
+        let found = result.map_or_else(|errors| errors, |validation| validation.warnings);
+        found.to_string()
+    };
+    let file_at = |path: &str| doc("File", "f", &format!("{{path: '{path}', template: t.j2}}"));
+    let odd = doc("Directory", "odd", "{path: /odd}");
+
+    let found = validate(&(file_at("/{{ labels.n }}/f") + &odd), "{{ host }}");
+    assert!(found.contains("has to wait for Directory[odd]") && found.contains("h25"), "{found}");
+    let found = validate(&file_at("/f"), "{{ host }}{{ nothing if labels.n == 'odd' else '' }}");
+    assert!(found.contains("nothing") && found.contains("h25"), "{found}");
+    let found = validate(&(file_at("/odd/f") + &odd), "{{ host }}");
+    assert!(found.contains("has to wait for Directory[odd]") && found.contains("39"), "{found}");
+}

@@ -1,7 +1,7 @@
 //! A disposable Debian host with systemd as PID 1 and the program installed.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -13,20 +13,40 @@ const MAX_WAIT: Duration = Duration::from_secs(90);
 
 pub(crate) struct Host {
     name: String,
-    root: PathBuf,
+    form: Form,
+}
+
+enum Form {
+    /// This machine sees the container's `/` at `root`.
+    Container { root: PathBuf },
+    /// It has a kernel of its own, and takes about a minute to boot.
+    VirtualMachine,
+}
+
+fn script(name: &str, args: &[&str], input: impl Into<Stdio>) -> Run {
+    let mut command = Command::new(format!("{REPOSITORY}/tests/{name}"));
+    command.args(args).stdin(input).output().unwrap().into()
 }
 
 fn testhost(args: &[&str]) -> Run {
-    let mut command = Command::new(format!("{REPOSITORY}/tests/testhost"));
-    command.args(args).stdin(Stdio::null()).output().unwrap().into()
+    script("testhost", args, Stdio::null())
+}
+
+fn testvm(args: &[&str]) -> Run {
+    script("testvm", args, Stdio::null())
+}
+
+fn new_name() -> String {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    format!("t{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
 impl Host {
     /// With nothing of ours on it.
     pub(crate) fn bare() -> Self {
-        static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let name = format!("t{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
-        let host = Self { root: testhost(&["root", &name]).stdout.trim().into(), name };
+        let name = new_name();
+        let root = testhost(&["root", &name]).stdout.trim().into();
+        let host = Self { name, form: Form::Container { root } };
         testhost(&["up", &host.name]).exits(0);
         host.copy_in("tests/host/tools", "/usr/local/bin");
         host
@@ -36,6 +56,33 @@ impl Host {
         let host = Self::bare();
         host.copy_in(PROGRAM, "/usr/local/bin/datum");
         host
+    }
+
+    /// Boots a virtual machine with nothing of ours on it. `arguments` go to its kernel.
+    pub(crate) fn bare_machine(arguments: &[&str]) -> Self {
+        let host = Self { name: new_name(), form: Form::VirtualMachine };
+        testvm(&[&["up", &host.name], arguments].concat()).exits(0);
+        host
+    }
+
+    pub(crate) fn boot_machine() -> Self {
+        let host = Self::bare_machine(&[]);
+        // An emulated processor would take minutes to receive the debugging information.
+        let stripped = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        let strip = Command::new("strip").args([PROGRAM, "-o"]).arg(&stripped).output();
+        Run::from(strip.unwrap()).exits(0);
+        host.copy_in(stripped.to_str().unwrap(), "/usr/local/bin/datum");
+        host.sh("chmod +x /usr/local/bin/datum");
+        host
+    }
+
+    /// Runs `cause`, which must reboot a virtual machine, and waits until it has booted again.
+    pub(crate) fn reboots_after(&self, cause: &str) {
+        let boot = "cat /proc/sys/kernel/random/boot_id";
+        let old = self.sh(boot);
+        self.run(cause);
+        self.wait_for(&format!("test $({boot}) != {old}"));
+        testvm(&["wait", &self.name]).exits(0);
     }
 
     /// Starts the agent as its package would, on the manifests in `/m` and with these other settings.
@@ -91,27 +138,48 @@ impl Host {
     }
 
     fn outside(&self, path: &str) -> PathBuf {
-        let path = self.root.join(path.trim_start_matches('/'));
+        let Form::Container { root } = &self.form else { panic!("{path} is on a virtual disk") };
+        let path = root.join(path.trim_start_matches('/'));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         path
     }
 
-    /// Copies a file or a directory; `from` may be relative to the repository.
+    /// Copies a file, or into a container also a directory. `from` may be relative to the repository.
     pub(crate) fn copy_in(&self, from: &str, to: &str) {
+        if let Form::VirtualMachine = self.form {
+            let file = fs::File::open(Path::new(REPOSITORY).join(from)).unwrap();
+            let receive = r#"mkdir -p "$(dirname "$0")"; cat >"$0""#;
+            script("testvm", &["run", &self.name, "sh", "-c", receive, to], file).exits(0);
+            return;
+        }
         let mut cp = Command::new("cp");
         cp.current_dir(REPOSITORY).args(["-rT", from]).arg(self.outside(to));
         Run::from(cp.output().unwrap()).exits(0);
     }
 
     pub(crate) fn write(&self, path: &str, text: &str) {
-        fs::write(self.outside(path), text).unwrap();
+        match self.form {
+            Form::Container { .. } => fs::write(self.outside(path), text).unwrap(),
+            Form::VirtualMachine => {
+                let file = tempfile::NamedTempFile::new().unwrap();
+                fs::write(&file, text).unwrap();
+                self.copy_in(file.path().to_str().unwrap(), path);
+            }
+        }
     }
 
     /// Runs a shell script as root. It ends at the first command that fails.
     pub(crate) fn run(&self, script: &str) -> Run {
         // With `!` a command's result would not end the script.
         let script = format!("not() {{ ! \"$@\"; }}\n{script}");
-        testhost(&["run", &self.name, "bash", "-eo", "pipefail", "-c", &script])
+        self.control(&["run", &self.name, "bash", "-eo", "pipefail", "-c", &script])
+    }
+
+    fn control(&self, args: &[&str]) -> Run {
+        match self.form {
+            Form::Container { .. } => testhost(args),
+            Form::VirtualMachine => testvm(args),
+        }
     }
 
     /// The trimmed output of a script that has to succeed.
@@ -129,7 +197,8 @@ impl Host {
     pub(crate) fn wait_for(&self, script: &str) {
         let start = Instant::now();
         while let last @ Run { code: ..=-1 | 1.., .. } = self.run(script) {
-            if start.elapsed() > MAX_WAIT {
+            let slowness = if let Form::VirtualMachine = self.form { 6 } else { 1 };
+            if start.elapsed() > MAX_WAIT * slowness {
                 let journal =
                     self.run("journalctl -u datum -n 20 --no-pager; datum status; cat /run/out");
                 panic!("never true: {script}\n{}{}", last.stderr, journal.stdout);
@@ -213,6 +282,6 @@ impl Host {
 
 impl Drop for Host {
     fn drop(&mut self) {
-        testhost(&["down", &self.name]);
+        self.control(&["down", &self.name]);
     }
 }

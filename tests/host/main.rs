@@ -22,6 +22,7 @@ mod hangs;
 mod homes;
 mod host;
 mod loops;
+mod machine;
 mod manual;
 mod monitoring;
 mod mounts;

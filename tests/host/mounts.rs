@@ -1,4 +1,4 @@
-//! Mounts that a container can make. `tests/reboot` has disks, swap and a real boot.
+//! Mounts that a container can make. `machine/kernel.rs` has disks, swap and a real boot.
 
 use crate::host::Host;
 

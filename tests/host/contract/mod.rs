@@ -4,20 +4,20 @@ mod server;
 
 use crate::host::Host;
 
-struct Case {
-    setup: &'static str,
-    reference: &'static str,
-    present: &'static str,
+pub(crate) struct Case {
+    pub(crate) setup: &'static str,
+    pub(crate) reference: &'static str,
+    pub(crate) present: &'static str,
     /// Succeeds only if the host is as `present` says, by the host's own tools.
-    holds: &'static str,
-    drifts: &'static [&'static str],
-    absent: &'static str,
-    gone: &'static str,
+    pub(crate) holds: &'static str,
+    pub(crate) drifts: &'static [&'static str],
+    pub(crate) absent: &'static str,
+    pub(crate) gone: &'static str,
     /// A resource of the same type that can't be converged.
-    failing: &'static str,
+    pub(crate) failing: &'static str,
 }
 
-fn keeps_the_contract(host: &Host, case: &Case) {
+pub(crate) fn keeps_the_contract(host: &Host, case: &Case) {
     converges_and_repairs(host, case);
     fails_alone(host, case);
 }

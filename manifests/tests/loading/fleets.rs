@@ -274,15 +274,21 @@ fn hosts_with_the_same_layers_get_only_their_own_warnings_and_errors() {
         ];
         let result = with("", &files, |catalog| catalog.validate(true));
         let found = result.map_or_else(|errors| errors, |validation| validation.warnings);
-        found.to_string()
+        String::from_iter(found.shown().iter().map(|it| format!("{it} {:?}", it.hosts())))
     };
     let file_at = |path: &str| doc("File", "f", &format!("{{path: '{path}', template: t.j2}}"));
     let odd = doc("Directory", "odd", "{path: /odd}");
 
     let found = validate(&(file_at("/{{ labels.n }}/f") + &odd), "{{ host }}");
-    assert!(found.contains("has to wait for Directory[odd]") && found.contains("h25"), "{found}");
+    assert!(
+        found.contains("has to wait for Directory[odd]") && found.ends_with("Some(1)"),
+        "{found}"
+    );
     let found = validate(&file_at("/f"), "{{ host }}{{ nothing if labels.n == 'odd' else '' }}");
-    assert!(found.contains("nothing") && found.contains("h25"), "{found}");
+    assert!(found.contains("nothing") && found.ends_with("Some(1)"), "{found}");
     let found = validate(&(file_at("/odd/f") + &odd), "{{ host }}");
-    assert!(found.contains("has to wait for Directory[odd]") && found.contains("39"), "{found}");
+    assert!(
+        found.contains("has to wait for Directory[odd]") && found.ends_with("Some(40)"),
+        "{found}"
+    );
 }

@@ -55,3 +55,32 @@ fn a_download_is_streamed_and_checked_and_not_repeated() {
     assert!(peak.parse::<u32>().unwrap() < 60_000, "{peak} KiB");
     host.sh("cmp /opt/it /srv/www/big");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn redirects_and_proxies_work_as_in_curl() {
+    let host = Host::boot();
+    host.install("nginx-light");
+    host.write(
+        "/etc/nginx/conf.d/moved.conf",
+        r#"server { listen 127.0.0.1:8081; absolute_redirect off;
+        location = /a { return 302 "/b c"; }
+        location = "/b c" { return 301 "http://localhost/my café"; }
+        location = /loop { return 302 /loop; } }"#,
+    );
+    let sum = host.sh(
+        "echo tool | tee '/var/www/html/my café' | sha256sum | cut -c-64; systemctl restart nginx",
+    );
+    let fetch = |path: &str, variables: &str| {
+        let fetch = format!("{{url: 'http://127.0.0.1:8081/{path}', sha256: '{sum}'}}");
+        host.declare(&format!("File[it] {{path: /srv/it, fetch: {fetch}}}"))
+            .run(&format!("rm -f /srv/it; {variables} datum converge /m --json"))
+    };
+    fetch("a", "").is("changed");
+    fetch("loop", "").fails("File[it]", "too many redirects");
+
+    // Nothing listens on port 9, so a request fails exactly if it takes the proxy.
+    fetch("a", "HTTPS_PROXY=http://127.0.0.1:9").is("changed");
+    fetch("a", "http_proxy=http://127.0.0.1:9 no_proxy=127.0.0.0/8,localhost").is("changed");
+    fetch("a", "http_proxy=http://127.0.0.1:9 no_proxy=127.0.0.0/8").fails("File[it]", "refused");
+}

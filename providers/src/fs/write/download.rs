@@ -98,7 +98,7 @@ fn in_a_worker(
 }
 
 fn transfer(url: &str, to: &File, limit: u64, options: &Options) -> Result<Digest, Failure> {
-    let response = http::client(options.action_timeout).get(url).call().map_err(|error| {
+    let response = http::get(url, options.action_timeout).map_err(|error| {
         let help = match &error {
             ureq::Error::Timeout(_) => "if it needs longer, raise `reconciliation.actionTimeout`",
             _ => "check the URL, and that this host can reach it and trusts its certificate",

@@ -164,3 +164,19 @@ fn a_host_that_is_not_as_expected_is_not_changed() {
     expect(&arch);
     scene.converge().is("changed");
 }
+
+#[test]
+fn a_partial_answer_passes_no_gate() {
+    use std::io::{BufRead, BufReader, Write};
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    std::thread::spawn(move || {
+        for mut client in server.incoming().flatten() {
+            BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
+            let body = r#"{"status":"success","isPartial":true,"data":{"result":[]}}"#;
+            write!(client, "HTTP/1.0 200 OK\r\n\r\n{body}").unwrap();
+        }
+    });
+    let status = format!("export no_proxy='*'; datum fleet status --prometheus {address}");
+    sh(&Scene::new(""), &status).exits(1).says("the answer is partial");
+}

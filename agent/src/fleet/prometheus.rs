@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use datum_providers::{Failure, http};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -41,6 +42,9 @@ struct Answer {
     error: Option<String>,
     #[serde(default)]
     warnings: Vec<String>,
+    /// A VictoriaMetrics cluster says in this way that some of its storage nodes didn't answer.
+    #[serde(default, rename = "isPartial")]
+    is_partial: bool,
 }
 
 #[derive(Deserialize)]
@@ -66,12 +70,15 @@ impl Prometheus {
             let cause = error.to_string().replace(&self.url, &self.shown());
             Failure::new(format!("can't ask Prometheus at {}: {cause}", self.shown())).help(help)
         };
-        let request = http::client(TIMEOUT).get(format!("{}/api/v1/query", self.url));
-        let request =
-            request.query("query", query).query_pairs(time.map(|it| ("time", it.to_string())));
-        let mut response = request.call().map_err(unreachable)?;
+        let query = utf8_percent_encode(query, NON_ALPHANUMERIC);
+        let time = time.map(|time| format!("&time={time}")).unwrap_or_default();
+        let url = format!("{}/api/v1/query?query={query}{time}", self.url);
+        let mut response = http::get(&url, TIMEOUT).map_err(unreachable)?;
         let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec();
         let complaint = match serde_json::from_slice(&body.map_err(unreachable)?) {
+            Ok(Answer { is_partial: true, .. }) => {
+                "the answer is partial, so hosts may be missing from it".into()
+            }
             // A warning means that part of the fleet may be missing from the answer.
             Ok(Answer { data: Some(data), warnings, .. }) if warnings.is_empty() => {
                 return Ok(data.result);

@@ -190,3 +190,20 @@ fn a_json_setting_keeps_the_types_of_a_loops_items() {
     scene.declare("Setting[s] {path: @/f.json, key: a, value: 1}");
     scene.datum("validate m").exits(1).says("format: json");
 }
+
+#[test]
+fn a_marker_closes_the_comment_that_it_opens() {
+    for (open, close) in [("<!--", "-->"), ("/*", "*/"), ("(*", "*)")] {
+        let scene =
+            Scene::new(&format!("Block[b] {{path: @/f, content: ours, comment: '{open}'}}"));
+        let closed = format!("a\n{open} BEGIN datum b {close}\nours\n{open} END datum b {close}\n");
+        let tight = closed.replace(&format!(" {close}"), close);
+        let left_open = closed.replace(&format!(" {close}"), "");
+        for (before, after) in [("a\n", &closed), (&left_open, &closed), (&tight, &tight)] {
+            scene.write("t/f", before);
+            scene.converge().exits(0);
+            assert_eq!(scene.read("t/f"), *after);
+            scene.converge().is("converged");
+        }
+    }
+}

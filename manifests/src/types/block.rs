@@ -26,7 +26,7 @@ pub struct Block {
     /// A file with placeholders, or Jinja if it is named `*.j2`.
     #[serde(skip_serializing)]
     template: Option<Box<str>>,
-    /// What starts a comment in this file. The default is `#`.
+    /// What starts a comment in this file. The default is `#`. A sign such as `<!--` or `/*` is closed on the same line.
     comment: Option<String>,
     /// Where a new block goes: `end`, the default, or `start`. One that is there stays where it is.
     #[serde(default)]
@@ -61,6 +61,27 @@ pub struct Marker<'a> {
     pub comment: &'a str,
     pub begins: bool,
     pub name: &'a str,
+    /// Whether the line opens a comment such as `<!--`, and doesn't close it.
+    pub is_left_open: bool,
+}
+
+/// The comment signs that don't end with their line, each with the sign that ends it.
+const PAIRED_COMMENTS: [(&str, &str); 11] = [
+    ("<!--", "-->"),
+    ("/*", "*/"),
+    ("/**", "*/"),
+    ("(*", "*)"),
+    ("{#", "#}"),
+    ("{-", "-}"),
+    ("{{/*", "*/}}"),
+    ("<#", "#>"),
+    ("<%#", "%>"),
+    ("<%--", "--%>"),
+    ("--[[", "]]"),
+];
+
+fn closing_sign(comment: &str) -> Option<&'static str> {
+    PAIRED_COMMENTS.iter().find(|pair| pair.0 == comment).map(|pair| pair.1)
 }
 
 impl Block {
@@ -83,7 +104,10 @@ impl Block {
     /// reformatting the file would make datum add the block a second time.
     pub fn marker<'a>(&self, line: &'a [u8]) -> Option<Marker<'a>> {
         let line = std::str::from_utf8(line).ok()?.trim_start_matches('\u{feff}');
-        let (before, name) = line.trim().rsplit_once(char::is_whitespace)?;
+        let line = line.trim();
+        let closed = (PAIRED_COMMENTS.iter().filter(|pair| line.starts_with(pair.0)))
+            .find_map(|pair| line.strip_suffix(pair.1));
+        let (before, name) = closed.unwrap_or(line).trim_end().rsplit_once(char::is_whitespace)?;
         let before = before.trim_end().strip_suffix("datum")?.trim_end();
         let (comment, begins) = before
             .strip_suffix("BEGIN")
@@ -91,7 +115,16 @@ impl Block {
             .or(before.strip_suffix("END").map(|it| (it, false)))?;
         let comment = comment.trim_end();
         let is_comment = comment == self.comment() || !comment.contains(char::is_alphanumeric);
-        is_comment.then_some(Marker { comment, begins, name })
+        let is_left_open = closed.is_none() && closing_sign(comment).is_some();
+        is_comment.then_some(Marker { comment, begins, name, is_left_open })
+    }
+
+    /// Returns `text` as a comment line of this file, without a line break.
+    pub fn comment_line(&self, text: &str) -> String {
+        match closing_sign(self.comment()) {
+            Some(end) => format!("{} {text} {end}", self.comment()),
+            None => format!("{} {text}", self.comment()),
+        }
     }
 
     /// Returns content as it is written between the markers, with a final line break. The error

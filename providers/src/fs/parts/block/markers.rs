@@ -24,6 +24,7 @@ pub(super) struct Markers(HashMap<String, Result<Place, String>>);
 struct Begin<'t> {
     name: &'t str,
     comment: &'t str,
+    is_left_open: bool,
     number: usize,
     bytes: Range<usize>,
 }
@@ -48,7 +49,10 @@ impl Markers {
                     let place = Place {
                         whole: begin.bytes.start..bytes.end,
                         body: begin.bytes.end..bytes.start,
-                        comment: begin.comment.into(),
+                        comment: match begin.is_left_open || marker.is_left_open {
+                            true => format!("{} without its closing sign", begin.comment),
+                            false => begin.comment.into(),
+                        },
                     };
                     markers.0.entry(name.into()).or_insert(Ok(place));
                 }
@@ -63,7 +67,8 @@ impl Markers {
                     }
                 }
             }
-            open = marker.begins.then_some(Begin { name, comment: marker.comment, number, bytes });
+            let (comment, is_left_open) = (marker.comment, marker.is_left_open);
+            open = marker.begins.then_some(Begin { name, comment, is_left_open, number, bytes });
         }
         if let Some(Begin { name, number, .. }) = open {
             markers.fail(name, format!("line {number} begins it, but no line ends it"));

@@ -50,7 +50,7 @@ impl<'a> BlockPart<'a> {
     }
 
     fn between_markers(&self, body: &[u8]) -> Vec<u8> {
-        let marker = |word| format!("{} {word} datum {}\n", self.block.comment(), self.name);
+        let marker = |word| self.block.comment_line(&format!("{word} datum {}", self.name)) + "\n";
         [marker("BEGIN").as_bytes(), body, marker("END").as_bytes()].concat()
     }
 }

@@ -5,6 +5,7 @@
 
 use std::ffi::CString;
 
+use nix::errno::Errno;
 use nix::unistd::{self, Gid, Group, Uid, User};
 
 use crate::failure::Failure;
@@ -23,7 +24,7 @@ pub(crate) fn user(name: &str) -> Result<Option<User>, Failure> {
         return Ok(Some(user));
     }
     let name = name.to_owned();
-    ask(format!("look up the user {name}"), move || User::from_name(&name))
+    ask(format!("look up the user {name}"), move || found(User::from_name(&name)))
 }
 
 pub(crate) fn group(name: &str) -> Result<Option<Group>, Failure> {
@@ -31,7 +32,7 @@ pub(crate) fn group(name: &str) -> Result<Option<Group>, Failure> {
         return Ok(Some(group));
     }
     let name = name.to_owned();
-    ask(format!("look up the group {name}"), move || Group::from_name(&name))
+    ask(format!("look up the group {name}"), move || found(Group::from_name(&name)))
 }
 
 pub(crate) fn user_name(id: u32) -> Result<Option<String>, Failure> {
@@ -57,6 +58,14 @@ pub(crate) fn groups_of(user: &User) -> Result<Vec<Gid>, Failure> {
     let name = CString::new(user.name.as_str()).map_err(|error| Failure::io(&step, error))?;
     let primary = user.gid;
     ask(step, move || unistd::getgrouplist(&name, primary))
+}
+
+/// getpwnam(3) lists these errors as ways to say "not found". sssd and others use them.
+fn found<T>(answer: nix::Result<Option<T>>) -> nix::Result<Option<T>> {
+    match answer {
+        Err(Errno::ENOENT | Errno::ESRCH | Errno::EBADF | Errno::EPERM) => Ok(None),
+        answer => answer,
+    }
 }
 
 fn ask<T: Send + 'static>(

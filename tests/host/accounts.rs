@@ -29,7 +29,7 @@ fn an_account_from_nss_can_own_files_but_is_never_changed() {
 fn a_failed_lookup_is_not_absent() {
     let host = Host::boot();
     add_directory_account(&host);
-    host.sh("rm /var/lib/extrausers/passwd");
+    host.sh("ln -sf passwd /var/lib/extrausers/passwd");
     host.declare("User[remote] {}").refuses("User[remote]", "can't look up");
     host.sh("not grep remote /etc/passwd");
     host.declare("User[remote] {state: absent}").refuses("User[remote]", "can't look up");
@@ -138,4 +138,46 @@ fn the_primary_group_of_a_user_who_stays_is_not_removed() {
     let host = Host::boot();
     host.sh("useradd ann");
     host.declare("Group[ann] {state: absent}").refuses("Group[ann]", "primary group of ann");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_source_that_is_listed_but_not_set_up_has_no_accounts() {
+    let host = Host::boot();
+    add_directory_account(&host);
+    host.sh("rm /var/lib/extrausers/*");
+    host.declare("User[ann] {}\nGroup[staffers] {}\nUser[gone] {state: absent}").converges();
+    host.sh("id ann; getent group staffers");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn an_automatic_id_is_never_one_that_is_declared() {
+    let host = Host::boot();
+    let next = host.sh("useradd -r probe; id -u probe; userdel probe");
+    host.declare(&format!(
+        "Group[early] {{}}
+         User[a-person] {{}}
+         User[a-daemon] {{system: true}}
+         User[a-numbered] {{uid: 2000}}
+         User[a-owner] {{}}
+         User[z-person] {{uid: 1000}} ; requires: [\"User[a-*]\"]
+         User[z-daemon] {{uid: {next}}} ; requires: [\"User[a-*]\"]
+         Group[a-owner] {{gid: 3000}} ; requires: User[a-owner]
+         Group[z-first] {{gid: 1000}} ; requires: [\"User[a-*]\", \"Group[early]\"]
+         Group[z-second] {{gid: 2000}} ; requires: [\"User[a-*]\"]
+         Group[z-third] {{gid: {next}}} ; requires: [\"User[a-*]\"]"
+    ))
+    .converges();
+    host.shows("id -u z-person; id -u z-daemon; id -g a-owner", &format!("1000\n{next}\n3000"));
+    host.sh("test $(id -u a-daemon) -lt 1000 -a $(id -u a-person) -gt 1000");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn an_account_is_locked_on_day_one_in_every_time_zone() {
+    let host = Host::boot();
+    host.sh("useradd old; ln -sf /usr/share/zoneinfo/Pacific/Auckland /etc/localtime");
+    host.declare("User[old] {locked: true}\nUser[new] {locked: true}").converges();
+    host.shows("getent shadow old new | cut -d: -f8", "1\n1");
 }

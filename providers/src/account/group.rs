@@ -2,6 +2,7 @@
 
 use datum_manifests::{Group, Manifest, Target, Value};
 
+use super::ids::Reserved;
 use super::local::Local;
 use super::{Job, Table, names};
 use crate::failure::{Failure, Until, listed};
@@ -25,6 +26,10 @@ pub(super) fn job(
             let mut options = Vec::from_iter(desired.system.then(|| "--system".to_owned()));
             if let Some(gid) = desired.gid() {
                 job.require_free_id(Table::Groups, gid, change, manifest);
+                options.push(format!("--gid={gid}"));
+            } else if let Some(gid) =
+                Reserved::by(manifest)?.choose(Table::Groups, desired.system)?
+            {
                 options.push(format!("--gid={gid}"));
             }
             job.run("groupadd", options, name);

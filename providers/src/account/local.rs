@@ -1,6 +1,8 @@
 //! The account files, which are all that the shadow tools can change.
 
 use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -36,20 +38,24 @@ impl<'a> Row<'a> {
 }
 
 impl Local {
+    fn rows(&self, table: Table) -> Result<impl Iterator<Item = Row<'_>>, Failure> {
+        match table {
+            Table::Users => rows(&self.passwd, "/etc/passwd"),
+            Table::Groups => rows(&self.group, "/etc/group"),
+        }
+    }
+
     pub(super) fn has(&self, table: Table, name: &str) -> Result<bool, Failure> {
-        let mut rows = match table {
-            Table::Users => rows(&self.passwd, "/etc/passwd")?,
-            Table::Groups => rows(&self.group, "/etc/group")?,
-        };
-        Ok(rows.any(|row| row.field(0) == name))
+        Ok(self.rows(table)?.any(|row| row.field(0) == name))
+    }
+
+    pub(super) fn ids(&self, table: Table) -> Result<HashSet<u32>, Failure> {
+        Ok(self.rows(table)?.filter_map(|row| row.field(2).parse().ok()).collect())
     }
 
     /// The accounts of people, and their groups: those in the range that login.defs gives them.
     pub(super) fn ordinary(&self, table: Table) -> Result<Vec<String>, Failure> {
-        let rows = match table {
-            Table::Users => rows(&self.passwd, "/etc/passwd")?,
-            Table::Groups => rows(&self.group, "/etc/group")?,
-        };
+        let rows = self.rows(table)?;
         let range = ordinary_ids(table);
         // A system group that people are in may be on no other host. Those below 100 are on all.
         let people = if table == Table::Groups { self.ordinary(Table::Users)? } else { Vec::new() };
@@ -113,15 +119,20 @@ impl Local {
     }
 }
 
-pub(super) fn ordinary_ids(table: Table) -> std::ops::RangeInclusive<u32> {
-    let (text, id) = (
-        read("/etc/login.defs").unwrap_or_default(),
-        if table == Table::Users { "UID" } else { "GID" },
-    );
-    let setting = |end| {
-        text.lines().find_map(|line| line.strip_prefix(id)?.strip_prefix(end)?.trim().parse().ok())
-    };
-    setting("_MIN").unwrap_or(1000)..=setting("_MAX").unwrap_or(60_000)
+/// Reads a limit from login.defs. `kind` is empty, or `SYS_` for system accounts.
+fn id_limit(kind: &str, table: Table, end: &str) -> Option<u32> {
+    let key = format!("{kind}{}_{end}", if table == Table::Users { "UID" } else { "GID" });
+    read("/etc/login.defs").ok()?.lines().find_map(|it| it.strip_prefix(&key)?.trim().parse().ok())
+}
+
+pub(super) fn ordinary_ids(table: Table) -> RangeInclusive<u32> {
+    id_limit("", table, "MIN").unwrap_or(1000)..=id_limit("", table, "MAX").unwrap_or(60_000)
+}
+
+pub(super) fn system_ids(table: Table) -> RangeInclusive<u32> {
+    let below_people = ordinary_ids(table).start().saturating_sub(1);
+    id_limit("SYS_", table, "MIN").unwrap_or(101)
+        ..=id_limit("SYS_", table, "MAX").unwrap_or(below_people)
 }
 
 /// Whether userdel removes a user's own group.

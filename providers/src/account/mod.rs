@@ -2,6 +2,7 @@
 
 mod group;
 mod home;
+mod ids;
 mod local;
 mod password;
 mod processes;

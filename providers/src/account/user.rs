@@ -6,14 +6,16 @@ use std::path::Path;
 use datum_manifests::{Account, Days, Desired, Expiry, Manifest, Target, User, Value};
 use nix::unistd;
 
+use super::ids::Reserved;
 use super::local::{self, Local};
 use super::password::Hash;
 use super::{Job, Names, Table, declared, names, nss};
 use crate::failure::{Failure, Until};
 use crate::provider::{Change, Observation, Operation};
 
-/// Day 1, since day 0 is ambiguous; see shadow(5).
-const LONG_AGO: &str = "1970-01-02";
+/// Day 1, since day 0 is ambiguous; see shadow(5). Some versions of usermod read a date in local
+/// time, which east of Greenwich would make it day 0, so this is the day's number.
+const LONG_AGO: &str = "1";
 
 pub(super) fn observe(
     name: &str,
@@ -167,23 +169,50 @@ fn account_job(change: &Change<'_>, desired: &User, manifest: &Manifest) -> Resu
     }
     options.push("--no-create-home".into());
     options.extend(desired.system.then(|| "--system".into()));
-    if let Some(uid) = desired.uid() {
-        job.require_free_id(Table::Users, uid, change, manifest);
-        options.push(format!("--uid={uid}"));
-    }
-    if desired.primary_group.is_none() {
-        let own_group_exists = names::group(name)?.is_some();
-        options.push(if own_group_exists {
-            format!("--gid={name}")
-        } else {
-            "--user-group".into()
-        });
-        if !own_group_exists && declared(manifest, &Target::Group(name.into())).is_none() {
-            job.forecast.notes.push(format!("with a new group {name}"));
+    let reserved = Reserved::by(manifest)?;
+    let uid = match desired.uid() {
+        Some(uid) => {
+            job.require_free_id(Table::Users, uid, change, manifest);
+            Some(uid)
         }
+        None => reserved.choose(Table::Users, desired.system)?,
+    };
+    options.extend(uid.map(|uid| format!("--uid={uid}")));
+    if desired.primary_group.is_none() {
+        options.push(own_group(&mut job, name, uid, desired, &reserved, manifest)?);
     }
     job.run("useradd", options, name);
     Ok(job)
+}
+
+/// Returns the option that gives a new user the group of its own name.
+fn own_group(
+    job: &mut Job,
+    name: &str,
+    uid: Option<u32>,
+    desired: &User,
+    reserved: &Reserved,
+    manifest: &Manifest,
+) -> Result<String, Failure> {
+    let existing = format!("--gid={name}");
+    if names::group(name)?.is_some() {
+        return Ok(existing);
+    }
+    let declared_gid = match declared(manifest, &Target::Group(name.into())) {
+        Some(Desired::Group(group)) => group.gid(),
+        _ => {
+            job.forecast.notes.push(format!("with a new group {name}"));
+            None
+        }
+    };
+    let gid = match (declared_gid, uid) {
+        (Some(gid), _) => Some(gid),
+        (None, Some(uid)) => reserved.gid_beside(uid, desired.system)?,
+        (None, None) => reserved.choose(Table::Groups, desired.system)?,
+    };
+    let Some(gid) = gid else { return Ok("--user-group".into()) };
+    job.run("groupadd", vec![format!("--gid={gid}")], name);
+    Ok(existing)
 }
 
 /// Only what differs: usermod refuses some options while the user has processes.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use datum_manifests::{Kind, Manifest};
+use datum_manifests::{Kind, Manifest, Resource};
 
 use crate::fs::Filesystem;
 use crate::options::Options;
@@ -66,6 +66,12 @@ impl<'a> Providers<'a> {
             Some(Err(reason)) => Err(reason),
             None => Err("this type has no provider"),
         }
+    }
+
+    /// Returns the provider of a resource, or the reason why there is none.
+    pub fn serving(&self, resource: &Resource) -> Result<&dyn Provider, &str> {
+        let provider = self.get(resource.reference.kind())?;
+        provider.declines(resource).map_or(Ok(provider), Err)
     }
 
     /// Returns the provider that has this name in the state directory's records.

@@ -76,7 +76,7 @@ impl<'a> Observations<'a> {
     }
 
     pub(crate) fn provider(&self, index: usize) -> Option<&'a dyn Provider> {
-        self.providers.get(self.resources[index].reference.kind()).ok()
+        self.providers.serving(&self.resources[index]).ok()
     }
 
     /// Any change may have touched anything, so all that was seen before it is out of date.
@@ -180,7 +180,7 @@ impl<'a> Observations<'a> {
     }
 
     pub(crate) fn result(&self, index: usize) -> ObservationResult<'_> {
-        if let Err(reason) = self.providers.get(self.resources[index].reference.kind()) {
+        if let Err(reason) = self.providers.serving(&self.resources[index]) {
             return ObservationResult::Unserved(reason);
         }
         match self.seen[index].as_deref() {

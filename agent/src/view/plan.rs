@@ -32,7 +32,7 @@ pub(crate) fn plan(
         let mut row = row(step, purpose);
         let resource = &manifest.resources()[step.index];
         for change in step.modified_fields.iter().chain(&step.new_fields) {
-            let provider = providers.get(resource.reference.kind());
+            let provider = providers.serving(resource);
             match (&change.prev_value, &change.new_value, resource.desired.content(), provider) {
                 (Some(Value::Sensitive { .. }), ..) | (_, Value::Sensitive { .. }, ..) => {
                     row.line(DIM, &format!("{} is sensitive, and not shown", change.field_path));

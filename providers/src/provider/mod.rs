@@ -62,6 +62,11 @@ pub trait Provider: Sync {
 
     // The next methods refine converging. Their defaults suit most providers.
 
+    /// Says why the provider can do nothing for this resource on this host. It is then skipped.
+    fn declines(&self, _resource: &Resource) -> Option<&'static str> {
+        None
+    }
+
     /// Like [`Provider::observe`], but a long wait ends once `may_wait` returns false.
     fn observe_while(
         &self,

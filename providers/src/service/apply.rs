@@ -4,6 +4,8 @@ use super::job::{Job, Verb};
 use super::journal::Journal;
 use super::settle::{self, Fate};
 use super::systemctl::{Systemctl, Unit};
+use super::sysv::{self, Remains};
+use super::{links, socket};
 use crate::failure::{ConfigFault, Ending, Failure, Interruption};
 use crate::provider::ApplyContext;
 
@@ -29,10 +31,14 @@ impl Batch<'_> {
             if self.may_begin(&[index]) {
                 // It removes the links of a unit that has no file, and then complains of that.
                 let _ = self.systemctl.run("disable", &[&id]);
+                if let Err(failure) = links::remove(&id) {
+                    self.jobs[index] = Err(failure);
+                }
             }
         }
         self.for_all("mask", |job| job.mask == Some(true));
         self.for_all("enable", |job| job.enable == Some(true));
+        self.restart_sockets();
         let complaints = self.start();
         self.reload();
         self.settle(&complaints);
@@ -45,6 +51,16 @@ impl Batch<'_> {
             self.jobs[index] = Err(interruption.into());
         }
         false
+    }
+
+    fn restart_sockets(&mut self) {
+        for index in self.select(|job| job.restarts_socket && job.verb == Some(Verb::Restart)).0 {
+            if self.may_begin(&[index])
+                && let Err(failure) = socket::restart(self.systemctl)
+            {
+                self.jobs[index] = Err(failure.with_config_fault(ConfigFault::Broke));
+            }
+        }
     }
 
     /// Restarts and starts, and returns what systemctl complained of. Whose failure that was is
@@ -164,6 +180,15 @@ impl Batch<'_> {
         let fates = settle::watch(self.systemctl, &waits, &|| !self.context.is_stopping());
         for ((index, _, before), fate) in watched.iter().zip(fates) {
             match fate {
+                Ok(Fate::Lasted(unit)) if sysv::remains(&unit) == Some(Remains::Dead) => {
+                    self.jobs[*index] = Err(Failure::new(Remains::Dead.describe(&unit))
+                        .quote(&self.journal.of_invocation(&unit))
+                        .help(format!(
+                            "`journalctl -u {}` or the daemon's own log has more",
+                            unit.id()
+                        ))
+                        .with_config_fault(ConfigFault::Broke));
+                }
                 Ok(Fate::Lasted(_)) => {}
                 Ok(Fate::Unproven(_)) => self.jobs[*index] = Err(Interruption::Stopping.into()),
                 Ok(Fate::Ended(unit)) => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use datum_manifests::{Check, Manifest, Refresh, Target};
 
 use super::systemctl::{Systemctl, Unit};
-use super::{declared, service};
+use super::{declared, links, service, socket, sysv};
 use crate::failure::{ConfigFault, Failure, Obstacle, Until, listed};
 use crate::provider::{ApplyContext, Change};
 use crate::validator::{self, Subject};
@@ -36,6 +36,7 @@ pub(super) struct Job<'a> {
     pub(super) verb: Option<Verb>,
     pub(super) enable: Option<bool>,
     pub(super) mask: Option<bool>,
+    pub(super) restarts_socket: bool,
     pub(super) settle: Duration,
     /// Only for a job that has the unit read its configuration.
     validator: Option<Check<'a>>,
@@ -49,17 +50,26 @@ impl<'a> Job<'a> {
         manifest: &Manifest,
     ) -> Result<Self, Obstacle> {
         let (service, runs) = (service(change.resource)?, change.resource.desired.runs());
+        let restarts_socket = change.refresh.is_some() && socket::of(&unit, systemctl)?.is_some();
         let verb = match (runs, change.refresh) {
             (Some(false), _) => change.sets("state").then_some(Verb::Stop),
+            _ if restarts_socket => Some(Verb::Restart),
+            // systemd would ignore a start, since it calls the unit active.
+            _ if change.sets("state") && sysv::remains(&unit) == Some(sysv::Remains::Dead) => {
+                Some(Verb::Restart)
+            }
             (_, Some(Refresh::Restart)) => Some(Verb::Restart),
             (_, Some(Refresh::Reload)) if !unit.is_down() => Some(Verb::Reload),
             _ => change.sets("state").then_some(Verb::Start),
         };
         let mask = service.masked.filter(|_| change.sets("masked"));
         // A mask hides whether the unit is enabled.
-        let enable = service.enabled.filter(|_| change.sets("enabled") || mask == Some(false));
+        let enable = service
+            .enabled
+            .filter(|_| change.sets("enabled") || change.sets(links::FIELD) || mask == Some(false));
         let validator = service.check().filter(|_| verb.is_some_and(|verb| verb != Verb::Stop));
-        let job = Self { unit, verb, enable, mask, settle: service.settle(), validator };
+        let job =
+            Self { unit, verb, enable, mask, restarts_socket, settle: service.settle(), validator };
         // The loader refuses this under the unit's own name, but doesn't know its aliases.
         if job.unit.id() == datum_manifests::AGENT_UNIT
             && (verb == Some(Verb::Stop) || enable == Some(false) || mask == Some(true))
@@ -92,7 +102,8 @@ impl<'a> Job<'a> {
     pub(super) fn notes(&self) -> Vec<String> {
         let note =
             |validator| format!("only if the {validator} validator accepts its configuration");
-        Vec::from_iter(self.validator.map(note))
+        let socket = self.restarts_socket.then(|| "with its socket, which holds its ports".into());
+        self.validator.map(note).into_iter().chain(socket).collect()
     }
 
     pub(super) fn validated(

@@ -5,12 +5,15 @@ mod definitions;
 mod events;
 mod job;
 mod journal;
+mod links;
 mod observe;
+mod offline;
 mod settle;
+mod socket;
 mod systemctl;
+mod sysv;
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use datum_manifests::{AGENT_UNIT, Desired, Kind, Manifest, Resource, Service, Target, Value};
 
@@ -33,33 +36,19 @@ pub(crate) fn provider<'a>(
     manifest: &'a Manifest,
     options: &'a Options,
 ) -> Result<Box<dyn Provider + 'a>, String> {
-    if !systemd_runs_here() {
-        return Err("systemd is not running here, as in a chroot or an image build".into());
+    let systemctl = Systemctl { timeout: options.action_timeout };
+    if systemd_runs_here() {
+        Ok(Box::new(Systemd { manifest, is_agent: options.is_agent, systemctl }))
+    } else if crate::command::locate("systemctl").is_some() {
+        Ok(Box::new(offline::UnitFiles { systemctl }))
+    } else {
+        Err(offline::REASON.into())
     }
-    Ok(Box::new(Systemd {
-        manifest,
-        is_agent: options.is_agent,
-        systemctl: Systemctl { timeout: options.action_timeout },
-    }))
 }
 
 /// The test of sd_booted(3). A chroot may share `/run` with its host, but not its root directory.
 pub(crate) fn systemd_runs_here() -> bool {
-    let inode = |path: &str| Path::new(path).metadata().ok().map(|it| (it.dev(), it.ino()));
-    Path::new("/run/systemd/system").is_dir()
-        && inode("/proc/1/root").is_none_or(|root| Some(root) == inode("/"))
-}
-
-/// Where a link would enable the unit.
-fn enabling_links(unit: &str) -> impl Iterator<Item = PathBuf> {
-    let directories = std::fs::read_dir("/etc/systemd/system")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|it| it.path());
-    let wants = directories
-        .filter(|path| path.extension().is_some_and(|it| it == "wants" || it == "requires"));
-    wants.map(move |directory| directory.join(unit))
+    Path::new("/run/systemd/system").is_dir() && !crate::support::is_in_a_chroot()
 }
 
 struct Systemd<'a> {
@@ -189,7 +178,7 @@ impl Provider for Systemd<'_> {
 impl Watching for Systemd<'_> {
     /// systemd tells of its jobs, but not of a link that someone removes by hand.
     fn watches(&self, _: &Resource, real: &Target) -> Vec<Watch> {
-        enabling_links(real.name())
+        links::possible(real.name())
             .chain([Path::new("/etc/systemd/system").join(real.name())])
             .map(Watch::Path)
             .chain([Watch::Unit(real.name().into())])

@@ -3,11 +3,13 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use datum_manifests::{Manifest, Resource, Target, Value};
+use datum_manifests::{Manifest, Resource, Target, Value, Want};
 
+use super::links::Mismatch;
 use super::settle::{self, Fate};
 use super::systemctl::{Systemctl, Unit};
-use super::{declared, enabling_links, service};
+use super::sysv::{self, Remains};
+use super::{declared, links, service, socket};
 use crate::failure::{Failure, listed};
 use crate::provider::{Activity, Observation};
 
@@ -31,7 +33,7 @@ pub(super) fn observe(
     // Asking costs as much again as `show`, whose word is good if a link on disk bears it out.
     let is_enabled = |unit: &Unit| {
         (unit.get("UnitFileState"), unit.get("NeedDaemonReload")) == ("enabled", "no")
-            && enabling_links(unit.id()).any(|link| link.is_symlink())
+            && links::existing(unit.id()).next().is_some()
     };
     let with_file = || units.iter().flatten().filter(has_file).map(Fate::unit);
     let enabled: HashSet<_> = with_file().filter(|unit| is_enabled(unit)).map(Unit::id).collect();
@@ -48,7 +50,17 @@ pub(super) fn observe(
             Some(Err(failure)) => return Err(failure),
             None => fate.unit().get("LoadState").into(),
         };
-        Ok(describe(resource, fate, &file_state, manifest))
+        let mut observation = describe(resource, fate, &file_state, manifest);
+        // The socket is what takes a new port, and it listens even while the service is down.
+        if let Some(socket) = socket::of(fate.unit(), systemctl)?
+            && matches!(observation.activity, Activity::Running(_) | Activity::Stopped)
+        {
+            observation.activity = match socket.is_active() {
+                true => Activity::Running(socket.invocation()),
+                false => Activity::Unsettled,
+            };
+        }
+        Ok(observation)
     };
     resources.iter().zip(&units).map(observe).collect()
 }
@@ -84,7 +96,10 @@ fn describe(
     manifest: &Manifest,
 ) -> Observation {
     let unit = fate.unit();
+    let should_run = resource.desired.runs() == Some(true);
+    let remains = should_run.then(|| sysv::remains(unit)).flatten();
     let (state, activity) = match (unit.get("ActiveState"), fate) {
+        _ if remains == Some(Remains::Dead) => ("dead", Activity::Crashed),
         ("inactive", _) => ("stopped", Activity::Stopped),
         ("failed", _) if resource.desired.runs() == Some(false) => ("stopped", Activity::Crashed),
         ("failed", _) => ("failed", Activity::Crashed),
@@ -103,9 +118,25 @@ fn describe(
     observation.in_flux = !unit.get("Job").is_empty();
     observation.identity =
         (unit.id() != resource.target.name()).then(|| Target::Unit(unit.id().into()));
+    add_file_state(&mut observation, resource, unit.id(), file_state);
+    if file_state == "enabled" && service(resource).is_ok_and(|it| it.enabled == Some(true)) {
+        add_links(&mut observation, unit, manifest);
+    }
+    observation.warnings.extend(remains.map(|remains| remains.describe(unit)));
+    observation.warnings.extend(warning(resource, unit, manifest));
+    observation
+}
+
+/// Adds `enabled` and `masked`. `file_state` is a word of `systemctl is-enabled`.
+pub(super) fn add_file_state(
+    observation: &mut Observation,
+    resource: &Resource,
+    unit: &str,
+    file_state: &str,
+) {
     match file_state {
         // A link that outlives its unit enables whatever next takes the name.
-        "not-found" if enabling_links(unit.id()).any(|link| link.is_symlink()) => {
+        "not-found" if links::existing(unit).next().is_some() => {
             observation.fields.push(("enabled", Value::Flag(true)));
         }
         "enabled" => observation.fields.push(("enabled", Value::Flag(true))),
@@ -123,8 +154,23 @@ fn describe(
         let is_masked = file_state == "masked" || file_state == "masked-runtime" && !wanted;
         observation.fields.push(("masked", Value::Flag(is_masked)));
     }
-    observation.warnings.extend(warning(resource, unit, manifest));
-    observation
+}
+
+fn add_links(observation: &mut Observation, unit: &Unit, manifest: &Manifest) {
+    let Mismatch { missing, extra } = Mismatch::of(unit, manifest);
+    if !missing.is_empty() {
+        observation
+            .fields
+            .push((links::FIELD, Value::text(format!("without {}", listed(missing)))));
+        observation.implied.push(Want::new(links::FIELD, Value::text("complete")));
+    }
+    // Such a link may be deliberate, as `systemctl add-wants` makes one, so it is never removed.
+    if manifest.find(&Target::Path(unit.get("FragmentPath").into())).is_some() {
+        observation.warnings.extend(extra.iter().map(|link| {
+            let link = link.display();
+            format!("its [Install] doesn't ask for {link}; declare that Symlink, present or absent")
+        }));
+    }
 }
 
 fn warning(resource: &Resource, unit: &Unit, manifest: &Manifest) -> Option<String> {

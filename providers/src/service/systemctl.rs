@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
 
+use super::sysv;
 use crate::command::{self, Output};
 use crate::failure::Failure;
 
 const PROPERTIES: &str = "--property=Id,Job,NRestarts,LoadState,LoadError,ActiveState,SubState,UnitFileState,Result,\
     InvocationID,ActiveEnterTimestampMonotonic,Type,RemainAfterExit,CanReload,NeedDaemonReload,\
-    ConditionResult,ConditionTimestampMonotonic,TriggeredBy,ConsistsOf,ExecMainCode,ExecMainStatus";
+    ConditionResult,ConditionTimestampMonotonic,TriggeredBy,ConsistsOf,ExecMainCode,ExecMainStatus,\
+    SourcePath,FragmentPath,DropInPaths,Requires";
 
 /// What systemd says of a unit.
 #[derive(Clone, Debug)]
@@ -116,6 +118,12 @@ impl Systemctl {
 
     /// From the disk. `show` answers from memory, and misses a link removed since the last reload.
     pub(super) fn file_states(self, units: &[&str]) -> Vec<Result<String, Failure>> {
+        // systemctl answers for init scripts before the other units, whatever their order.
+        let runs = units.chunk_by(|a, b| !sysv::has_script(a) && !sysv::has_script(b));
+        runs.flat_map(|units| self.file_states_together(units)).collect()
+    }
+
+    fn file_states_together(self, units: &[&str]) -> Vec<Result<String, Failure>> {
         self.ask(units, &|units| {
             let output = self.output(&["is-enabled"], units)?;
             // Its exit status only says whether any is enabled.
@@ -126,6 +134,17 @@ impl Systemctl {
                 output.success().map(|_| states)
             })
         })
+    }
+
+    /// Like [`Self::file_states`], without asking systemd.
+    pub(super) fn offline_file_state(self, unit: &str) -> Result<String, Failure> {
+        let output = self.output(&["is-enabled", "--root=/"], &[unit])?;
+        match output.stdout.lines().next() {
+            Some(state) => Ok(state.into()),
+            // Before version 253, a missing unit has only this message.
+            None if output.stderr.contains("No such file") => Ok("not-found".into()),
+            None => output.success(),
+        }
     }
 
     /// Without templates, which can't run, and with `.service` left off.

@@ -1,0 +1,129 @@
+//! The symlinks that enable a unit.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use datum_manifests::{Manifest, Target};
+
+use super::systemctl::Unit;
+use crate::failure::Failure;
+use crate::mounts;
+
+/// The observed field that says whether any link is missing.
+pub(super) const FIELD: &str = "links";
+
+const DIRECTORY: &str = "/etc/systemd/system";
+/// A package may ship a link itself.
+const VENDOR_DIRECTORIES: [&str; 2] = ["/usr/lib/systemd/system", "/lib/systemd/system"];
+/// The keys of `[Install]` that name other units, each with the ending of its links' directory.
+const DEPENDENCIES: [(&str, &str); 3] =
+    [("WantedBy", "wants"), ("RequiredBy", "requires"), ("UpheldBy", "upholds")];
+
+/// Returns every path at which a link would enable the unit.
+pub(super) fn possible(unit: &str) -> impl Iterator<Item = PathBuf> {
+    let entries = std::fs::read_dir(DIRECTORY).into_iter().flatten().flatten().map(|it| it.path());
+    let holds_links = |path: &PathBuf| {
+        path.extension().is_some_and(|ending| DEPENDENCIES.iter().any(|it| ending == it.1))
+    };
+    entries.filter(holds_links).map(move |directory| directory.join(unit))
+}
+
+pub(super) fn existing(unit: &str) -> impl Iterator<Item = PathBuf> {
+    possible(unit).filter(|link| link.is_symlink())
+}
+
+/// `systemctl disable` leaves the links of a removed unit if its init script is still there.
+pub(super) fn remove(unit: &str) -> Result<(), Failure> {
+    existing(unit).try_for_each(|link| {
+        std::fs::remove_file(&link)
+            .map_err(|it| Failure::io(format!("remove {}", link.display()), it))
+    })
+}
+
+/// How an enabled unit's links differ from its `[Install]` section. systemd calls a unit enabled
+/// as long as it has any link.
+#[derive(Debug, Default)]
+pub(super) struct Mismatch {
+    pub(super) missing: BTreeSet<String>,
+    pub(super) extra: Vec<PathBuf>,
+}
+
+impl Mismatch {
+    /// A link that the manifest declares, present or absent, is left to its own resource.
+    pub(super) fn of(unit: &Unit, manifest: &Manifest) -> Self {
+        let files = [unit.get("FragmentPath").into()].into_iter().chain(unit.names("DropInPaths"));
+        let texts: Result<Vec<_>, _> = files.map(mounts::read_text).collect();
+        let Some(wanted) = texts.ok().and_then(|it| wanted_links(unit.id(), &it)) else {
+            return Self::default();
+        };
+        let is_declared =
+            |link: &Path| manifest.find(&Target::Path(link.display().to_string())).is_some();
+        let in_etc = |link: &String| Path::new(DIRECTORY).join(link);
+        let exists = |link: &String| {
+            let mut directories = [DIRECTORY].iter().chain(&VENDOR_DIRECTORIES);
+            directories.any(|it| Path::new(it).join(link).symlink_metadata().is_ok())
+        };
+        let extra = existing(unit.id()).filter(|link| !wanted.iter().any(|it| in_etc(it) == *link));
+        Self {
+            extra: extra.filter(|link| !is_declared(link)).collect(),
+            missing: wanted
+                .into_iter()
+                .filter(|it| !exists(it) && !is_declared(&in_etc(it)))
+                .collect(),
+        }
+    }
+}
+
+/// Returns the links that `systemctl enable` makes, relative to its directory. It returns `None`
+/// where only systemd can tell: for a specifier, a quoted name or a template.
+fn wanted_links(unit: &str, files: &[String]) -> Option<BTreeSet<String>> {
+    let mut settings: Vec<(String, String)> = Vec::new();
+    for text in files {
+        let code = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
+        let joined = Vec::from_iter(code).join("\n").replace("\\\n", " ");
+        let mut is_in_install = false;
+        for line in joined.lines() {
+            if line.starts_with('[') {
+                is_in_install = line == "[Install]";
+            } else if let Some((key, names)) = line.split_once('=').filter(|_| is_in_install) {
+                // An empty value clears the list.
+                settings.retain(|it| !names.is_empty() || it.0 != key.trim());
+                settings.extend(names.split_whitespace().map(|it| (key.trim().into(), it.into())));
+            }
+        }
+    }
+    let is_plain = |name: &str| name.contains('.') && !name.contains(['%', '"', '\'', '/', '@']);
+    let link = |(key, name): &(String, String)| match DEPENDENCIES.iter().find(|it| it.0 == key) {
+        // A systemd older than version 254 ignores `UpheldBy`, and would never make its link.
+        Some(("UpheldBy", _)) => Some(None),
+        Some((_, ending)) => Some(is_plain(name).then(|| format!("{name}.{ending}/{unit}"))),
+        None if key == "Alias" && name != unit && !unit.contains('@') => {
+            Some(is_plain(name).then(|| name.clone()))
+        }
+        None => None,
+    };
+    settings.iter().filter_map(link).collect::<Option<_>>().filter(|_| !unit.contains("@."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_install_section_is_read_as_systemd_reads_it() {
+        let links = |files: &[&str]| {
+            let files = Vec::from_iter(files.iter().map(|it| it.to_string()));
+            wanted_links("a.service", &files).map(|it| Vec::from_iter(it).join(" "))
+        };
+        let unit = "[Unit]\nWantedBy=no.target\n[Install]\r\n#WantedBy=no.target\nWantedBy = x.target \\\n y.target\nAlias=b.service\nAlso=c.socket";
+        assert_eq!(
+            links(&[unit]).unwrap(),
+            "b.service x.target.wants/a.service y.target.wants/a.service"
+        );
+        assert_eq!(
+            links(&[unit, "[Install]\nWantedBy=\nRequiredBy=z.target"]).unwrap(),
+            "b.service z.target.requires/a.service"
+        );
+        assert_eq!(links(&["[Install]\nWantedBy=%i.target"]), None);
+    }
+}

@@ -1,0 +1,42 @@
+//! The symlinks that enable a unit.
+
+use crate::host::Host;
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_changed_install_section_gets_its_links_and_loses_none() {
+    let host = Host::boot();
+    let declare = |install: &str, more: &str| {
+        host.write(
+            "/m/unit",
+            &format!("[Service]\nExecStart=/bin/sleep 600\n[Install]\n{install}\n"),
+        );
+        host.declare(&format!(
+            "File[unit] {{path: /etc/systemd/system/app.service, source: unit}}
+             Service[app] {{enabled: true}} ; requires: File[unit]\n{more}"
+        ))
+    };
+    declare("WantedBy=multi-user.target", "").converges();
+    let pass = declare("RequiredBy=graphical.target\nAlias=other.service", "").converges();
+    pass.says("doesn't ask for /etc/systemd/system/multi-user.target.wants/app.service");
+    host.sh("cd /etc/systemd/system; ls graphical.target.requires/app.service other.service multi-user.target.wants/app.service");
+
+    host.sh("rm /etc/systemd/system/other.service");
+    host.plan().exits(2).says("without other.service");
+    declare(
+        "RequiredBy=graphical.target\nAlias=other.service",
+        "Symlink[alias] {path: /etc/systemd/system/other.service, state: absent}",
+    )
+    .plan()
+    .exits(0);
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn the_service_of_a_removed_package_can_be_disabled() {
+    let host = Host::boot();
+    host.install("cron");
+    host.declare("Package[cron] {state: absent}\nService[cron] {state: stopped, enabled: false}")
+        .converges();
+    host.sh("test ! -L /etc/systemd/system/multi-user.target.wants/cron.service; not ls /etc/rc2.d/S*cron");
+}

@@ -10,7 +10,7 @@ use crate::options::Options;
 use crate::provider::{
     ApplyContext, Change, Forecast, Observation, Outcome, Provider, Reach, one_by_one,
 };
-use crate::support::is_in_a_chroot;
+use crate::support::{IN_A_CHROOT, is_in_a_chroot};
 use crate::{command, mounts};
 
 const HEADER: &str = "# Managed by datum; an edit here is undone.\n";
@@ -19,11 +19,10 @@ pub(crate) fn provider<'a>(
     files: Filesystem<'a>,
     options: &'a Options,
 ) -> Result<Box<dyn Provider + 'a>, String> {
-    if is_in_a_chroot()
-        || !Path::new("/proc/modules").exists()
-        || Path::new("/run/systemd/container").exists()
+    if !is_in_a_chroot()
+        && (!Path::new("/proc/modules").exists() || Path::new("/run/systemd/container").exists())
     {
-        return Err("no modules can be loaded here, as in a container or an image build".into());
+        return Err("no modules can be loaded here, as in a container".into());
     }
     Ok(Box::new(Modprobe { files, options }))
 }
@@ -45,9 +44,14 @@ enum Live {
     Loaded,
     BuiltIn,
     Unloaded,
+    /// In an image build, the running kernel is another host's.
+    OutOfReach,
 }
 
 fn live(module: &str) -> Live {
+    if is_in_a_chroot() {
+        return Live::OutOfReach;
+    }
     if Path::new("/sys/module").join(module).join("initstate").exists() {
         return Live::Loaded;
     }
@@ -119,13 +123,14 @@ impl Modprobe<'_> {
                 == file.content().map(Content::digest)
         });
         let mut observation = match (live(module), declared.state) {
-            (Live::Unloaded, ModuleState::Blocked) if is_persisted => {
+            (Live::Unloaded | Live::OutOfReach, ModuleState::Blocked) if is_persisted => {
                 Observation::present().with("state", Value::text("blocked"))
             }
-            (Live::Unloaded, ModuleState::Absent) if !is_persisted => {
+            (Live::Unloaded | Live::OutOfReach, ModuleState::Absent) if !is_persisted => {
                 Observation::present().with("state", Value::text("configured"))
             }
-            (Live::Unloaded, _) => Observation::absent(),
+            (Live::OutOfReach, ModuleState::Present) if is_persisted => Observation::present(),
+            (Live::Unloaded | Live::OutOfReach, _) => Observation::absent(),
             _ => Observation::present(),
         };
         match declared.state {
@@ -140,8 +145,10 @@ impl Modprobe<'_> {
                 );
                 observation.fields.push(("persisted", Value::Flag(is_persisted)));
                 observation.implied.push(Want::new("persisted", Value::Flag(true)));
-                observation.warnings =
-                    stale_parameters(module, declared.options().unwrap_or_default());
+                observation.warnings = match live(module) {
+                    Live::OutOfReach => vec![IN_A_CHROOT.into()],
+                    _ => stale_parameters(module, declared.options().unwrap_or_default()),
+                };
             }
             ModuleState::Absent => observation
                 .warnings

@@ -12,6 +12,7 @@ use nix::unistd::{AccessFlags, access, geteuid};
 use crate::failure::{Failure, Obstacle, Until, clear};
 use crate::fs::{Filesystem, OwnFile};
 use crate::provider::{ApplyContext, Change, Forecast, Observation, Outcome, Provider, Reach};
+use crate::support::{IN_A_CHROOT, is_in_a_chroot};
 
 /// As sysctl.d(5) says, a file in an earlier directory hides files of the same name in later ones.
 const DIRECTORIES: [&str; 5] = [
@@ -26,15 +27,17 @@ pub(crate) fn provider<'a>(
     manifest: &'a Manifest,
     files: Filesystem<'a>,
 ) -> Result<Box<dyn Provider + 'a>, String> {
-    match Path::new("/proc/sys").is_dir() {
-        true => Ok(Box::new(Kernel { manifest, files })),
-        false => Err("/proc is not mounted, as in a chroot or an image build".into()),
+    match is_in_a_chroot() || Path::new("/proc/sys").is_dir() {
+        true => Ok(Box::new(Kernel { manifest, files, is_of_the_builder: is_in_a_chroot() })),
+        false => Err("/proc/sys is not mounted".into()),
     }
 }
 
 struct Kernel<'a> {
     manifest: &'a Manifest,
     files: Filesystem<'a>,
+    /// In an image build, the running kernel is another host's, so only the files are written.
+    is_of_the_builder: bool,
 }
 
 /// Returns the declared value, or `None` if the resource is declared absent.
@@ -134,13 +137,16 @@ impl Kernel<'_> {
                 Observation::absent()
             });
         };
-        if is_optional(resource) && !can_be_set(key) {
+        if !self.is_of_the_builder && is_optional(resource) && !can_be_set(key) {
             return Ok(Observation { is_exempt: true, ..Observation::absent() });
         }
-        let mut observation = match running(key)? {
-            Some(value) => Observation::present().with("value", Value::Text(value)),
-            None => Observation::absent(),
-        };
+        let mut observation = Observation::present();
+        if self.is_of_the_builder {
+            observation.unknown.push(("value", IN_A_CHROOT.into()));
+        } else {
+            let set = |value| observation.clone().with("value", Value::Text(value));
+            observation = running(key)?.map_or_else(Observation::absent, set);
+        }
         observation.fields.push(("persisted", Value::Flag(on_disk == Some(wanted.digest()))));
         observation.implied.push(Want::new("persisted", Value::Flag(true)));
         let is_later = |path: &Path| {
@@ -227,6 +233,9 @@ impl Provider for Kernel<'_> {
     }
 
     fn apply(&self, changes: &[Change<'_>], pass: &dyn ApplyContext) -> Vec<Outcome> {
+        if self.is_of_the_builder {
+            return changes.iter().map(|change| self.set(change, pass)).collect();
+        }
         let mut correct =
             Vec::from_iter(self.manifest.enforced().filter(|it| has_declared_value(it)));
         let outcomes: Vec<_> = changes.iter().map(|change| self.set(change, pass)).collect();

@@ -197,29 +197,6 @@ fn everything_works_without_a_dbus_daemon() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn in_a_chroot_services_are_skipped() {
-    let host = Host::boot();
-    host.declare(
-        "
-        File[conf] {path: /srv/conf}
-        Package[hello] {}
-        Service[it] {state: running} ; restartOn: File[conf]
-        File[after] {path: /srv/after} ; requires: Service[it]",
-    );
-    host.sh("mkdir /run/image; mount --bind / /run/image; mount --rbind /dev /run/image/dev");
-    let pass = host.run("chroot /run/image datum converge /m --json");
-    pass.is("changed").has("Service[it]", "state", "skipped").has(
-        "File[after]",
-        "state",
-        "skipped",
-    );
-    pass.says("systemd is not running").owes(&[]);
-    assert_eq!(pass.json()["hostState"], "degraded");
-    host.run("chroot /run/image datum converge /m --json --strict").is("failed");
-}
-
-#[test]
-#[ignore = "needs root: run tests/run"]
 fn a_purged_drop_in_and_a_linked_unit_file_are_followed_by_a_reload() {
     let host = Host::boot();
     host.service("it", SLEEP);

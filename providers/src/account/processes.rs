@@ -1,6 +1,7 @@
 //! Finds and ends the processes of a user.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
@@ -11,14 +12,20 @@ use crate::command;
 use crate::deadline::TICK;
 use crate::failure::{Failure, listed};
 use crate::provider::ApplyContext;
+use crate::support::is_in_a_chroot;
 
 /// A process has this long to end by itself, and then as long again to be killed.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// A container's processes are left out, because the same number is another user there.
+/// A container's processes are left out, because the same number is another user there. So are
+/// the processes outside a chroot that datum runs in.
 pub(super) fn of(uid: Uid) -> Vec<Pid> {
     let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/pid")).ok();
     let (ours, uid) = (namespace("self"), uid.to_string());
+    let root = |process: &str| {
+        fs::metadata(format!("/proc/{process}/root")).ok().map(|it| (it.dev(), it.ino()))
+    };
+    let own_root = is_in_a_chroot().then(|| root("self"));
     let is_theirs = |process: &String| {
         let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
         let field =
@@ -26,6 +33,7 @@ pub(super) fn of(uid: Uid) -> Vec<Pid> {
         field("Uid:").split_whitespace().take(3).any(|it| it == uid)
             && !field("State:").contains("zombie")
             && namespace(process) == ours
+            && own_root.is_none_or(|own| root(process) == own)
     };
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
@@ -50,7 +58,7 @@ pub(super) fn end(user: &User, pass: &dyn ApplyContext) -> Result<(), Failure> {
         return Ok(());
     }
     // logind would start a lingering user's manager again. It fails for a user without a session.
-    for verb in ["disable-linger", "terminate-user"] {
+    for verb in ["disable-linger", "terminate-user"].into_iter().filter(|_| !is_in_a_chroot()) {
         let _ = command::run(command::program("loginctl").args([verb, "--", &user.name]), GRACE);
     }
     let (started, mut asked) = (Instant::now(), Vec::new());

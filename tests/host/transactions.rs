@@ -145,6 +145,23 @@ fn a_dpkg_that_outlives_its_apt_get_still_restarts() {
     host.shows("cat /run/ran", "lib=2");
 }
 
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn needrestart_restarts_nothing_after_a_transaction() {
+    let host = Manager::Apt.host(&["lib 1", "tool 1"]);
+    host.install("needrestart");
+    // As on Ubuntu 24.04, it restarts without asking.
+    let settings = "$nrconf{restart} = 'a'; $nrconf{kernelhints} = 0; $nrconf{ucodehints} = 0;";
+    host.write("/etc/needrestart/conf.d/automatic.conf", settings);
+    host.sh("cp /bin/sleep /usr/local/bin/sleep");
+    host.service("app", "Type=exec\nExecStart=/usr/local/bin/sleep infinity");
+    host.sh("systemctl start app; cp --remove-destination /bin/sleep /usr/local/bin/sleep");
+    host.declare("Package[lib] {}").converges();
+    assert_eq!(host.starts("app"), 1);
+    host.install("tool");
+    assert_eq!(host.starts("app"), 2);
+}
+
 fn a_trigger_upgraded_as_a_dependency_restarts(manager: Manager) {
     let host = manager.host(&["lib 1", "lib 2", "tool 1 'Depends: lib (>= 2)'"]);
     manager.run_app_on_lib_1(&host);

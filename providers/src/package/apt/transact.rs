@@ -72,6 +72,8 @@ pub(super) fn noninteractive(program: &str, options: &Options) -> Command {
         ("APT_LISTCHANGES_FRONTEND", "none"),
         ("APT_LISTBUGS_FRONTEND", "none"),
         ("UCF_FORCE_CONFFOLD", "1"),
+        // needrestart would restart services in the middle of a pass, and datum itself with them.
+        ("NEEDRESTART_SUSPEND", "1"),
     ]);
     command
 }

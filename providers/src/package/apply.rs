@@ -8,14 +8,15 @@ use datum_manifests::Manifest;
 use super::batch::{Batch, Outcomes};
 use super::manager::PackageManager;
 use super::purpose::Purpose;
+use super::refresh::Refresh;
 use super::repositories;
 use super::request::{self, Request};
 use super::transaction::{self, Exit};
 use crate::failure::Failure;
 use crate::provider::{Change, Outcome};
 
-/// Holds the complaints of the pass's one refresh of the index, once that refresh has run.
-pub(super) type Refreshed = OnceLock<String>;
+/// Holds the result of the pass's one refresh of the index, once that refresh has run.
+pub(super) type Refreshed = OnceLock<Refresh>;
 
 pub(super) struct Session<'a> {
     pub(super) manager: &'a dyn PackageManager,
@@ -69,23 +70,24 @@ impl Session<'_> {
         let installed = self.manager.installed(options)?;
         let mut requests: Vec<_> =
             requests.iter().filter(|it| !installed.satisfies(it)).copied().collect();
-        let complaints = self.refreshed.get().map(String::as_str);
-        let unfetched = self.manager.unfetched_repositories(manifest, options);
+        let complaints = self.refreshed.get().map(|refresh| &*refresh.complaints);
+        let mut unfetched = self.manager.unfetched_repositories(manifest, options);
         // An older repository may have the same name, and then the solver would ask for no refresh.
         if complaints.is_none() && !unfetched.is_empty() && requests.iter().any(|it| !it.remove) {
             return self.refresh_and_try(&requests);
         }
-        // An empty repository has no index either, but its refresh gives no complaints.
-        if complaints != Some("") {
-            requests.retain(|request| {
-                let Some(awaited) = repositories::awaited_by(request, &unfetched, manifest) else {
-                    return true;
-                };
-                let failure = repositories::unfetched(awaited).after_refresh(complaints);
-                self.outcomes.set(request.index, Err(failure));
-                false
-            });
+        // An empty repository has no index either.
+        if let Some(refresh) = self.refreshed.get() {
+            unfetched.retain(|repository| self.manager.may_have_missed(repository, refresh));
         }
+        requests.retain(|request| {
+            let Some(awaited) = repositories::awaited_by(request, &unfetched, manifest) else {
+                return true;
+            };
+            let failure = repositories::unfetched(awaited).after_refresh(complaints);
+            self.outcomes.set(request.index, Err(failure));
+            false
+        });
         let groups = std::slice::from_ref(&requests);
         let mut solutions = installed.solve(groups, manifest, options, Purpose::Apply(context))?;
         let solution = solutions.pop().unwrap_or_default();

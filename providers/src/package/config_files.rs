@@ -53,12 +53,9 @@ pub(super) fn edited_under_dpkg(timeout: Duration) -> Result<BTreeSet<String>, F
 
 /// Lines such as `S.5....T.  c /etc/hosts`, in which the 5 is a digest that differs.
 pub(super) fn edited_under_rpm(timeout: Duration) -> Result<BTreeSet<String>, Failure> {
-    let mut rpm = command::program("rpm");
+    let mut rpm = super::dnf::rpm::on_all("--verify");
     // It exits 1 whenever it finds anything.
-    let output = command::run(
-        rpm.args(["--verify", "--all", "--configfiles", "--nodeps", "--noscripts"]),
-        timeout,
-    )?;
+    let output = command::run(rpm.args(["--configfiles", "--nodeps", "--noscripts"]), timeout)?;
     if output.stdout.is_empty() {
         return output.success().map(|_| BTreeSet::new());
     }

@@ -11,6 +11,7 @@ use datum_manifests::{Manifest, Resource, Value, Want};
 
 use super::batch::{Batch, Outcomes};
 use super::purpose::Purpose;
+use super::refresh::Refresh;
 use super::request::{Request, Solution};
 use super::transaction::Exit;
 use crate::failure::Failure;
@@ -68,6 +69,11 @@ pub(super) trait PackageManager: Sync {
         Vec::new()
     }
 
+    /// Says whether a repository that has no index after this refresh is unreadable, not empty.
+    fn may_have_missed(&self, _: &Resource, _: &Refresh) -> bool {
+        true
+    }
+
     /// Says whether a plan can simulate now. It can't while a transaction is unfinished.
     fn can_simulate(&self, _: &Options) -> Result<bool, Failure> {
         Ok(true)
@@ -84,20 +90,20 @@ pub(super) trait PackageManager: Sync {
         Vec::new()
     }
 
-    /// Returns the version that a package would move to. `complaints` come from a fresh refresh.
+    /// Returns the version that a package would move to. The index has just been refreshed.
     fn candidate(
         &self,
         name: &str,
-        complaints: &str,
+        refresh: &Refresh,
         options: &Options,
         context: &dyn ApplyContext,
     ) -> Result<Candidate, Failure>;
 
     // The remaining methods write to the host or to the state directory.
 
-    /// Refreshes the index, and returns the complaints. It never fails, because one unreachable
-    /// repository must not fail the packages of the others.
-    fn refresh(&self, options: &Options) -> String;
+    /// Refreshes the index. It never fails, because one unreachable repository must not fail the
+    /// packages of the others.
+    fn refresh(&self, options: &Options) -> Refresh;
 
     /// Makes the package database ready for a transaction. The caller has waited for the locks.
     fn prepare(&self, _: &Batch<'_>) -> Result<(), Failure> {

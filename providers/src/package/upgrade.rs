@@ -5,6 +5,7 @@ use datum_manifests::{Manifest, Resource};
 use super::apply::Refreshed;
 use super::manager::Candidate;
 use super::provider::Packages;
+use super::refresh::Refresh;
 use super::{MANAGERS, manager_of_this_host, transaction};
 use crate::failure::Failure;
 use crate::options::Options;
@@ -25,14 +26,14 @@ pub fn candidate(
     crate::require_root("refresh the package index")?;
     let manager = manager_of_this_host().map_err(Failure::new)?;
     transaction::wait_until_idle(manager.all_locks(), options, context)?;
-    let complaints = manager.refresh(options);
+    let refresh = manager.refresh(options);
     context.may_begin()?;
-    match manager.candidate(name, &complaints, options, context)? {
+    match manager.candidate(name, &refresh, options, context)? {
         Candidate::Version(version) => Ok(Some(version)),
         Candidate::Unchanged => Ok(None),
         Candidate::Unavailable => {
             Err(Failure::new(format!("no repository that can be read has {name}"))
-                .quote(&complaints)
+                .quote(&refresh.complaints)
                 .help("check this host's package sources, and that the bundle is published there"))
         }
     }
@@ -48,7 +49,7 @@ pub fn install(
     let (manifest, resource) = (Manifest::default(), Resource::pinned_package(name, version));
     let manager = manager_of_this_host().map_err(Failure::new)?;
     // Finding the candidate has just refreshed the index.
-    let refreshed = Refreshed::from(String::new());
+    let refreshed = Refreshed::from(Refresh::default());
     let provider = Packages { manager, manifest: &manifest, options, refreshed };
     let change = Change::new(&resource, Operation::Update, vec!["version"], None);
     provider.apply(&[change], context).into_iter().try_for_each(|outcome| outcome.map(drop))

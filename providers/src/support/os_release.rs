@@ -65,6 +65,7 @@ impl Family {
         })?;
         let program = match family {
             Self::Debian => "apt-get",
+            Self::RedHat if crate::command::locate("dnf5").is_some() => "dnf5",
             Self::RedHat => "dnf",
         };
         crate::command::locate(program).map(|_| family).ok_or(format!("{program} is not installed"))

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::process::Command;
 use std::time::Duration;
 
+use super::update::{self, Source};
 use crate::command;
 use crate::failure::Failure;
+use crate::package::refresh::Refresh;
 
 /// Names are names, and the host's own settings may not widen a transaction.
 pub(super) const EXACT: [&str; 5] = [
@@ -31,8 +33,8 @@ pub(super) struct Index {
 pub(super) struct Offer {
     pub(super) versions: Vec<String>,
     pub(super) candidate: Option<String>,
-    /// The URLs of the repositories that have any version.
-    pub(super) sources: Vec<String>,
+    /// The indexes that have any version.
+    pub(super) sources: Vec<Source>,
 }
 
 /// What a transaction would do.
@@ -66,14 +68,10 @@ impl Index {
         }
     }
 
-    /// A dead source must not fail the packages of the others, so this only gives its complaints.
-    pub(super) fn refresh(self) -> String {
+    pub(super) fn refresh(self) -> Refresh {
         match command::run(self.program("apt-get", "update").arg("--quiet"), self.timeout) {
-            Ok(output) => {
-                let lines = output.stderr.lines().filter(|line| !line.starts_with("N: "));
-                command::last_lines(&Vec::from_iter(lines).join("\n"))
-            }
-            Err(failure) => failure.to_string(),
+            Ok(output) => update::read(&output.stderr),
+            Err(failure) => Refresh::unfinished(&failure),
         }
     }
 
@@ -129,8 +127,11 @@ fn parse_policy(text: &str) -> HashMap<String, Offer> {
             if let Some(version) = line.strip_prefix("  Candidate: ").filter(|it| *it != "(none)") {
                 offer.candidate = Some(version.into());
             }
-            let source = line.strip_prefix("      ").and_then(|it| it.split_whitespace().nth(1));
-            offer.sources.extend(source.filter(|it| !it.starts_with('/')).map(String::from));
+            // The priority comes first. dpkg's own list of packages has a path and no more.
+            let words = line.strip_prefix("      ").map(|it| it.trim_start().split(' '));
+            if let [_, url, part, ..] = Vec::from_iter(words.into_iter().flatten())[..] {
+                offer.sources.push(Source { url: url.into(), part: part.into() });
+            }
         }
     }
     offers.into_iter().collect()

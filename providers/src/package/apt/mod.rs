@@ -7,17 +7,19 @@ mod marks;
 mod solve;
 pub(crate) mod sources;
 mod transact;
+mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use datum_manifests::{Manifest, Resource, Target, Value};
+use datum_manifests::{Desired, Manifest, Resource, Target, Value};
 
 use self::dpkg::Database;
 use self::index::Index;
 use super::batch::{Batch, Outcomes};
 use super::manager::{self, Candidate, Installed, PackageManager};
+use super::refresh::Refresh;
 use super::transaction::{self, Exit};
 use super::{config_files, running};
 use crate::failure::{Failure, listed};
@@ -94,6 +96,11 @@ impl PackageManager for Apt {
         sources::unfetched(manifest, options.action_timeout)
     }
 
+    fn may_have_missed(&self, repository: &Resource, refresh: &Refresh) -> bool {
+        let Desired::Repository(desired) = &*repository.desired else { return true };
+        update::may_have_missed(desired.url.as_deref().unwrap_or_default(), refresh)
+    }
+
     fn can_simulate(&self, options: &Options) -> Result<bool, Failure> {
         // Only root can see whether the journal belongs to a dpkg that is still running.
         if !dpkg::was_interrupted() || !nix::unistd::geteuid().is_root() {
@@ -119,14 +126,14 @@ impl PackageManager for Apt {
     fn candidate(
         &self,
         name: &str,
-        complaints: &str,
+        refresh: &Refresh,
         options: &Options,
         _: &dyn ApplyContext,
     ) -> Result<Candidate, Failure> {
         let index = Index { timeout: options.action_timeout, read_only: false };
         let offer = index.offers(&[name])?.remove(name).unwrap_or_default();
         // apt goes on with its old index of a source that it can't read.
-        if offer.sources.iter().all(|source| complaints.contains(source)) {
+        if offer.sources.iter().all(|source| source.has_failed(refresh)) {
             return Ok(Candidate::Unavailable);
         }
         let database = Database::read(index.timeout)?;
@@ -137,7 +144,7 @@ impl PackageManager for Apt {
         Ok(version.map_or(Candidate::Unchanged, Candidate::Version))
     }
 
-    fn refresh(&self, options: &Options) -> String {
+    fn refresh(&self, options: &Options) -> Refresh {
         Index { timeout: options.action_timeout, read_only: false }.refresh()
     }
 

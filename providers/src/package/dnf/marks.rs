@@ -8,6 +8,7 @@ use std::path::Path;
 use datum_manifests::Resource;
 use serde::{Deserialize, Serialize};
 
+use super::locks::Locks;
 use super::program::{Client, HISTORY, is_dnf5};
 use super::rpm::{Builds, split};
 use crate::failure::Failure;
@@ -17,8 +18,6 @@ use crate::package::package;
 use crate::provider::Change;
 use crate::record::{self, Format, Found};
 
-pub(super) const LOCK_LISTS: [&str; 2] =
-    ["/etc/dnf/plugins/versionlock.list", "/etc/dnf/versionlock.toml"];
 const DNF5_REASONS: &str = "/usr/lib/sysimage/libdnf5/packages.toml";
 const RECORD: &str = "dnf-reasons.json";
 
@@ -41,7 +40,7 @@ pub(super) fn set(
     outcomes: &mut Outcomes,
 ) -> Result<(), Failure> {
     let dnf = Client::applying(batch.options.action_timeout);
-    let (installed, held) = (Builds::installed(batch.options.action_timeout)?, held());
+    let (installed, held) = (Builds::installed(batch.options.action_timeout)?, Locks::read().held);
     let automatic = Reasons::read(batch.options)?.automatic;
     let (mut manual, mut unhold, mut hold) = (Vec::new(), Vec::new(), Vec::new());
     for (index, change) in changes.iter().enumerate() {
@@ -78,30 +77,6 @@ pub(super) fn set(
         }
     }
     Ok(())
-}
-
-/// Returns the names of the packages that versionlock holds.
-pub(super) fn held() -> BTreeSet<String> {
-    let text = fs::read_to_string(LOCK_LISTS[usize::from(is_dnf5())]).unwrap_or_default();
-    if is_dnf5() { locks_of_dnf5(&text) } else { locks_of_dnf4(&text) }
-}
-
-/// Lines of `name-epoch:version-release.*`, or with the epoch first. After `!` one bars a version.
-fn locks_of_dnf4(text: &str) -> BTreeSet<String> {
-    let locks = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', '!']));
-    let name = |lock: &str| Some(lock.rsplitn(3, '-').nth(2)?.rsplit(':').next()?.into());
-    locks.filter_map(name).collect()
-}
-
-/// An entry whose comparator is `=` holds a package; `!=` only bars a version.
-fn locks_of_dnf5(text: &str) -> BTreeSet<String> {
-    let name = |entry: &str| {
-        let pairs = entry.lines().filter_map(|line| line.split_once('='));
-        let pairs = Vec::from_iter(pairs.map(|(key, value)| (key.trim(), value.split('"').nth(1))));
-        let name = pairs.iter().find(|(key, _)| *key == "name")?.1?;
-        pairs.contains(&("comparator", Some("="))).then(|| name.into())
-    };
-    text.split("[[packages]]").filter_map(name).collect()
 }
 
 /// The packages that came as dependencies. Starting dnf takes half a second, so its answer is saved
@@ -151,29 +126,5 @@ impl Reasons {
         {
             let _ = record::write(&options.state.join(RECORD), &new);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_barred_version_is_no_hold() {
-        let four = "# Added\nmy-lib-0:1.2-3.el9.*\n1:old-style-2-1.*\n!barred-0:1-1.*\n";
-        assert_eq!(Vec::from_iter(locks_of_dnf4(four)), ["my-lib", "old-style"]);
-        let entry = |name, comparator| {
-            format!(
-                "[[packages]]\nname = \"{name}\"\n[[packages.conditions]]\nkey = \"evr\"\ncomparator = \"{comparator}\"\n"
-            )
-        };
-        let five = format!("version = \"1.0\"\n{}{}", entry("held", "="), entry("barred", "!="));
-        assert_eq!(Vec::from_iter(locks_of_dnf5(&five)), ["held"]);
-    }
-
-    #[test]
-    fn damaged_output_is_survived() {
-        let sample = "lib-0:1-1.*\n[[packages]]\nname = \"a\"\ncomparator = \"=\"\n";
-        crate::fuzz::survives(sample, |text| drop((locks_of_dnf4(text), locks_of_dnf5(text))));
     }
 }

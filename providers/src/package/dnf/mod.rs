@@ -1,8 +1,9 @@
 //! The package manager of Red Hat's family: rpm, and dnf 4 or 5.
 
+mod locks;
 mod marks;
-mod program;
-mod rpm;
+pub(crate) mod program;
+pub(super) mod rpm;
 mod solve;
 mod table;
 
@@ -12,11 +13,13 @@ use std::time::Duration;
 
 use datum_manifests::{Manifest, Resource, Target, Value};
 
+use self::locks::Locks;
 use self::marks::Reasons;
 use self::program::{Client, EXACT, NO_REFRESH};
 use self::rpm::{Builds, split};
 use super::batch::{Batch, Outcomes};
 use super::manager::{self, Candidate, Group, Installed, PackageManager};
+use super::refresh::Refresh;
 use super::request::Request;
 use super::transaction::{self, Exit};
 use super::{config_files, package, repositories, running};
@@ -37,7 +40,7 @@ impl PackageManager for Dnf {
     }
 
     fn program(&self) -> &'static str {
-        "dnf"
+        program::name()
     }
 
     fn transaction_locks(&self) -> &'static [&'static str] {
@@ -50,7 +53,7 @@ impl PackageManager for Dnf {
             DATABASES.iter().filter_map(|directory| std::fs::canonicalize(directory).ok());
         let databases =
             directories.flat_map(|it| ["rpmdb.sqlite", "Packages"].map(|name| it.join(name)));
-        let marks = marks::LOCK_LISTS.into_iter().chain(marks::reason_files()).map(Into::into);
+        let marks = locks::LISTS.into_iter().chain(marks::reason_files()).map(Into::into);
         databases.chain(marks).collect()
     }
 
@@ -63,7 +66,7 @@ impl PackageManager for Dnf {
         resources: &[&Resource],
         options: &Options,
     ) -> Result<Vec<Observation>, Failure> {
-        let (installed, held) = (Builds::installed(options.action_timeout)?, marks::held());
+        let (installed, held) = (Builds::installed(options.action_timeout)?, Locks::read().held);
         let stays = |it: &&Resource| !it.desired.is_absent() && installed.has(it.target.name());
         let automatic = match resources.iter().any(stays) {
             true => Reasons::read(options)?.automatic,
@@ -117,16 +120,18 @@ impl PackageManager for Dnf {
     }
 
     fn is_download_failure(&self, output: &str) -> bool {
+        // dnf 5 says how much it needs to download before every transaction.
+        let output = output.replace("Need to download", "");
         output.to_ascii_lowercase().contains("download") && !output.contains("GPG")
     }
 
-    /// rpm counts a package as installed even if a later script fails, and dnf then exits 0.
+    /// rpm counts a package as installed even if a later script fails.
     fn script_warnings(&self, accepted: &[Request<'_>], options: &Options) -> Vec<(usize, String)> {
         let output = transaction::tail(&running::log(options));
         let warning = |line: &str| {
             let is_named = |it: &&Request<'_>| line.contains(&format!("({}-", split(it.name).0));
             let request = accepted.iter().find(is_named).or(accepted.first())?;
-            Some((request.index, line.trim().into()))
+            Some((request.index, line.trim().trim_start_matches(">>> [RPM] ").into()))
         };
         output
             .lines()
@@ -139,14 +144,14 @@ impl PackageManager for Dnf {
     fn candidate(
         &self,
         name: &str,
-        complaints: &str,
+        refresh: &Refresh,
         options: &Options,
         context: &dyn ApplyContext,
     ) -> Result<Candidate, Failure> {
         let dnf = Client::applying(options.action_timeout);
         let sources = dnf.ask(&["repoquery", "--queryformat", "\t%{repoid}\n", name])?.success()?;
         let mut ids = sources.lines().filter_map(|it| it.strip_prefix('\t'));
-        if ids.all(|id| solve::was_skipped(id, complaints)) {
+        if ids.all(|id| refresh.failures.iter().any(|line| program::was_skipped(id, line))) {
             return Ok(Candidate::Unavailable);
         }
         let verb = if Builds::installed(options.action_timeout)?.has(name) {
@@ -163,13 +168,13 @@ impl PackageManager for Dnf {
         Ok(build.map_or(Candidate::Unchanged, |it| Candidate::Version(it.version)))
     }
 
-    fn refresh(&self, options: &Options) -> String {
+    fn refresh(&self, options: &Options) -> Refresh {
         Client::applying(options.action_timeout).refresh()
     }
 
     fn transact(&self, arguments: &[String], batch: &Batch<'_>) -> Result<Exit, Failure> {
         batch.may_begin()?;
-        let mut dnf = transaction::detached("dnf", batch.options);
+        let mut dnf = transaction::detached(program::name(), batch.options);
         batch.run(dnf.args(arguments).args(EXACT).args([NO_REFRESH, "--assumeyes"]))
     }
 

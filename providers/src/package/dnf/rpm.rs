@@ -1,6 +1,7 @@
 //! What rpm has installed, from one query.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::process::Command;
 use std::time::Duration;
 
 use crate::command;
@@ -42,20 +43,26 @@ pub(super) fn split(declared: &str) -> (&str, Option<&str>) {
     declared.split_once(':').or_else(dotted).map_or((declared, None), |(name, it)| (name, Some(it)))
 }
 
+/// Returns a command that reads every installed package. Without `--nosignature`, rpm leaves out a
+/// package whose signature it no longer accepts, such as one made with SHA-1.
+pub(in crate::package) fn on_all(mode: &str) -> Command {
+    let mut rpm = command::program("rpm");
+    rpm.args([mode, "--all", "--nosignature"]);
+    rpm
+}
+
 /// Builds by name.
 #[derive(Debug, Default)]
 pub(super) struct Builds(HashMap<String, Vec<Build>>);
 
 impl Builds {
     pub(super) fn installed(timeout: Duration) -> Result<Self, Failure> {
-        let mut rpm = command::program("rpm");
-        let output =
-            command::run(rpm.args(["--query", "--all", "--queryformat", FORMAT]), timeout)?;
+        let output = command::run(on_all("--query").args(["--queryformat", FORMAT]), timeout)?;
         // rpm may exit 0 with nothing listed when it can't open its database.
         if output.stderr.contains("error:") {
             return Err(Failure::new("rpm can't read its database")
                 .quote(&command::last_lines(&output.stderr))
-                .help("see whether `rpm -qa` works; `rpm --rebuilddb` often fixes it"));
+                .help("see what `rpm -qa --nosignature` reports; copy the database before you repair it, because a rebuild drops each package that rpm can't read"));
         }
         Self::parse(&output.success()?, "rpm")
     }

@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use datum_manifests::{Kind, Manifest};
 
-use super::program::{self, Client};
+use super::locks::Locks;
+use super::program::{self, Client, Offers};
 use super::rpm::{Build, Builds, split};
-use super::{marks, table};
+use super::table;
 use crate::failure::{Failure, listed};
 use crate::options::Options;
 use crate::package::manager::{Group, Installed};
@@ -19,6 +20,11 @@ use crate::package::request::{
 use crate::package::version::compare_rpm;
 
 const ERASING: &str = "--allowerasing";
+
+/// Neither version can lift one hold alone. dnf 4 lifts all of versionlock's list, and dnf 5 lifts
+/// every exclude as well. The solver therefore checks what dnf chooses against both.
+const LIFT_ON_DNF4: &str = "--disableplugin=versionlock";
+const LIFT_ON_DNF5: &str = "--setopt=disable_excludes=*";
 
 impl Installed for Builds {
     /// Several builds may be installed, and any of them satisfies a pinned version.
@@ -51,7 +57,7 @@ impl Installed for Builds {
 struct Solver<'a, 'm> {
     dnf: &'a Client,
     installed: &'a Builds,
-    held: BTreeSet<String>,
+    locks: Locks,
     manifest: &'m Manifest,
     purpose: Purpose<'a>,
     /// By name without architecture.
@@ -74,27 +80,46 @@ impl<'a, 'm> Solver<'a, 'm> {
         {
             declared.entry(split(request.name).0).or_default().push(request);
         }
-        Self { dnf, installed, held: marks::held(), manifest, purpose, declared }
+        Self { dnf, installed, locks: Locks::read(), manifest, purpose, declared }
     }
 
     /// `requests` are all removals, or all installs with the same `recommends`.
     fn solve(&self, requests: &[Request<'m>]) -> Solution<'m> {
-        let wanted = requests.iter().filter(|it| !it.remove).map(|it| split(it.name).0);
-        let offers = match Vec::from_iter(wanted) {
-            names if names.is_empty() => Ok(Default::default()),
-            names => self.purpose.may_begin().and_then(|()| self.dnf.offers(&names).map_err(stale)),
-        };
+        let installs = Vec::from_iter(requests.iter().filter(|it| !it.remove));
+        let answers = self.ask_index(&installs);
         let check = |request: &Request<'_>| {
-            let (offers, complaints) = offers.as_ref().map_err(Clone::clone)?;
-            self.check(request, offers, complaints)
+            let (offers, unreadable) = answers.as_ref().map_err(Clone::clone)?;
+            self.check(request, &offers.builds, unreadable)
         };
         let none = Builds::default();
-        let offers = offers.as_ref().map_or(&none, |(offers, _)| offers);
+        let offers = answers.as_ref().map_or(&none, |(offers, _)| &offers.builds);
         Solution::find(requests, check, |requests| self.attempt(requests, offers))
     }
 
+    /// Returns what the index has of these packages, and the ids of the repositories that they
+    /// require and dnf can't read.
+    fn ask_index(&self, installs: &[&Request<'m>]) -> Result<(Offers, Vec<&'m str>), Refusal> {
+        if installs.is_empty() {
+            return Ok(Default::default());
+        }
+        let required =
+            installs.iter().flat_map(|it| repositories::required_by(it.resource, self.manifest));
+        let required = BTreeSet::from_iter(required.map(|it| it.target.name()));
+        // This comes first, so that the offers include each repository that it manages to load.
+        let mut unreadable = Vec::new();
+        for &id in required.iter().filter(|_| program::is_dnf5()) {
+            self.purpose.may_begin()?;
+            unreadable.extend((!self.dnf.can_load(id).map_err(stale)?).then_some(id));
+        }
+        self.purpose.may_begin()?;
+        let names = Vec::from_iter(installs.iter().map(|it| split(it.name).0));
+        let offers = self.dnf.offers(&names).map_err(stale)?;
+        unreadable.extend(required.into_iter().filter(|id| offers.skipped(id)));
+        Ok((offers, unreadable))
+    }
+
     fn is_held(&self, name: &str) -> bool {
-        self.held.contains(split(name).0)
+        self.locks.held.contains(split(name).0)
     }
 
     /// dnf reads a name that it doesn't know as a version or a capability, so only known ones may
@@ -103,7 +128,7 @@ impl<'a, 'm> Solver<'a, 'm> {
         &self,
         request: &Request<'_>,
         offers: &Builds,
-        complaints: &str,
+        unreadable: &[&str],
     ) -> Result<(), Refusal> {
         let name = request.name;
         if self.is_held(name) && request.desired.hold.is_none() && self.installed.has(name) {
@@ -113,13 +138,13 @@ impl<'a, 'm> Solver<'a, 'm> {
             return Ok(());
         }
         let mut required = repositories::required_by(request.resource, self.manifest);
-        if let Some(skipped) = required.find(|it| was_skipped(it.target.name(), complaints)) {
+        if let Some(skipped) = required.find(|it| unreadable.contains(&it.target.name())) {
             return Err(repositories::unfetched(skipped));
         }
         let versions: BTreeSet<_> = offers.of(name).map(|build| &build.version).collect();
         if versions.is_empty() {
             self.purpose.may_begin()?;
-            let (providers, _) = self.dnf.offers(&["--whatprovides", name]).map_err(firm)?;
+            let providers = self.dnf.offers(&["--whatprovides", name]).map_err(firm)?.builds;
             return Err(stale(match providers.names() {
                 real if real.is_empty() => Failure::new(format!("dnf has no package named {name}"))
                     .help("check the spelling, and that an enabled repository has it"),
@@ -158,13 +183,8 @@ impl<'a, 'm> Solver<'a, 'm> {
         };
         arguments
             .extend(recommends.map(|it| format!("--setopt=install_weak_deps={}", u8::from(it))));
-        if requests.iter().any(|request| self.is_held(request.name)) {
-            let lift = if program::is_dnf5() {
-                "--setopt=disable_excludes=*"
-            } else {
-                "--disableplugin=versionlock"
-            };
-            arguments.push(lift.into());
+        if self.lifts_locks(requests) {
+            arguments.push(if program::is_dnf5() { LIFT_ON_DNF5 } else { LIFT_ON_DNF4 }.into());
         }
         for request in requests {
             let (name, architecture) = split(request.name);
@@ -192,15 +212,61 @@ impl<'a, 'm> Solver<'a, 'm> {
     fn ask_effects(&self, arguments: &[String]) -> Result<table::Effects, Failure> {
         let words = Vec::from_iter(arguments.iter().map(String::as_str).chain(["--assumeno"]));
         let output = self.dnf.ask(&words)?;
-        table::parse(&output.stdout).ok_or_else(|| {
-            match output.stdout.contains("Transaction Summary") {
-                true => Failure::new("can't understand what dnf says it would do")
-                    .quote(&crate::command::last_lines(&output.stdout)),
-                false => {
-                    Failure::new("dnf can't do this").quote(&program::complaints(&output.stderr))
-                }
+        match table::parse(&output.stdout) {
+            Some(effects) if effects != table::Effects::default() => Ok(effects),
+            None if output.stdout.contains("Transaction Summary") => {
+                Err(Failure::new("can't understand what dnf says it would do")
+                    .quote(&crate::command::last_lines(&output.stdout)))
             }
-        })
+            _ => Err(Failure::new("dnf can't do this").quote(&program::complaints(&output.stderr))),
+        }
+    }
+
+    fn lifts_locks(&self, requests: &[Request<'_>]) -> bool {
+        requests.iter().any(|request| self.is_held(request.name))
+    }
+
+    /// Returns a build that the host excludes, and that dnf chose only because locks were lifted.
+    fn find_excluded<'e>(&self, installs: &'e [Build]) -> Result<Option<&'e Build>, Refusal> {
+        let barred = installs.iter().find(|build| self.locks.bars(build));
+        if barred.is_some() || installs.is_empty() || !program::is_dnf5() {
+            return Ok(barred);
+        }
+        self.purpose.may_begin()?;
+        let names = Vec::from_iter(installs.iter().map(|build| &*build.name));
+        let allowed = self.dnf.offers(&names).map_err(stale)?.builds;
+        Ok(installs.iter().find(|build| !allowed.of(&build.name).any(|it| it == *build)))
+    }
+
+    /// Changes the arguments so that dnf does without an excluded build, or fails if it can't.
+    fn avoid(
+        &self,
+        excluded: &Build,
+        offers: &Builds,
+        arguments: &mut Vec<String>,
+    ) -> Result<(), Refusal> {
+        let exclusion = format!("--exclude={}", excluded.exact());
+        if !program::is_dnf5() && !arguments.contains(&exclusion) {
+            arguments.push(exclusion);
+            return Ok(());
+        }
+        // dnf 5 now ignores `--exclude` too, but a requested package can be given a version.
+        let allowed = offers
+            .of(&excluded.name)
+            .filter(|it| it.architecture == excluded.architecture && !self.locks.bars(it))
+            .max_by(|a, b| compare_rpm(&a.version, &b.version));
+        let requested = arguments.iter_mut().skip(1).find(|it| excluded.answers_to(it));
+        if let Some((argument, allowed)) = requested.zip(allowed) {
+            *argument = allowed.exact();
+            return Ok(());
+        }
+        let Build { name, version, .. } = excluded;
+        let message = format!(
+            "to move a package on hold, dnf would install {name} {version}, which this host excludes"
+        );
+        Err(firm(Failure::new(message).help(
+            "lift the hold with `dnf versionlock delete`, so that dnf obeys the excludes; datum sets a declared hold again",
+        )))
     }
 
     fn attempt(
@@ -240,6 +306,13 @@ impl<'a, 'm> Solver<'a, 'm> {
                 Some(conflict) => stale(failure.help(conflict)),
                 None => refuse(failure),
             })?;
+            if self.lifts_locks(requests)
+                && let Some(excluded) = self.find_excluded(&effects.installs)?
+            {
+                self.avoid(excluded, offers, &mut arguments)?;
+                conflict = Some(format!("this host excludes {}", excluded.exact()));
+                continue;
+            }
             let (steps, known) = (self.steps(&effects, requests), arguments.len());
             for (build, step) in effects.installs.iter().zip(&steps) {
                 let conflicting = match self.forbids(build) {
@@ -307,7 +380,10 @@ impl<'a, 'm> Solver<'a, 'm> {
         request::refuse_removals("dnf", &Vec::from_iter(undeclared.map(|build| &*build.name)))?;
         let is_asked = |build: &Build| requests.iter().any(|it| build.answers_to(it.name));
         let touched = effects.installs.iter().chain(&effects.removals);
-        let mut held = touched.filter(|it| self.is_held(&it.name) && self.installed.has(&it.name));
+        // While the locks are lifted, dnf may also choose any version of one that isn't installed.
+        let is_lifted = self.lifts_locks(requests);
+        let mut held = touched
+            .filter(|it| self.is_held(&it.name) && (is_lifted || self.installed.has(&it.name)));
         if let Some(build) = held.find(|it| !is_asked(it)) {
             return Err(Failure::new(format!("dnf would have to change {}, on hold", build.name))
                 .help("if the hold is no longer wanted, lift it with `dnf versionlock delete`"));
@@ -321,10 +397,4 @@ impl<'a, 'm> Solver<'a, 'm> {
                 .help("name the package that you want"))
         })
     }
-}
-
-/// dnf 4 ends its complaints with a list of the repositories that it goes on without.
-pub(super) fn was_skipped(id: &str, complaints: &str) -> bool {
-    let lists = complaints.lines().filter_map(|line| line.strip_prefix("Ignoring repositories: "));
-    lists.flat_map(|list| list.split(", ")).any(|skipped| skipped == id)
 }

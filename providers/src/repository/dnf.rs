@@ -1,28 +1,42 @@
 //! `.repo` files, as in dnf.conf(5).
 
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 
-use datum_manifests::{Repository, RepositoryFiles, Value};
+use datum_manifests::{Content, Repository, RepositoryFiles, Value};
 
+use super::overrides::{self, OF_CONFIG_MANAGER};
 use super::{Definition, Dialect, inexpressible};
 use crate::failure::Failure;
+use crate::fs::OwnFile;
+use crate::package::dnf::program::is_dnf5;
 use crate::provider::ApplyContext;
 
 const DIRECTORY: &str = "/etc/yum.repos.d";
 
 pub(super) struct Ini;
 
-fn sections(text: &str) -> Vec<(String, HashMap<String, String>)> {
-    let (mut all, mut key) = (Vec::<(String, HashMap<String, String>)>::new(), String::new());
+pub(super) type Section = HashMap<String, String>;
+
+pub(super) fn heading(line: &str) -> Option<&str> {
+    Some(line.strip_prefix('[')?.split_once(']')?.0)
+}
+
+/// dnf 5 has a second name for `gpgcheck`.
+pub(super) fn setting_name(written: &str) -> String {
+    if written.trim() == "pkg_gpgcheck" && is_dnf5() { "gpgcheck" } else { written.trim() }.into()
+}
+
+pub(super) fn sections(text: &str) -> Vec<(String, Section)> {
+    let (mut all, mut key) = (Vec::<(String, Section)>::new(), String::new());
     for line in text.lines().filter(|line| !line.starts_with(['#', ';'])) {
-        if let Some((name, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        if let Some(name) = heading(line) {
             all.push((name.into(), HashMap::new()));
         } else if let Some((_, section)) = all.last_mut() {
             if line.starts_with([' ', '\t']) {
                 section.entry(key.clone()).and_modify(|value| value.push_str(line));
             } else if let Some((name, value)) = line.split_once('=') {
-                key = name.trim().into();
+                key = setting_name(name);
                 section.insert(key.clone(), value.trim().into());
             }
         }
@@ -30,8 +44,8 @@ fn sections(text: &str) -> Vec<(String, HashMap<String, String>)> {
     all
 }
 
-fn definition((id, section): (String, HashMap<String, String>)) -> Definition {
-    let get = |key| section.get(key).map(|value| value.trim());
+fn definition((id, section): (String, Section)) -> Definition {
+    let get = |key| section.get(key).map(|value| value.trim()).filter(|value| !value.is_empty());
     let is_off = |key| {
         get(key).is_some_and(|it| ["0", "no", "false", "off"].contains(&&*it.to_ascii_lowercase()))
     };
@@ -44,6 +58,18 @@ fn definition((id, section): (String, HashMap<String, String>)) -> Definition {
     fields.push(("priority", Value::text(get("priority").unwrap_or("99"))));
     let key_file = get("gpgkey").and_then(|url| url.strip_prefix("file://")).map(Into::into);
     Definition { id: Some(id), fields, key_file }
+}
+
+/// Says whether one more setting would undo a declared field of the repository `own`.
+fn contradicts(own: &Section, name: &str, value: &str) -> bool {
+    let meaning = |section| {
+        let Definition { fields, key_file, .. } = definition((String::new(), section));
+        (fields, key_file)
+    };
+    let mut changed = own.clone();
+    changed.insert(name.into(), value.into());
+    let is_declared = own.contains_key(name) || ["metalink", "mirrorlist"].contains(&name);
+    is_declared && meaning(changed) != meaning(own.clone())
 }
 
 impl Dialect for Ini {
@@ -74,7 +100,11 @@ impl Dialect for Ini {
     }
 
     fn read(&self, text: &str) -> Vec<Definition> {
-        sections(text).into_iter().map(definition).collect()
+        let in_effect = |(id, mut section): (String, Section)| {
+            section.extend(overrides::of(&id).into_iter().flat_map(|it| it.settings));
+            definition((id, section))
+        };
+        sections(text).into_iter().map(in_effect).collect()
     }
 
     fn namesake(&self, id: &str) -> Option<PathBuf> {
@@ -100,6 +130,33 @@ impl Dialect for Ini {
             Err(Failure::new(format!("{} already defines the repository {id}", other.display()))
                 .help("choose another `id`, or manage that file as a File"))
         })
+    }
+
+    /// What `dnf config-manager` set for this repository alone is drift. Any other override is the
+    /// administrator's policy, which may cover other repositories too.
+    fn undo_overrides(&self, id: &str, text: &str) -> Result<Option<OwnFile>, Failure> {
+        let own = sections(text).pop().unwrap_or_default().1;
+        let (mut drifted, mut last) = (Vec::new(), BTreeMap::new());
+        for it in overrides::of(id) {
+            let is_drift = it.file == Path::new(OF_CONFIG_MANAGER) && it.pattern == id;
+            for (name, value) in it.settings {
+                match contradicts(&own, &name, &value) {
+                    true if is_drift => drifted.push(name),
+                    contradicts => _ = last.insert(name, contradicts.then(|| it.file.clone())),
+                }
+            }
+        }
+        if let Some((name, file)) = last.into_iter().find_map(|(name, file)| Some((name, file?))) {
+            return Err(Failure::new(format!("{} overrides `{name}` of {id}", file.display()))
+                .help("remove that setting from the file, or declare the same value"));
+        }
+        if drifted.is_empty() {
+            return Ok(None);
+        }
+        let old = crate::mounts::read_text(Path::new(OF_CONFIG_MANAGER))
+            .map_err(|error| Failure::io(format!("read {OF_CONFIG_MANAGER}"), error))?;
+        let new = overrides::without(&old, id, &drifted);
+        Ok(Some(OwnFile::holding(OF_CONFIG_MANAGER, Content::bytes(new.into()))))
     }
 
     /// dnf keeps its cache by URL, and checks each package against its key as it installs.

@@ -2,6 +2,7 @@
 
 mod apt;
 mod dnf;
+mod overrides;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -42,6 +43,11 @@ trait Dialect: Sync {
 
     /// Fails if the package manager would stop working with `text` in place.
     fn check(&self, id: &str, text: &str) -> Result<(), Failure>;
+
+    /// Returns the edit to another file without which `text` would not take effect.
+    fn undo_overrides(&self, _id: &str, _text: &str) -> Result<Option<OwnFile>, Failure> {
+        Ok(None)
+    }
 
     /// Forgets what was fetched under the definition that is about to go.
     fn forget(&self, id: &str, context: &dyn ApplyContext) -> Result<(), Failure>;
@@ -183,7 +189,9 @@ impl Repositories<'_> {
             key_file = self.key_file(id, desired)?;
             let key = key_file.as_ref().zip(desired.key.as_ref());
             files.extend(key.map(|(path, key)| OwnFile::holding(path, key.content().clone())));
+            let undone = self.dialect.undo_overrides(id, &text)?;
             files.push(OwnFile::holding(&places.definition, Content::bytes(text.into())));
+            files.extend(undone);
             let note = format!("{old_path} was not datum's, and is replaced whole");
             notes.extend(old.map(|_| note));
         } else {

@@ -129,7 +129,7 @@ fn neither_observe_mode_nor_a_paused_agent_upgrades_the_bundle() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn the_same_input_gives_the_same_bytes_and_odd_names_stay_names() {
+fn the_same_input_gives_the_same_bytes_and_odd_names_stay_names_on_apt_and_dnf() {
     let host = Host::boot();
     let odd = "it's $(touch x) %{?x} %(id) *.conf";
     host.write(&format!("/m/files/{odd}"), "odd");

@@ -1,6 +1,10 @@
-//! Packages, against real dnf 4 and rpm.
+//! Packages, against real dnf and rpm. Debian 12 and 13 have dnf 4, and sid has dnf 5.
 
 use crate::host::Host;
+
+pub(crate) fn has_dnf5(host: &Host) -> bool {
+    host.run("hash dnf5").code == 0
+}
 
 fn installed(host: &Host) -> String {
     host.sh("rpm -qa --qf '%{NAME}=%{VERSION}\\n' | grep -v ^base= | sort | xargs")
@@ -97,11 +101,97 @@ fn a_pin_is_met_by_any_kernel_and_none_is_removed() {
 fn on_dnf_a_failing_script_fails_alone_and_hold_says_what_is_lacking() {
     let host = Host::boot();
     host.sh("be-red-hat; SCRIPTS=$'%pre\\necho no room >&2; exit 1' mkrpm bad 1; SCRIPTS=$'%post\\nexit 3' mkrpm good 1
-             rm /etc/dnf/plugins/versionlock.conf /usr/lib/python3/dist-packages/dnf-plugins/versionlock.py");
+             rm -f /etc/dnf/plugins/versionlock.conf /usr/lib/python3/dist-packages/dnf-plugins/versionlock.py");
     host.declare("Package[bad] {}\nPackage[good] {}")
         .converge()
         .fails("Package[bad]", "no room")
         .says("%post(good-1-1.noarch) scriptlet failed");
     assert_eq!(installed(&host), "good=1");
-    host.declare("Package[good] {hold: true}").refuses("Package[good]", "versionlock plugin");
+    host.declare("Package[good] {hold: true}");
+    if has_dnf5(&host) {
+        // Its versionlock is built in.
+        host.converges();
+    } else {
+        host.refuses("Package[good]", "versionlock plugin");
+    }
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn dnf_5_needs_no_program_named_dnf() {
+    let host = Host::boot();
+    host.sh("be-red-hat; mkrpm app 1; rm /usr/bin/dnf");
+    host.declare("Package[app] {hold: true}");
+    if has_dnf5(&host) {
+        host.converges();
+        host.sh("rpm -q app; dnf5 versionlock list | grep app");
+    } else {
+        host.converge().has("Package[app]", "state", "skipped").says("dnf is not installed");
+    }
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_package_whose_signature_rpm_rejects_is_still_seen() {
+    let host = Host::boot();
+    host.sh("be-red-hat; mkkey vendor; mkrpm new 1
+             SCRIPTS=$'%config /etc/old.conf\\n%install\\nmkdir %{buildroot}/etc; touch %{buildroot}/etc/old.conf' REPO=/build/out mkrpm old 1
+             publish vendor stable /build/out/*/*.rpm; rpm --import /m/vendor.asc; rpm -i /srv/dnf/stable/old*.rpm
+             echo edited >/etc/old.conf");
+    // Not every rpm rejects SHA-1, but each treats a signature that doesn't match in the same way.
+    host.write(
+        "/spoil.py",
+        "import base64, sqlite3, sys
+old, new = sys.argv[1:]
+# rpm 6 keeps signatures under a new tag, as text.
+good = new.encode() if old == '(none)' else bytes.fromhex(old)
+raw = base64.b64decode(good) if old == '(none)' else good
+bad = raw[:-1] + bytes([raw[-1] ^ 1])
+bad = base64.b64encode(bad) if old == '(none)' else bad
+with sqlite3.connect('/var/lib/rpm/rpmdb.sqlite') as db:
+    for number, header in db.execute('select hnum, blob from Packages').fetchall():
+        header = header.replace(good, bad)
+        db.execute('update Packages set blob = ? where hnum = ?', (header, number))
+",
+    );
+    host.sh(
+        "python3 /spoil.py $(rpm -q --qf '%{RSAHEADER}' old) \"$(rpm -q --qf '%{OPENPGP}' old)\"
+             printf '%s\\n' '%_vsflags_query 0' '%_vsflags_verify 0' >>/etc/rpm/macros",
+    );
+    host.run("rpm -qa").says("skipping h#");
+    host.declare("Package[old] {}\nPackage[new] {}").converges();
+    host.sh("rpm -q new; datum import File --out /out; grep -r /etc/old.conf /out");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn moving_a_held_package_keeps_the_hosts_excludes() {
+    let host = Host::boot();
+    host.sh("be-red-hat; mkrpm lib 1; mkrpm lib 2; mkrpm lib 3 'Requires: banned'; mkrpm banned 1
+             for v in 1 2; do mkrpm tool $v; mkrpm barred $v; done
+             dnf -y install lib-1; dnf versionlock add lib; dnf versionlock exclude barred-2
+             echo 'excludepkgs=banned,tool-2' >>/etc/dnf/dnf.conf");
+    host.declare("Package[lib] {version: 2-1, hold: true}\nPackage[tool] {}\nPackage[barred] {}")
+        .converges();
+    host.declare("Package[lib] {version: 3-1, hold: true}")
+        .converge()
+        .fails("Package[lib]", "banned");
+    assert_eq!(installed(&host), "barred=1 lib=2 tool=1");
+    host.sh("dnf versionlock list | grep lib");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn banners_and_the_hosts_settings_do_not_hide_the_table() {
+    let host = Host::boot();
+    host.sh("be-red-hat; mkrpm lib 1; mkrpm lib 2; mkrpm lib-extra 2 'Obsoletes: lib < 2' 'Requires: lib = 2'
+             dnf -y install --setopt=obsoletes=0 lib-1
+             printf '%s\\n' debuglevel=0 color=always assumeyes=1 >>/etc/dnf/dnf.conf");
+    let banner = "printf 'This system is not registered. To register:\\n run the tool\\n'";
+    host.write("/usr/local/bin/dnf", &format!("#!/bin/sh\n{banner}\nexec /usr/bin/dnf \"$@\"\n"));
+    host.sh("chmod +x /usr/local/bin/dnf");
+    host.declare("Package[lib-extra] {}").plan().exits(2);
+    assert_eq!(installed(&host), "lib=1");
+    host.converges();
+    assert_eq!(installed(&host), "lib-extra=2 lib=2");
 }

@@ -62,7 +62,7 @@ fn a_state_directory_with_history_and_a_fallback_opens() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn a_saved_plan_and_the_bundles_open() {
+fn a_saved_plan_and_the_bundles_open_on_apt_and_dnf() {
     let host = Host::boot();
     host.copy_in("tests/fixtures/format-1", "/fixtures");
     host.sh(

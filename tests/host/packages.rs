@@ -33,7 +33,8 @@ fn nothing_undeclared_is_removed() {
              apt-get update -qq; apt-get install -qq app; echo 'APT::Get::AutomaticRemove true;' >/etc/apt/apt.conf.d/x");
     host.declare("Package[lib] {state: absent}\nPackage[rival] {}\nPackage[hello] {}");
     host.refuses("Package[lib]", "also remove app").fails("Package[rival]", "also remove app");
-    assert_eq!(installed(&host, "app lib rival hello"), "app=1 hello=2.10-3 lib=1");
+    let hello = host.sh("dpkg-deb --field /srv/mirror/hello_*.deb Version");
+    assert_eq!(installed(&host, "app lib rival hello"), format!("app=1 hello={hello} lib=1"));
     host.declare("Package[app] {state: absent}\nPackage[rival] {}").converges();
     assert_eq!(installed(&host, "app lib rival"), "lib=1 rival=1");
 }

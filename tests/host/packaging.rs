@@ -117,7 +117,7 @@ fn the_agent_upgrades_itself_last_and_restarts_after_its_report() {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn the_rpm_installs_follows_presets_and_runs() {
+fn the_rpm_for_dnf_hosts_installs_follows_presets_and_runs() {
     let host = with_packages();
 
     // The libraries are there, but only dpkg knows that.

@@ -60,7 +60,7 @@ fn set_up() -> (Ops, [Host; 4]) {
 
 #[test]
 #[ignore = "needs root: run tests/run"]
-fn a_version_goes_to_the_canary_then_to_the_fleet_and_a_bad_one_stops_at_the_gate() {
+fn on_apt_and_dnf_a_version_goes_to_the_canary_then_to_the_fleet_and_a_bad_one_stops_at_the_gate() {
     let (ops, hosts) = set_up();
     let motds = || hosts.each_ref().map(|host| host.sh("cat /etc/motd")).join(" ");
     ops.0.wait_for(

@@ -182,10 +182,14 @@ fn package_on_dnf() {
             setup: "be-red-hat; mkrpm hello 1; dnf makecache",
             reference: "Package[it]",
             present: "{package: hello, hold: true}",
-            holds: "grep ^hello /etc/dnf/plugins/versionlock.list; test $(dnf -q repoquery --installed --qf '%{reason}' hello) = user",
-            drifts: &["dnf versionlock clear", "dnf mark remove hello", "rpm -e hello"],
+            holds: "dnf -q versionlock list | grep hello; dnf -q repoquery --installed --qf '%{reason}' hello | grep -ix user",
+            drifts: &[
+                "dnf versionlock clear",
+                "if hash dnf5; then dnf -y mark dependency hello; else dnf mark remove hello; fi",
+                "rpm -e hello",
+            ],
             absent: "{package: hello, hold: false, state: absent}",
-            gone: "not rpm -q hello; not grep ^hello /etc/dnf/plugins/versionlock.list",
+            gone: "not rpm -q hello; dnf -q versionlock list >/run/locks; not grep hello /run/locks",
             failing: "{package: no-such-package}",
         },
     );
@@ -222,9 +226,14 @@ fn repository_on_dnf() {
         setup: "be-red-hat; mkkey one; mkkey two",
         reference: "Repository[it]",
         present: "{url: 'file:///srv/rpms', signingKey: one.asc, priority: 5}",
-        holds: "dnf config-manager --dump it >/run/dump; test $(grep -cxE 'enabled = 1|gpgcheck = 1|priority = 5' /run/dump) = 3
+        holds: "if hash dnf5; then dnf --dump-repo-config=it; else dnf config-manager --dump it; fi >/run/dump
+                test $(grep -cxE 'enabled = 1|gpgcheck = 1|priority = 5' /run/dump) = 3
                 cmp /m/one.asc $(sed -n 's|^gpgkey = file://||p' /run/dump)",
-        drifts: &["cp /m/two.asc /etc/pki/rpm-gpg/*it", "dnf config-manager --set-disabled it", "rm /etc/yum.repos.d/it.repo"],
+        drifts: &[
+            "cp /m/two.asc /etc/pki/rpm-gpg/*it",
+            "if hash dnf5; then dnf config-manager setopt --create-missing-dir it.enabled=0; else dnf config-manager --set-disabled it; fi",
+            "rm /etc/yum.repos.d/it.repo",
+        ],
         absent: "{state: absent}",
         gone: "not ls /etc/yum.repos.d/it.*; not ls /etc/pki/rpm-gpg/*",
         failing: "{url: 'file:///srv/bad', unsigned: true, suite: a}",

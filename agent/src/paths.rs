@@ -1,15 +1,13 @@
 //! Small helpers for paths and private directories, which most parts of the agent need.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use datum_providers::Failure;
+use datum_providers::{Failure, selinux};
 
 /// Makes a directory and its missing parents, all of which only their owner may enter.
 pub(crate) fn create_private(path: &Path) -> Result<(), Failure> {
-    (DirBuilder::new().recursive(true).mode(0o700).create(path))
-        .map_err(|error| Failure::io(format!("create the directory {}", path.display()), error))
+    selinux::create_directories(path, 0o700)
+        .map_err(|error| Failure::io_at("create the directory", &path, error))
 }
 
 /// Makes a directory for copies of manifests, which may be sensitive. By default everyone could

@@ -64,9 +64,8 @@ impl Uts<'_> {
         let name = &declared(change.resource)?.value;
         if change.sets("value") && !is_in_a_chroot() {
             unistd::sethostname(name).map_err(|errno| {
-                Failure::new(format!("can't set the host's name: {}", errno.desc())).help(
-                    "run datum as root; in a container, name it where the container is started",
-                )
+                Failure::io("set the host's name", errno)
+                    .help("in a container, name it where the container is started")
             })?;
         }
         self.files.edit_own(

@@ -50,12 +50,12 @@ pub use provider::{
 pub use registry::Providers;
 pub use secret::Secret;
 pub use service::UnitEvents;
-pub use support::{command, deadline, http, mount_table, mounts, record};
+pub use support::{command, deadline, http, mount_table, mounts, record, selinux};
 pub use trust::check_trusted;
 
 #[cfg(test)]
 use support::fuzz;
-use support::{failure, os_release, require_root};
+use support::{failure, os_release, refusal, require_root};
 
 // The old names are re-exports, because a type alias would break `use Cue::Path` and `impl Pass`.
 #[deprecated(note = "use `ConfigFault`")]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use datum_manifests::{Kind, Manifest, Resource};
 
-use crate::fs::Filesystem;
+use crate::fs::{Filesystem, with_labels};
 use crate::options::Options;
 use crate::provider::Provider;
 
@@ -46,7 +46,9 @@ impl<'a> Providers<'a> {
     pub fn of_this_host(manifest: &'a Manifest, options: &'a Options) -> Self {
         crate::deadline::limit_short_wait(options.action_timeout);
         let mut providers = Self::default();
-        crate::add_built_in(&mut providers, manifest, options, &Filesystem::new(manifest, options));
+        let files = Filesystem::new(manifest, options);
+        crate::add_built_in(&mut providers, manifest, options, &files);
+        providers.all = providers.all.into_iter().map(|it| with_labels(it, &files)).collect();
         providers
     }
 

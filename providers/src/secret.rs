@@ -26,7 +26,7 @@ impl Secret {
     pub fn read(path: &Path) -> Result<Self, Failure> {
         Mounts::current()
             .ask(path, |path| Ok(Self::read_directly(path)))
-            .map_err(|error| Failure::io(format!("read the secret {}", path.display()), error))?
+            .map_err(|error| Failure::io_at("read the secret", &path, error))?
     }
 
     fn read_directly(path: &Path) -> Result<Self, Failure> {
@@ -36,7 +36,7 @@ impl Secret {
                 Failure::new(format!("the secret {shown} does not exist"))
                     .help("put it there, with mode 0600")
             }
-            _ => Failure::io(format!("read the secret {shown}"), error),
+            _ => Failure::io_at("read the secret", &path, error),
         };
         let file = OpenOptions::new()
             .read(true)

@@ -21,7 +21,7 @@ const STICKY: u32 = 0o1000;
 /// `role` says what the path is for, such as "state directory". A path that is missing passes.
 pub fn check_trusted(path: &Path, role: &str) -> Result<(), Failure> {
     let found = find_exposure(path)
-        .map_err(|error| Failure::io(format!("check the {role} {}", path.display()), error))?;
+        .map_err(|error| Failure::io_at(&format!("check the {role}"), path, error))?;
     let Some((exposed, cause)) = found else { return Ok(()) };
     let is_above = exposed != path;
     let (verb, exposed) = (if is_above { "replace" } else { "write to" }, exposed.display());

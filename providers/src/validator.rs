@@ -59,7 +59,7 @@ pub(crate) fn check(
         Check::Named(Validator::Sshd) => {
             // `sshd -t` needs this directory, which systemd removes while sshd is stopped. If it
             // can't be created, sshd reports that itself.
-            let _ = fs::create_dir("/run/sshd");
+            let _ = crate::selinux::create_directories(Path::new("/run/sshd"), 0o755);
             run("-t", "-f")?.filter(|words| !only_lacks_first_keys(words))
         }
         Check::Named(Validator::Sudoers) => run("-c", "-f")?,
@@ -147,7 +147,7 @@ fn rejection(validator: Check<'_>, subject: Subject<'_>, words: &str) -> Failure
         Subject::Installed { unit } => {
             let message = format!("the {validator} validator rejects the configuration of {unit}");
             return Failure::new(message)
-                .quote(&command::last_lines(words))
+                .quote_and_explain(&command::last_lines(words))
                 .help("the service was left as it was; fix its configuration, and run again");
         }
     };
@@ -157,7 +157,7 @@ fn rejection(validator: Check<'_>, subject: Subject<'_>, words: &str) -> Failure
         true => "(what it said may quote sensitive content, and is not shown)".into(),
         false => command::last_lines(&words.replace(&*copy.to_string_lossy(), &shown)),
     };
-    failure.quote(&words).help(match validator {
+    failure.quote_and_explain(&words).help(match validator {
         Check::Named(Validator::Nginx) if !path.ends_with("nginx.conf") => {
             "nothing was changed; only nginx's main file can be checked alone, so for a fragment \
              put `validate: nginx` on the Service"

@@ -97,7 +97,7 @@ pub(super) fn init(context: &Context, args: &Init) -> Result<Exit, Error> {
     for (path, text) in &files {
         fs::create_dir_all(path.parent().unwrap_or(path))
             .and_then(|()| File::create_new(path)?.write_all(text.as_bytes()))
-            .map_err(|error| Failure::io(format!("write {}", path.display()), error))?;
+            .map_err(|error| Failure::io_at("write", &path, error))?;
     }
     let names: Vec<_> = files.iter().map(|(path, _)| path.to_string_lossy()).collect();
     context.show(&json!({"format": 1, "error": null, "files": names}), &[], || {

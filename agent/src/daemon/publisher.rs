@@ -78,7 +78,7 @@ impl Publisher {
         let write = move || write_textfile(&target, &page);
         datum_providers::mounts::with_deadline(path, &subject, deadline::short_wait(), write)
             .unwrap_or_else(|silence| Err(silence.into()))
-            .map_err(|error| Failure::io(format!("write the metrics to {subject}"), error))
+            .map_err(|error| Failure::io_at("write the metrics to", &path, error))
     }
 }
 
@@ -87,7 +87,8 @@ fn write_textfile(path: &Path, text: &[u8]) -> std::io::Result<()> {
     let staged = path.with_added_extension("new");
     // The directory is often the collector's own, so nothing that is already there is trusted.
     let _ = fs::remove_file(&staged);
-    let mut file = fs::OpenOptions::new().write(true).create_new(true).mode(0o644).open(&staged)?;
+    let create = || fs::OpenOptions::new().write(true).create_new(true).mode(0o644).open(&staged);
+    let mut file = datum_providers::selinux::creating_file(path, create)?;
     file.write_all(text)?;
     fs::rename(&staged, path)
 }

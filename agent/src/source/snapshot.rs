@@ -97,7 +97,7 @@ impl Snapshot {
             let manifest = check(self.load(state.path(), options))?;
             // One sync of the filesystem is faster than a sync for each of thousands of files.
             let synced = File::open(&directory).and_then(|open| Ok(nix::unistd::syncfs(&open)?));
-            synced.map_err(|error| Failure::io(format!("sync {}", directory.display()), error))?;
+            synced.map_err(|error| Failure::io_at("sync", &directory, error))?;
             self.save(state)?;
             Ok(manifest)
         };
@@ -123,7 +123,7 @@ pub(crate) fn copy(root: &Path, inputs: &BTreeSet<PathBuf>, to: &Path) -> Result
     inputs
         .iter()
         .try_for_each(copy)
-        .map_err(|error| Failure::io(format!("copy the manifests to {}", to.display()), error))
+        .map_err(|error| Failure::io_at("copy the manifests to", &to, error))
 }
 
 /// Removes every copy except the one in force. A copy that can't be removed is tried again next

@@ -105,8 +105,7 @@ impl Backups {
         };
         let mut versions = match self.versions().and_then(|all| all.filter(is_wanted).collect()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            other => other
-                .map_err(|error| Failure::io(format!("read {}", self.index().display()), error))?,
+            other => other.map_err(|error| Failure::io_at("read", &self.index(), error))?,
         };
         versions.reverse();
         Ok(versions)
@@ -122,7 +121,7 @@ impl Backups {
             file.rewind()?;
             is_whole.then_some(file).ok_or_else(|| io::Error::other("it no longer has its digest"))
         };
-        open().map_err(|error| Failure::io(format!("read the backup {}", object.display()), error))
+        open().map_err(|error| Failure::io_at("read the backup", &object, error))
     }
 
     /// Opens the backups for writing. The caller holds the pass's lock.
@@ -158,8 +157,9 @@ impl Backups {
         };
         let (digest, size) = store().map_err(|error| {
             let _ = fs::remove_file(&copy);
-            Failure::io(
-                format!("keep a copy of {} in {}", old.path.display(), self.directory.display()),
+            Failure::io_at(
+                &format!("keep a copy of {} in", old.path.display()),
+                &self.directory,
                 error,
             )
         })?;
@@ -203,8 +203,7 @@ impl Backups {
             let mut directories = self.directory.ancestors().take(if is_new { 2 } else { 0 });
             directories.try_for_each(|directory| File::open(directory)?.sync_all())
         };
-        append()
-            .map_err(|error| Failure::io(format!("write {}", self.index().display()), error))?;
+        append().map_err(|error| Failure::io_at("write", &self.index(), error))?;
         self.listed.fetch_add(versions.len(), Ordering::Relaxed);
         self.listed_bytes.fetch_add(versions.iter().map(|it| it.size).sum(), Ordering::Relaxed);
         Ok(())
@@ -222,7 +221,7 @@ impl Backups {
         if ours == 0 {
             return Ok(None);
         }
-        let failed = |error| Failure::io(format!("prune {}", self.directory.display()), error);
+        let failed = |error| Failure::io_at("prune", &self.directory, error);
         let index_size = || self.index().metadata().map(|it| it.len()).map_err(failed);
         let is_large = index_size()? > SMALL_INDEX;
         if is_large && self.postpone_pruning(index_size()?) {
@@ -285,7 +284,7 @@ impl Backups {
         })?;
         let staying = entries.iter().zip(stays).filter(|(_, stays)| **stays);
         let wanted: HashSet<_> = staying.map(|(entry, _)| entry.object).collect();
-        let failed = |error| Failure::io(format!("prune {}", self.objects().display()), error);
+        let failed = |error| Failure::io_at("prune", &self.objects(), error);
         for object in fs::read_dir(self.objects()).map_err(failed)? {
             let object = object.map_err(failed)?;
             let key = object_key(&object.file_name().to_string_lossy());

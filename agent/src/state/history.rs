@@ -23,8 +23,7 @@ impl StateDirectory {
         let directory = self.path.join(DIRECTORY);
         let entries = match fs::read_dir(&directory) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
-            other => other
-                .map_err(|error| Failure::io(format!("read {}", directory.display()), error))?,
+            other => other.map_err(|error| Failure::io_at("read", &directory, error))?,
         };
         let id =
             |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok();
@@ -66,8 +65,7 @@ impl Locked {
             let path = self.path().join(name(id));
             bytes += path.metadata().map_or(0, |it| it.len());
             if rank > 0 && (rank >= MAX_PASSES || bytes > MAX_BYTES) {
-                fs::remove_file(&path)
-                    .map_err(|it| Failure::io(format!("remove {}", path.display()), it))?;
+                fs::remove_file(&path).map_err(|it| Failure::io_at("remove", &path, it))?;
             }
         }
         Ok(())

@@ -3,9 +3,9 @@
 //! A lock on a file excludes nobody once that file has been deleted. So each lock has a second
 //! part, its reservation, which lies in the runtime directory and outlasts the state directory.
 
-use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -131,11 +131,11 @@ fn is_at(file: &File, path: &Path) -> bool {
 
 /// Returns the locked file, or nothing if another process has locked it.
 fn try_lock(path: &Path) -> Result<Option<File>, Failure> {
-    let failed = |error| Failure::io(format!("lock {}", path.display()), error);
+    let failed = |error| Failure::io_at("lock", &path, error);
     let opened = open_private(path).or_else(|error| match path.parent() {
         // The state directory was deleted while this process waited.
         Some(directory) if error.kind() == io::ErrorKind::NotFound => {
-            DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+            datum_providers::selinux::create_directories(directory, 0o700)?;
             open_private(path)
         }
         _ => Err(error),

@@ -117,7 +117,7 @@ impl StateDirectory {
         create_private(&self.path)
             .map_err(|failure| failure.help("or name another directory with `--state`"))?;
         check()?;
-        let failed = |error| Failure::io(format!("look at {}", self.path.display()), error);
+        let failed = |error| Failure::io_at("look at", &self.path, error);
         let own_uid = nix::unistd::geteuid().as_raw();
         if self.path.metadata().map_err(failed)?.uid() != own_uid {
             let path = self.path.display();
@@ -214,7 +214,7 @@ impl Locked {
         copies.filter(|copy| !needed.contains(&*copy.file_name().to_string_lossy())).try_for_each(
             |copy| {
                 fs::remove_file(copy.path())
-                    .map_err(|it| Failure::io(format!("remove {}", copy.path().display()), it))
+                    .map_err(|it| Failure::io_at("remove", &copy.path(), it))
             },
         )
     }

@@ -18,7 +18,7 @@ pub(super) struct Local {
 }
 
 fn read(path: &str) -> Result<String, Failure> {
-    crate::mounts::read_text(path).map_err(|error| Failure::io(format!("read {path}"), error))
+    crate::mounts::read_text(path).map_err(|error| Failure::io_at("read", &path, error))
 }
 
 fn rows<'a>(

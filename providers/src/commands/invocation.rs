@@ -141,10 +141,13 @@ impl<'a> Invocation<'a> {
 
     /// Adds the end of a program's output to a failure, unless it could hold a secret.
     pub(super) fn quote(&self, failure: Failure, output: &Output) -> Failure {
+        let words = command::last_lines(&format!("{}\n{}", output.stdout, output.stderr));
         match self.command.is_sensitive() {
             true => failure.quote("(its output may hold a secret, and is not shown)"),
-            false => failure
-                .quote(&command::last_lines(&format!("{}\n{}", output.stdout, output.stderr))),
+            false if self.user.as_ref().is_some_and(|it| it.uid != geteuid()) => {
+                failure.quote(&words)
+            }
+            false => failure.quote_and_explain(&words),
         }
     }
 }

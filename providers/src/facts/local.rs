@@ -16,7 +16,7 @@ pub(super) fn read_all() -> Result<Value, Failure> {
     // Facts steer what root writes, so whoever can change them must be trusted as root is.
     trust::check_trusted(Path::new(DIRECTORY), "directory of local facts")?;
     let mut facts = Map::new();
-    for path in list().map_err(|error| Failure::io(format!("list {DIRECTORY}"), error))? {
+    for path in list().map_err(|error| Failure::io_at("list", DIRECTORY, error))? {
         let file = path.file_name().and_then(|it| it.to_str()).filter(|it| !it.starts_with('.'));
         let name = ENDINGS.iter().find_map(|ending| file?.strip_suffix(ending));
         let Some(name) = name else { continue };

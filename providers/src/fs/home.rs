@@ -38,7 +38,7 @@ impl Home<'_> {
     pub(crate) fn owner(&self) -> Result<Option<u32>, Failure> {
         let Parent::Open(home) = self.files.walker().open(self.path)? else { return Ok(None) };
         let stat = nix::sys::stat::fstat(&home.fd)
-            .map_err(|it| Failure::io(format!("look at {}", self.path.display()), it))?;
+            .map_err(|it| Failure::io_at("look at", &self.path, it))?;
         Ok(Some(stat.st_uid))
     }
 
@@ -54,7 +54,7 @@ impl Home<'_> {
 
     pub(crate) fn keys(&self) -> Result<FoundKeys, Failure> {
         let path = self.path.join(".ssh/authorized_keys");
-        let failed = |error| Failure::io(format!("read {}", path.display()), error);
+        let failed = |error| Failure::io_at("read", &path, error);
         let Parent::Open(directory) = self.files.walker().open(&self.path.join(".ssh"))? else {
             return Ok(FoundKeys::default());
         };

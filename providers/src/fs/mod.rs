@@ -3,6 +3,7 @@
 mod archive;
 mod home;
 mod import;
+mod labels;
 mod own;
 mod parents;
 mod parts;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use datum_manifests::{Account, Manifest, Resource, Target};
 
 pub(crate) use self::home::{FoundKeys, Home};
+pub(crate) use self::labels::with_labels;
 pub(crate) use self::own::{LinkState, OwnFile};
 use self::path::entry::{FileType, OpenEntry};
 use self::path::walk::{Parent, Walker};

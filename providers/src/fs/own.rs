@@ -176,9 +176,7 @@ impl Filesystem<'_> {
                 continue;
             }
             // No manifest declares this directory, and a minimal host may lack it.
-            let directory = file.path.parent().unwrap_or(&file.path);
-            std::fs::create_dir_all(directory)
-                .map_err(|error| Failure::io(format!("create {}", directory.display()), error))?;
+            self.make_own_directory(file.path.parent().unwrap_or(&file.path), context)?;
             write::apply(&[file.request()], self.planner(), context)
                 .into_iter()
                 .try_for_each(|it| it.map(drop))?;

@@ -161,7 +161,7 @@ impl<'a> PathSpec<'a> {
     }
 
     pub(super) fn failed(&self, verb: &str, error: impl Into<io::Error>) -> Failure {
-        Failure::io(format!("{verb} {}", self.path.display()), error)
+        Failure::io_at(verb, self.path, error)
     }
 
     pub(super) fn changed_meanwhile(&self) -> Failure {

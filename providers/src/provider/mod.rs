@@ -60,7 +60,8 @@ pub trait Provider: Sync {
         None
     }
 
-    // The next methods refine converging. Their defaults suit most providers.
+    // The next methods refine converging. Their defaults suit most providers. A new one has to be
+    // passed on in `fs/labels.rs`.
 
     /// Says why the provider can do nothing for this resource on this host. It is then skipped.
     fn declines(&self, _resource: &Resource) -> Option<&'static str> {

@@ -15,6 +15,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use crate::failure::Failure;
+use crate::refusal;
 
 pub(crate) const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// We parse standard output, so more than this is an error. Of standard error we keep the end.
@@ -53,7 +54,10 @@ fn title(command: &Command) -> String {
 }
 
 pub(crate) fn spawn(command: &mut Command) -> Result<Child, Failure> {
-    command.spawn().map_err(|error| Failure::io(format!("run `{}`", title(command)), error))
+    command.spawn().map_err(|error| {
+        let (title, program) = (title(command), Path::new(command.get_program()));
+        Failure::new(format!("can't run `{title}`: {}", refusal::describe_start(&error, program)))
+    })
 }
 
 /// What a program that ran to its end left.
@@ -73,7 +77,7 @@ impl Output {
         }
         let words = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
         Err(Failure::new(format!("`{}` failed ({})", self.title, self.status))
-            .quote(&last_lines(words)))
+            .quote_and_explain(&last_lines(words)))
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::io;
+use std::path::Path;
 
 use datum_manifests::Target;
-use nix::errno::Errno;
+
+use super::refusal;
 
 /// An error that says what failed, where and why. A last `help:` line may say what to do.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -63,24 +65,19 @@ impl Failure {
 
     /// Describes a failed system call. `step` completes "can't ...".
     pub fn io(step: impl fmt::Display, error: impl Into<io::Error>) -> Self {
-        let error = error.into();
-        let Some(errno) = error.raw_os_error().map(Errno::from_raw) else {
-            return Self::new(format!("can't {step}: {error}"));
-        };
-        let failure = Self::new(format!("can't {step}: {}", errno.desc()));
-        match errno {
-            Errno::ENOSPC | Errno::EDQUOT => {
-                failure.help("the disk is full; free some space on it")
-            }
-            Errno::EROFS => failure.help("mount the filesystem read-write"),
-            Errno::EACCES | Errno::EPERM if !nix::unistd::geteuid().is_root() => {
-                failure.help("run datum as root")
-            }
-            Errno::EPERM => {
-                failure.help("see whether `lsattr` shows it or its directory as immutable")
-            }
-            _ => failure,
-        }
+        Self::new(format!("can't {step}: {}", refusal::describe(&error.into(), None)))
+    }
+
+    /// Describes a failed system call on `path`, which can then be examined for the cause.
+    /// `verb` completes "can't ... PATH".
+    pub fn io_at(verb: &str, path: impl AsRef<Path>, error: impl Into<io::Error>) -> Self {
+        Self::new(refusal::in_step(verb, path.as_ref(), error.into()))
+    }
+
+    /// Adds the output of a program that ran as datum's own user, and the cause of any refusal
+    /// that the output tells of.
+    pub(crate) fn quote_and_explain(self, output: &str) -> Self {
+        refusal::why_program_was_refused(output).into_iter().fold(self.quote(output), Self::help)
     }
 
     /// Adds another program's output, indented.

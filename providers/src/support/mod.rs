@@ -11,6 +11,8 @@ pub mod mount_table;
 pub mod mounts;
 pub(crate) mod os_release;
 pub mod record;
+pub(crate) mod refusal;
+pub mod selinux;
 
 use failure::Failure;
 

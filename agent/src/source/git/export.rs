@@ -43,7 +43,7 @@ impl Repository {
             ))
             .help("raise `source.maxRepositorySize`"));
         }
-        let failed = |error| Failure::io(format!("write out {commit} to {}", to.display()), error);
+        let failed = |error| Failure::io_at(&format!("write out {commit} to"), to, error);
         let (mut ids, mut contents) = (
             tempfile::tempfile_in(to).map_err(failed)?,
             tempfile::tempfile_in(to).map_err(failed)?,

@@ -48,9 +48,8 @@ impl Repository {
         for entry in WalkDir::new(self.directory()).into_iter().flatten() {
             let name = entry.file_name().as_encoded_bytes();
             if name.ends_with(b".lock") || name.starts_with(b"tmp_pack_") {
-                fs::remove_file(entry.path()).map_err(|error| {
-                    Failure::io(format!("remove {}", entry.path().display()), error)
-                })?;
+                fs::remove_file(entry.path())
+                    .map_err(|error| Failure::io_at("remove", &entry.path(), error))?;
             }
         }
         Ok(())
@@ -63,7 +62,7 @@ impl Repository {
     /// Deletes the clone. Nothing is lost, because the revision in force has its own copy.
     pub(super) fn discard(&self) -> Result<(), Failure> {
         fs::remove_dir_all(self.directory())
-            .map_err(|error| Failure::io(format!("remove {}", self.directory().display()), error))
+            .map_err(|error| Failure::io_at("remove", &self.directory(), error))
     }
 
     fn fetch_once(

@@ -13,8 +13,10 @@ use nix::errno::Errno;
 use nix::fcntl::{self, AtFlags, OFlag};
 use nix::sys::stat::{self, FileStat, Mode, SFlag};
 
+use crate::selinux::EntryKind;
+
 /// Opens an entry only to refer to it. This neither follows a symlink nor wakes a device.
-pub(super) const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
+pub(crate) const HANDLE: OFlag = OFlag::O_PATH.union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
 
 /// An open directory, and its path without symlinks.
 #[derive(Debug)]
@@ -54,6 +56,16 @@ impl FileType {
             SFlag::S_IFIFO => Self::Other("named pipe"),
             SFlag::S_IFSOCK => Self::Other("socket"),
             _ => Self::Other("device"),
+        }
+    }
+
+    /// Returns `None` for a type that datum never makes.
+    pub(crate) fn labelled_as(self) -> Option<EntryKind> {
+        match self {
+            Self::File => Some(EntryKind::File),
+            Self::Directory => Some(EntryKind::Directory),
+            Self::Symlink => Some(EntryKind::Symlink),
+            Self::Other(_) => None,
         }
     }
 

@@ -136,7 +136,8 @@ fn copy_attributes(from: &File, to: &File, inherit: Inherit) -> io::Result<()> {
         let Some(value) = from.get_xattr(name)? else { continue };
         if to.get_xattr(name)?.as_ref() != Some(&value) {
             to.set_xattr(name, &value).map_err(|error| {
-                io::Error::other(format!("its attribute {} can't be kept: {error}", name.display()))
+                let cause = crate::refusal::describe(&error, None);
+                io::Error::other(format!("its attribute {} can't be kept: {cause}", name.display()))
             })?;
         }
     }

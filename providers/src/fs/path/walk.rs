@@ -97,7 +97,7 @@ fn steps(path: &Path) -> impl DoubleEndedIterator<Item = OsString> {
 }
 
 fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
-    let fail = |path: &Path, errno| Failure::io(format!("open {}", path.display()), errno);
+    let fail = |path: &Path, errno| Failure::io_at("open", &path, errno);
     let open_root = || {
         let fd = fcntl::open("/", HANDLE, Mode::empty())?;
         Ok(Level {
@@ -130,9 +130,7 @@ fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
         }
         let path = here.directory.path.join(&name);
         if let Some(mount) = mounts.covering(&path) {
-            mount
-                .probe()
-                .map_err(|error| Failure::io(format!("open {}", path.display()), error))?;
+            mount.probe().map_err(|error| Failure::io_at("open", &path, error))?;
         }
         let missing = |in_the_way| {
             Ok(Parent::Missing {

@@ -32,9 +32,7 @@ impl<T: Send> ApplyContext for ContextProxy<T> {
         let Displaced { path, uid, gid, mode, is_symlink, content } = old;
         // The content is read here, because the waiting thread must not touch the mount.
         let (path, mut bytes) = (path.to_owned(), Vec::new());
-        content
-            .read_to_end(&mut bytes)
-            .map_err(|error| Failure::io(format!("read {}", path.display()), error))?;
+        content.read_to_end(&mut bytes).map_err(|error| Failure::io_at("read", &path, error))?;
         self.ask(move |pass| {
             let content = &mut bytes.as_slice();
             pass.keep(Displaced { path: &path, uid, gid, mode, is_symlink, content })

@@ -56,9 +56,10 @@ impl Filesystem<'_> {
                     if !scope.is_whole() {
                         self.remove_directory(path, pass)?;
                     }
-                    let content = copy.map(Content::of_file).transpose().map_err(|error| {
-                        Failure::io(format!("read the kept copy of {}", path.display()), error)
-                    })?;
+                    let content = copy
+                        .map(Content::of_file)
+                        .transpose()
+                        .map_err(|error| Failure::io_at("read the kept copy of", &path, error))?;
                     self.put_back_whole(path, &old, content.as_ref(), pass)?;
                 }
                 (Scope::OwnerAndMode { had_secret }, old) => {

@@ -147,8 +147,7 @@ impl Saver<'_> {
             return Ok(None);
         };
         let (path, copies) = (location.real_path.display(), self.copies);
-        let failed =
-            |error| Failure::io(format!("keep a copy of {path} in {}", copies.display()), error);
+        let failed = |error| Failure::io_at(&format!("keep a copy of {path} in"), copies, error);
         let entry = OpenEntry::open(directory, spec.name(), FileType::of(&stat)).map_err(failed)?;
         let is_link = entry.file_type() == FileType::Symlink;
         let needs_copy =

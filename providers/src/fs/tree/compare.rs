@@ -143,7 +143,7 @@ impl Comparison<'_> {
             return Ok(None);
         }
         let path = self.tree.root.join(&name.0);
-        let failed = |error| Failure::io(format!("read {}", path.display()), error);
+        let failed = |error| Failure::io_at("read", &path, error);
         let above = name.as_path().parent().filter(|it| present.contains(it.as_os_str()));
         let parent = above.and(path.parent()).map(|it| walker.open(it)).transpose()?;
         let (directory, file_name) = match (parent, path.file_name()) {

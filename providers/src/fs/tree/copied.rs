@@ -1,6 +1,6 @@
 //! Trees that are copies of a directory: a Directory's `source`, and the skeleton of a home.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use datum_manifests::{Content, Directory, SourceTree, TreeEntry};
 use rayon::prelude::*;
@@ -76,6 +76,10 @@ impl TreeResource for Copied<'_> {
         self.tree()?.differences(self.place.files)
     }
 
+    fn member_paths(&self) -> Result<Vec<PathBuf>, Failure> {
+        Ok(self.tree()?.member_paths())
+    }
+
     fn apply(&self, change: &Change<'_>, pass: &dyn ApplyContext) -> Outcome {
         let (files, mut tree) = (self.place.files, self.tree()?);
         if tree.can_be_created_whole(files) {
@@ -109,7 +113,7 @@ pub(in crate::fs) fn copy_skeleton(
         removal::scan(files, skeleton)?.into_iter().enumerate()
     {
         let (Some(stat), Ok(name)) = (found, path.strip_prefix(skeleton)) else { continue };
-        let failed = |error| Failure::io(format!("read {}", path.display()), error);
+        let failed = |error| Failure::io_at("read", &path, error);
         let body = match FileType::of(&stat) {
             _ if name.as_os_str().is_empty() => continue,
             FileType::Other(_) => continue,

@@ -17,14 +17,15 @@ use nix::unistd::{self, Gid, Uid};
 use super::Tree;
 use super::change::protect_agent;
 use super::compare::Share;
-use super::listing::{Body, Listing};
+use super::listing::{Body, Listing, Member, Name};
 use crate::failure::{Failure, clear};
 use crate::fs::Filesystem;
-use crate::fs::path::entry::{FileType, OpenDirectory, OpenEntry};
+use crate::fs::path::entry::{FileType, HANDLE, OpenDirectory, OpenEntry};
 use crate::fs::path::metadata::Metadata;
 use crate::fs::write::action::{Action, Request};
 use crate::fs::write::staging::{Staging, discard};
 use crate::provider::ApplyContext;
+use crate::selinux::{EntryKind, Labeller};
 
 /// A private directory that takes the content of files, under their positions in the source. Their
 /// real names are used only once the whole source has been checked.
@@ -84,6 +85,7 @@ impl StagedRoot {
                 },
             }
         }
+        self.label(tree, members.clone())?;
         // A directory gets its mode after its entries, because the mode may forbid writing.
         let (uid, gid) = (metadata.uid.map(Uid::from_raw), metadata.gid.map(Gid::from_raw));
         for (name, member) in members.rev() {
@@ -98,6 +100,22 @@ impl StagedRoot {
         let inside =
             OpenDirectory { fd: root.try_clone()?.into(), path: self.parent.path.join(&self.name) };
         Ok(discard(&inside, &self.name)?)
+    }
+
+    /// Each entry gets the SELinux label of the path that it is going to have.
+    fn label<'m>(
+        &self,
+        tree: &Tree<'_>,
+        members: impl Iterator<Item = (&'m Name, &'m Member)>,
+    ) -> io::Result<()> {
+        let Some(labeller) = Labeller::current()? else { return Ok(()) };
+        let (root, made_in) = (&self.entry.file, &self.parent.path);
+        for (name, member) in members {
+            let Some(kind) = member.file_type().labelled_as() else { continue };
+            let entry = fcntl::openat(root, name.as_path(), HANDLE, Mode::empty())?;
+            labeller.label_new(entry, &tree.root.join(&name.0), kind, made_in)?;
+        }
+        labeller.label_new(root, &tree.root, EntryKind::Directory, made_in)
     }
 
     fn go_live(&self, action: &Action<'_>) -> io::Result<()> {

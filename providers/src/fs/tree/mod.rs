@@ -44,6 +44,11 @@ pub(super) trait TreeResource {
     fn differences(&self) -> Result<Vec<Difference>, Failure>;
 
     fn apply(&self, change: &Change<'_>, pass: &dyn ApplyContext) -> Outcome;
+
+    /// Returns the real paths of the known members that no other resource has taken over.
+    fn member_paths(&self) -> Result<Vec<PathBuf>, Failure> {
+        Ok(Vec::new())
+    }
 }
 
 /// Returns `None` for a resource that manages only its own path.
@@ -154,6 +159,14 @@ impl<'a> Place<'a> {
 }
 
 impl Tree<'_> {
+    fn member_paths(&self) -> Vec<PathBuf> {
+        let own = self
+            .members
+            .iter()
+            .filter(|(name, it)| self.share_of(name, it) == compare::Share::Whole);
+        own.map(|(name, _)| self.root.join(&name.0)).collect()
+    }
+
     fn mode_of(&self, member: &Member, old: Option<u32>) -> u32 {
         member
             .mode_for(old, if member.is_directory() { self.directory_mode } else { self.file_mode })

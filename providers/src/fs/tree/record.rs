@@ -76,12 +76,11 @@ impl Shelf {
     }
 
     pub(super) fn remove(&self) -> Result<(), Failure> {
-        fs::remove_dir_all(&self.0)
-            .map_err(|error| Failure::io(format!("remove {}", self.0.display()), error))
+        fs::remove_dir_all(&self.0).map_err(|error| Failure::io_at("remove", &self.0, error))
     }
 }
 
 fn create(directory: &Path) -> Result<(), Failure> {
     let created = DirBuilder::new().recursive(true).mode(0o700).create(directory);
-    created.map_err(|error| Failure::io(format!("create {}", directory.display()), error))
+    created.map_err(|error| Failure::io_at("create", &directory, error))
 }

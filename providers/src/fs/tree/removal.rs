@@ -98,7 +98,7 @@ impl Scan {
         depth: usize,
     ) -> Result<(), Failure> {
         let path = directory.path.join(name);
-        let failed = |errno| Failure::io(format!("list {}", path.display()), errno);
+        let failed = |errno| Failure::io_at("list", &path, errno);
         if self.mount_points.contains(&path) {
             return Err(Failure::new(format!("{} is a mount point", path.display()))
                 .help("nothing was removed; unmount it first"));

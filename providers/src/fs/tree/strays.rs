@@ -46,7 +46,7 @@ struct Search<'a> {
 impl Search<'_> {
     /// Finds the removals in a directory, and returns whether they leave it empty.
     fn empty(&mut self, directory: &OpenDirectory, name: &Path) -> Result<bool, Failure> {
-        let failed = |errno| Failure::io(format!("list {}", directory.path.display()), errno);
+        let failed = |errno| Failure::io_at("list", &directory.path, errno);
         let mut is_emptied = true;
         for own_name in entry::names(&directory.reopen().map_err(failed)?).map_err(failed)? {
             is_emptied &= self.remove(directory, &own_name.map_err(failed)?, name)?;
@@ -81,7 +81,7 @@ impl Search<'_> {
         {
             return Ok(false);
         }
-        let failed = |error| Failure::io(format!("read {}", path.display()), error);
+        let failed = |error| Failure::io_at("read", &path, error);
         let Some(stat) = entry::stat(directory, own_name).map_err(|it| failed(it.into()))? else {
             return Ok(true);
         };

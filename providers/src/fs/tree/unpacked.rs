@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use datum_manifests::{Archive, Content, Digest, Value, Want};
 
@@ -168,7 +168,11 @@ impl<'a> Unpacked<'a> {
                 Ok(interruption) => interruption.into(),
                 Err(error) => {
                     let name = self.archive.url.as_deref().unwrap_or("the archive");
-                    Failure::io(format!("unpack {name} into {}", self.archive.path), error)
+                    Failure::io_at(
+                        &format!("unpack {name} into"),
+                        self.archive.path.as_path(),
+                        error,
+                    )
                 }
             }
         })
@@ -333,6 +337,10 @@ impl TreeResource for Unpacked<'_> {
 
     fn differences(&self) -> Result<Vec<Difference>, Failure> {
         self.load_with(|| self.obtain(None), None)?.tree.differences(self.place.files)
+    }
+
+    fn member_paths(&self) -> Result<Vec<PathBuf>, Failure> {
+        Ok(self.load()?.tree.member_paths())
     }
 
     fn apply(&self, change: &Change<'_>, pass: &dyn ApplyContext) -> Outcome {

@@ -29,6 +29,7 @@ use crate::fs::path::entry::{self, FileType, OpenEntry};
 use crate::fs::spec::PathSpec;
 use crate::options::Options;
 use crate::provider::{ApplyContext, Displaced, Outcome};
+use crate::selinux::Labeller;
 use crate::validator::{self, Subject};
 
 /// Each member of a round holds up to three descriptors, and a process often has only 1024.
@@ -95,7 +96,8 @@ pub(crate) fn rehearse(
     }
     validators.iter().try_for_each(|&it| validator::require(it)).map_err(|it| it.failure)?;
     let staging = Staging::begin(&options.state, [action.spec.directory().into()].into())?;
-    let result = Staged::create(&action, staging.name(0), options, pass).and_then(|staged| {
+    let staged = Staged::create(&action, staging.name(0), &Labeller::current(), options, pass);
+    let result = staged.and_then(|staged| {
         validators.iter().try_for_each(|&validator| validate(&action, &staged, validator, options))
     });
     staging.end(&options.state);
@@ -135,6 +137,7 @@ fn run(
         .filter(|action| action.spec.sensitive && action.step != Step::Remove);
     let remembered =
         sensitive.update(|paths| paths.extend(with_secrets.map(|action| action.real_path.clone())));
+    let labeller = Labeller::current();
     let mut round: Vec<Result<Ready<'_>, Failure>> = (actions.into_par_iter().enumerate())
         .map(|(index, action)| {
             let action = action?;
@@ -149,7 +152,7 @@ fn run(
                     pass.may_begin()?;
                 }
                 let name = staging.map_err(Clone::clone)?.name(index);
-                let new = Staged::create(&action, name, options, pass)?;
+                let new = Staged::create(&action, name, &labeller, options, pass)?;
                 if let Some(validator) = action.validator() {
                     validate(&action, &new, validator, options)?;
                 }
@@ -182,9 +185,7 @@ fn run(
             let sync =
                 || action.directory.reopen().map_err(io::Error::from).and_then(|it| it.sync_all());
             let result = synced.entry(Arc::as_ptr(&action.directory)).or_insert_with(|| {
-                sync().map_err(|error| {
-                    Failure::io(format!("sync {}", action.directory.path.display()), error)
-                })
+                sync().map_err(|error| Failure::io_at("sync", &action.directory.path, error))
             });
             result.clone()
         });

@@ -19,11 +19,12 @@ use super::action::{Action, Purpose};
 use super::download;
 use crate::failure::Failure;
 use crate::fs::path::entry::{self, FileType, OpenDirectory, OpenEntry};
-use crate::fs::path::metadata::{self, Metadata};
+use crate::fs::path::metadata::{self, Inherit, Metadata};
 use crate::fs::path::walk::{Parent, Walker};
 use crate::options::Options;
 use crate::provider::ApplyContext;
 use crate::record::{self, Format};
+use crate::selinux::{EntryKind, Labeller};
 
 const RECORD: &str = "staging.json";
 const PREFIX: &str = ".datum-";
@@ -72,10 +73,7 @@ impl Staging {
                     // We staged nothing in a directory that can't be reached.
                     if let Ok(Parent::Open(directory)) = Walker::new(false).open(directory) {
                         removed += staging.sweep(&directory).map_err(|errno| {
-                            Failure::io(
-                                format!("remove staged files from {}", directory.path.display()),
-                                errno,
-                            )
+                            Failure::io_at("remove staged files from", &directory.path, errno)
                         })?;
                     }
                 }
@@ -116,6 +114,7 @@ impl Staged {
     pub(crate) fn create(
         action: &Action<'_>,
         name: OsString,
+        labeller: &io::Result<Option<Labeller>>,
         options: &Options,
         pass: &dyn ApplyContext,
     ) -> Result<Self, Failure> {
@@ -126,6 +125,9 @@ impl Staged {
             None => fill(action, &entry).map_err(failed)?,
         }
         set_metadata(action, &entry).map_err(failed)?;
+        if let Some(labeller) = labeller.as_ref().map_err(Failure::new)? {
+            set_label(action, &entry, labeller).map_err(failed)?;
+        }
         staged.entry = Some(entry);
         Ok(staged)
     }
@@ -189,6 +191,19 @@ fn set_metadata(action: &Action<'_>, entry: &OpenEntry) -> io::Result<()> {
     match action.purpose {
         Purpose::Rollback { acl: Some(acl) } => metadata::set_acl(&entry.file, acl),
         _ => Ok(()),
+    }
+}
+
+/// A file that has taken the label of the file before it keeps as much as restorecon would.
+fn set_label(action: &Action<'_>, entry: &OpenEntry, labeller: &Labeller) -> io::Result<()> {
+    let (path, Some(kind)) = (&action.real_path, entry.file_type().labelled_as()) else {
+        return Ok(());
+    };
+    let follows_a_file = action.old.as_ref().is_some_and(|old| old.file_type() == FileType::File);
+    if follows_a_file && kind == EntryKind::File && action.metadata.inherit != Inherit::Nothing {
+        labeller.correct(&entry.file, path, kind)
+    } else {
+        labeller.label_new(&entry.file, path, kind, &action.directory.path)
     }
 }
 

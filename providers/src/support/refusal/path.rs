@@ -119,13 +119,19 @@ fn rule_of_filesystem(errno: Errno, place: &Place) -> Option<String> {
         "proc" | "sysfs" if place.path.metadata().is_ok_and(|it| it.mode() & 0o222 == 0) => {
             format!("the kernel lets nobody change {}", place.path.display())
         }
+        "proc" | "sysfs" | "selinuxfs" | "securityfs" | "cgroup2" if !place.path.exists() => {
+            format!("the kernel alone makes the files in {point}; for a parameter, use a Sysctl")
+        }
         _ => return None,
     })
 }
 
 pub(super) fn why_read_only(path: &Path) -> Option<String> {
     let place = Place::of(path);
-    let mount = place.mount?;
+    let mount = place.mount.as_ref()?;
+    if mount.is_made_inaccessible() {
+        return rule_of_filesystem(Errno::EROFS, &place);
+    }
     let point = mount.mount_point.display();
     let of_the_host = fs::read("/proc/1/mountinfo").unwrap_or_default();
     let of_the_host = Vec::from_iter(mount_table::parse(&of_the_host));

@@ -10,7 +10,7 @@ use crate::content::has_placeholder;
 use crate::diagnostic::{Allowed, Diagnostic, MAX_KEPT_ERRORS, Span, quoted, suggest};
 use crate::header::{allowed, check_version, required};
 use crate::jinja::Locals;
-use crate::types::Kind;
+use crate::types::{Extensions, Kind};
 use crate::yaml::{self, Entry, Node, Shape};
 
 pub(crate) const KEYS: [&str; 9] =
@@ -49,13 +49,17 @@ pub(crate) struct Document {
 
 impl Document {
     /// Reads the envelope. Returns `None` if the version, the type or the name can't be read.
-    pub(crate) fn read(node: Node, errors: &mut Vec<Diagnostic>) -> Option<Self> {
+    pub(crate) fn read(
+        node: Node,
+        extensions: &Extensions,
+        errors: &mut Vec<Diagnostic>,
+    ) -> Option<Self> {
         if let Err(error) = check_version(&node) {
             errors.push(error);
             return None;
         }
         let kind = required(&node, "type", errors).and_then(|(text, span)| {
-            text.parse::<Kind>().map_err(|invalid| errors.push(invalid.at(&span))).ok()
+            extensions.kind(&text).map_err(|invalid| errors.push(invalid.at(&span))).ok()
         });
         let name = required(&node, "name", errors);
         let (kind, (name, span)) = kind.zip(name)?;
@@ -76,13 +80,13 @@ impl Document {
             allowed: allowed(&node, kind.name(), errors),
         };
         if let Shape::Map(entries) = node.shape {
-            entries.into_iter().for_each(|entry| document.take(entry, errors));
+            entries.into_iter().for_each(|entry| document.take(entry, extensions, errors));
         }
         document.edges.shrink_to_fit();
         Some(document)
     }
 
-    fn take(&mut self, entry: Entry, errors: &mut Vec<Diagnostic>) {
+    fn take(&mut self, entry: Entry, extensions: &Extensions, errors: &mut Vec<Diagnostic>) {
         let (key, kind) = (&*entry.key, self.reference.kind);
         if !KEYS.contains(&key) && !kind.envelope().contains(&key) {
             errors.extend((errors.len() < MAX_KEPT_ERRORS).then(|| misplaced(&entry, kind)));
@@ -93,7 +97,7 @@ impl Document {
                     self.dynamic.get_or_insert_default().edges.push((item.clone(), *refresh));
                     continue;
                 }
-                match yaml::read(item) {
+                match Reference::read(item, extensions) {
                     Ok(to) => {
                         self.edges.push(Edge { to, refresh: *refresh, span: item.span.clone() })
                     }

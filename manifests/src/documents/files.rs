@@ -14,6 +14,7 @@ use super::document::Document;
 use crate::content::{ContentStore, braces, paths};
 use crate::diagnostic::{Diagnostic, MAX_KEPT_ERRORS};
 use crate::fleet::FleetDocument;
+use crate::types::{ExtensionDocument, Extensions};
 use crate::yaml;
 
 /// All the YAML files together may take this much memory, with their aliases expanded.
@@ -37,9 +38,12 @@ pub(crate) struct ParsedFile {
     pub(crate) path: PathBuf,
     pub(crate) documents: Vec<Document>,
     pub(crate) fleet_documents: Vec<FleetDocument>,
+    pub(crate) extension_documents: Vec<ExtensionDocument>,
     pub(crate) errors: Vec<Diagnostic>,
     /// Whether the type and name of every document in the file could be read.
     pub(crate) complete: bool,
+    /// The path that was opened, and the file's name in messages.
+    origin: (PathBuf, String),
 }
 
 impl ParsedFile {
@@ -84,7 +88,7 @@ pub(crate) fn parse_all(
     let memory = Memory::default();
     let parse_within_limit = |path: PathBuf| {
         let name = paths::shown(&shown.join(&path));
-        let parsed = parse(&directory.join(&path), name, path, &memory);
+        let parsed = parse((directory.join(&path), name), path, &Extensions::default(), &memory);
         (memory.parsed_bytes.load(Ordering::Relaxed) <= MAX_PARSED_BYTES).then_some(parsed)
     };
     let parsed: Option<_> = files.into_par_iter().with_max_len(1).map(parse_within_limit).collect();
@@ -97,9 +101,40 @@ pub(crate) fn parse_all(
     })
 }
 
-fn parse(file: &Path, name: String, path: PathBuf, memory: &Memory) -> ParsedFile {
+/// Declares the types of the Extensions in these files. `base_of` is as for [`drop_content`].
+///
+/// Files are parsed in parallel, and nobody knows before that which types exist. So the files that
+/// had errors, perhaps from naming such a type, are parsed again afterwards.
+pub(crate) fn declare_extensions(
+    parsed: &mut [ParsedFile],
+    store: &ContentStore,
+    base_of: impl Fn(&ParsedFile) -> PathBuf,
+    errors: &mut Vec<Diagnostic>,
+) -> Extensions {
+    let mut extensions = Extensions::default();
+    for file in parsed.iter_mut() {
+        for document in std::mem::take(&mut file.extension_documents) {
+            extensions.add(document, &base_of(file), store, errors);
+        }
+    }
+    if extensions.kinds().next().is_some() {
+        let (memory, may_mean_more) = (Memory::default(), extensions.hide_a_built_in_type());
+        let affected = parsed.par_iter_mut().filter(|it| may_mean_more || !it.errors.is_empty());
+        affected.for_each(|file| {
+            *file = parse(file.origin.clone(), file.path.clone(), &extensions, &memory);
+        });
+    }
+    extensions
+}
+
+fn parse(
+    origin: (PathBuf, String),
+    path: PathBuf,
+    extensions: &Extensions,
+    memory: &Memory,
+) -> ParsedFile {
     let mut errors = Vec::new();
-    let source = yaml::read_source(file, name).map_err(|error| errors.push(error));
+    let source = yaml::read_source(&origin.0, origin.1.clone()).map_err(|error| errors.push(error));
     let nodes = source.map(|source| {
         let _turn = (source.text.len() > LARGE_FILE_BYTES)
             .then(|| memory.large_file.lock().unwrap_or_else(PoisonError::into_inner));
@@ -107,8 +142,12 @@ fn parse(file: &Path, name: String, path: PathBuf, memory: &Memory) -> ParsedFil
         memory.parsed_bytes.fetch_add(bytes, Ordering::Relaxed);
         nodes
     });
-    let nodes = nodes.unwrap_or_default();
+    let mut nodes = nodes.unwrap_or_default();
     let (found, clean) = (nodes.len(), errors.is_empty());
+    // These go first, because the errors of the documents that use their types may end the loop.
+    let declarations = nodes.extract_if(.., |node| ExtensionDocument::is_one(node));
+    let extension_documents =
+        Vec::from_iter(declarations.filter_map(|node| ExtensionDocument::read(node, &mut errors)));
     let (mut documents, mut fleet_documents) = (Vec::new(), Vec::new());
     for node in nodes {
         if errors.len() >= MAX_KEPT_ERRORS {
@@ -116,17 +155,20 @@ fn parse(file: &Path, name: String, path: PathBuf, memory: &Memory) -> ParsedFil
         }
         match FleetDocument::kind_of(&node) {
             Some(kind) => fleet_documents.extend(FleetDocument::read(kind, node, &mut errors)),
-            None => documents.extend(Document::read(node, &mut errors)),
+            None => documents.extend(Document::read(node, extensions, &mut errors)),
         }
     }
     let error_bytes = errors.iter().map(Diagnostic::size_in_memory).sum();
     memory.parsed_bytes.fetch_add(error_bytes, Ordering::Relaxed);
     ParsedFile {
         path,
-        complete: clean && documents.len() + fleet_documents.len() == found,
+        complete: clean
+            && documents.len() + fleet_documents.len() + extension_documents.len() == found,
         documents,
         fleet_documents,
+        extension_documents,
         errors,
+        origin,
     }
 }
 
@@ -168,6 +210,7 @@ pub(crate) fn drop_content(
         // A pattern may be as wide as `*.yaml`, so it never drops a file that declares anything.
         let may_be_named = file.documents.is_empty()
             && file.fleet_documents.is_empty()
+            && file.extension_documents.is_empty()
             && patterns.iter().any(|pattern| pattern.matches_path(&file.path));
         !is_named && (!may_be_named || file.errors.iter().any(Diagnostic::is_in_a_manifest))
     });

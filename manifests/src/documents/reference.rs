@@ -3,9 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::types::Kind;
-use crate::values::{Invalid, as_text, written_as};
-use crate::yaml::SmallString;
+use crate::diagnostic::Diagnostic;
+use crate::types::{CustomKind, Extensions, Kind};
+use crate::values::{Invalid, written_as};
+use crate::yaml::{self, Node, SmallString};
 
 /// The name by which documents refer to a resource, written `Type[name]`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,12 +28,22 @@ impl Reference {
     pub(crate) fn is_pattern(&self) -> bool {
         self.name.contains('*')
     }
-}
 
-impl FromStr for Reference {
-    type Err = Invalid;
+    /// Parses a reference away from its manifests, as on a command line or in the state directory.
+    /// A type that is not built in is taken to be an extension's.
+    pub fn of_any_type(text: &str) -> Result<Self, Invalid> {
+        Self::parse(text, |kind| {
+            kind.parse()
+                .or_else(|unknown| CustomKind::named(kind).map(Kind::Custom).or(Err(unknown)))
+        })
+    }
 
-    fn from_str(text: &str) -> Result<Self, Invalid> {
+    pub(crate) fn read(node: &Node, extensions: &Extensions) -> Result<Self, Diagnostic> {
+        Self::parse(&yaml::read::<String>(node)?, |kind| extensions.kind(kind))
+            .map_err(|invalid| invalid.at(&node.span))
+    }
+
+    fn parse(text: &str, kind_of: impl Fn(&str) -> Result<Kind, Invalid>) -> Result<Self, Invalid> {
         let parts = text.strip_suffix(']').and_then(|text| text.split_once('['));
         let Some((kind, name)) = parts.filter(|(_, name)| !name.contains(['[', ']'])) else {
             return Err(Invalid::new(
@@ -41,7 +52,15 @@ impl FromStr for Reference {
                 "write `Type[name]`, such as `Package[nginx]`; several go in a list, one a line",
             ));
         };
-        Ok(Self { kind: kind.trim().parse()?, name: name.trim().into() })
+        Ok(Self { kind: kind_of(kind.trim())?, name: name.trim().into() })
+    }
+}
+
+impl FromStr for Reference {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        Self::parse(text, str::parse)
     }
 }
 
@@ -51,7 +70,17 @@ impl fmt::Display for Reference {
     }
 }
 
-as_text!(Reference);
+impl<'de> serde::Deserialize<'de> for Reference {
+    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Self::of_any_type(&String::deserialize(input)?).map_err(serde::de::Error::custom)
+    }
+}
+
+impl serde::Serialize for Reference {
+    fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        output.collect_str(self)
+    }
+}
 
 written_as! {
     Reference => {"type": "string", "pattern": format!("^({}) *\\[[^\\[\\]]+\\]$", Vec::from_iter(Kind::ALL.iter().map(|it| it.name())).join("|"))},

@@ -15,6 +15,7 @@ use crate::content::{Filled, HostContext, Record, Scope};
 use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS, Span};
 use crate::documents::{Document, Dynamic, Edge, Reference};
 use crate::limits::Cost;
+use crate::types::Extensions;
 use crate::yaml::{self, Node, Shape};
 
 /// An item counts as this many template steps, which bounds loops whose items are all left out.
@@ -50,11 +51,15 @@ pub(crate) struct Expansion {
     pub(crate) record: Record,
 }
 
-pub(crate) fn expand(written: &Arc<LayerDocument>, context: &HostContext<'_>) -> Expansion {
+pub(crate) fn expand(
+    written: &Arc<LayerDocument>,
+    extensions: &Extensions,
+    context: &HostContext<'_>,
+) -> Expansion {
     let (scope, no_parts) = (Scope::new(context), Dynamic::default());
     scope.set_locals(written.document.locals.clone());
     let dynamic = written.document.dynamic.as_deref().unwrap_or(&no_parts);
-    let expander = Expander { written, dynamic, scope: &scope };
+    let expander = Expander { written, dynamic, extensions, scope: &scope };
     let (mut documents, mut left_out, mut errors) = (Vec::new(), Vec::new(), Vec::new());
 
     let items = items::of(dynamic, &scope).unwrap_or_else(|found| {
@@ -104,6 +109,7 @@ fn go_on_while_few(errors: &[Diagnostic]) -> ControlFlow<()> {
 struct Expander<'a> {
     written: &'a Arc<LayerDocument>,
     dynamic: &'a Dynamic,
+    extensions: &'a Extensions,
     scope: &'a Scope<'a>,
 }
 
@@ -135,7 +141,7 @@ impl Expander<'_> {
         let mut edges = self.written.document.edges.clone();
         for (node, refresh) in &self.dynamic.edges {
             for item in self.filled(node)?.iter().flat_map(Node::items) {
-                let to = yaml::read(item).map_err(|error| vec![error])?;
+                let to = Reference::read(item, self.extensions).map_err(|error| vec![error])?;
                 edges.push(Edge { to, refresh: *refresh, span: item.span.clone() });
             }
         }

@@ -11,6 +11,7 @@ use crate::expand::{Expansion, LayerDocument};
 use crate::fleet::Host;
 use crate::load::Catalog;
 use crate::resolve::merge::{self, LayerValue};
+use crate::types::Kind;
 use crate::values::SENSITIVE;
 use crate::yaml::{Data, Node};
 
@@ -85,8 +86,10 @@ impl Catalog {
                 self.resources.iter().map(|all| &all[0]).chain(groups.iter().map(|it| it[0]));
             return Err(self.undeclared(reference, known.map(|it| &it.document.reference)).into());
         }
-        let is_sensitive = (all.iter().chain(group))
-            .any(|placed| placed.document.desired.iter().any(|it| it.get("sensitive").is_some()));
+        let is_sensitive = all.iter().chain(group).any(|placed| {
+            let mut entries = placed.document.desired.iter().flat_map(Node::entries);
+            entries.any(|it| it.key == "sensitive" || is_write_only(placed, &it.key))
+        });
         let mut fields = Vec::new();
         for expansion in &expansions {
             self.explain_expansion(expansion, reference, is_sensitive, &mut fields);
@@ -223,7 +226,7 @@ impl Catalog {
         // An expansion has already filled its fields, so they are looked up as they were written.
         let written = setting.from.written.as_ref().and_then(|it| it.document.desired.as_ref());
         let entry = written.and_then(|desired| desired.entry(key)).unwrap_or(setting.entry);
-        let is_hidden = is_sensitive && key == "content";
+        let is_hidden = is_sensitive && key == "content" || is_write_only(setting.from, key);
         let value = if is_hidden { SENSITIVE.into() } else { entry.value.one_line() };
         self.provenance(setting.from, key, value, &entry.key_span)
     }
@@ -262,6 +265,11 @@ impl Catalog {
             },
         )
     }
+}
+
+fn is_write_only(placed: &LayerDocument, field: &str) -> bool {
+    let kind = placed.document.reference.kind;
+    matches!(kind, Kind::Custom(_)) && kind.secret_fields().contains(&field)
 }
 
 fn explain_fact(context: &HostContext<'_>, name: &str, fields: &mut Vec<Provenance>) {

@@ -6,10 +6,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::diagnostic::Code;
+use crate::diagnostic::{Code, Diagnostics};
 use crate::documents::{KEYS, Policy, Reference};
 use crate::header::VERSION;
-use crate::types::{Kind, OnFailure};
+use crate::load::Catalog;
+use crate::types::{Extension, Extensions, Kind, OnFailure};
 use crate::values::{Period, WrittenCheck, schema_of};
 use crate::{fleet, values};
 
@@ -106,20 +107,28 @@ fn document(kind: &str, mut body: Value) -> Value {
     json!({"if": {"properties": {"type": {"const": kind}}, "required": ["type"]}, "then": body})
 }
 
-/// Lets each reference in a list of dependencies, and the list itself, hold placeholders.
-fn as_edges(schema: &mut Value) {
+/// Lets each reference in a list of dependencies, and the list itself, hold placeholders or name
+/// the type of an Extension.
+fn as_edges(schema: &mut Value, extensions: &Extensions) {
     match schema {
         Value::Object(keys) => keys.iter_mut().for_each(|(key, inner)| match inner.as_str() {
-            Some(pattern) if key == "pattern" => *inner = format!("{pattern}|{PLACEHOLDER}").into(),
-            _ => as_edges(inner),
+            Some(pattern) if key == "pattern" => {
+                let added = String::from_iter(extensions.kinds().map(|it| format!(r"|^{it} *\[")));
+                *inner = format!("{pattern}|{PLACEHOLDER}{added}").into();
+            }
+            _ => as_edges(inner, extensions),
         }),
-        Value::Array(items) => items.iter_mut().for_each(as_edges),
+        Value::Array(items) => items.iter_mut().for_each(|item| as_edges(item, extensions)),
         _ => {}
     }
 }
 
-fn resource(kind: Kind) -> Value {
+fn resource(kind: Kind, extensions: &Extensions) -> Value {
     let (mut envelope, mut desired) = (schema_of::<Envelope>(), kind.schema());
+    // An Extension's rules about several fields are left out, since a layer may set a single field.
+    if let Some(declared) = extensions.schema(kind) {
+        desired["properties"] = declared["properties"].clone();
+    }
     as_typed(&mut envelope, false);
     as_typed(&mut desired, true);
     let mut keys: Map<_, _> = envelope["properties"].as_object().cloned().unwrap_or_default();
@@ -129,7 +138,7 @@ fn resource(kind: Kind) -> Value {
     }
     for key in ["requires", "restartOn", "reloadOn", "runOn"] {
         if let Some(edges) = keys.get_mut(key) {
-            as_edges(edges);
+            as_edges(edges, extensions);
         }
     }
     keys["forEach"]["type"] = json!(["string", "array", "object"]);
@@ -140,12 +149,25 @@ fn resource(kind: Kind) -> Value {
 
 /// Returns a draft-07 JSON Schema of one document.
 pub fn json_schema() -> Value {
-    let fleet_documents =
-        fleet::schemas().into_iter().zip(fleet::TYPES).map(|(mut schema, kind)| {
-            as_typed(&mut schema, false);
-            document(kind, schema)
-        });
-    let types = Vec::from_iter(Kind::ALL.iter().map(|kind| kind.name()).chain(fleet::TYPES));
+    schema_with(&Extensions::default())
+}
+
+impl Catalog {
+    /// Returns [`json_schema`], with the types that these manifests' Extensions declare.
+    pub fn json_schema(&self) -> Result<Value, Diagnostics> {
+        self.extension_types().map(|_| schema_with(&self.extensions))
+    }
+}
+
+fn schema_with(extensions: &Extensions) -> Value {
+    let kinds = || Kind::ALL.iter().copied().chain(extensions.kinds());
+    let other_types = || fleet::TYPES.into_iter().chain([Extension::TYPE]);
+    let other_schemas = fleet::schemas().into_iter().chain([Extension::document_schema()]);
+    let other_documents = other_schemas.zip(other_types()).map(|(mut schema, kind)| {
+        as_typed(&mut schema, false);
+        document(kind, schema)
+    });
+    let types = Vec::from_iter(kinds().map(Kind::name).chain(other_types()));
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "A document of a datum manifest",
@@ -156,7 +178,7 @@ pub fn json_schema() -> Value {
             "type": {"enum": types, "description": "What this document declares."},
             "name": {"type": ["string", "number"], "pattern": format!("{}|{PLACEHOLDER}", values::NAME_PATTERN), "description": "What other documents refer to it by."},
         },
-        "allOf": Vec::from_iter(Kind::ALL.iter().map(|&kind| resource(kind)).chain(fleet_documents)),
+        "allOf": Vec::from_iter(kinds().map(|kind| resource(kind, extensions)).chain(other_documents)),
     })
 }
 

@@ -17,6 +17,7 @@ use crate::expand::LayerDocument;
 use crate::facts::SampleLog;
 use crate::fleet::{Fleet, FleetDocument, Host, HostList, Layer, vars};
 use crate::jinja::Renderer;
+use crate::types::{Extensions, Kind};
 use crate::yaml::Node;
 
 /// The manifests at a path. A catalog can produce the [`crate::Manifest`] of any host.
@@ -35,6 +36,7 @@ pub struct Catalog {
     pub(super) jinja: JinjaSetup,
     /// The variables of the command line.
     pub(crate) overrides: Option<Node>,
+    pub(crate) extensions: Extensions,
     pub(crate) layers: Vec<Layer>,
     /// Each entry holds the documents of one reference, from the lowest precedence up.
     pub(crate) resources: Vec<Vec<Arc<LayerDocument>>>,
@@ -94,6 +96,7 @@ impl Catalog {
             hosts: Arc::default(),
             jinja,
             overrides,
+            extensions: Extensions::default(),
             layers: Vec::new(),
             resources: Vec::new(),
             dynamic: Vec::new(),
@@ -112,6 +115,15 @@ impl Catalog {
         self.fleet.as_ref().map(|_| self.hosts.keys().map(String::as_str).collect())
     }
 
+    /// Returns the types that Extensions declare. It fails if a file has errors, because that file
+    /// could declare more.
+    pub fn extension_types(&self) -> Result<Vec<Kind>, Diagnostics> {
+        match self.errors.is_empty() {
+            true => Ok(self.extensions.kinds().collect()),
+            false => Err(Diagnostics::new(self.errors.clone())),
+        }
+    }
+
     fn sort(&mut self, mut parsed: Vec<ParsedFile>) {
         let has_layer = |file: &&ParsedFile| {
             self.fleet.is_some() && file.fleet_documents.iter().any(|it| it.kind == "Layer")
@@ -126,6 +138,8 @@ impl Catalog {
                 .into()
         };
         files::drop_content(&mut parsed, &self.store, base_of);
+        self.extensions =
+            files::declare_extensions(&mut parsed, &self.store, base_of, &mut self.errors);
         self.complete &= parsed.iter().all(|file| file.complete);
         self.layers.extend(self.fleet.is_none().then(Layer::plain));
         for file in &mut parsed {

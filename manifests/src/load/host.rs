@@ -13,6 +13,7 @@ use crate::expand::{self, Expansion, Group, LayerDocument};
 use crate::fleet::Host;
 use crate::limits::Cost;
 use crate::resolve::{self, Refusal, Resolved, collect_within_limits};
+use crate::types::Kind;
 
 /// The dynamic documents of one host, expanded.
 pub(crate) struct Expanded {
@@ -65,7 +66,7 @@ impl Catalog {
         written: &Arc<LayerDocument>,
         context: &HostContext<'_>,
     ) -> Arc<Expansion> {
-        let expansion = expand::expand(written, context);
+        let expansion = expand::expand(written, &self.extensions, context);
         self.note_uncertain_paths(&expansion.record, [&written.document].into_iter());
         expansion.into()
     }
@@ -141,7 +142,8 @@ impl Catalog {
         group: &[&Arc<LayerDocument>],
         context: &HostContext<'_>,
     ) -> Resolved {
-        let mut resolved = resolve::resolve(group, &self.layers, &self.store, context);
+        let mut resolved =
+            resolve::resolve(group, &self.layers, &self.store, &self.extensions, context);
         self.note_uncertain_paths(&resolved.record, group.iter().map(|it| &it.document));
         let harms = resolved
             .parts()
@@ -152,8 +154,11 @@ impl Catalog {
         if let Some(field) = field.filter(|_| !self.options.allows_commands) {
             let document = resolved.document();
             let message = format!("{} runs a program, which this host forbids", document.reference);
-            let help =
-                "declare it in another way, or remove `trust.commands: false` from agent.yaml";
+            let other_way = match document.reference.kind {
+                Kind::Custom(_) => "install its extension on the host and name that in `program`",
+                _ => "declare it in another way",
+            };
+            let help = format!("{other_way}, or remove `trust.commands: false` from agent.yaml");
             let error = document.span_of(field).error(message).with_help(help);
             resolved.errors.push(error);
         }

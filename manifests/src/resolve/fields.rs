@@ -8,7 +8,7 @@ use crate::diagnostic::{Diagnostic, MAX_SHOWN_ERRORS};
 use crate::documents::Document;
 use crate::expand::LayerDocument;
 use crate::jinja::Locals;
-use crate::types::{Desired, Kind, Resolver};
+use crate::types::{Desired, Extensions, Kind, Resolver};
 use crate::yaml::{Entry, Node, Shape};
 
 /// Reads the fields of documents that were merged from `sources`.
@@ -16,6 +16,7 @@ pub(super) struct FieldReader<'a> {
     pub(super) sources: &'a [&'a Arc<LayerDocument>],
     pub(super) scope: &'a Scope<'a>,
     pub(super) store: &'a Arc<ContentStore>,
+    pub(super) extensions: &'a Extensions,
 }
 
 fn needs_filling(kind: Kind, entry: &Entry) -> bool {
@@ -53,6 +54,7 @@ impl FieldReader<'_> {
             base: &document.base,
             scope: self.scope,
             store: self.store,
+            extensions: self.extensions,
             errors,
         })
     }

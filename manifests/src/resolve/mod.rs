@@ -16,6 +16,7 @@ use crate::documents::Document;
 use crate::expand::LayerDocument;
 use crate::fleet::Layer;
 use crate::limits::Cost;
+use crate::types::Extensions;
 
 /// The result of resolving one reference for a host.
 pub(crate) struct Resolved {
@@ -79,10 +80,11 @@ pub(crate) fn resolve(
     documents: &[&Arc<LayerDocument>],
     layers: &[Layer],
     store: &Arc<ContentStore>,
+    extensions: &Extensions,
     context: &HostContext<'_>,
 ) -> Resolved {
     let (scope, mut errors) = (Scope::new(context), Vec::new());
-    let fields = FieldReader { sources: documents, scope: &scope, store };
+    let fields = FieldReader { sources: documents, scope: &scope, store, extensions };
     let mut document = merge::merge(documents);
     if documents.len() > 1 {
         let limit_errors = RefCell::new(Vec::new());

@@ -1,26 +1,49 @@
 //! Types that are declared at run time, and their resources, whose fields are JSON.
 
 mod definition;
+mod extension;
+mod extensions;
+mod fields;
+mod schema;
 
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::Error;
 use serde_json::{Map, Value as Json};
 
+use self::definition::Form;
 pub use self::definition::{CustomField, CustomKind};
+pub(crate) use self::extension::ExtensionDocument;
+pub use self::extension::{Extension, ExtensionProgram};
+pub(crate) use self::extensions::Extensions;
 use super::{Claim, Claims, Extent, Presence, Spec};
+use crate::content::Content;
 use crate::protection::{Edit, Protection};
-use crate::values::{AbsolutePath, Invalid, Target, Value, Want};
+use crate::values::{AbsolutePath, Invalid, SENSITIVE, Target, Value, Want};
 
 /// The fields of a resource whose type was declared at run time.
 #[derive(Clone, Debug, Serialize)]
 pub struct Custom {
     #[serde(skip)]
     kind: CustomKind,
+    /// No field's name can start with `$`.
+    #[serde(rename = "$extension", serialize_with = "by_digest")]
+    extension: Option<Arc<Extension>>,
     state: Presence,
     #[serde(flatten)]
     fields: Map<String, Json>,
+    #[serde(flatten)]
+    secrets: BTreeMap<String, Content>,
+}
+
+fn by_digest<S: serde::Serializer>(
+    extension: &Option<Arc<Extension>>,
+    output: S,
+) -> Result<S::Ok, S::Error> {
+    extension.as_ref().map(|it| it.digest).serialize(output)
 }
 
 impl Custom {
@@ -39,17 +62,74 @@ impl Custom {
                 *value = claimed_path(name, value).map_err(Error::custom)?.as_str().into();
             }
         }
-        Ok(Self { kind, state: state.unwrap_or_default(), fields })
+        let state = state.unwrap_or_default();
+        Ok(Self { kind, extension: None, state, fields, secrets: BTreeMap::new() })
     }
 
-    /// Returns the declared fields, without `state`.
+    /// Returns the declared fields, without `state` and without the secret fields.
     pub fn fields(&self) -> &Map<String, Json> {
         &self.fields
+    }
+
+    /// Returns the `writeOnly` fields. Only the host can fill in their secrets.
+    pub fn secrets(&self) -> &BTreeMap<String, Content> {
+        &self.secrets
+    }
+
+    /// Returns the Extension that declares the type, unless a program has declared it itself.
+    pub fn extension(&self) -> Option<&Extension> {
+        self.extension.as_deref()
+    }
+
+    /// Returns the same resource, declared absent.
+    pub fn to_absent(&self) -> Self {
+        Self { state: Presence::Absent, secrets: BTreeMap::new(), ..self.clone() }
+    }
+
+    /// Turns what an extension has observed for a declared field into the engine's form. If the
+    /// value is of the wrong kind, the error names the right kind.
+    pub fn observed(&self, name: &str, held: &Json) -> Result<Value, &'static str> {
+        let Some(declared) = self.fields.get(name) else {
+            let verdict =
+                held.as_bool().ok_or("true or false, because the field is `writeOnly`")?;
+            return Ok(Value::Sensitive { as_declared: verdict });
+        };
+        let form = self.kind.fields().find(|it| it.0 == name).map_or(Form::Plain, |it| it.1.form);
+        match (declared, held) {
+            // JSON has one kind of number, so 1.0 is 1.
+            (Json::Number(ours), Json::Number(theirs))
+                if (ours.is_f64() || theirs.is_f64()) && ours.as_f64() == theirs.as_f64() =>
+            {
+                Ok(compared(declared, form))
+            }
+            _ if kind_of(declared) == kind_of(held) => Ok(compared(held, form)),
+            _ => Err(kind_of(declared)),
+        }
     }
 
     fn claimed_paths(&self) -> impl Iterator<Item = (&str, Extent)> {
         (self.kind.fields())
             .filter_map(|(name, field)| self.fields.get(name)?.as_str().zip(field.claim))
+    }
+}
+
+fn kind_of(value: &Json) -> &'static str {
+    match value {
+        Json::Null => "null",
+        Json::Bool(_) => "true or false",
+        Json::Number(_) => "a number",
+        Json::String(_) => "a string",
+        Json::Array(_) => "an array",
+        Json::Object(_) => "an object",
+    }
+}
+
+/// Returns a value in the form in which it is compared.
+fn compared(value: &Json, form: Form) -> Value {
+    let item = |item: &Json| item.as_str().map_or_else(|| item.to_string(), String::from);
+    match value {
+        Json::Array(items) if form == Form::Set => Value::Set(items.iter().map(item).collect()),
+        other => other.into(),
     }
 }
 
@@ -79,9 +159,27 @@ impl Spec for Custom {
 
     fn wants(&self) -> Vec<Want> {
         let want = |(name, field): (&'static str, &CustomField)| {
-            Some(Want { field: name, value: Value::from(self.fields.get(name)?), rule: field.rule })
+            let value = match self.secrets.contains_key(name) {
+                true => Value::Sensitive { as_declared: true },
+                false => compared(self.fields.get(name)?, field.form),
+            };
+            Some(Want { field: name, value, rule: field.rule })
         };
         self.kind.fields().filter_map(want).collect()
+    }
+
+    /// A field may have any name, also one that `datum render` treats specially for other types.
+    fn make_readable(&self, fields: &mut Map<String, Json>) {
+        fields.retain(|name, _| name == "state" || name == "$extension");
+        fields.extend(self.fields.clone());
+        for (name, content) in &self.secrets {
+            let placeholders = content.secret_parts().map(|_| content.rendered().1);
+            fields.insert(name.clone(), placeholders.unwrap_or(SENSITIVE.into()));
+        }
+    }
+
+    fn program_field(&self) -> Option<&'static str> {
+        matches!(self.extension()?.program(), ExtensionProgram::Source(_)).then_some("name")
     }
 
     /// What the provider writes to a claimed path is unknown, so the worst case is assumed.

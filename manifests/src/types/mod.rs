@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 pub use block::Marker;
 pub(crate) use claim::Claims;
 pub use claim::{Claim, Extent};
-pub use custom::{Custom, CustomField, CustomKind};
+pub use custom::{Custom, CustomField, CustomKind, Extension, ExtensionProgram};
+pub(crate) use custom::{ExtensionDocument, Extensions};
 pub use kernel_module::ModuleState;
 pub use package::Answer;
 pub use repository::RepositoryFiles;
@@ -245,14 +246,15 @@ macro_rules! resource_types {
             pub(crate) fn key_fields(self) -> &'static [&'static str] {
                 match self {
                     $(Self::$type => $type::KEY_FIELDS,)*
-                    Self::Custom(_) => Custom::KEY_FIELDS,
+                    // Only the extension knows which fields identify what is to be removed.
+                    Self::Custom(kind) => kind.field_names(),
                 }
             }
 
             pub(crate) fn secret_fields(self) -> &'static [&'static str] {
                 match self {
                     $(Self::$type => $type::SECRET_FIELDS,)*
-                    Self::Custom(_) => Custom::SECRET_FIELDS,
+                    Self::Custom(kind) => kind.secret_fields(),
                 }
             }
 
@@ -280,11 +282,7 @@ macro_rules! resource_types {
             pub(crate) fn read(self, resolver: &mut Resolver<'_>) -> Option<Desired> {
                 match self {
                     $(Self::$type => resolver.read().map(Desired::$type),)*
-                    Self::Custom(kind) => {
-                        let message = format!("a document can't have the type {}", kind.name());
-                        resolver.refuse("name", message, "use a built-in type");
-                        None
-                    }
+                    Self::Custom(kind) => Custom::resolve(kind, resolver).map(Desired::Custom),
                 }
             }
         }
@@ -343,24 +341,24 @@ impl Kind {
     pub(crate) fn batch(self) -> Self {
         if self == Self::Setting { Self::Block } else { self }
     }
+
+    /// Returns the built-in type of this name. An error may suggest one of the `others` too.
+    fn built_in(name: &str, others: impl Iterator<Item = Self>) -> Result<Self, Invalid> {
+        if let Some(kind) = Self::ALL.iter().find(|kind| kind.name() == name) {
+            return Ok(*kind);
+        }
+        let resources = Self::ALL.iter().copied().chain(others).map(Self::name);
+        let names = Vec::from_iter(resources.chain(crate::fleet::TYPES).chain([Extension::TYPE]));
+        Err(Invalid::new(name, "is not a type", suggest(name, &names)))
+    }
 }
 
 impl FromStr for Kind {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        if let Some(kind) = Self::ALL.iter().find(|kind| kind.name() == text) {
-            return Ok(*kind);
-        }
-        let names: Vec<_> =
-            Self::ALL.iter().map(|kind| kind.name()).chain(crate::fleet::TYPES).collect();
-        Err(Invalid::new(text, "is not a type", suggest(text, &names)))
+        Self::built_in(text, std::iter::empty())
     }
-}
-
-/// Whether a built-in resource type or a fleet's document has this name.
-fn is_reserved_name(name: &str) -> bool {
-    Kind::ALL.iter().any(|kind| kind.name() == name) || crate::fleet::TYPES.contains(&name)
 }
 
 impl fmt::Display for Kind {

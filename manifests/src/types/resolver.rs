@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use serde::de::DeserializeOwned;
 
-use super::Spec;
+use super::{Extensions, Spec};
 use crate::content::{
     Content, ContentPath, ContentStore, Filled, Scope, SourceTree, has_placeholder, render_jinja,
 };
@@ -29,6 +29,7 @@ pub(crate) struct Resolver<'a> {
     pub(crate) base: &'a Path,
     pub(crate) scope: &'a Scope<'a>,
     pub(crate) store: &'a Arc<ContentStore>,
+    pub(crate) extensions: &'a Extensions,
     pub(crate) errors: &'a mut Vec<Diagnostic>,
 }
 

@@ -10,12 +10,18 @@ use std::sync::{Mutex, PoisonError};
 
 use serde_json::json;
 
-use crate::types::{Extent, is_reserved_name};
+use crate::types::Extent;
 use crate::values::{Invalid, Rule};
 
 /// The memory that all definitions may take. Declaring the same type again takes none, so only
 /// edits to a definition bring a long-running agent nearer to this limit.
 const MAX_INTERNED_BYTES: usize = 4 << 20;
+
+/// No declared type may have these names. A type that is built in later must not be added here,
+/// because an Extension that already has its name has to go on working.
+const RESERVED_NAMES: &str = "Archive Block Command Directory Extension File Fleet Group Host \
+    Hostname KernelModule Layer Locale Mount Package Repository Service Setting Symlink Sysctl \
+    Timezone User";
 
 static INTERNED: Mutex<Interner> =
     Mutex::new(Interner { definitions: Vec::new(), bytes_left: MAX_INTERNED_BYTES });
@@ -37,11 +43,23 @@ pub struct CustomField {
     pub rule: Rule,
     /// If this is set, the field holds a path, and the resource claims this much of that path.
     pub claim: Option<Extent>,
+    pub(crate) form: Form,
+}
+
+/// What kind of value a field holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Plain,
+    /// A list whose order doesn't count.
+    Set,
+    /// Text that may hold secrets, and that is never shown.
+    Secret,
 }
 
 impl CustomField {
     pub fn new(name: &str, description: &str) -> Self {
-        Self { name: name.into(), description: description.into(), rule: Rule::Equal, claim: None }
+        let (name, description) = (name.into(), description.into());
+        Self { name, description, rule: Rule::Equal, claim: None, form: Form::Plain }
     }
 }
 
@@ -51,6 +69,7 @@ struct Definition {
     fields: &'static [CustomField],
     /// This list starts with `state`, which every such type has.
     field_names: Vec<&'static str>,
+    secret_fields: Vec<&'static str>,
 }
 
 struct Interner {
@@ -81,8 +100,10 @@ impl Interner {
 
         let fields: &'static [CustomField] = fields.to_vec().leak();
         let field_names = ["state"].into_iter().chain(fields.iter().map(|it| &*it.name)).collect();
-        let definition =
-            Definition { name: name.into(), description: description.into(), fields, field_names };
+        let secrets = fields.iter().filter(|it| it.form == Form::Secret);
+        let secret_fields = secrets.map(|it| &*it.name).collect();
+        let (name, description) = (name.into(), description.into());
+        let definition = Definition { name, description, fields, field_names, secret_fields };
         let definition: &'static Definition = Box::leak(Box::new(definition));
         self.definitions.push(definition);
         Some(CustomKind(definition))
@@ -96,7 +117,7 @@ fn check_names(name: &str, fields: &[CustomField]) -> Result<(), Invalid> {
         let help = "start with a capital letter, and use only ASCII letters and digits";
         return Err(Invalid::new(name, "can't be the name of a type", help));
     }
-    if is_reserved_name(name) {
+    if RESERVED_NAMES.split(' ').any(|reserved| reserved == name) {
         return Err(Invalid::new(name, "is a built-in type", "choose another name"));
     }
     let mut seen = std::collections::BTreeSet::from(["state"]);
@@ -117,6 +138,15 @@ impl CustomKind {
             let fault = "can't be declared: the definitions of types have filled their 4 MiB";
             Invalid::new(name, fault, "restart datum to free old definitions, or declare less")
         })
+    }
+
+    /// Returns a type that is known only by its name. It equals the declared type of that name.
+    pub(crate) fn named(name: &str) -> Result<Self, Invalid> {
+        Self::declare(name, "", &[])
+    }
+
+    pub(in crate::types) fn secret_fields(self) -> &'static [&'static str] {
+        &self.0.secret_fields
     }
 
     pub(in crate::types) fn name(self) -> &'static str {

@@ -6,6 +6,7 @@
 mod account;
 mod checkpoint;
 mod commands;
+mod extension;
 mod facts;
 mod fs;
 mod mount;

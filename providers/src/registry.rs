@@ -42,12 +42,13 @@ pub struct Providers<'a> {
 }
 
 impl<'a> Providers<'a> {
-    /// Returns the built-in providers, which lib.rs lists.
+    /// Returns the built-in providers, which lib.rs lists, and the provider of the extensions.
     pub fn of_this_host(manifest: &'a Manifest, options: &'a Options) -> Self {
         crate::deadline::limit_short_wait(options.action_timeout);
         let mut providers = Self::default();
         let files = Filesystem::new(manifest, options);
         crate::add_built_in(&mut providers, manifest, options, &files);
+        providers.add(&crate::extension::kinds(manifest), crate::extension::provider(options));
         providers.all = providers.all.into_iter().map(|it| with_labels(it, &files)).collect();
         providers
     }

@@ -133,6 +133,19 @@ pub(crate) fn watches(directory: &Path, name: &SecretName) -> impl Iterator<Item
     [path].into_iter().chain(real).map(Watch::Path)
 }
 
+/// The paths to watch for a rotation of any secret in these contents.
+pub(crate) fn watches_of_all<'a>(
+    directory: &Path,
+    contents: impl Iterator<Item = &'a Content>,
+) -> Vec<Watch> {
+    let names =
+        contents.filter_map(Content::secret_parts).flatten().filter_map(|part| match part {
+            Part::Secret(name) | Part::SecretFile(name) => Some(name),
+            Part::Text(_) => None,
+        });
+    names.flat_map(|name| watches(directory, name)).collect()
+}
+
 /// Returns a text that changes when the secret is rotated, and reveals nothing of its value.
 pub(crate) fn stamp(directory: &Path, name: &SecretName) -> String {
     let metadata = Mounts::current().ask(&directory.join(name.to_string()), Path::metadata);

@@ -1,15 +1,15 @@
 //! The provider of Commands. A check is the observation, and `apply` is the change.
 
 mod invocation;
-mod read_only;
-mod running;
+pub(crate) mod read_only;
+pub(crate) mod running;
 
 use std::io;
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::PoisonError;
 
-use datum_manifests::{Command, Desired, Part, Resource, Target, Value};
+use datum_manifests::{Command, Desired, Resource, Target, Value};
 
 use self::invocation::{Invocation, Role};
 use crate::command::Output;
@@ -137,9 +137,7 @@ impl Commands<'_> {
 
     fn run(&self, resource: &Resource, context: &dyn ApplyContext) -> Outcome {
         context.may_begin()?;
-        if let Some(why) = self.busy() {
-            return Err(Failure::new(why).help("wait for it or end it, and run again"));
-        }
+        running::refuse_beside_orphan(self.options)?;
         let command = declared(resource)?;
         let invocation =
             Invocation::new(command, &command.apply, self.options).map_err(|it| it.failure)?;
@@ -249,17 +247,10 @@ impl Provider for Commands<'_> {
 impl Watching for Commands<'_> {
     fn watches(&self, resource: &Resource, _: &Target) -> Vec<Watch> {
         let Ok(command) = declared(resource) else { return Vec::new() };
-        let parts = command.environment.values().filter_map(|it| it.secret_parts()).flatten();
-        let secrets = parts.filter_map(|part| match part {
-            Part::Secret(name) | Part::SecretFile(name) => {
-                Some(crate::secret::watches(&self.options.secrets, name))
-            }
-            Part::Text(_) => None,
-        });
-        secrets
-            .flatten()
-            .chain(command.creates.as_ref().map(|it| Watch::Path(it.as_path().into())))
-            .collect()
+        let mut watches =
+            crate::secret::watches_of_all(&self.options.secrets, command.environment.values());
+        watches.extend(command.creates.as_ref().map(|it| Watch::Path(it.as_path().into())));
+        watches
     }
 }
 

@@ -18,7 +18,7 @@ const NOTHING: Option<&str> = None;
 
 /// Runs `work` on `count` threads at once. A mount namespace belongs to a thread, and is inherited by
 /// the threads and programs that it starts. So the rest of datum is not affected.
-pub(super) fn on_threads(count: usize, work: &(dyn Fn() + Sync)) -> Result<(), Failure> {
+pub(crate) fn on_threads(count: usize, work: &(dyn Fn() + Sync)) -> Result<(), Failure> {
     let first = || {
         restrict_this_thread()?;
         scope(|threads| {
@@ -85,7 +85,7 @@ fn restrict_this_thread() -> Result<(), Failure> {
 
 /// Runs `work` on another thread, and tells it when `may_wait`, which only this thread may call,
 /// has become false.
-pub(super) fn relaying<T: Default + Send>(
+pub(crate) fn relaying<T: Default + Send>(
     may_wait: &dyn Fn() -> bool,
     work: impl FnOnce(&(dyn Fn() -> bool + Sync)) -> T + Send,
 ) -> T {

@@ -1,5 +1,5 @@
-//! Remembers the `apply` that is running, which goes on if datum is killed. The next pass waits for
-//! it, so that two never run at once.
+//! Remembers the running `apply` of a Command or an extension, which goes on if datum is killed.
+//! The next pass waits for it, so that two never run at once.
 
 use std::fs;
 use std::path::PathBuf;
@@ -14,11 +14,11 @@ use crate::provider::ApplyContext;
 const FILE: &str = "command.pid";
 
 /// The file that names a running process. It is removed when this is dropped.
-pub(super) struct Record(PathBuf);
+pub(crate) struct Record(PathBuf);
 
 impl Record {
     /// A process doesn't outlive a power cut, so the file needs no sync.
-    pub(super) fn of(child: &Child, options: &Options) -> Self {
+    pub(crate) fn of(child: &Child, options: &Options) -> Self {
         let path = options.state.join(FILE);
         let _ = identity(child.id()).map(|text| fs::write(&path, text));
         Self(path)
@@ -44,8 +44,14 @@ fn identity(pid: u32) -> Option<String> {
 pub(super) fn orphan(options: &Options) -> Option<String> {
     let recorded = fs::read_to_string(options.state.join(FILE)).ok()?;
     let pid = recorded.split(' ').next()?.parse().ok()?;
-    (identity(pid)? == recorded)
-        .then(|| format!("a Command of an earlier pass is still running (process {pid})"))
+    (identity(pid)? == recorded).then(|| {
+        format!("a Command or an extension of an earlier pass is still running (process {pid})")
+    })
+}
+
+pub(crate) fn refuse_beside_orphan(options: &Options) -> Result<(), Failure> {
+    let refusal = |why| Err(Failure::new(why).help("wait for it or end it, and run again"));
+    orphan(options).map_or(Ok(()), refusal)
 }
 
 pub(super) fn wait_for_orphan(
@@ -62,5 +68,6 @@ pub(super) fn wait_for_orphan(
         std::thread::sleep(TICK);
     }
     let was_recorded = fs::remove_file(options.state.join(FILE)).is_ok();
-    Ok(was_recorded.then(|| "an earlier pass was cut off while it ran a Command".into()))
+    Ok(was_recorded
+        .then(|| "an earlier pass was cut off while it ran a Command or an extension".into()))
 }

@@ -94,6 +94,15 @@ impl Failure {
         Self { text: Vec::from_iter(own).join("\n"), ..self }
     }
 
+    /// Replaces each quoted line that passes the test with a note.
+    pub(crate) fn hiding_quotes(self, is_secret: impl Fn(&str) -> bool) -> Self {
+        let lines = self.text.lines().map(|line| match line.starts_with("  ") && is_secret(line) {
+            true => "  (this line may hold a secret, and is not shown)",
+            false => line,
+        });
+        Self { text: Vec::from_iter(lines).join("\n"), ..self }
+    }
+
     pub fn help(self, help: impl fmt::Display) -> Self {
         Self { text: format!("{}\nhelp: {help}", self.text), ..self }
     }

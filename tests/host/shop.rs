@@ -1,6 +1,18 @@
 //! The example of a whole server.
 
 use crate::host::Host;
+use crate::support::REPOSITORY;
+
+#[test]
+fn the_shops_extension_is_the_one_that_datum_ships() {
+    for name in ["postgresql", "postgresql.yaml"] {
+        let read = |directory| std::fs::read(format!("{REPOSITORY}/{directory}/{name}")).unwrap();
+        assert!(
+            read("manifests/extensions") == read("manifests/examples/shop/extensions"),
+            "copy manifests/extensions/{name} to manifests/examples/shop/extensions"
+        );
+    }
+}
 
 #[test]
 #[ignore = "needs root: run tests/run"]
@@ -16,7 +28,7 @@ fn one_pass_builds_the_shop_and_a_dropped_database_comes_back() {
     host.shows("cd /; runuser -u postgres -- psql -Atc 'show max_connections'", "50");
 
     host.sh("cd /; runuser -u postgres dropdb shop");
-    host.plan().exits(2).has("Command[shop-database]", "operation", "run");
+    host.plan().exits(2).has("PostgresDatabase[shop]", "operation", "create");
     host.converges();
     answers();
 }

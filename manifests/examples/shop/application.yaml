@@ -33,7 +33,7 @@ desired:
 datum: v1alpha1
 type: Service
 name: shop
-requires: ["Package[python3]", "User[shop]", "Command[shop-database]"]
+requires: ["Package[python3]", "User[shop]", "PostgresDatabase[shop]"]
 restartOn: ["Archive[shop]", "File[shop-unit]"]
 onFailure: rollback
 desired: {state: running, enabled: true}

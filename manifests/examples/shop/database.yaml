@@ -20,20 +20,14 @@ restartOn: Setting[postgres-*]
 desired: {state: running}
 ---
 datum: v1alpha1
-type: Command
-name: shop-role
-requires: Service[postgresql@*]
-desired:
-  user: postgres
-  check: [psql, -At, -c, "select count(*) from pg_roles where rolname = 'shop'"]
-  output: "1"
-  apply: [createuser, shop]
+type: PostgresRole
+name: shop
+# The types come from extensions/postgresql, which is a Python program.
+requires: ["Service[postgresql@*]", "Package[python3]"]
+desired: {login: true}
 ---
 datum: v1alpha1
-type: Command
-name: shop-database
-requires: Command[shop-role]
-desired:
-  user: postgres
-  check: [psql, -d, shop, -c, "select 1"]
-  apply: [createdb, --owner=shop, shop]
+type: PostgresDatabase
+name: shop
+requires: PostgresRole[shop]
+desired: {owner: shop}

@@ -98,7 +98,7 @@ pub(crate) enum Command {
     /// Show where each field of a resource came from
     Explain {
         /// Such as 'File[motd]'
-        #[arg(value_name = "REF")]
+        #[arg(value_name = "REF", value_parser = Reference::of_any_type)]
         reference: Reference,
         #[command(flatten)]
         manifests: Manifests,
@@ -112,18 +112,21 @@ pub(crate) enum Command {
     /// Write manifests for what this host has now
     Import(super::authoring::Import),
     /// Show the resource types, their fields, and this host's providers
-    Types {
-        #[arg(value_name = "TYPE", value_parser = super::authoring::kind)]
-        kind: Option<datum_manifests::Kind>,
-    },
+    Types(super::authoring::Types),
     /// Print the JSON Schema of a manifest, for editors
-    Schema,
+    Schema {
+        /// Add the types that the Extensions in these manifests declare
+        path: Option<PathBuf>,
+    },
+    /// Work on an extension
+    #[command(subcommand)]
+    Extension(super::extension::Extension),
     /// Make a .deb or an .rpm of manifests, for hosts to install
     Bundle(super::rollout::Bundle),
     /// Look at many hosts at once
     #[command(subcommand)]
     Fleet(super::rollout::Fleet),
-    /// Write a minimal fleet
+    /// Write a minimal fleet, or add an extension to manifests
     Init(Init),
     /// Show the revision that this host has accepted
     Revision {
@@ -217,6 +220,15 @@ pub(crate) struct Init {
     /// Add a role, and a resource that it overrides
     #[arg(long)]
     pub(crate) with_examples: bool,
+    /// Write only this extension, into DIR/extensions
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["name", "with_examples"])]
+    pub(crate) extension: Option<ShippedExtension>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum ShippedExtension {
+    Postgresql,
+    Mariadb,
 }
 
 #[derive(Debug, Args)]

@@ -1,11 +1,11 @@
 //! The commands that help to write manifests: `import`, `types`, `schema` and `graph`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use datum_manifests::{Kind, Manifest};
-use datum_providers::Providers;
+use datum_manifests::{Catalog, Kind, Manifest};
 use datum_providers::import::can_list;
+use datum_providers::{Failure, Providers};
 use serde_json::json;
 
 use super::Context;
@@ -41,31 +41,61 @@ pub(crate) struct Graph {
     pub(crate) facts: AssumedFacts,
 }
 
+#[derive(Debug, Args)]
+pub(crate) struct Types {
+    /// Explain the fields of this type; a PATH may stand in its place
+    #[arg(value_name = "TYPE")]
+    kind: Option<String>,
+    /// Add the types that the Extensions in these manifests declare
+    path: Option<PathBuf>,
+}
+
+fn kind(text: &str) -> Result<Kind, String> {
+    kind_among(Kind::ALL, text)
+}
+
 /// On a command line, case doesn't matter.
-pub(super) fn kind(text: &str) -> Result<Kind, String> {
-    let found = Kind::ALL.iter().find(|kind| kind.to_string().eq_ignore_ascii_case(text));
+fn kind_among(kinds: &[Kind], text: &str) -> Result<Kind, String> {
+    let exact = kinds.iter().rfind(|kind| kind.to_string() == text);
+    let found = exact.or_else(|| kinds.iter().find(|it| it.to_string().eq_ignore_ascii_case(text)));
     found.copied().ok_or_else(|| {
-        format!(
-            "the types are {}",
-            Vec::from_iter(Kind::ALL.iter().map(Kind::to_string)).join(", ")
-        )
+        format!("the types are {}", Vec::from_iter(kinds.iter().map(Kind::to_string)).join(", "))
     })
 }
 
 pub(super) fn import(context: &Context, args: &Import) -> Result<Exit, Error> {
     let request = ImportRequest { kind: args.kind, targets: &args.targets, absent: args.absent };
     let done = import::import(&request, args.out.as_deref(), &context.settings)?;
-    let mut result = serde_json::to_value(&done).map_err(datum_providers::Failure::new)?;
+    let mut result = serde_json::to_value(&done).map_err(Failure::new)?;
     (result["format"], result["error"]) = (json!(1), json!(null));
     context.show(&result, &done.warnings, || view::imported(&done, args.out.is_some()))?;
     Ok(Exit::Done)
 }
 
-pub(super) fn types(context: &Context, only: Option<Kind>) -> Result<Exit, Error> {
+pub(super) fn types(context: &Context, args: &Types) -> Result<Exit, Error> {
+    let (name, path) = match (args.kind.as_deref(), args.path.as_deref()) {
+        (Some(word), None) if kind(word).is_err() && Path::new(word).exists() => {
+            (None, Some(Path::new(word)))
+        }
+        both => both,
+    };
+    let mut kinds = Kind::ALL.to_vec();
+    if let Some(path) = path {
+        kinds.extend(Catalog::read(path, &context.settings.load_options()?)?.extension_types()?);
+    }
+    if let Some(name) = name {
+        kinds = vec![kind_among(&kinds, name).map_err(|known| {
+            Failure::new(format!("`{name}` is not a type: {known}"))
+                .help("for an extension's type, add the PATH of the manifests that declare it")
+        })?];
+    }
     let (manifest, options) = (Manifest::default(), context.settings.provider_options()?);
     let providers = Providers::of_this_host(&manifest, &options);
-    let kinds = Kind::ALL.iter().filter(|kind| only.is_none_or(|only| only == **kind));
-    let all = Vec::from_iter(kinds.map(|&kind| (kind, providers.get(kind).map(|it| it.name()))));
+    let provider = |kind| match kind {
+        Kind::Custom(_) => Ok("extension"),
+        built_in => providers.get(built_in).map(|it| it.name()),
+    };
+    let all = Vec::from_iter(kinds.into_iter().map(|kind| (kind, provider(kind))));
     let describe = |(kind, provider): &view::Served<'_>| {
         json!({
             "type": kind.to_string(),
@@ -87,8 +117,8 @@ pub(super) fn types(context: &Context, only: Option<Kind>) -> Result<Exit, Error
     Ok(Exit::Done)
 }
 
-pub(super) fn schema() -> Result<Exit, Error> {
-    view::json(&datum_manifests::json_schema())?;
+pub(super) fn schema(schema: &serde_json::Value) -> Result<Exit, Error> {
+    view::json(schema)?;
     Ok(Exit::Done)
 }
 

@@ -1,14 +1,15 @@
-//! `init` writes the smallest fleet that validates.
+//! `init` writes the smallest fleet that validates, or one of the extensions that come with datum.
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 
 use datum_manifests::printable;
 use datum_providers::Failure;
 use serde_json::json;
 
 use super::Context;
-use super::args::Init;
+use super::args::{Init, ShippedExtension};
 use crate::error::{Error, Exit};
 
 const SCHEMA: &str = "datum.schema.json";
@@ -81,32 +82,58 @@ fn files(args: &Init, host: &str) -> Vec<(String, String)> {
     files
 }
 
+fn extension_files(extension: ShippedExtension) -> Vec<(String, String)> {
+    macro_rules! shipped {
+        ($($name:literal),*) => {
+            vec![$((
+                concat!("extensions/", $name).into(),
+                include_str!(concat!("../../../manifests/extensions/", $name)).into(),
+            )),*]
+        };
+    }
+    match extension {
+        ShippedExtension::Postgresql => shipped!("postgresql", "postgresql.yaml"),
+        ShippedExtension::Mariadb => shipped!("mariadb", "mariadb.yaml"),
+    }
+}
+
 pub(super) fn init(context: &Context, args: &Init) -> Result<Exit, Error> {
     let host = context
         .settings
         .host()?
         .parse()
         .map_or_else(|_| "example".into(), |crate::settings::HostName(name)| name);
-    let files: Vec<_> =
-        files(args, &host).into_iter().map(|(name, text)| (args.dir.join(name), text)).collect();
+    let directory = printable(&args.dir.to_string_lossy()).into_owned();
+    let (files, next, if_taken) = match args.extension {
+        Some(extension) => (
+            extension_files(extension),
+            format!("datum types {directory}"),
+            "to take this version of the extension, move its old files away first",
+        ),
+        None => (
+            files(args, &host),
+            format!("datum render {directory} --host {host}"),
+            "give `datum init` a new or empty directory",
+        ),
+    };
+    let files = Vec::from_iter(files.into_iter().map(|(name, text)| (args.dir.join(name), text)));
     if let Some((taken, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
         let failure =
             Failure::new(format!("{} already exists, so nothing was written", taken.display()));
-        return Err(failure.help("give `datum init` a new or empty directory").into());
+        return Err(failure.help(if_taken).into());
     }
     for (path, text) in &files {
+        let mode = if text.starts_with("#!") { 0o777 } else { 0o666 };
+        let create = || File::options().write(true).create_new(true).mode(mode).open(path);
         fs::create_dir_all(path.parent().unwrap_or(path))
-            .and_then(|()| File::create_new(path)?.write_all(text.as_bytes()))
+            .and_then(|()| create()?.write_all(text.as_bytes()))
             .map_err(|error| Failure::io_at("write", &path, error))?;
     }
     let names: Vec<_> = files.iter().map(|(path, _)| path.to_string_lossy()).collect();
     context.show(&json!({"format": 1, "error": null, "files": names}), &[], || {
         let created: String =
             names.iter().map(|name| format!("created {}\n", printable(name))).collect();
-        format!(
-            "{created}\nnext: datum render {} --host {host}\n",
-            printable(&args.dir.to_string_lossy())
-        )
+        format!("{created}\nnext: {next}\n")
     })?;
     Ok(Exit::Done)
 }

@@ -3,6 +3,7 @@
 mod agent;
 mod args;
 mod authoring;
+mod extension;
 mod facts;
 mod help;
 mod history;
@@ -127,8 +128,15 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         }
         Command::Graph(args) => authoring::graph(&offline(&args.facts)?, &args),
         Command::Import(args) => authoring::import(&context()?, &args),
-        Command::Types { kind } => authoring::types(&context_or_defaults()?, kind),
-        Command::Schema => authoring::schema(),
+        Command::Types(args) => authoring::types(&context_or_defaults()?, &args),
+        Command::Schema { path: None } => authoring::schema(&datum_manifests::json_schema()),
+        Command::Schema { path: Some(path) } => {
+            let options = common.overrides().read_from_anyone()?.load_options()?;
+            authoring::schema(&Catalog::read(&path, &options)?.json_schema()?)
+        }
+        Command::Extension(extension::Extension::Test { path }) => {
+            extension::test(&context()?, &path)
+        }
         Command::Bundle(args) => rollout::bundle(&offline(&args.facts)?, &args),
         Command::Fleet(rollout::Fleet::Status(args)) => {
             rollout::status(&Context::new(Settings::default(), json), &args)

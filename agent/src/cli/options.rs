@@ -40,7 +40,7 @@ pub(crate) struct AssumedFacts {
 pub(crate) struct Inspection {
     #[command(flatten)]
     pub(crate) manifests: Manifests,
-    /// Run no Command's check, and report those as unknown [default with --revision]
+    /// Run no Command's check and no extension, and report those resources as unknown [default with --revision]
     #[arg(long)]
     no_checks: bool,
     /// Run the checks even with --revision
@@ -83,7 +83,7 @@ fn one_variable(text: &str) -> Result<(String, String), &'static str> {
 
 fn one_reference(text: &str) -> Result<Reference, String> {
     let help = "write `Type[name]` in quotes, and repeat the option for several";
-    text.parse::<Reference>()
+    Reference::of_any_type(text)
         .map_err(|why| format!("{}; {help}", why.to_string().lines().next().unwrap_or_default()))
 }
 

@@ -195,6 +195,7 @@ impl Settings {
             (self.git.url.as_ref().map(|_| "/etc/gitconfig".into()), "Git settings"),
             (Some(self.secrets.clone()), "secrets"),
             (Some(crate::bundle::DIRECTORY.into()), "bundles"),
+            (Some(datum_manifests::Extension::DIRECTORY.into()), "extensions"),
             (self.state().ok(), "state"),
             (Some(SYSTEM_STATE.into()), "state"),
             (std::env::current_exe().ok(), "program"),

@@ -1,10 +1,10 @@
-//! `import` and `types` as text.
+//! `import`, `types` and `extension test` as text.
 
 use datum_manifests::{Field, Kind, printable};
 use datum_providers::import::can_list;
 
 use super::table::{self, Row};
-use super::{BOLD, DIM, GREEN, PLAIN, YELLOW, count, paint};
+use super::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, count, paint};
 use crate::import::{Imported, Item};
 
 pub(crate) fn imported(done: &Imported, is_written: bool) -> String {
@@ -69,4 +69,22 @@ pub(crate) fn one_type(served @ (kind, _): &Served<'_>) -> String {
         list(kind.fields()),
         list(kind.keys()),
     )
+}
+
+/// One check of `extension test`. It has passed if it has no faults.
+#[derive(serde::Serialize)]
+pub(crate) struct Check {
+    pub(crate) name: &'static str,
+    pub(crate) faults: Vec<String>,
+}
+
+pub(crate) fn checks(all: &[Check]) -> String {
+    let mut text = String::new();
+    for Check { name, faults } in all {
+        let verdict = if faults.is_empty() { paint(GREEN, "passed") } else { paint(RED, "FAILED") };
+        text += &format!("{verdict}  {name}\n");
+        let lines = faults.iter().flat_map(|fault| fault.lines());
+        text.extend(lines.map(|line| format!("        {}\n", printable(line))));
+    }
+    text
 }

@@ -26,7 +26,7 @@ use datum_providers::Failure;
 use serde::Serialize;
 
 pub(crate) use self::facts::{facts, sampled_facts};
-pub(crate) use authoring::{Served, imported, one_type, types};
+pub(crate) use authoring::{Check, Served, checks, imported, one_type, types};
 pub(crate) use errors::{diagnostics, diagnostics_json, error_line, failure, warn};
 pub(crate) use fleet::fleet;
 pub(crate) use graph::{GraphFormat, edges, graph};

@@ -5,6 +5,7 @@
 mod blocks;
 mod bundle;
 mod commands;
+mod extensions;
 mod files;
 mod fleet;
 mod import;

@@ -12,6 +12,7 @@ mod contract;
 mod daemon;
 mod databases;
 mod dnf;
+mod extensions;
 mod facts;
 mod faults;
 mod fetch;

@@ -51,7 +51,12 @@ fn the_schema_takes_the_examples_and_refuses_wrong_documents() {
     let judge = |directories: &str| {
         host.sh(&format!("find {directories} -name '*.yaml' | xargs python3 /validate.py"))
     };
-    let verdicts = judge("/examples /fleet /manual");
+    // The examples use the types of these extensions.
+    host.write("/all/git.yaml", &manual::block("docs/extensions.md", "datum: v1alpha1"));
+    host.write("/all/extensions/git-setting", "#!/bin/sh");
+    host.sh("datum init /all --extension postgresql; datum init /all --extension mariadb
+             datum schema /all >/fleet/datum.schema.json");
+    let verdicts = judge("/examples /fleet /manual /all");
     assert!(!verdicts.contains(" wrong "), "{verdicts}");
 
     for (number, wrong) in [
@@ -84,6 +89,9 @@ fn the_schema_takes_the_examples_and_refuses_wrong_documents() {
 fn the_manuals_manifests_load() {
     let host = Host::boot();
     for number in 0..copy_examples(&host) {
+        host.sh(&format!(
+            "for it in postgresql mariadb; do datum init /manual/{number} --extension $it; done"
+        ));
         let result = host.run(&format!("datum validate /manual/{number} --json")).json();
         let is_left_out = |it: &&Value| {
             [

@@ -7,7 +7,7 @@ const BY_HAND: &str = r#"
     groupadd --system deployers; useradd -m -s /bin/bash -G deployers ann; useradd -m -s /bin/bash -c 'Bob B' bob; echo bob:letmein | chpasswd
     ssh-keygen -qN '' -t ed25519 -f /root/key; install -d -o ann -g ann -m 700 ~ann/.ssh; install -o ann -g ann -m 600 /root/key.pub ~ann/.ssh/authorized_keys
     echo 'Port 2222' >>/etc/ssh/sshd_config
-    sed -i 's/# server_tokens off/server_tokens off/' /etc/nginx/nginx.conf
+    sed -i 's/# server_tokens off/server_tokens off/; $a # edited' /etc/nginx/nginx.conf
     mkdir /srv/site; echo hello >/srv/site/index.html
     echo 'server { listen 80; root /srv/site; }' >/etc/nginx/sites-available/site
     cd /etc/nginx/sites-enabled; rm default; ln -s ../sites-available/site .

@@ -339,7 +339,8 @@ fn group() {
 fn timezone() {
     let host = Host::boot();
     let case = Case {
-        setup: "true",
+        // Debian 13 has this file only after an upgrade from an older release.
+        setup: "echo Etc/UTC >/etc/timezone",
         reference: "Timezone[it]",
         present: "{value: Asia/Tokyo}",
         holds: "test \"$(date +%z) $(cat /etc/timezone) $(timedatectl show --value -p Timezone)\" = '+0900 Asia/Tokyo Asia/Tokyo'",

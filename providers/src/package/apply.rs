@@ -111,7 +111,7 @@ impl Session<'_> {
         }
     }
 
-    /// Tries each request of a failed transaction alone, so that one can't fail the others.
+    /// Tries the requests of a failed transaction again in halves, so that one can't fail the others.
     fn retry(&mut self, accepted: &[Request<'_>], output: &str) -> Result<(), Failure> {
         let (manager, options) = (self.manager, self.batch.options);
         let installed = manager.installed(options)?;
@@ -120,14 +120,16 @@ impl Session<'_> {
         if self.refreshed.get().is_none() && manager.is_download_failure(output) {
             return self.refresh_and_try(&unmet);
         }
+        let mut suspects = Vec::new();
         for request in unmet {
             if accepted.len() == 1 || installed.caused_failure(&request, output) {
                 let failure = transaction::failure(manager.program(), &request, output, options);
                 self.outcomes.set(request.index, Err(failure));
             } else {
-                self.apply_group(&[request]);
+                suspects.push(request);
             }
         }
+        suspects.chunks(suspects.len().div_ceil(2).max(1)).for_each(|half| self.apply_group(half));
         Ok(())
     }
 

@@ -208,18 +208,27 @@ impl<'a> Solution<'a> {
             Err(_) => {
                 // Installs first: one of them may be what lets another package go.
                 valid.sort_by_key(|request| request.remove);
-                for request in valid {
-                    match attempt(&[&solution.accepted[..], &[request]].concat()) {
-                        Ok(found) => {
-                            solution.transaction = found;
-                            solution.accepted.push(request);
-                        }
-                        Err(refusal) => solution.refused.push((request, refusal)),
-                    }
-                }
+                solution.take_what_fits(&valid, &attempt);
             }
         }
         solution
+    }
+
+    /// Adds as many of `requests` as it can, when they can't all be added. Halving them finds one
+    /// bad request among a thousand in about twenty attempts.
+    fn take_what_fits(
+        &mut self,
+        requests: &[Request<'a>],
+        attempt: &impl Fn(&[Request<'a>]) -> Result<Transaction<'a>, Refusal>,
+    ) {
+        for half in requests.chunks(requests.len().div_ceil(2)) {
+            let together = [&self.accepted[..], half].concat();
+            match (attempt(&together), half) {
+                (Ok(found), _) => (self.accepted, self.transaction) = (together, found),
+                (Err(refusal), [only]) => self.refused.push((*only, refusal)),
+                (Err(_), _) => self.take_what_fits(half, attempt),
+            }
+        }
     }
 
     pub(super) fn wants_refresh(&self) -> bool {

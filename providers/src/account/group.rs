@@ -4,12 +4,12 @@ use datum_manifests::{Group, Manifest, Target, Value};
 
 use super::ids::Reserved;
 use super::local::Local;
-use super::{Job, Table, names};
+use super::{Job, Names, Table, names};
 use crate::failure::{Failure, Until, listed};
 use crate::provider::{Change, Observation, Operation};
 
-pub(super) fn observe(name: &str) -> Result<Observation, Failure> {
-    Ok(match names::group(name)? {
+pub(super) fn observe(name: &str, names: &Names) -> Result<Observation, Failure> {
+    Ok(match names.lookups.group(name)? {
         Some(group) => Observation::present().with("gid", Value::Number(group.gid.as_raw())),
         None => Observation::absent(),
     })

@@ -8,7 +8,7 @@ use nix::unistd;
 use serde::{Deserialize, Serialize};
 
 use super::local::{self, Local};
-use super::{Job, Shadow, names};
+use super::{Job, Names, Shadow, names};
 use crate::failure::{Failure, Until};
 use crate::fs::{FoundKeys, Home};
 use crate::provider::{ApplyContext, Change, Observation, Outcome};
@@ -66,12 +66,13 @@ impl Shadow<'_> {
         &self,
         name: &str,
         desired: &User,
+        names: &Names,
         observation: &mut Observation,
     ) -> Result<(), Failure> {
         if !desired.create_home && desired.authorized_keys.is_none() {
             return Ok(());
         }
-        let Some(user) = names::user(name)? else { return Ok(()) };
+        let Some(user) = names.lookups.user(name)? else { return Ok(()) };
         let home = self.home(&user);
         if desired.create_home {
             observation

@@ -1,7 +1,7 @@
 //! The account files, which are all that the shadow tools can change.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -12,20 +12,40 @@ use crate::names::Table;
 /// Each file is read when it is first needed.
 #[derive(Default)]
 pub(super) struct Local {
-    passwd: OnceCell<Result<String, Failure>>,
-    group: OnceCell<Result<String, Failure>>,
-    shadow: OnceCell<Result<String, Failure>>,
+    passwd: OnceCell<Result<AccountFile, Failure>>,
+    group: OnceCell<Result<AccountFile, Failure>>,
+    shadow: OnceCell<Result<AccountFile, Failure>>,
+    /// For each user, the names and ids of the groups that list it as a member.
+    memberships: OnceCell<HashMap<String, Vec<(String, u32)>>>,
+}
+
+struct AccountFile {
+    lines: Vec<String>,
+    /// The position of the first line for each name.
+    by_name: HashMap<String, usize>,
+}
+
+impl AccountFile {
+    fn cached<'a>(
+        cell: &'a OnceCell<Result<Self, Failure>>,
+        path: &str,
+    ) -> Result<&'a Self, Failure> {
+        let index = |text: String| {
+            let lines = Vec::from_iter(text.lines().map(String::from));
+            let names =
+                lines.iter().enumerate().rev().map(|(at, line)| (Row(line).field(0).into(), at));
+            Self { by_name: names.collect(), lines }
+        };
+        cell.get_or_init(|| read(path).map(index)).as_ref().map_err(Clone::clone)
+    }
+
+    fn row(&self, name: &str) -> Option<Row<'_>> {
+        self.by_name.get(name).map(|&at| Row(&self.lines[at]))
+    }
 }
 
 fn read(path: &str) -> Result<String, Failure> {
     crate::mounts::read_text(path).map_err(|error| Failure::io_at("read", &path, error))
-}
-
-fn rows<'a>(
-    cell: &'a OnceCell<Result<String, Failure>>,
-    path: &str,
-) -> Result<impl Iterator<Item = Row<'a>> + use<'a>, Failure> {
-    Ok(cell.get_or_init(|| read(path)).as_ref().map_err(Clone::clone)?.lines().map(Row))
 }
 
 #[derive(Clone, Copy)]
@@ -38,15 +58,23 @@ impl<'a> Row<'a> {
 }
 
 impl Local {
-    fn rows(&self, table: Table) -> Result<impl Iterator<Item = Row<'_>>, Failure> {
+    fn file(&self, table: Table) -> Result<&AccountFile, Failure> {
         match table {
-            Table::Users => rows(&self.passwd, "/etc/passwd"),
-            Table::Groups => rows(&self.group, "/etc/group"),
+            Table::Users => AccountFile::cached(&self.passwd, "/etc/passwd"),
+            Table::Groups => AccountFile::cached(&self.group, "/etc/group"),
         }
     }
 
+    fn rows(&self, table: Table) -> Result<impl Iterator<Item = Row<'_>>, Failure> {
+        Ok(self.file(table)?.lines.iter().map(|line| Row(line)))
+    }
+
+    fn shadow_row(&self, user: &str) -> Result<Option<Row<'_>>, Failure> {
+        Ok(AccountFile::cached(&self.shadow, "/etc/shadow")?.row(user))
+    }
+
     pub(super) fn has(&self, table: Table, name: &str) -> Result<bool, Failure> {
-        Ok(self.rows(table)?.any(|row| row.field(0) == name))
+        Ok(self.file(table)?.row(name).is_some())
     }
 
     pub(super) fn ids(&self, table: Table) -> Result<HashSet<u32>, Failure> {
@@ -76,34 +104,41 @@ impl Local {
 
     /// The names and ids of the groups that list `user` as a member.
     pub(super) fn groups_of(&self, user: &str) -> Result<Vec<(String, u32)>, Failure> {
-        Ok(rows(&self.group, "/etc/group")?
-            .filter(|row| row.field(3).split(',').any(|member| member == user))
-            .filter_map(|row| Some((row.field(0).into(), row.field(2).parse().ok()?)))
-            .collect())
+        let rows = self.rows(Table::Groups)?;
+        let memberships = self.memberships.get_or_init(|| {
+            let mut all: HashMap<String, Vec<_>> = HashMap::new();
+            for (row, gid) in rows.filter_map(|row| Some((row, row.field(2).parse().ok()?))) {
+                for member in row.field(3).split(',').filter(|member| !member.is_empty()) {
+                    all.entry(member.into()).or_default().push((row.field(0).into(), gid));
+                }
+            }
+            all
+        });
+        Ok(memberships.get(user).cloned().unwrap_or_default())
     }
 
     pub(super) fn users_with_primary_group(&self, gid: u32) -> Result<Vec<&str>, Failure> {
-        let rows = rows(&self.passwd, "/etc/passwd")?;
+        let rows = self.rows(Table::Users)?;
         Ok(rows.filter(|row| row.field(3).parse() == Ok(gid)).map(|row| row.field(0)).collect())
     }
 
     pub(super) fn users_with_uid(&self, uid: u32) -> Result<Vec<&str>, Failure> {
-        let rows = rows(&self.passwd, "/etc/passwd")?;
+        let rows = self.rows(Table::Users)?;
         Ok(rows.filter(|row| row.field(2).parse() == Ok(uid)).map(|row| row.field(0)).collect())
     }
 
     pub(super) fn homes(&self) -> Result<impl Iterator<Item = (&str, &Path)>, Failure> {
-        Ok(rows(&self.passwd, "/etc/passwd")?.map(|row| (row.field(0), Path::new(row.field(5)))))
+        Ok(self.rows(Table::Users)?.map(|row| (row.field(0), Path::new(row.field(5)))))
     }
 
     /// The least and the greatest age of the user's password, and the day when the account expires.
     pub(super) fn ages(&self, user: &str) -> Result<[Option<u32>; 3], Failure> {
-        let row = rows(&self.shadow, "/etc/shadow")?.find(|row| row.field(0) == user);
+        let row = self.shadow_row(user)?;
         Ok([3, 4, 7].map(|index| row?.field(index).parse().ok()))
     }
 
     pub(super) fn password(&self, user: &str) -> Result<&str, Failure> {
-        let row = rows(&self.shadow, "/etc/shadow")?.find(|row| row.field(0) == user);
+        let row = self.shadow_row(user)?;
         Ok(row.map_or("", |row| row.field(1)))
     }
 
@@ -111,7 +146,7 @@ impl Local {
     pub(super) fn has_expired(&self, user: &str) -> Result<bool, Failure> {
         let today =
             SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |it| it.as_secs() / 86_400);
-        let row = rows(&self.shadow, "/etc/shadow")?.find(|row| row.field(0) == user);
+        let row = self.shadow_row(user)?;
         // shadow(5): some programs read 0 as "never", so it doesn't count as locked.
         Ok(row
             .and_then(|row| row.field(7).parse().ok())

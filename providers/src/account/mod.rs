@@ -219,11 +219,11 @@ impl Provider for Shadow<'_> {
                 let mut observation =
                     user::observe(name, desired, &names, &local, &self.options.secrets)?;
                 if !resource.desired.is_absent() {
-                    self.observe_home(name, desired, &mut observation)?;
+                    self.observe_home(name, desired, &names, &mut observation)?;
                 }
                 Ok(observation)
             }
-            Desired::Group(_) => group::observe(resource.target.name()),
+            Desired::Group(_) => group::observe(resource.target.name(), &names),
             _ => Err(not_an_account(resource)),
         };
         resources.iter().map(observe).collect()

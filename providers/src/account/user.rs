@@ -26,13 +26,19 @@ pub(super) fn observe(
 ) -> Result<Observation, Failure> {
     // First, so that a missing secret makes no user without its password.
     let hash = desired.password().map(|secret| Hash::read(secrets, secret)).transpose()?;
-    let Some(user) = names::user(name)? else { return Ok(Observation::absent()) };
+    let Some(user) = names.lookups.user(name)? else { return Ok(Observation::absent()) };
     let is_local = local.has(Table::Users, name)?;
     let primary = names.spell(Table::Groups, user.gid.as_raw(), desired.primary_group.as_ref())?;
     let mut groups = local.groups_of(name)?;
-    // An exact set covers only what usermod can change, or it could never be reached.
-    if !is_local || desired.member_of.is_some() {
-        groups.extend(groups_from_nss(&user)?);
+    // An exact set covers only what usermod can change, or it could never be reached. The name
+    // service reads every group to answer for one user, so it is asked only if that can matter.
+    let lacks_a_group = desired.member_of.as_ref().is_some_and(|wanted| {
+        let held = spell_groups(&groups, Some(wanted));
+        !names.lookups.trusts_local_groups()
+            || wanted.iter().any(|it| !held.contains(&it.to_string()))
+    });
+    if !is_local || lacks_a_group {
+        groups.extend(groups_from_nss(&user, names)?);
     }
     let (field, wanted) = match &desired.member_of {
         Some(wanted) => ("memberOf", Some(wanted)),
@@ -101,10 +107,12 @@ fn path_as_declared(held: &Path, declared: Option<&Path>) -> Value {
     Value::text(declared.filter(|&declared| declared == held).unwrap_or(held).display())
 }
 
-fn groups_from_nss(user: &unistd::User) -> Result<Vec<(String, u32)>, Failure> {
+fn groups_from_nss(user: &unistd::User, names: &Names) -> Result<Vec<(String, u32)>, Failure> {
     let gids = nss::groups_of(user)?.into_iter().filter(|&gid| gid != user.gid);
     gids.map(unistd::Gid::as_raw)
-        .map(|gid| Ok((Table::Groups.name_of(gid)?.unwrap_or_else(|| gid.to_string()), gid)))
+        .map(|gid| {
+            Ok((names.lookups.name_of(Table::Groups, gid)?.unwrap_or_else(|| gid.to_string()), gid))
+        })
         .collect()
 }
 

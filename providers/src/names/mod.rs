@@ -8,6 +8,7 @@ use datum_manifests::{Account, Kind, Target, Value};
 use foldhash::HashMap;
 use nix::unistd::{Group, User};
 
+use self::nss::Lookups;
 use crate::failure::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,19 +37,16 @@ impl Table {
     }
 
     pub(crate) fn name_of(self, id: u32) -> Result<Option<String>, Failure> {
-        match self {
-            Self::Users => nss::user_name(id),
-            Self::Groups => nss::group_name(id),
-        }
+        Lookups::default().name_of(self, id)
     }
 }
 
 pub(crate) fn user(name: &str) -> Result<Option<User>, Failure> {
-    nss::user(name)
+    Lookups::default().user(name)
 }
 
 pub(crate) fn group(name: &str) -> Result<Option<Group>, Failure> {
-    nss::group(name)
+    Lookups::default().group(name)
 }
 
 type Lookup = Result<Option<u32>, Failure>;
@@ -56,6 +54,7 @@ type Lookup = Result<Option<u32>, Failure>;
 /// Looks each name and id up once. It lives for one batch, since a pass makes accounts.
 #[derive(Default)]
 pub(crate) struct Names {
+    pub(crate) lookups: Lookups,
     /// By table.
     ids: [RwLock<HashMap<String, Lookup>>; 2],
     names: Mutex<HashMap<(Table, u32), Option<String>>>,
@@ -68,8 +67,8 @@ impl Names {
             Account::Name(name) => name,
         };
         let look_up = || match table {
-            Table::Users => Ok(user(name)?.map(|user| user.uid.as_raw())),
-            Table::Groups => Ok(group(name)?.map(|group| group.gid.as_raw())),
+            Table::Users => Ok(self.lookups.user(name)?.map(|user| user.uid.as_raw())),
+            Table::Groups => Ok(self.lookups.group(name)?.map(|group| group.gid.as_raw())),
         };
         let ids = &self.ids[table as usize];
         if let Some(known) = ids.read().unwrap_or_else(PoisonError::into_inner).get(name) {
@@ -93,7 +92,9 @@ impl Names {
         }
         let mut names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
         // The name is only for showing, so the number will do if the lookup fails.
-        let name = names.entry((table, id)).or_insert_with(|| table.name_of(id).ok().flatten());
+        let name = names
+            .entry((table, id))
+            .or_insert_with(|| self.lookups.name_of(table, id).ok().flatten());
         // Two accounts may share a name; the one that differs must not look the same.
         let distinct =
             |name: &&String| declared.is_none_or(|declared| declared.to_string() != **name);
@@ -104,7 +105,7 @@ impl Names {
 /// Looks a user up in the name service, by name or by number.
 pub(crate) fn find_user(account: &Account) -> Result<Option<User>, Failure> {
     match account {
-        Account::Name(name) => nss::user(name),
-        Account::Id(id) => nss::user_name(*id)?.map_or(Ok(None), |name| nss::user(&name)),
+        Account::Name(name) => user(name),
+        Account::Id(id) => Table::Users.name_of(*id)?.map_or(Ok(None), |name| user(&name)),
     }
 }

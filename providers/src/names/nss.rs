@@ -4,10 +4,13 @@
 //! The answer is the same, it needs no thread, and `root` can still be found while LDAP is silent.
 
 use std::ffi::CString;
+use std::sync::OnceLock;
 
+use foldhash::HashMap;
 use nix::errno::Errno;
 use nix::unistd::{self, Gid, Group, Uid, User};
 
+use super::Table;
 use crate::failure::Failure;
 use crate::{deadline, mounts};
 
@@ -18,39 +21,66 @@ enum Key<'a> {
     Id(u32),
 }
 
-/// Unlike `users`, nix tells a failed lookup from an account that doesn't exist.
-pub(crate) fn user(name: &str) -> Result<Option<User>, Failure> {
-    if let Some(user) = local_row("passwd", Key::Name(name)).as_deref().and_then(parse_user) {
-        return Ok(Some(user));
-    }
-    let name = name.to_owned();
-    ask(format!("look up the user {name}"), move || found(User::from_name(&name)))
+/// Looks accounts up. It reads each local file once, so it must not outlive a change to them.
+#[derive(Default)]
+pub(crate) struct Lookups {
+    passwd: OnceLock<LocalFile>,
+    group: OnceLock<LocalFile>,
 }
 
-pub(crate) fn group(name: &str) -> Result<Option<Group>, Failure> {
-    if let Some(group) = local_row("group", Key::Name(name)).as_deref().and_then(parse_group) {
-        return Ok(Some(group));
+impl Lookups {
+    /// Unlike `users`, nix tells a failed lookup from an account that doesn't exist.
+    pub(crate) fn user(&self, name: &str) -> Result<Option<User>, Failure> {
+        if let Some(user) = self.local_user(Key::Name(name)) {
+            return Ok(Some(user));
+        }
+        let name = name.to_owned();
+        ask(format!("look up the user {name}"), move || found(User::from_name(&name)))
     }
-    let name = name.to_owned();
-    ask(format!("look up the group {name}"), move || found(Group::from_name(&name)))
-}
 
-pub(crate) fn user_name(id: u32) -> Result<Option<String>, Failure> {
-    if let Some(user) = local_row("passwd", Key::Id(id)).as_deref().and_then(parse_user) {
-        return Ok(Some(user.name));
+    pub(crate) fn group(&self, name: &str) -> Result<Option<Group>, Failure> {
+        if let Some(group) = self.local_group(Key::Name(name)) {
+            return Ok(Some(group));
+        }
+        let name = name.to_owned();
+        ask(format!("look up the group {name}"), move || found(Group::from_name(&name)))
     }
-    ask(format!("look up the user {id}"), move || {
-        Ok(users::get_user_by_uid(id).map(|user| user.name().to_string_lossy().into()))
-    })
-}
 
-pub(crate) fn group_name(id: u32) -> Result<Option<String>, Failure> {
-    if let Some(group) = local_row("group", Key::Id(id)).as_deref().and_then(parse_group) {
-        return Ok(Some(group.name));
+    pub(crate) fn name_of(&self, table: Table, id: u32) -> Result<Option<String>, Failure> {
+        let local = match table {
+            Table::Users => self.local_user(Key::Id(id)).map(|user| user.name),
+            Table::Groups => self.local_group(Key::Id(id)).map(|group| group.name),
+        };
+        if local.is_some() {
+            return Ok(local);
+        }
+        ask(format!("look up the {} {id}", table.noun()), move || {
+            let name = match table {
+                Table::Users => users::get_user_by_uid(id).map(|it| it.name().to_owned()),
+                Table::Groups => users::get_group_by_gid(id).map(|it| it.name().to_owned()),
+            };
+            Ok(name.map(|name| name.to_string_lossy().into()))
+        })
     }
-    ask(format!("look up the group {id}"), move || {
-        Ok(users::get_group_by_gid(id).map(|group| group.name().to_string_lossy().into()))
-    })
+
+    /// Whether the groups in the local file are sure to be those that the name service gives.
+    pub(crate) fn trusts_local_groups(&self) -> bool {
+        !self.groups().rows.is_empty()
+    }
+
+    fn groups(&self) -> &LocalFile {
+        self.group.get_or_init(|| LocalFile::read("group").unwrap_or_default())
+    }
+
+    fn local_user(&self, key: Key<'_>) -> Option<User> {
+        parse_user(
+            self.passwd.get_or_init(|| LocalFile::read("passwd").unwrap_or_default()).row(key)?,
+        )
+    }
+
+    fn local_group(&self, key: Key<'_>) -> Option<Group> {
+        parse_group(self.groups().row(key)?)
+    }
 }
 
 pub(crate) fn groups_of(user: &User) -> Result<Vec<Gid>, Failure> {
@@ -92,18 +122,41 @@ fn is_file_first(nsswitch: &str, database: &str) -> bool {
         && words.next().is_none_or(|word| !word.starts_with('[') || word == "[SUCCESS=merge]")
 }
 
-fn local_row(database: &str, key: Key<'_>) -> Option<String> {
-    if !is_file_first(&mounts::read_text("/etc/nsswitch.conf").ok()?, database) {
-        return None;
+/// The rows of /etc/passwd or /etc/group, with the position of the first row for each name and id.
+#[derive(Default)]
+struct LocalFile {
+    rows: Vec<String>,
+    by_name: HashMap<String, usize>,
+    by_id: HashMap<u32, usize>,
+}
+
+impl LocalFile {
+    /// An unusual file is left for the C library to interpret.
+    fn read(database: &str) -> Option<Self> {
+        if !is_file_first(&mounts::read_text("/etc/nsswitch.conf").ok()?, database) {
+            return None;
+        }
+        let text =
+            mounts::read_text(format!("/etc/{database}")).ok().filter(|it| !it.contains('\r'))?;
+        let mut file = Self::default();
+        for row in text.lines().map(str::trim_start).filter(|it| !it.starts_with(['#', '+', '-'])) {
+            let Some((name, rest)) = row.split_once(':') else { continue };
+            file.by_name.entry(name.into()).or_insert(file.rows.len());
+            if let Some(id) = rest.split(':').nth(1).and_then(|field| field.parse().ok()) {
+                file.by_id.entry(id).or_insert(file.rows.len());
+            }
+            file.rows.push(row.into());
+        }
+        Some(file)
     }
-    let table = mounts::read_text(format!("/etc/{database}")).ok()?;
-    let mut rows = table.lines().map(str::trim_start).filter(|it| !it.starts_with(['#', '+', '-']));
-    let row = rows.find(|row| match key {
-        Key::Name(name) => row.strip_prefix(name).is_some_and(|rest| rest.starts_with(':')),
-        Key::Id(id) => row.split(':').nth(2).is_some_and(|field| field.parse() == Ok(id)),
-    });
-    // An unusual file is left for the C library to interpret.
-    row.filter(|row| !row.contains('\u{fffd}') && !table.contains('\r')).map(String::from)
+
+    fn row(&self, key: Key<'_>) -> Option<&str> {
+        let position = match key {
+            Key::Name(name) => self.by_name.get(name),
+            Key::Id(id) => self.by_id.get(&id),
+        };
+        Some(self.rows[*position?].as_str()).filter(|row| !row.contains('\u{fffd}'))
+    }
 }
 
 fn parse_user(row: &str) -> Option<User> {
@@ -156,7 +209,7 @@ mod tests {
     fn every_local_user_is_read_as_the_c_library_reads_it() {
         for row in std::fs::read_to_string("/etc/passwd").unwrap().lines() {
             let name = row.split(':').next().unwrap();
-            assert_eq!(user(name).unwrap(), User::from_name(name).unwrap());
+            assert_eq!(Lookups::default().user(name).unwrap(), User::from_name(name).unwrap());
         }
     }
 }

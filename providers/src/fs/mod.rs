@@ -34,7 +34,7 @@ use self::sensitive::SensitivePaths;
 use self::shared::{Member, TextCache};
 use self::spec::PathSpec;
 use self::write::plan::Planner;
-use self::write::staging::Staging;
+use self::write::staging::{StagingLog, StagingRecord};
 use crate::failure::Failure;
 use crate::import::Draft;
 use crate::mounts::Mounts;
@@ -59,13 +59,15 @@ pub(crate) struct Filesystem<'a> {
     manifest: &'a Manifest,
     options: &'a Options,
     sensitive: Arc<SensitivePaths>,
+    staging: Arc<StagingLog>,
     texts: Arc<TextCache>,
 }
 
 impl<'a> Filesystem<'a> {
     pub(crate) fn new(manifest: &'a Manifest, options: &'a Options) -> Self {
         let sensitive = Arc::new(SensitivePaths::read(&options.state));
-        Self { manifest, options, sensitive, texts: Arc::default() }
+        let staging = Arc::new(StagingLog::new(&options.state));
+        Self { manifest, options, sensitive, staging, texts: Arc::default() }
     }
 
     fn walker(&self) -> Walker {
@@ -78,6 +80,7 @@ impl<'a> Filesystem<'a> {
             options: self.options,
             walker: self.walker(),
             names: Names::default(),
+            staging: &self.staging,
             sensitive: &self.sensitive,
         }
     }
@@ -136,7 +139,7 @@ impl Provider for Filesystem<'_> {
     }
 
     fn recover(&self, _: &dyn ApplyContext) -> Result<Option<String>, Failure> {
-        let removed = Staging::recover(&self.options.state)?;
+        let removed = StagingRecord::recover(&self.options.state)?;
         Ok((removed > 0)
             .then(|| format!("removed what an interrupted pass had staged ({removed} in all)")))
     }

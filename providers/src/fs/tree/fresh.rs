@@ -23,7 +23,7 @@ use crate::fs::Filesystem;
 use crate::fs::path::entry::{FileType, HANDLE, OpenDirectory, OpenEntry};
 use crate::fs::path::metadata::Metadata;
 use crate::fs::write::action::{Action, Request};
-use crate::fs::write::staging::{Staging, discard};
+use crate::fs::write::staging::discard;
 use crate::provider::ApplyContext;
 use crate::selinux::{EntryKind, Labeller};
 
@@ -143,26 +143,21 @@ impl Tree<'_> {
         fill: impl FnOnce(&Self, &Intake) -> Result<Listing, Failure>,
     ) -> Result<(), Failure> {
         pass.may_begin()?;
-        let (spec, state) = (self.spec, &files.options.state);
+        let spec = self.spec;
         let action = match files.planner().plan(Request::write(spec)) {
             Ok(action) => action,
             Err(obstacles) => return clear(obstacles),
         };
-        let staging = Staging::begin(state, [spec.directory().into()].into())?;
-        let build = || {
-            let failed = |error| spec.failed("write", error);
-            let (root, intake) =
-                StagedRoot::begin(&action.directory, staging.name(0)).map_err(failed)?;
-            self.members = fill(self, &intake)?;
-            self.members.iter().try_for_each(|(name, it)| {
-                protect_agent(files, &self.root.join(&name.0), !it.is_directory())
-            })?;
-            root.lay_out(self, &intake, action.metadata)
-                .and_then(|()| root.go_live(&action))
-                .map_err(failed)
-        };
-        let result = build();
-        staging.end(state);
-        result
+        let staging = files.staging.begin([spec.directory().into()].into())?;
+        let failed = |error| spec.failed("write", error);
+        let (root, intake) =
+            StagedRoot::begin(&action.directory, staging.name(0)).map_err(failed)?;
+        self.members = fill(self, &intake)?;
+        self.members.iter().try_for_each(|(name, it)| {
+            protect_agent(files, &self.root.join(&name.0), !it.is_directory())
+        })?;
+        root.lay_out(self, &intake, action.metadata)
+            .and_then(|()| root.go_live(&action))
+            .map_err(failed)
     }
 }

@@ -43,12 +43,11 @@ pub(crate) fn apply(
     if let Err(interruption) = pass.may_begin() {
         return vec![Err(interruption.into()); requests.len()];
     }
-    let state = &planner.options.state;
     let writes = requests.iter().filter(|request| !request.spec.absent);
     let directories: BTreeSet<_> = writes.map(|request| request.spec.directory()).collect();
     // The record is JSON, so it can't name a directory of a tree whose name isn't UTF-8.
     let directories = directories.into_iter().filter_map(Path::to_str).map(Into::into).collect();
-    let staging = Staging::begin(state, directories);
+    let staging = planner.staging.begin(directories);
     let mut outcomes = Vec::with_capacity(requests.len());
     let mut round = Vec::new();
     for &request in requests {
@@ -67,9 +66,6 @@ pub(crate) fn apply(
         round.push(action.map_err(first_failure));
     }
     outcomes.extend(run(round, staging.as_ref(), &planner, pass));
-    if let Ok(staging) = staging {
-        staging.end(state);
-    }
     outcomes
 }
 
@@ -95,13 +91,9 @@ pub(crate) fn rehearse(
         return Ok(());
     }
     validators.iter().try_for_each(|&it| validator::require(it)).map_err(|it| it.failure)?;
-    let staging = Staging::begin(&options.state, [action.spec.directory().into()].into())?;
-    let staged = Staged::create(&action, staging.name(0), &Labeller::current(), options, pass);
-    let result = staged.and_then(|staged| {
-        validators.iter().try_for_each(|&validator| validate(&action, &staged, validator, options))
-    });
-    staging.end(&options.state);
-    result
+    let staging = planner.staging.begin([action.spec.directory().into()].into())?;
+    let staged = Staged::create(&action, staging.name(0), &Labeller::current(), options, pass)?;
+    validators.iter().try_for_each(|&validator| validate(&action, &staged, validator, options))
 }
 
 fn validate(
@@ -166,18 +158,15 @@ fn run(
             Ok(Ready { action, staged })
         })
         .collect();
-    let kept = pass.sync_kept();
-    round.par_iter_mut().for_each(|member| {
-        advance(member, |Ready { action, staged }| {
-            if action.keep {
-                kept.clone()?;
-            }
-            staged
-                .as_ref()
-                .map_or(Ok(()), Staged::sync)
-                .map_err(|error| action.spec.failed("write", error))
-        });
-    });
+    // Syncs that run at the same time can share one commit of the filesystem's journal.
+    let sync_staged = |Ready { action, staged }: &mut Ready<'_>| {
+        staged.as_ref().map_or(Ok(()), Staged::sync).map_err(|it| action.spec.failed("write", it))
+    };
+    let sync_all = || round.par_iter_mut().for_each(|member| advance(member, sync_staged));
+    if let (Err(failure), ()) = rayon::join(|| pass.sync_kept(), sync_all) {
+        let backed_up = round.iter_mut().filter(|it| it.as_ref().is_ok_and(|it| it.action.keep));
+        backed_up.for_each(|member| *member = Err(failure.clone()));
+    }
     round.iter_mut().for_each(|member| advance(member, commit));
     let mut synced = HashMap::new();
     for member in &mut round {

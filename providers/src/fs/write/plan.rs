@@ -6,6 +6,7 @@ use datum_manifests::{Account, Kind, Manifest};
 
 use super::access;
 use super::action::{Action, Purpose, Request, Step, target};
+use super::staging::StagingLog;
 use crate::failure::{Failure, Obstacle, Until};
 use crate::fs::path::entry::{FileType, OpenEntry};
 use crate::fs::path::metadata::{Inherit, Metadata};
@@ -21,6 +22,7 @@ pub(crate) struct Planner<'a> {
     pub(crate) options: &'a Options,
     pub(crate) walker: Walker,
     pub(crate) names: Names,
+    pub(crate) staging: &'a StagingLog,
     pub(crate) sensitive: &'a SensitivePaths,
 }
 

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::hash::{BuildHasher, Hasher, RandomState};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag};
@@ -29,33 +29,78 @@ use crate::selinux::{EntryKind, Labeller};
 const RECORD: &str = "staging.json";
 const PREFIX: &str = ".datum-";
 
-/// Where a batch may have staged something, and under which names.
-#[derive(Serialize, Deserialize)]
+/// The record goes on naming the directories of earlier batches, up to this many in all.
+const MAX_KEPT_DIRECTORIES: usize = 256;
+
+/// Keeps the record for a whole pass. Writing it takes two syncs, so a batch whose directories it
+/// already names doesn't write it again. It is removed when this is dropped.
+pub(crate) struct StagingLog {
+    path: PathBuf,
+    on_disk: Mutex<Option<StagingRecord>>,
+}
+
+/// The names under which one batch stages its entries.
 pub(crate) struct Staging {
+    prefix: String,
+}
+
+/// Where a pass may have staged something, and under which names.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StagingRecord {
     format: Format,
     token: String,
     directories: BTreeSet<PathBuf>,
 }
 
+impl StagingLog {
+    pub(crate) fn new(state: &Path) -> Self {
+        Self { path: state.join(RECORD), on_disk: Mutex::default() }
+    }
+
+    /// Returns once a power cut would leave a record of these directories. The entries of the
+    /// batch before must be live or removed by now.
+    pub(crate) fn begin(&self, mut directories: BTreeSet<PathBuf>) -> Result<Staging, Failure> {
+        let mut on_disk = self.on_disk.lock().unwrap_or_else(PoisonError::into_inner);
+        let record = match on_disk.take() {
+            Some(known) if known.directories.is_superset(&directories) => known,
+            earlier => {
+                let earlier = earlier.map(|it| it.directories).unwrap_or_default();
+                if earlier.len() + directories.len() <= MAX_KEPT_DIRECTORIES {
+                    directories.extend(earlier);
+                }
+                let record = StagingRecord { format: Format, token: random_token(), directories };
+                record::write(&self.path, &record)?;
+                record
+            }
+        };
+        Ok(Staging {
+            prefix: format!("{PREFIX}{}-{}", on_disk.insert(record).token, random_token()),
+        })
+    }
+}
+
+/// Each batch's names are random, so that nobody who shares a directory can take them first.
+fn random_token() -> String {
+    format!("{:016x}", RandomState::new().build_hasher().finish())
+}
+
+impl Drop for StagingLog {
+    fn drop(&mut self) {
+        if self.on_disk.get_mut().is_ok_and(|record| record.is_some()) {
+            // If the record stays, the next pass only looks for leftovers that aren't there.
+            let _ = record::remove(&self.path);
+        }
+    }
+}
+
 impl Staging {
-    pub(crate) fn begin(state: &Path, directories: BTreeSet<PathBuf>) -> Result<Self, Failure> {
-        // The token is random, so that nobody who shares a directory can take the names first.
-        let token = format!("{:016x}", RandomState::new().build_hasher().finish());
-        let staging = Self { format: Format, token, directories };
-        record::write(&state.join(RECORD), &staging)?;
-        Ok(staging)
-    }
-
-    pub(crate) fn end(self, state: &Path) {
-        // If the record stays, the next pass only looks for leftovers that aren't there.
-        let _ = record::remove(&state.join(RECORD));
-    }
-
     /// The name is hidden and has no extension, so that no pattern such as `*.conf` matches it.
     pub(crate) fn name(&self, index: usize) -> OsString {
-        format!("{PREFIX}{}-{index}~", self.token).into()
+        format!("{}-{index}~", self.prefix).into()
     }
+}
 
+impl StagingRecord {
     /// Removes the entries that a killed pass had staged, and returns their number.
     pub(crate) fn recover(state: &Path) -> Result<usize, Failure> {
         let path = state.join(RECORD);

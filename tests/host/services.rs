@@ -178,11 +178,27 @@ fn a_name_that_systemctl_rejects_hides_no_other_unit() {
     );
     host.sh("chmod +x /usr/local/bin/systemctl");
     host.declare("Service[odd] {state: running}\nService[systemd-journald] {state: running}");
-    host.converge().fails("Service[odd]", "getty@").has(
-        "Service[systemd-journald]",
-        "state",
-        "converged",
-    );
+    // Only root can ask systemd without systemctl.
+    let plan = host.run("runuser -u nobody -- datum plan /m --json --state /tmp/state");
+    plan.fails("Service[odd]", "getty@").has("Service[systemd-journald]", "action", "none");
+}
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn systemds_socket_and_systemctl_give_the_same_observations() {
+    let host = Host::boot();
+    host.sh("cd /etc/systemd/system; printf '[Service]\\nType=oneshot\\nExecStart=/bin/false\\n' >0bad.service
+             echo '[Service]' >empty.service; ln -s /dev/null hidden.service; systemctl daemon-reload; not systemctl start 0bad");
+    let units = "0bad empty hidden missing dbus dbus.socket getty@tty9 multi-user.target dev-mqueue.mount dpkg-db-backup.timer";
+    let declare =
+        |unit| format!("Service[{unit}] {{state: running, enabled: true}} ; settle: 0s\n");
+    host.declare(&String::from_iter(units.split(' ').map(declare)));
+    for command in ["observe", "plan"] {
+        let by = |user| {
+            host.run(&format!("runuser -u {user} -- datum {command} /m --json --state /tmp/{user}"))
+        };
+        assert_eq!(by("root").json()["resources"], by("nobody").json()["resources"]);
+    }
 }
 
 #[test]

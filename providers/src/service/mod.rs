@@ -1,6 +1,7 @@
 //! systemd units.
 
 mod apply;
+mod bus;
 mod definitions;
 mod events;
 mod job;
@@ -8,6 +9,7 @@ mod journal;
 mod links;
 mod observe;
 mod offline;
+mod properties;
 mod settle;
 mod socket;
 mod systemctl;

@@ -1,24 +1,24 @@
 //! `systemctl`, which reaches systemd without a D-Bus daemon.
 
-use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
 
+use super::properties::{self, OF_EVERY_UNIT, OF_SOME_UNITS, Properties};
 use super::sysv;
 use crate::command::{self, Output};
 use crate::failure::Failure;
 
-const PROPERTIES: &str = "--property=Id,Job,NRestarts,LoadState,LoadError,ActiveState,SubState,UnitFileState,Result,\
-    InvocationID,ActiveEnterTimestampMonotonic,Type,RemainAfterExit,CanReload,NeedDaemonReload,\
-    ConditionResult,ConditionTimestampMonotonic,TriggeredBy,ConsistsOf,ExecMainCode,ExecMainStatus,\
-    SourcePath,FragmentPath,DropInPaths,Requires";
-
 /// What systemd says of a unit.
 #[derive(Clone, Debug)]
-pub(super) struct Unit(HashMap<String, String>);
+pub(super) struct Unit(Properties);
 
 impl Unit {
+    fn new(properties: Properties) -> Option<Self> {
+        Some(Self(properties)).filter(|it| !it.id().is_empty() && !it.get("ActiveState").is_empty())
+    }
+
     /// Empty for a property that this type of unit doesn't have.
     pub(super) fn get(&self, property: &str) -> &str {
         self.0.get(property).map_or("", String::as_str)
@@ -66,8 +66,7 @@ impl Unit {
 fn parse_units(text: &str) -> Option<Vec<Unit>> {
     let block = |block: &str| {
         let pairs = block.lines().filter_map(|line| line.split_once('='));
-        let unit = Unit(pairs.map(|(key, value)| (key.into(), value.into())).collect());
-        (!unit.id().is_empty() && !unit.get("ActiveState").is_empty()).then_some(unit)
+        Unit::new(pairs.map(|(key, value)| (key.into(), value.into())).collect())
     };
     text.split("\n\n").map(block).collect()
 }
@@ -104,9 +103,28 @@ impl Systemctl {
             .is_ok_and(|output| output.stdout.trim() == "stopping")
     }
 
+    /// Only root can use systemd's socket. For other users, and to explain a name that systemd
+    /// refuses, this runs `systemctl show`.
     pub(super) fn show(self, units: &[&str]) -> Vec<Result<Unit, Failure>> {
+        if units.is_empty() {
+            return Vec::new();
+        }
+        let read = properties::read(units, self.timeout);
+        match read.map(|all| all.into_iter().map(Unit::new).collect::<Option<Vec<_>>>()) {
+            Ok(Some(all)) => all.into_iter().map(Ok).collect(),
+            Err(error) if matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock) => {
+                let waited = humantime::format_duration(self.timeout);
+                let failure = Failure::new(format!("systemd did not answer in {waited}"));
+                vec![Err(failure.help("see whether `systemctl status` answers")); units.len()]
+            }
+            Ok(None) | Err(_) => self.show_with_systemctl(units),
+        }
+    }
+
+    fn show_with_systemctl(self, units: &[&str]) -> Vec<Result<Unit, Failure>> {
+        let wanted = format!("--property={OF_EVERY_UNIT},{OF_SOME_UNITS}");
         self.ask(units, &|units| {
-            let text = self.output(&["show", PROPERTIES], units)?;
+            let text = self.output(&["show", &wanted], units)?;
             Ok(text.success().and_then(|text| {
                 parse_units(&text).ok_or_else(|| {
                     Failure::new("can't understand `systemctl show`")

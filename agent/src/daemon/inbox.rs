@@ -17,6 +17,8 @@ pub(super) struct Mail {
     pub(super) source_changed: Option<Instant>,
     /// Positions in the manifest that is being watched.
     pub(super) touched: BTreeSet<usize>,
+    /// The positions of the resources whose file a writer has closed.
+    pub(super) closed: BTreeSet<usize>,
     pub(super) fetched: Option<Fetched>,
     /// What the listening threads have found wrong, or right again.
     pub(super) problems: BTreeMap<Subject, Option<String>>,
@@ -64,6 +66,9 @@ impl Inbox {
 
     /// Positions mean nothing once the manifest has changed.
     pub(super) fn forget_touched(&self) {
-        self.slot().mail.iter_mut().for_each(|mail| mail.touched.clear());
+        self.slot()
+            .mail
+            .iter_mut()
+            .for_each(|mail| (mail.touched, mail.closed) = Default::default());
     }
 }

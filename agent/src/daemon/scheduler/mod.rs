@@ -14,6 +14,8 @@ use crate::source::Writing;
 
 /// An editor's save, or a script's few changes, come as a burst of events.
 const BURST: Duration = Duration::from_millis(5);
+/// Once the writer has closed the file, only a script's next write may follow, and that comes at once.
+const AFTER_CLOSE: Duration = Duration::from_micros(500);
 /// The source is read when whatever is writing to it has stopped for this long.
 const SOURCE_QUIET: Duration = Duration::from_secs(1);
 /// A source that never goes quiet is read this often all the same.
@@ -40,6 +42,8 @@ pub(super) enum Event {
     SourceDeferred,
     /// The resource may have drifted.
     Touched(usize),
+    /// A writer has closed the resource's file. That alone is no reason to look at it.
+    Closed(usize),
     /// The resource is to be looked at when its back-off ends.
     BackedOff(usize, Instant),
     /// A pass did not judge the resource, because someone else was changing it.
@@ -136,6 +140,11 @@ impl Scheduler {
             Event::SourceRead => self.source = SourceState::Read,
             Event::SourceDeferred => self.source = SourceState::Changing { first: now, last: now },
             Event::Touched(index) => self.touch(index, now + BURST),
+            Event::Closed(index) => {
+                if self.touched.get(&index).is_some_and(|due| *due <= now + BURST) {
+                    self.touch(index, now + AFTER_CLOSE);
+                }
+            }
             Event::BackedOff(index, until) => self.touch(index, until),
             Event::PutOff(index) => _ = self.put_off.entry(index).or_insert(now + MAX_FLUX_WAIT),
             Event::RepairWithheld(index) => self.touch(index, now + REPAIR_RETRY),

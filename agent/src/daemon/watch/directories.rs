@@ -16,11 +16,12 @@ use super::interests::Dispatcher;
 use super::mounts;
 use crate::sync::locked;
 
+/// `events` must leave out opens and reads, or our own would be events.
 pub(super) fn new_watcher(
+    events: EventKindMask,
     handler: impl FnMut(notify::Result<Event>) + Send + 'static,
 ) -> notify::Result<RecommendedWatcher> {
-    // By default even our own reads would be events.
-    RecommendedWatcher::new(handler, Config::default().with_event_kinds(EventKindMask::CORE))
+    RecommendedWatcher::new(handler, Config::default().with_event_kinds(events))
 }
 
 /// Dropping a watcher panics if the watcher's thread has ended. Asking that thread whether it is
@@ -167,7 +168,8 @@ impl WatchSet {
             Some(set) => set,
             None => {
                 let dispatcher = dispatcher.clone();
-                let watcher = new_watcher(move |event| dispatch(event, &dispatcher))?;
+                let events = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
+                let watcher = new_watcher(events, move |event| dispatch(event, &dispatcher))?;
                 Self { watcher, inodes: HashMap::new() }
             }
         };
@@ -232,6 +234,9 @@ impl WatchSet {
 
 fn dispatch(event: notify::Result<Event>, dispatcher: &Dispatcher) {
     match event {
+        Ok(event) if event.kind.is_access() => {
+            event.paths.iter().for_each(|path| dispatcher.writer_closed(path));
+        }
         Ok(event) if !event.need_rescan() => {
             event.paths.iter().for_each(|path| dispatcher.path_changed(path));
         }

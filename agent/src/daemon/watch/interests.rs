@@ -115,6 +115,16 @@ impl Dispatcher {
         }
     }
 
+    /// A program that had the file open for writing has closed it, perhaps without a change.
+    pub(super) fn writer_closed(&self, path: &Path) {
+        let interests = self.interests();
+        for concern in interests.paths.get(path).into_iter().flatten() {
+            if let Concern::Resource(index) = concern {
+                self.inbox.post(|mail| _ = mail.closed.insert(*index));
+            }
+        }
+    }
+
     /// Without a name, any unit may have changed.
     pub(super) fn unit_changed(&self, unit: Option<&str>) {
         let interests = self.interests();

@@ -13,7 +13,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use self::directories::{DirectoryWatches, new_watcher, warning};
 use self::interests::Dispatcher;
@@ -100,7 +100,7 @@ impl Watches {
         let watched =
             datum_providers::mounts::with_deadline(path, &subject, WHOLE_TREE, move || {
                 let tree = real_path(settings.source_directory());
-                match new_watcher(handler) {
+                match new_watcher(EventKindMask::CORE, handler) {
                     // The watcher is kept after an error, since it may cover a part of the tree.
                     Ok(mut watcher) => {
                         let error = watcher.watch(&tree, RecursiveMode::Recursive).err();

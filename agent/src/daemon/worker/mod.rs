@@ -147,6 +147,7 @@ impl Worker {
             };
             self.scheduler.handle(event, now);
         }
+        mail.closed.into_iter().for_each(|index| self.scheduler.handle(Event::Closed(index), now));
         if mail.events_were_lost {
             tracing::warn!("the kernel's queue of file events overflowed; checking everything");
             self.watches.discard_directory_watches();

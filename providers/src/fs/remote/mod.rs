@@ -13,6 +13,7 @@ use datum_manifests::{Kind, Manifest, Refresh, Resource, Target};
 
 use self::proxy::{ContextProxy, Message};
 use self::route::{Router, path_by_path, route};
+use super::write::staging::StagingLog;
 use crate::checkpoint::Checkpoint;
 use crate::deadline::{self, Unanswered, Worker};
 use crate::failure::Failure;
@@ -43,13 +44,15 @@ struct Detached {
     manifest: Manifest,
     options: Options,
     sensitive: Arc<SensitivePaths>,
+    staging: Arc<StagingLog>,
     texts: Arc<TextCache>,
 }
 
 impl Detached {
     fn files(&self) -> Filesystem<'_> {
         let (sensitive, texts) = (Arc::clone(&self.sensitive), Arc::clone(&self.texts));
-        Filesystem { manifest: &self.manifest, options: &self.options, sensitive, texts }
+        let staging = Arc::clone(&self.staging);
+        Filesystem { manifest: &self.manifest, options: &self.options, sensitive, staging, texts }
     }
 }
 
@@ -91,6 +94,7 @@ impl<'a> GuardedFilesystem<'a> {
                 manifest: self.local.manifest.clone(),
                 options: self.local.options.clone(),
                 sensitive: Arc::clone(&self.local.sensitive),
+                staging: Arc::clone(&self.local.staging),
                 texts: Arc::clone(&self.local.texts),
             })
         }));

@@ -10,7 +10,7 @@ use crate::engine::{Coverage, DiskStore, Focus, Pass, PassObserver, PassOptions,
 use crate::report::{self, Mode, PreviousReport, Report, State, Trigger};
 use crate::settings::Settings;
 use crate::source::Source;
-use crate::state::Locked;
+use crate::state::{Locked, SavedReport};
 
 /// A pass may change a fact that its manifests use, and is then followed by another round. Manifests
 /// that undo their own work would go on for ever, so there are at most this many rounds.
@@ -43,7 +43,11 @@ pub(crate) struct FinishedPass {
 }
 
 impl Request<'_> {
-    pub(crate) fn run(&self, manifest: &Manifest, state: &Locked) -> Result<FinishedPass, Failure> {
+    pub(crate) fn run(
+        mut self,
+        manifest: &Manifest,
+        state: &Locked,
+    ) -> Result<FinishedPass, Failure> {
         let (started, mut report) = (Instant::now(), self.begin(manifest.host().into()));
         if let Err(failure) = check_expectation(manifest.expectation()) {
             return Ok(FinishedPass {
@@ -62,12 +66,12 @@ impl Request<'_> {
             mode: self.mode,
             deadline,
             observer: self.observer,
-            focus: self.focus,
+            focus: self.focus.take(),
             held: self.held,
             selection: self.selection.clone(),
             is_agent: options.is_agent,
         };
-        if self.focus.is_none() {
+        if pass_options.focus.is_none() {
             state.drop_half_written();
         }
         let findings = Pass::run(manifest, &providers, &DiskStore::new(state), pass_options)?;
@@ -123,10 +127,15 @@ impl Request<'_> {
 
 /// Saves the report. The changes have already been made, so a failure here is only a warning.
 pub(crate) fn save(state: &Locked, report: &mut Report) {
+    save_after(&mut SavedReport::default(), state, report);
+}
+
+/// Like [`save`], for the agent, which knows what it saved last.
+pub(crate) fn save_after(last: &mut SavedReport, state: &Locked, report: &mut Report) {
     if let Err(failure) = state.add_to_history(report) {
         report.warnings.push(format!("`datum history` won't show this pass: {failure}"));
     }
-    if let Err(failure) = state.save_report(report) {
+    if let Err(failure) = last.replace(state, report) {
         report.warnings.push(format!("`datum status` won't show this pass: {failure}"));
     }
 }

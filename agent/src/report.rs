@@ -104,6 +104,9 @@ pub(crate) fn first_few(names: &[&str]) -> String {
     }
 }
 
+/// From this many resources on, the agent takes care that a repair doesn't cost work for each one.
+pub(crate) const LARGE_HOST: usize = 2000;
+
 /// Returns the current time, to the millisecond.
 pub(crate) fn now() -> Timestamp {
     let now = Timestamp::now();
@@ -217,6 +220,17 @@ impl Entry {
             last_drift_at: None,
             contested: false,
             rolled_back: false,
+        }
+    }
+
+    /// What an earlier pass did is not reported again, but what is still wrong is.
+    pub(crate) fn carry_over(&mut self) {
+        (self.operation, self.notes, self.duration_ms) = (None, Vec::new(), 0);
+        if self.action.is_change() {
+            self.action = Action::None;
+        }
+        if self.state == State::Converged {
+            (self.fields, self.reason) = (Vec::new(), None);
         }
     }
 

@@ -253,3 +253,38 @@ fn a_link_in_a_wants_directory_that_the_agent_made_is_watched() {
     host.sh("rm /etc/systemd/system/new.target.wants/it.service");
     host.wait_for("test -L /etc/systemd/system/new.target.wants/it.service");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_repair_on_a_large_host_writes_only_its_part_of_the_report() {
+    let host = Host::boot();
+    let files =
+        "File['f{{ item }}'] {path: '/srv/{{ item }}', content: x} ; forEach: range(2000) | list";
+    host.write("/etc/datum/manifests/site.yaml", &crate::support::manifests(files));
+    host.start_agent("reconciliation: {interval: 1d}");
+    host.wait_until("converged");
+    let whole = "stat -c '%i %y' /var/lib/datum/report.json";
+    let (before, is_latest) = (host.sh(whole), "datum status | grep -F");
+    let drifted_at = |run: &crate::support::Run| run.resource("File[f7]")["lastDriftAt"].clone();
+    let created_at = drifted_at(&host.status());
+
+    host.sh("touch /srv/6; echo edit >/srv/7");
+    host.wait_for(&format!("{is_latest} 'File[f7]'"));
+    host.sh("rm /srv/8; mkdir -p /srv/8/kept");
+    host.wait_until("failed");
+    let status = host.status();
+    status
+        .has("File[f7]", "action", "none")
+        .has("File[f9]", "action", "none")
+        .has("File[f8]", "state", "failed");
+    assert_eq!(status.json()["resources"].as_array().unwrap().len(), 2000);
+    assert_ne!(drifted_at(&status), created_at);
+    host.shows(whole, &before);
+
+    // A manual pass writes a whole report, which the agent's next changes must not be laid over.
+    host.sh("datum pause; rm -r /srv/8");
+    assert_eq!(drifted_at(host.run("datum converge --json").is("changed")), drifted_at(&status));
+    host.sh("datum resume; sleep 2; echo edit >/srv/5");
+    host.wait_for(&format!("{is_latest} 'File[f5]'"));
+    host.status().has("File[f8]", "state", "converged");
+}

@@ -24,7 +24,7 @@ mod tests;
 mod tracker;
 
 pub(crate) use diff::FieldChange;
-pub(crate) use observations::{ObservationResult, Observations};
+pub(crate) use observations::{ObservationResult, Observations, are_plainly_right};
 pub(crate) use options::{Coverage, Focus, PassObserver, PassOptions};
 pub(crate) use pass::Pass;
 pub(crate) use plan::{Plan, Step};

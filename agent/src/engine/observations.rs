@@ -31,6 +31,28 @@ pub(crate) struct Observations<'a> {
     may_wait: Box<dyn Fn() -> bool + Sync + 'a>,
 }
 
+/// Whether these resources are as declared, with no warning, and under the real names that are known.
+pub(crate) fn are_plainly_right(
+    resources: &[Resource],
+    providers: &Providers<'_>,
+    indexes: &BTreeSet<usize>,
+    identities: &HashMap<usize, Target>,
+) -> bool {
+    let chosen = Vec::from_iter(indexes.iter().map(|&index| resources[index].clone()));
+    let mut observations = Observations::new(&chosen, providers);
+    observations.update(0..chosen.len());
+    indexes.iter().enumerate().all(|(at, index)| match observations.result(at) {
+        ObservationResult::Seen(seen) => {
+            !Diff::new(&chosen[at], seen).differs()
+                && !seen.in_flux
+                && seen.warnings.is_empty()
+                && seen.unknown.is_empty()
+                && seen.identity.as_ref() == identities.get(index)
+        }
+        _ => false,
+    })
+}
+
 /// Freeing a large host's observations needn't delay its report.
 impl Drop for Observations<'_> {
     fn drop(&mut self) {

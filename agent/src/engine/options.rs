@@ -43,11 +43,11 @@ pub(crate) struct PassOptions<'a> {
 }
 
 /// Narrows a pass to the resources that an event concerns, and to what follows from them.
-#[derive(Clone, Copy)]
 pub(crate) struct Focus<'a> {
     pub(crate) concerned: &'a BTreeSet<usize>,
     /// The entries of the last pass over the same manifest, which stand for the other resources.
-    pub(crate) baseline: &'a [Entry],
+    /// The pass updates them in place, because copying them would be most of a large host's repair.
+    pub(crate) baseline: Vec<Entry>,
     /// The resources that have been put off for too long. The pass judges them as they stand.
     pub(crate) overdue: &'a BTreeSet<usize>,
 }

@@ -42,7 +42,7 @@ impl<'a> Pass<'a> {
         manifest: &'a Manifest,
         providers: &'a Providers<'a>,
         store: &'a dyn Store,
-        options: PassOptions<'a>,
+        mut options: PassOptions<'a>,
     ) -> Result<Findings, Failure> {
         let mut warnings = Vec::new();
         let (observer, deadline) = (options.observer, options.deadline);
@@ -52,7 +52,7 @@ impl<'a> Pass<'a> {
             gate: Gate::new(observer, deadline),
             observations: Observations::new(manifest.resources(), providers)
                 .waiting_while(may_wait),
-            tracker: Tracker::new(manifest.resources(), options.focus),
+            tracker: Tracker::new(manifest.resources(), options.focus.as_mut()),
             holds: Holds::default(),
             error: None,
             is_disturbed: false,
@@ -185,7 +185,7 @@ impl<'a> Pass<'a> {
 
     /// Someone's `systemctl restart`, seen halfway, is not drift. Its end will prompt another look.
     fn should_put_off(&self, index: usize) -> bool {
-        self.options.focus.is_some_and(|focus| !focus.overdue.contains(&index))
+        self.options.focus.as_ref().is_some_and(|focus| !focus.overdue.contains(&index))
             && self.observations.observation(index).is_some_and(|observed| observed.in_flux)
             && !self.tracker.was_applied(index)
             && self.ledger.current.debt(&self.resources()[index]).is_none()
@@ -355,12 +355,14 @@ impl<'a> Pass<'a> {
         };
         let identity = |index| Some((index, self.observations.identity(index)?.clone()));
         let identities = all().filter_map(identity).collect();
-        let entries = Vec::from_iter(all().map(|index| self.entry(index)));
+        let news = all().filter(|&index| self.tracker.is_news(index)).collect();
+        let entries =
+            self.tracker.take_entries(|at| self.observations.provider(at).map(Provider::name));
         self.keep_changes_for_next_round(&entries);
         let mut warnings = self.warnings;
         warnings.extend(coverage.warnings.iter().map(|(_, text)| text.clone()));
         Findings {
-            news: all().filter(|&index| self.tracker.is_news(index)).collect(),
+            news,
             owed: self.ledger.close(&mut warnings).owed(),
             selection: self.options.selection,
             error: self.error,

@@ -12,7 +12,7 @@ use crate::report::{self, Action, Control, Entry, State};
 pub(super) struct Tracker<'a> {
     resources: &'a [Resource],
     /// The last pass's entries. A full pass has none.
-    baseline: &'a [Entry],
+    baseline: Vec<Entry>,
     progress: Vec<Progress>,
     /// Most resources are already right, and so have no details.
     details: Vec<Option<Box<Details>>>,
@@ -33,11 +33,11 @@ struct Details {
 }
 
 impl<'a> Tracker<'a> {
-    pub(super) fn new(resources: &'a [Resource], focus: Option<Focus<'a>>) -> Self {
+    pub(super) fn new(resources: &'a [Resource], mut focus: Option<&mut Focus<'a>>) -> Self {
         let first = if focus.is_some() { Progress::OutOfFocus } else { Progress::Pending };
         let mut tracker = Self {
             resources,
-            baseline: focus.map_or(&[], |focus| focus.baseline),
+            baseline: focus.as_mut().map(|it| std::mem::take(&mut it.baseline)).unwrap_or_default(),
             progress: vec![first; resources.len()],
             details: vec![None; resources.len()],
         };
@@ -132,8 +132,10 @@ impl<'a> Tracker<'a> {
 
     pub(super) fn entry(&self, index: usize, provider: Option<&str>) -> Entry {
         let progress = &self.progress[index];
-        if let Some(earlier) = self.baseline.get(index).filter(|_| !progress.is_covered()) {
-            return carried_over(earlier);
+        let earlier = self.baseline.get(index);
+        if let Some(mut entry) = earlier.filter(|_| !progress.is_covered()).cloned() {
+            entry.carry_over();
+            return entry;
         }
         let details = self.details[index].as_deref().cloned().unwrap_or_default();
         let mut entry = Entry {
@@ -142,7 +144,7 @@ impl<'a> Tracker<'a> {
             operation: details.operation,
             reason: details.summary,
             fields: details.drifted_fields.into_iter().map(String::from).collect(),
-            last_drift_at: details.drifted_at,
+            last_drift_at: details.drifted_at.or_else(|| earlier?.last_drift_at),
             notes: details.notes,
             duration_ms: details.duration_ms,
             ..Entry::new(&self.resources[index], provider)
@@ -169,16 +171,21 @@ impl<'a> Tracker<'a> {
         }
         entry
     }
-}
 
-/// What an earlier pass did is not reported again, but what is still wrong is.
-fn carried_over(earlier: &Entry) -> Entry {
-    let mut entry = Entry { operation: None, notes: Vec::new(), duration_ms: 0, ..earlier.clone() };
-    if entry.action.is_change() {
-        entry.action = Action::None;
+    /// Returns every resource's entry. This uses the baseline up.
+    pub(super) fn take_entries(
+        &mut self,
+        provider_of: impl Fn(usize) -> Option<&'static str>,
+    ) -> Vec<Entry> {
+        let entry = |index| self.entry(index, provider_of(index));
+        if self.baseline.len() != self.resources.len() {
+            return (0..self.resources.len()).map(entry).collect();
+        }
+        let fresh =
+            Vec::from_iter(self.select(Progress::is_covered).into_iter().map(|at| (at, entry(at))));
+        let mut entries = std::mem::take(&mut self.baseline);
+        entries.iter_mut().for_each(Entry::carry_over);
+        fresh.into_iter().for_each(|(index, entry)| entries[index] = entry);
+        entries
     }
-    if entry.state == State::Converged {
-        (entry.fields, entry.reason) = (Vec::new(), None);
-    }
-    entry
 }

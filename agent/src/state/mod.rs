@@ -7,6 +7,7 @@ mod holder;
 pub(crate) mod ledger;
 mod lock;
 mod pause;
+mod report;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -22,11 +23,10 @@ use self::holder::Holder;
 pub(crate) use self::holder::{AgentNotice, Liveness};
 use self::ledger::Ledger;
 pub(crate) use self::lock::Lock;
+pub(crate) use self::report::SavedReport;
 use crate::error::Error;
 use crate::paths::create_private;
-use crate::report::{PreviousReport, Report};
 
-const REPORT: &str = "report.json";
 /// This file exists from a pass's first change until its report is saved.
 const UNFINISHED: &str = "unfinished";
 const PASS_LOCK: &str = "lock";
@@ -42,10 +42,6 @@ pub(crate) struct StateDirectory {
 impl StateDirectory {
     pub(crate) fn at(path: PathBuf) -> Self {
         Self { path }
-    }
-
-    pub(crate) fn report(&self, warnings: &mut Vec<String>) -> Result<Option<Report>, Failure> {
-        self.read(REPORT, false, warnings)
     }
 
     pub(crate) fn ledger(&self, warnings: &mut Vec<String>) -> Result<Ledger, Failure> {
@@ -180,13 +176,6 @@ impl Locked {
         &self.directory
     }
 
-    pub(crate) fn previous_report(
-        &self,
-        warnings: &mut Vec<String>,
-    ) -> Result<PreviousReport, Failure> {
-        Ok(self.directory.read(REPORT, true, warnings)?.unwrap_or_default())
-    }
-
     pub(crate) fn ledger(&self, warnings: &mut Vec<String>) -> Result<Ledger, Failure> {
         Ok(self.directory.read(LEDGER, true, warnings)?.unwrap_or_default())
     }
@@ -238,16 +227,5 @@ impl Locked {
 
     pub(crate) fn save_ledger(&self, ledger: &Ledger) -> Result<(), Failure> {
         record::write(&self.path().join(LEDGER), ledger)
-    }
-
-    /// If the new report can't be written, the old one is removed. Otherwise `status` would show it
-    /// as the latest.
-    pub(crate) fn save_report(&self, report: &Report) -> Result<(), Failure> {
-        let path = self.path().join(REPORT);
-        let saved = record::write(&path, report).or_else(|failure| {
-            fs::remove_file(&path).map_err(|_| failure).and_then(|()| record::write(&path, report))
-        });
-        let _ = fs::remove_file(self.path().join(UNFINISHED));
-        saved
     }
 }

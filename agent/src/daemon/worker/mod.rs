@@ -1,5 +1,6 @@
 //! The agent's loop. It tells the scheduler what has happened, and does what the scheduler decides.
 
+mod false_alarm;
 mod pass;
 mod reporting;
 mod settings;
@@ -28,6 +29,7 @@ use crate::error::Exit;
 use crate::report::{Paused, Report, State, Trigger};
 use crate::settings::{Overrides, Settings};
 use crate::source::Source;
+use crate::state::SavedReport;
 
 pub(super) struct Worker {
     shared: Arc<Shared>,
@@ -42,6 +44,7 @@ pub(super) struct Worker {
     totals: Totals,
     /// The agent's own latest report. A manual pass may have saved another.
     report: Option<Report>,
+    saved_report: SavedReport,
     resources: ResourceMemory,
     /// The pause that is in force, and when it ends.
     pause: Option<(Paused, Instant)>,
@@ -81,6 +84,7 @@ impl Worker {
             problems: Problems::default(),
             totals: Totals::default(),
             report: None,
+            saved_report: SavedReport::default(),
             resources: ResourceMemory::default(),
             pause: None,
             state_was_deleted: false,

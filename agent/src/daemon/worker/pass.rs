@@ -12,7 +12,7 @@ use crate::daemon::problems::Subject;
 use crate::daemon::scheduler::{Admission, Due, Event};
 use crate::engine::{Coverage, Focus, Selection};
 use crate::report::{Mode, PreviousReport, Report, State, Trigger};
-use crate::state::Locked;
+use crate::state::{Locked, SavedReport};
 
 /// What a pass is to cover, and whether it may repair.
 #[derive(Clone, Copy)]
@@ -120,16 +120,21 @@ impl Worker {
             return self.record(Some(state), report, &[]);
         };
         let digest = manifest.digest().to_string();
-        let baseline = (self.report.as_ref())
-            .filter(|report| full.is_none() && report.manifest.as_ref() == Some(&digest));
+        let is_focused = full.is_none()
+            && self.report.as_ref().is_some_and(|it| it.manifest.as_ref() == Some(&digest));
+        if is_focused && warnings.is_empty() && self.is_false_alarm(manifest, due) {
+            return;
+        }
         // A repair would only queue up behind the change that is stuck, and hide the drift meanwhile.
-        let overdue: BTreeSet<_> = baseline.iter().flat_map(|_| &due.overdue).copied().collect();
+        let overdue = if is_focused { due.overdue.clone() } else { BTreeSet::new() };
         held.extend(&overdue);
 
+        let baseline = self.report.as_mut().filter(|_| is_focused);
+        let baseline = baseline.map(|report| std::mem::take(&mut report.resources));
         let mut request = self.request(trigger, mode, &held);
-        request.focus = baseline.map(|report| Focus {
+        request.focus = baseline.map(|baseline| Focus {
             concerned: &due.resources,
-            baseline: &report.resources,
+            baseline,
             overdue: &overdue,
         });
         if self.report.is_none() {
@@ -146,10 +151,14 @@ impl Worker {
             false => converge::facts_changed_by(&report, manifest),
         };
         // Most events are our own writes, or changes that made no difference.
-        let mut is_news = baseline.is_none_or(|old| {
+        let mut is_news = self.report.as_ref().filter(|_| is_focused).is_none_or(|old| {
             !news.is_empty() || old.owed != report.owed || old.error != report.error
         });
-        if baseline.is_none() {
+        if is_focused {
+            self.saved_report
+                .note_changed((0..coverage.judged.len()).filter(|&at| coverage.judged[at]));
+        } else {
+            self.saved_report = SavedReport::default();
             self.resources.warnings.clear();
         }
         self.schedule_second_looks(&report, &coverage, &overdue);
@@ -165,6 +174,12 @@ impl Worker {
         });
         if is_news || self.problems.differ_from_the_last_report() {
             self.record(Some(state), report, &news);
+        } else if let Some(old) = &mut self.report {
+            // The old report stands, and the pass had taken its entries.
+            old.resources = report.resources;
+            self.resources.backoff.contested().for_each(|at| {
+                old.resources.get_mut(at).into_iter().for_each(|it| it.contested = true)
+            });
         }
         if self.learn_identities(identities) || needs_new_watches {
             self.renew_watches();

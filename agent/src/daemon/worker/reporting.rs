@@ -20,7 +20,7 @@ impl Worker {
         self.listen();
         report.warnings.extend(self.problems.copy_for_a_report());
         if let Some(state) = state {
-            converge::save(state, &mut report);
+            converge::save_after(&mut self.saved_report, state, &mut report);
         }
         let old_warnings = self.report.iter().flat_map(|old| &old.warnings);
         let already_logged = old_warnings.chain(self.problems.warnings()).collect();

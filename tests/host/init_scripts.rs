@@ -69,3 +69,16 @@ fn a_script_without_a_process_is_asked_whether_that_is_right() {
     pass.says("no process of /etc/init.d/mute is left");
     assert!(!pass.stdout.contains("/etc/init.d/rules"));
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_plan_knows_that_a_new_script_brings_its_unit() {
+    let host = Host::boot();
+    host.write("/m/script", &script("legacy", ""));
+    host.declare(
+        "File[script] {path: /etc/init.d/legacy, source: script, mode: 755}
+         Service[legacy] {enabled: true} ; requires: File[script]",
+    );
+    host.plan().exits(2);
+    host.converge().is("changed");
+}

@@ -149,8 +149,9 @@ impl<'a> Job<'a> {
                 .help(format!("`systemd-analyze verify {id}` says what is wrong with its file"))
                 .with_config_fault(ConfigFault::Rejected),
         };
-        Err(failure
-            .until(Until::AnyChanges(vec![Target::unit_definition(id)]), &["state", "enabled"]))
+        let scripts = sysv::script_paths(id).map(Target::Path);
+        let definitions = scripts.chain([Target::unit_definition(id)]).collect();
+        Err(failure.until(Until::AnyChanges(definitions), &["state", "enabled"]))
     }
 
     fn check_stays_stopped(

@@ -11,8 +11,13 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Whether a script has this unit's name. `systemctl` hands such a unit to another program.
 pub(super) fn has_script(unit: &str) -> bool {
+    script_paths(unit).any(|path| Path::new(&path).exists())
+}
+
+/// The places where a script would make this unit.
+pub(super) fn script_paths(unit: &str) -> impl Iterator<Item = String> {
     let name = unit.strip_suffix(".service");
-    name.is_some_and(|name| DIRECTORIES.iter().any(|it| Path::new(it).join(name).exists()))
+    DIRECTORIES.iter().filter_map(move |directory| Some(format!("{directory}/{}", name?)))
 }
 
 /// What is left of a script that systemd calls active, although none of its processes runs.

@@ -219,6 +219,10 @@ fn the_contract_suite_finds_each_broken_promise() {
         ("if held is None: open(file, 'w').write('{}')", "planning changes nothing"),
         ("if held: answer.get('fields', {})['size'] = 4", "one pass converges"),
         ("answer.pop('fields', 0)", "every declared field is reported"),
+        (
+            "if held and desired['state'] == 'absent' and verb == 'observe': sys.exit(1)",
+            "removal works",
+        ),
         ("if item.get('action') == 'remove': open(file, 'w').write('{}')", "removal works"),
     ] {
         let result = scene("Thing[a] {size: 3}", fault).datum("extension test m --json").json();

@@ -157,8 +157,11 @@ impl Suite<'_> {
                 .try_fold(false, |_, it| Ok::<_, Failure>(it?.exists))
         };
         match (entry.action, entry.state) {
-            (Action::Create, State::Converged) => {}
+            // A real pass also observes the resource as absent before it removes it.
             (Action::Create, _) if exists()? => {}
+            (Action::Create, State::Converged) => {
+                return Err(Failure::new("`observe` no longer finds it with `state: absent`"));
+            }
             (_, State::Converged | State::Drifted) => {
                 return Err(Failure::new(
                     "it existed before the test, so the test does not remove it",

@@ -198,7 +198,10 @@ fn a_wrong_declaration_gets_one_clear_error() {
         ("label:", "state:", "a field of every extension"),
         ("{type: string, writeOnly", "{writeOnly", "must be text"),
     ] {
-        let scene = scene(if new.contains("File") { "" } else { "Thing[a] {}" }, "");
+        let scene = scene(
+            if new.contains("File") { "" } else { "Thing[a] {password: '{{ secrets.db }}'}" },
+            "",
+        );
         scene.write("m/windows", "#!/bin/sh\r\n");
         scene.write("m/thing.yaml", DECLARATION.replace(old, new));
         let run = scene.datum("validate m --json");
@@ -235,6 +238,7 @@ fn the_contract_suite_finds_each_broken_promise() {
 #[test]
 fn init_copies_an_extension_and_overwrites_nothing() {
     let scene = Scene::new("PostgresDatabase[a] {}\nMariadbDatabase[a] {}");
+    scene.datum("validate m").exits(1).says("--extension postgresql");
     scene.datum("init m --extension postgresql").exits(0);
     scene.datum("init m --extension mariadb").exits(0);
     scene.datum("validate m").exits(0);

@@ -35,7 +35,8 @@ enum Segment {
 fn misplaced_secret() -> Failure {
     Failure::new(
         "a secret can stand only in `content` or in a template",
-        "most other fields show in plans and logs; a Command takes one in `environment` or `stdin`",
+        "this field would show in plans and logs; a Command takes a secret in `environment` or \
+         `stdin`, and an extension in a field that its schema marks `writeOnly`",
     )
 }
 

@@ -30,12 +30,17 @@ impl FieldReader<'_> {
         document: &mut Cow<'_, Document>,
         errors: &mut Vec<Diagnostic>,
     ) -> Option<Desired> {
+        // The Extension has errors of its own, and nothing is known of its fields.
+        let kind = document.reference.kind;
+        if matches!(kind, Kind::Custom(_)) && self.extensions.schema(kind).is_none() {
+            return None;
+        }
         let Some(desired) = &document.desired else {
             let help = "the fields of the type go under `desired:`; with none, write `desired: {}`";
             errors.push(document.span.error("`desired` is missing").with_help(help));
             return None;
         };
-        if desired.entries().iter().any(|entry| needs_filling(document.reference.kind, entry)) {
+        if desired.entries().iter().any(|entry| needs_filling(kind, entry)) {
             let faults = self.fill(document.to_mut());
             if !faults.is_empty() {
                 // The fields are not read, because a bad placeholder would only fail again, less

@@ -20,7 +20,9 @@ impl Planner<'_> {
         let Some(maker) = self.pending[index].filter(|_| depends) else { return };
         let step = &mut self.plan.resources[index];
         if let Some(error) = step.error.take() {
-            step.notes.push(format!("as yet, {}", error.lines().next().unwrap_or_default()));
+            // The second line may be a program's own words, which give the cause.
+            let lines = error.lines().take(2).filter(|line| !line.starts_with("help:"));
+            step.notes.push(format!("as yet, {}", Vec::from_iter(lines.map(str::trim)).join(": ")));
             (step.action, self.standings[index]) = (Action::None, Standing::InPlace);
             self.behind[index] = Some(index);
         }

@@ -13,6 +13,9 @@ use crate::diagnostic::{Diagnostic, Span};
 use crate::types::Kind;
 use crate::values::Invalid;
 
+/// The extensions that come with datum, each with the start of its types' names.
+const SHIPPED: [(&str, &str); 2] = [("Postgres", "postgresql"), ("Mariadb", "mariadb")];
+
 #[derive(Default)]
 pub(crate) struct Extensions(BTreeMap<String, Declared>);
 
@@ -54,7 +57,14 @@ impl Extensions {
     pub(crate) fn kind(&self, name: &str) -> Result<Kind, Invalid> {
         match self.0.get(name) {
             Some(declared) => Ok(Kind::Custom(declared.kind)),
-            None => Kind::built_in(name, self.kinds()),
+            None => match SHIPPED.iter().find(|(prefix, _)| name.starts_with(prefix)) {
+                Some((prefix, extension)) if !self.0.keys().any(|it| it.starts_with(prefix)) => {
+                    let help =
+                        format!("`datum init DIR --extension {extension}` adds its extension");
+                    Err(Invalid::new(name, "is not a type", help))
+                }
+                _ => Kind::built_in(name, self.kinds()),
+            },
         }
     }
 

@@ -127,7 +127,12 @@ fn field(entry: &Entry, schema: &Json) -> Result<CustomField, Diagnostic> {
         (false, false) => Form::Plain,
     };
     let rule = if schema["readOnly"] == true { Rule::Fixed } else { Rule::Equal };
-    let description = schema["description"].as_str().unwrap_or_default().replace('\n', " ");
+    let marks = ["readOnly", "writeOnly"].into_iter().filter(|mark| schema[mark] == true);
+    let traits = Vec::from_iter(schema["type"].as_str().into_iter().chain(marks)).join(", ");
+    let mut description = schema["description"].as_str().unwrap_or_default().replace('\n', " ");
+    if !traits.is_empty() {
+        description = format!("{} ({traits})", description.trim_end());
+    }
     Ok(CustomField { rule, form, ..CustomField::new(&entry.key, &printable(description.trim())) })
 }
 

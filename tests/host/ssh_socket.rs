@@ -37,4 +37,11 @@ fn a_new_port_takes_effect_and_a_bad_one_is_rolled_back() {
     host.sh("systemd-run --socket-property=ListenStream=2204 sleep 600");
     declare(2204, "{state: running} ; restartOn").converge().exits(1);
     answers_on(2203);
+
+    host.declare(
+        "Setting[bad] {path: /etc/ssh/sshd_config, format: space, key: NoSuchOption, value: x}
+         Service[ssh] {state: running} ; reloadOn: Setting[bad]",
+    );
+    host.converge().fails("Service[ssh]", "NoSuchOption");
+    answers_on(2203);
 }

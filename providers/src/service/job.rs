@@ -67,7 +67,12 @@ impl<'a> Job<'a> {
         let enable = service
             .enabled
             .filter(|_| change.sets("enabled") || change.sets(links::FIELD) || mask == Some(false));
-        let validator = service.check().filter(|_| verb.is_some_and(|verb| verb != Verb::Stop));
+        // The unit's own reload refuses a bad configuration, but this restart would stop sshd first.
+        let of_sshd = || Check::of(restarts_socket.then_some(Validator::Sshd), &None);
+        let validator = service
+            .check()
+            .or_else(of_sshd)
+            .filter(|_| verb.is_some_and(|verb| verb != Verb::Stop));
         let job =
             Self { unit, verb, enable, mask, restarts_socket, settle: service.settle(), validator };
         // The loader refuses this under the unit's own name, but doesn't know its aliases.

@@ -40,3 +40,22 @@ fn the_service_of_a_removed_package_can_be_disabled() {
         .converges();
     host.sh("test ! -L /etc/systemd/system/multi-user.target.wants/cron.service; not ls /etc/rc2.d/S*cron");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn unusual_install_sections_are_read_as_systemctl_reads_them_also_offline() {
+    for offline in ["", "SYSTEMD_OFFLINE=1"] {
+        let host = Host::boot();
+        host.sh(r#"cd /etc/systemd/system; unit() { printf '[Service]\nExecStart=/bin/true\n[Install]\n%b\n' "$2" >$1.service; }
+                 for it in moved rival lf-x; do unit $it WantedBy=multi-user.target; done; unit holder Alias=shared.service
+                 systemctl -q enable moved rival lf-x holder
+                 unit moved 'WantedBy=graphical.target getty@tty9.service'; unit rival 'WantedBy=multi-user.target\nAlias=shared.service'
+                 mkdir lf-.service.d; printf '[Install]\nWantedBy=timers.target\n' >lf-.service.d/i.conf; systemctl daemon-reload"#);
+        host.declare("Service[moved] {enabled: true}\nService[rival] {enabled: true}\nService[lf-x] {enabled: true}");
+        let pass = host.run(&format!("{offline} datum converge /m --json"));
+        pass.fails("Service[rival]", "shared.service").has("Service[lf-x]", "action", "none");
+        host.sh(
+            "cd /etc/systemd/system; ls {graphical.target,getty@tty9.service}.wants/moved.service",
+        );
+    }
+}

@@ -1,6 +1,6 @@
 //! The symlinks that enable a unit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use datum_manifests::{Manifest, Target};
@@ -50,20 +50,27 @@ pub(super) struct Mismatch {
 
 impl Mismatch {
     /// A link that the manifest declares, present or absent, is left to its own resource.
-    pub(super) fn of(unit: &Unit, manifest: &Manifest) -> Self {
-        let files = [unit.get("FragmentPath").into()].into_iter().chain(unit.names("DropInPaths"));
-        let texts: Result<Vec<_>, _> = files.map(mounts::read_text).collect();
-        let Some(wanted) = texts.ok().and_then(|it| wanted_links(unit.id(), &it)) else {
+    pub(super) fn of(unit: &str, files: &[String], manifest: &Manifest) -> Self {
+        let texts: Result<Vec<_>, _> = files.iter().map(mounts::read_text).collect();
+        let Ok(links) = texts.map(|texts| wanted_links(unit, &texts)) else {
             return Self::default();
         };
+        let knows_all = links.iter().all(Option::is_some);
+        let wanted = BTreeSet::from_iter(links.into_iter().flatten());
         let is_declared =
             |link: &Path| manifest.find(&Target::Path(link.display().to_string())).is_some();
         let in_etc = |link: &String| Path::new(DIRECTORY).join(link);
         let exists = |link: &String| {
             let mut directories = [DIRECTORY].iter().chain(&VENDOR_DIRECTORIES);
-            directories.any(|it| Path::new(it).join(link).symlink_metadata().is_ok())
+            let is_alias = !link.contains('/');
+            directories.any(|it| match Path::new(it).join(link).read_link() {
+                Ok(to) if is_alias => to.file_name() == Some(unit.as_ref()),
+                Ok(_) => true,
+                Err(error) => error.kind() == std::io::ErrorKind::InvalidInput,
+            })
         };
-        let extra = existing(unit.id()).filter(|link| !wanted.iter().any(|it| in_etc(it) == *link));
+        let extra =
+            existing(unit).filter(|link| knows_all && !wanted.iter().any(|it| in_etc(it) == *link));
         Self {
             extra: extra.filter(|link| !is_declared(link)).collect(),
             missing: wanted
@@ -74,9 +81,36 @@ impl Mismatch {
     }
 }
 
-/// Returns the links that `systemctl enable` makes, relative to its directory. It returns `None`
+/// Returns the files that `systemctl enable` reads: the unit's file first, and then its drop-ins.
+/// It doesn't read the drop-ins that several units share, such as those in `service.d`.
+pub(super) fn files_of(unit: &Unit) -> Vec<String> {
+    let own = [unit.id(), Target::unit_definition(unit.id()).name()].map(|it| format!("{it}.d"));
+    let is_own = |path: &String| {
+        Path::new(path).parent().is_some_and(|it| own.iter().any(|name| it.ends_with(name)))
+    };
+    let drop_ins = unit.names("DropInPaths").filter(is_own);
+    [unit.get("FragmentPath").into()].into_iter().chain(drop_ins).collect()
+}
+
+/// Like [`files_of`], without asking systemd. An alias has no files of its own.
+pub(super) fn files_on_disk(unit: &str) -> Vec<String> {
+    let directories = || [DIRECTORY].into_iter().chain(VENDOR_DIRECTORIES).map(Path::new);
+    let file = directories().find_map(|it| it.join(unit).canonicalize().ok());
+    let Some(file) = file.filter(|it| it.ends_with(unit)) else { return Vec::new() };
+    // Of drop-ins with one name, the one in /etc counts.
+    let entries = directories().rev().filter_map(|it| it.join(format!("{unit}.d")).read_dir().ok());
+    let drop_ins =
+        BTreeMap::from_iter(entries.flatten().flatten().map(|it| (it.file_name(), it.path())));
+    let drop_ins = drop_ins.into_values().filter(|it| it.extension() == Some("conf".as_ref()));
+    [file].into_iter().chain(drop_ins).map(|path| path.display().to_string()).collect()
+}
+
+/// Returns the links that `systemctl enable` makes, relative to its directory. A link is `None`
 /// where only systemd can tell: for a specifier, a quoted name or a template.
-fn wanted_links(unit: &str, files: &[String]) -> Option<BTreeSet<String>> {
+fn wanted_links(unit: &str, files: &[String]) -> Vec<Option<String>> {
+    if unit.contains("@.") || files.is_empty() {
+        return vec![None];
+    }
     let mut settings: Vec<(String, String)> = Vec::new();
     for text in files {
         let code = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
@@ -92,7 +126,9 @@ fn wanted_links(unit: &str, files: &[String]) -> Option<BTreeSet<String>> {
             }
         }
     }
-    let is_plain = |name: &str| name.contains('.') && !name.contains(['%', '"', '\'', '/', '@']);
+    let is_plain = |name: &str| {
+        name.contains('.') && !name.contains(['%', '"', '\'', '/']) && !name.contains("@.")
+    };
     let link = |(key, name): &(String, String)| match DEPENDENCIES.iter().find(|it| it.0 == key) {
         // A systemd older than version 254 ignores `UpheldBy`, and would never make its link.
         Some(("UpheldBy", _)) => Some(None),
@@ -102,7 +138,7 @@ fn wanted_links(unit: &str, files: &[String]) -> Option<BTreeSet<String>> {
         }
         None => None,
     };
-    settings.iter().filter_map(link).collect::<Option<_>>().filter(|_| !unit.contains("@."))
+    settings.iter().filter_map(link).collect()
 }
 
 #[cfg(test)]
@@ -113,17 +149,19 @@ mod tests {
     fn the_install_section_is_read_as_systemd_reads_it() {
         let links = |files: &[&str]| {
             let files = Vec::from_iter(files.iter().map(|it| it.to_string()));
-            wanted_links("a.service", &files).map(|it| Vec::from_iter(it).join(" "))
+            let all =
+                wanted_links("a.service", &files).into_iter().map(|it| it.unwrap_or("?".into()));
+            Vec::from_iter(BTreeSet::from_iter(all)).join(" ")
         };
         let unit = "[Unit]\nWantedBy=no.target\n[Install]\r\n#WantedBy=no.target\nWantedBy = x.target \\\n y.target\nAlias=b.service\nAlso=c.socket";
+        assert_eq!(links(&[unit]), "b.service x.target.wants/a.service y.target.wants/a.service");
         assert_eq!(
-            links(&[unit]).unwrap(),
-            "b.service x.target.wants/a.service y.target.wants/a.service"
-        );
-        assert_eq!(
-            links(&[unit, "[Install]\nWantedBy=\nRequiredBy=z.target"]).unwrap(),
+            links(&[unit, "[Install]\nWantedBy=\nRequiredBy=z.target"]),
             "b.service z.target.requires/a.service"
         );
-        assert_eq!(links(&["[Install]\nWantedBy=%i.target"]), None);
+        assert_eq!(
+            links(&["[Install]\nWantedBy=%i.target b@1.service"]),
+            "? b@1.service.wants/a.service"
+        );
     }
 }

@@ -42,7 +42,7 @@ pub(crate) fn provider<'a>(
     if systemd_runs_here() {
         Ok(Box::new(Systemd { manifest, is_agent: options.is_agent, systemctl }))
     } else if crate::command::locate("systemctl").is_some() {
-        Ok(Box::new(offline::UnitFiles { systemctl }))
+        Ok(Box::new(offline::UnitFiles { manifest, systemctl }))
     } else {
         Err(offline::REASON.into())
     }

@@ -119,8 +119,8 @@ fn describe(
     observation.identity =
         (unit.id() != resource.target.name()).then(|| Target::Unit(unit.id().into()));
     add_file_state(&mut observation, resource, unit.id(), file_state);
-    if file_state == "enabled" && service(resource).is_ok_and(|it| it.enabled == Some(true)) {
-        add_links(&mut observation, unit, manifest);
+    if should_stay_enabled(resource, file_state) {
+        add_links(&mut observation, unit.id(), &links::files_of(unit), manifest);
     }
     observation.warnings.extend(remains.map(|remains| remains.describe(unit)));
     observation.warnings.extend(warning(resource, unit, manifest));
@@ -156,8 +156,18 @@ pub(super) fn add_file_state(
     }
 }
 
-fn add_links(observation: &mut Observation, unit: &Unit, manifest: &Manifest) {
-    let Mismatch { missing, extra } = Mismatch::of(unit, manifest);
+pub(super) fn should_stay_enabled(resource: &Resource, file_state: &str) -> bool {
+    file_state == "enabled" && service(resource).is_ok_and(|it| it.enabled == Some(true))
+}
+
+/// `files` are the unit's file and its drop-ins.
+pub(super) fn add_links(
+    observation: &mut Observation,
+    unit: &str,
+    files: &[String],
+    manifest: &Manifest,
+) {
+    let Mismatch { missing, extra } = Mismatch::of(unit, files, manifest);
     if !missing.is_empty() {
         observation
             .fields
@@ -165,7 +175,7 @@ fn add_links(observation: &mut Observation, unit: &Unit, manifest: &Manifest) {
         observation.implied.push(Want::new(links::FIELD, Value::text("complete")));
     }
     // Such a link may be deliberate, as `systemctl add-wants` makes one, so it is never removed.
-    if manifest.find(&Target::Path(unit.get("FragmentPath").into())).is_some() {
+    if files.first().is_some_and(|file| manifest.find(&Target::Path(file.clone())).is_some()) {
         observation.warnings.extend(extra.iter().map(|link| {
             let link = link.display();
             format!("its [Install] doesn't ask for {link}; declare that Symlink, present or absent")

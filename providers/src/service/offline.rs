@@ -1,9 +1,9 @@
 //! Services where systemd doesn't run, as in an image build. Only their links can be managed.
 
-use datum_manifests::{Resource, Target};
+use datum_manifests::{Manifest, Resource, Target};
 
 use super::systemctl::Systemctl;
-use super::{links, service};
+use super::{links, observe, service};
 use crate::failure::{Failure, Obstacle, Until};
 use crate::provider::{
     ApplyContext, Change, Forecast, Observation, Outcome, Provider, Reach, one_by_one,
@@ -11,18 +11,22 @@ use crate::provider::{
 
 pub(super) const REASON: &str = "systemd is not running here, as in a chroot or an image build";
 
-pub(super) struct UnitFiles {
+pub(super) struct UnitFiles<'a> {
+    pub(super) manifest: &'a Manifest,
     pub(super) systemctl: Systemctl,
 }
 
-impl UnitFiles {
+impl UnitFiles<'_> {
     fn observe_one(&self, resource: &Resource) -> Result<Observation, Failure> {
         let unit = resource.target.name();
         let mut observation = Observation::present();
         let why = format!("{REASON}, so nothing is started or stopped");
         observation.unknown.push(("state", why));
         let file_state = self.systemctl.offline_file_state(unit)?;
-        super::observe::add_file_state(&mut observation, resource, unit, &file_state);
+        observe::add_file_state(&mut observation, resource, unit, &file_state);
+        if observe::should_stay_enabled(resource, &file_state) {
+            observe::add_links(&mut observation, unit, &links::files_on_disk(unit), self.manifest);
+        }
         Ok(observation)
     }
 
@@ -48,7 +52,10 @@ impl UnitFiles {
             run("unmask")?;
         }
         // A mask hides whether the unit is enabled.
-        match declared.enabled.filter(|_| change.sets("enabled") || mask == Some(false)) {
+        match declared
+            .enabled
+            .filter(|_| change.sets("enabled") || change.sets(links::FIELD) || mask == Some(false))
+        {
             Some(true) => run("enable")?,
             // It complains of a unit that has no file. The engine verifies the result.
             Some(false) => run("disable").or(links::remove(unit))?,
@@ -58,7 +65,7 @@ impl UnitFiles {
     }
 }
 
-impl Provider for UnitFiles {
+impl Provider for UnitFiles<'_> {
     fn name(&self) -> &'static str {
         "systemd-offline"
     }

@@ -1,9 +1,11 @@
 //! Units that systemd makes from the scripts in /etc/init.d.
 
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::systemctl::Unit;
+use crate::commands::read_only;
 use crate::{command, mounts};
 
 const DIRECTORIES: [&str; 2] = ["/etc/init.d", "/etc/rc.d/init.d"];
@@ -37,7 +39,7 @@ impl Remains {
                 "systemd calls {id} active, but `{script} status` says that its daemon has ended"
             ),
             Self::Unknown => format!(
-                "no process of {script} is left, and it has no `status` to say whether that is right"
+                "no process of {script} is left, and no `status` of its own says whether that is right"
             ),
         }
     }
@@ -53,27 +55,38 @@ pub(super) fn remains(unit: &Unit) -> Option<Remains> {
     if !mounts::read_text(script).is_ok_and(|text| knows_status(&text)) {
         return Some(Remains::Unknown);
     }
-    let mut status = command::program(unit.get("SourcePath"));
-    // The libraries for init scripts would otherwise only ask systemd.
-    status
-        .arg("status")
-        .envs([("SYSTEMCTL_SKIP_REDIRECT", "1"), ("_SYSTEMCTL_SKIP_REDIRECT", "1")]);
+    let code = OnceLock::new();
+    let ask = || {
+        let mut status = command::program(unit.get("SourcePath"));
+        // The libraries for init scripts would otherwise only ask systemd.
+        status
+            .arg("status")
+            .envs([("SYSTEMCTL_SKIP_REDIRECT", "1"), ("_SYSTEMCTL_SKIP_REDIRECT", "1")]);
+        code.get_or_init(|| command::run(&mut status, STATUS_TIMEOUT).ok()?.status.code());
+    };
+    // A plan asks too, and must change nothing.
+    let asked = read_only::on_threads(1, &ask);
     // The LSB gives the statuses 1 to 3 to a daemon that doesn't run.
-    match command::run(&mut status, STATUS_TIMEOUT).ok().and_then(|it| it.status.code()) {
+    match asked.ok().and(code.into_inner().flatten()) {
         Some(0) => None,
         Some(1..=3) => Some(Remains::Dead),
         _ => Some(Remains::Unknown),
     }
 }
 
-/// Whether a `case` has a branch of its own for `status`, or Debian's library supplies one.
+/// Whether a `case` has a branch for `status` that no action shares, or Debian's library supplies one.
 fn knows_status(script: &str) -> bool {
+    let is_for_status = |patterns: &str| {
+        let words = || patterns.split('|').map(|it| it.trim_matches(['(', '"', '\'']));
+        let is_action =
+            |word: &str| ["start", "stop", "reload", "*"].iter().any(|it| word.contains(it));
+        words().any(|word| word == "status") && !words().any(is_action)
+    };
     let code = script.lines().filter(|line| !line.trim_start().starts_with('#'));
-    code.flat_map(str::split_whitespace).any(|word| {
+    let code = Vec::from_iter(code.flat_map(str::split_whitespace)).join(" ");
+    code.replace(" |", "|").replace("| ", "|").split(' ').any(|word| {
         word.ends_with("/init-d-script")
-            || word
-                .split_once(')')
-                .is_some_and(|it| it.0.trim_matches(['(', '"', '\'']) == "status")
+            || word.split_once(')').is_some_and(|it| is_for_status(it.0))
     })
 }
 
@@ -86,6 +99,7 @@ mod tests {
         for (script, expected) in [
             ("case $1 in\n  status) check ;;", true),
             ("case $1 in 'status')check;;", true),
+            ("case $1 in status | check) ;;", true),
             (". /lib/init/init-d-script", true),
             ("echo 'Usage: {start|stop|status}'", false),
             ("# status) is not supported", false),

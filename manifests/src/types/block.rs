@@ -66,10 +66,11 @@ pub struct Marker<'a> {
 }
 
 /// The comment signs that don't end with their line, each with the sign that ends it.
-const PAIRED_COMMENTS: [(&str, &str); 11] = [
+const PAIRED_COMMENTS: [(&str, &str); 12] = [
     ("<!--", "-->"),
     ("/*", "*/"),
     ("/**", "*/"),
+    ("/*!", "*/"),
     ("(*", "*)"),
     ("{#", "#}"),
     ("{-", "-}"),
@@ -173,6 +174,13 @@ impl Spec for Block {
     const CONTENT_PATHS: &'static [&'static str] = &["source", "template"];
 
     fn finish(&mut self, resolver: &mut Resolver<'_>) {
+        if self.comment() == "<!--"
+            && self.state == Presence::Present
+            && resolver.name().contains("--")
+        {
+            let message = "the markers hold this name, and XML allows no `--` in a comment";
+            resolver.refuse("name", message, "use a single `-`");
+        }
         inode::check_path(&self.path, resolver);
         WrittenCheck { named: self.validate, command: self.validate_command } =
             inode::file_check(self.written_check.take(), resolver);

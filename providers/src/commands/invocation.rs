@@ -140,10 +140,12 @@ impl<'a> Invocation<'a> {
     }
 
     /// Adds the end of a program's output to a failure, unless it could hold a secret.
-    pub(super) fn quote(&self, failure: Failure, output: &Output) -> Failure {
+    pub(super) fn quote(&self, role: Role, failure: Failure, output: &Output) -> Failure {
         let words = command::last_lines(&format!("{}\n{}", output.stdout, output.stderr));
         match self.command.is_sensitive() {
             true => failure.quote("(its output may hold a secret, and is not shown)"),
+            // datum itself is why a check can't write.
+            false if role == Role::Check => failure.quote(&words),
             false if self.user.as_ref().is_some_and(|it| it.uid != geteuid()) => {
                 failure.quote(&words)
             }

@@ -144,14 +144,14 @@ impl Commands<'_> {
         let applied = invocation.run(Role::Apply, &|| context.is_stopping())?;
         if !applied.status.success() {
             let failure = Failure::new(format!("{} failed ({})", command.apply, applied.status));
-            return Err(invocation.quote(failure, &applied));
+            return Err(invocation.quote(Role::Apply, failure, &applied));
         }
         if let Some(path) = &command.creates
             && !exists(path.as_path())?
         {
             let failure =
                 Failure::new(format!("{} succeeded, but there is no {path}", command.apply));
-            return Err(invocation.quote(failure, &applied).help("no shell is used, so `*`, `>` and `$` are plain text; for a script, run `[sh, -c, ...]`"));
+            return Err(invocation.quote(Role::Apply, failure, &applied).help("no shell is used, so `*`, `>` and `$` are plain text; for a script, run `[sh, -c, ...]`"));
         }
         let checked = self.check_all(&[resource], &|| context.is_stopping()).pop();
         let Some(Checked { observation, output: Some(output) }) = checked.transpose()? else {
@@ -166,10 +166,10 @@ impl Commands<'_> {
             Failure::new(format!("{} succeeded, but the check still fails", command.apply));
         let both = Failure::new(format!(
             "{}\nthe check ended with {}",
-            invocation.quote(of_apply, &applied),
+            invocation.quote(Role::Apply, of_apply, &applied),
             output.status
         ));
-        let failure = invocation.quote(both, &output);
+        let failure = invocation.quote(Role::Check, both, &output);
         Err(match command.output() {
             Some(wanted) if output.status.success() => {
                 failure.help(format!("`output` wants it to print exactly {wanted:?}"))

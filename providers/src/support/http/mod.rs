@@ -58,6 +58,13 @@ fn resolve(base: &str, location: &[u8]) -> io::Result<String> {
 /// Brackets may stand only around an IPv6 address, so those after the host are encoded too.
 fn encode(url: &[u8]) -> String {
     let url = percent_encode(url.trim_ascii(), FORBIDDEN).to_string();
+    // A `%` that starts no escape stands for itself.
+    let is_escape =
+        |rest: &&str| rest.get(..2).is_some_and(|it| it.bytes().all(|it| it.is_ascii_hexdigit()));
+    let mut parts = url.split('%');
+    let first = parts.next().unwrap_or_default().to_owned();
+    let url =
+        parts.fold(first, |url, rest| url + if is_escape(&rest) { "%" } else { "%25" } + rest);
     let host = url.find("//[").and_then(|start| Some(start + url[start..].find(']')? + 1));
     let (start, rest) = url.split_at(host.unwrap_or(0));
     start.to_owned() + &rest.replace('[', "%5B").replace(']', "%5D")
@@ -90,6 +97,7 @@ mod tests {
             ("http://b/my tool", "http://b/my%20tool"),
             ("../caf\u{e9}?a[]=1|2#top", "https://a/caf%C3%A9?a%5B%5D=1%7C2"),
             ("//[::1]:8080/already%20encoded ", "https://[::1]:8080/already%20encoded"),
+            ("100%.txt", "https://a/x/100%25.txt"),
             ("?page=2", "https://a/x/y?page=2"),
         ] {
             assert_eq!(resolve("https://a/x/y?q", location.as_bytes()).unwrap(), expected);

@@ -195,6 +195,7 @@ fn a_wrong_declaration_gets_one_clear_error() {
         ("[path]", "[pth]", "did you mean `path`?"),
         ("type: integer", "type: int", "`type` is not valid"),
         ("type: integer", "$ref: 'file:///etc/passwd'", "can't use `$ref`"),
+        ("items: {type: string}", "items: {type: string, writeOnly: true}", "couldn't hide"),
         ("label:", "state:", "a field of every extension"),
         ("{type: string, writeOnly", "{writeOnly", "must be text"),
     ] {

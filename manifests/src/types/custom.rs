@@ -6,7 +6,7 @@ mod extensions;
 mod fields;
 mod schema;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -95,16 +95,17 @@ impl Custom {
             return Ok(Value::Sensitive { as_declared: verdict });
         };
         let form = self.kind.fields().find(|it| it.0 == name).map_or(Form::Plain, |it| it.1.form);
-        match (declared, held) {
-            // JSON has one kind of number, so 1.0 is 1.
-            (Json::Number(ours), Json::Number(theirs))
-                if (ours.is_f64() || theirs.is_f64()) && ours.as_f64() == theirs.as_f64() =>
-            {
-                Ok(compared(declared, form))
-            }
-            _ if kind_of(declared) == kind_of(held) => Ok(compared(held, form)),
-            _ => Err(kind_of(declared)),
+        if kind_of(declared) != kind_of(held) {
+            return Err(kind_of(declared));
         }
+        // A set is compared by the text of its items, in which 1 and "1" look alike.
+        let kinds =
+            |value: &Json| BTreeSet::from_iter(value.as_array().into_iter().flatten().map(kind_of));
+        let allowed = kinds(declared);
+        if form == Form::Set && !allowed.is_empty() && !kinds(held).is_subset(&allowed) {
+            return Err("an array whose items are of the declared kind");
+        }
+        Ok(compared(held, form))
     }
 
     fn claimed_paths(&self) -> impl Iterator<Item = (&str, Extent)> {
@@ -127,9 +128,24 @@ fn kind_of(value: &Json) -> &'static str {
 /// Returns a value in the form in which it is compared.
 fn compared(value: &Json, form: Form) -> Value {
     let item = |item: &Json| item.as_str().map_or_else(|| item.to_string(), String::from);
-    match value {
+    match &with_plain_numbers(value) {
         Json::Array(items) if form == Form::Set => Value::Set(items.iter().map(item).collect()),
         other => other.into(),
+    }
+}
+
+/// JSON has one kind of number, so 1.0 is 1.
+fn with_plain_numbers(value: &Json) -> Json {
+    match value {
+        Json::Number(number) if number.is_f64() => {
+            let whole = number.to_string().strip_suffix(".0").and_then(|it| it.parse().ok());
+            Json::Number(whole.unwrap_or_else(|| number.clone()))
+        }
+        Json::Array(items) => items.iter().map(with_plain_numbers).collect(),
+        Json::Object(members) => {
+            members.iter().map(|(key, it)| (key, with_plain_numbers(it))).collect()
+        }
+        other => other.clone(),
     }
 }
 

@@ -34,6 +34,12 @@ impl FieldSchema {
         let properties = node.get("properties").map_or(&[][..], Node::entries);
         let fields = properties.iter().map(|it| field(it, &written["properties"][&*it.key]));
         let fields = fields.collect::<Result<Vec<_>, _>>().map_err(|error| vec![error])?;
+        let keywords = written.as_object().into_iter().flatten();
+        let rules = keywords.filter(|(key, _)| *key != "properties").map(|(_, rule)| rule.clone());
+        if has_inner_secret(&rules.collect()) {
+            let error = node.span.error("`writeOnly` counts only on a field under `properties`");
+            return Err(vec![error.with_help("move it there")]);
+        }
         written["properties"]["state"] = json!({
             "enum": ["present", "absent"],
             "description": "`present`, the default, or `absent`.",
@@ -118,6 +124,10 @@ fn field(entry: &Entry, schema: &Json) -> Result<CustomField, Diagnostic> {
     if entry.key == "state" {
         return refuse("is a field of every extension", "remove it from the schema");
     }
+    if has_inner_secret(schema) {
+        let help = "make the secret a field of its own, directly under `properties`";
+        return refuse("has `writeOnly` on a part of it, which datum couldn't hide", help);
+    }
     let form = match (schema["writeOnly"] == true, schema["uniqueItems"] == true) {
         (true, _) if schema["type"] != "string" => {
             return refuse("is `writeOnly`, so it must be text", "add `type: string`");
@@ -134,6 +144,15 @@ fn field(entry: &Entry, schema: &Json) -> Result<CustomField, Diagnostic> {
         description = format!("{} ({traits})", description.trim_end());
     }
     Ok(CustomField { rule, form, ..CustomField::new(&entry.key, &printable(description.trim())) })
+}
+
+fn has_inner_secret(schema: &Json) -> bool {
+    let is_or_has = |inner: &Json| inner["writeOnly"] == true || has_inner_secret(inner);
+    match schema {
+        Json::Object(keywords) => keywords.values().any(is_or_has),
+        Json::Array(schemas) => schemas.iter().any(is_or_has),
+        _ => false,
+    }
 }
 
 /// The wanted type decides what a scalar means, as it does in the fields of a built-in type.

@@ -217,6 +217,8 @@ fn the_contract_suite_finds_each_broken_promise() {
     assert_eq!(good.sh("ls t"), "calls");
     good.write("t/a", "{}");
     good.datum("extension test m").exits(1).says("existed before the test");
+    good.declare("Thing[a] {state: absent}\nThing[b] {}");
+    good.datum("extension test m").exits(1).says("declared absent");
     assert!(good.path("t/a").exists());
 
     for (fault, check) in [

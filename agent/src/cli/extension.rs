@@ -31,7 +31,16 @@ pub(super) fn test(context: &Context, path: &Path) -> Result<Exit, Error> {
     let manifest = datum_manifests::load(path, &context.settings.load_options()?)?;
     let is_tested = |it: &&Resource| matches!(*it.desired, Desired::Custom(_));
     let tested = Vec::from_iter(manifest.enforced().filter(is_tested));
-    if tested.iter().all(|resource| resource.desired.is_absent()) {
+    if let Some(absent) = tested.iter().find(|resource| resource.desired.is_absent()) {
+        let message = format!(
+            "{} is declared absent, and the test removes only what it has created",
+            absent.reference
+        );
+        return Err(Failure::new(message)
+            .help("declare it present; the test tries its removal too")
+            .into());
+    }
+    if tested.is_empty() {
         let failure = Failure::new(format!("{} has no resource to test", path.display()));
         return Err(failure.help("declare a resource of the extension's type there").into());
     }
@@ -83,8 +92,7 @@ impl Suite<'_> {
             }));
             checks.push(Check { name: "a second pass does nothing", faults });
         }
-        let present = self.tested.iter().rev().filter(|it| !it.desired.is_absent());
-        let faults = present.filter_map(|resource| {
+        let faults = self.tested.iter().rev().filter_map(|resource| {
             let reference = resource.reference.to_string();
             let entry = first.resources.iter().find(|it| it.reference == reference)?;
             self.remove(resource, entry, &providers).err().map(|why| format!("{reference}: {why}"))

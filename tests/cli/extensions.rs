@@ -8,6 +8,7 @@ name: Thing
 source: thing
 timeout: 20s
 claims: [path]
+identity: [label]
 schema:
   properties:
     size: {type: integer, minimum: 1, description: How large it is.}
@@ -159,6 +160,7 @@ fn manifests_are_checked_against_the_schema_without_running_anything() {
         ("Thing[a] {sise: 1}", "did you mean `size`?"),
         ("Thing[a] {mode: maybe}", "`mode` is not valid"),
         ("Thing[a] {tags: }", "has no value"),
+        ("Thing[a] {}\nThing[b] {label: a, state: absent} ; requires: Thing[a]", "Thing[a]"),
         ("Thnig[a] {}", "did you mean `Thing`?"),
         ("File[f] {path: /f} ; requires: Thing[b]", "is not declared"),
         ("Thing[a] {path: /srv/f}\nFile[f] {path: /srv/f}", "/srv/f"),

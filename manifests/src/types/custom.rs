@@ -161,7 +161,8 @@ fn claimed_path(field: &str, value: &Json) -> Result<AbsolutePath, Invalid> {
 
 impl Spec for Custom {
     fn target(&self, name: &str) -> Target {
-        Target::Named(self.kind.name(), name.into())
+        let own = self.extension().map(|extension| extension.target_name(name, &self.fields));
+        Target::Named(self.kind.name(), own.as_deref().unwrap_or(name).into())
     }
 
     fn claims<'a>(&'a self, target: &'a Target) -> Claims<'a> {

@@ -178,7 +178,7 @@ macro_rules! resource_types {
             pub fn target(self) -> &'static str {
                 match self {
                     $(Self::$type => $type::TARGET,)*
-                    Self::Custom(_) => Custom::TARGET,
+                    Self::Custom(_) => "`name`, or the Extension's `identity`",
                 }
             }
 

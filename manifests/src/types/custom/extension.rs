@@ -26,9 +26,10 @@ const FIRST_LINE_BYTES: u64 = 256;
 pub struct Extension {
     pub(super) kind: CustomKind,
     pub(super) schema: FieldSchema,
-    /// This covers the program, the schema and the timeout. It is part of each resource's digest.
+    /// This covers the program and all keys but `description`. It is part of each resource's digest.
     pub(super) digest: Digest,
     program: ExtensionProgram,
+    identity: Vec<String>,
     timeout: Option<Duration>,
 }
 
@@ -58,6 +59,9 @@ struct Keys {
     /// The fields that hold a path which the resource owns.
     #[serde(default)]
     claims: Vec<String>,
+    /// The fields that say which thing a resource is. No two resources may agree on all of them.
+    #[serde(default)]
+    identity: Vec<String>,
     /// How long one run of the program may take.
     timeout: Option<Period>,
 }
@@ -82,6 +86,24 @@ impl Extension {
     /// Returns how long one run of the program may take, if the Extension says so.
     pub fn timeout(&self) -> Option<Duration> {
         self.timeout
+    }
+
+    /// Returns the text that tells a resource's target from all others of its type.
+    pub(super) fn target_name(&self, name: &str, fields: &serde_json::Map<String, Json>) -> String {
+        let value_of = |field: &String| {
+            let value =
+                fields.get(field).or(self.schema.written["properties"][field].get("default"));
+            value.map_or(name.into(), |it| it.as_str().map_or_else(|| it.to_string(), String::from))
+        };
+        match &self.identity[..] {
+            [] => name.into(),
+            [only] => value_of(only),
+            several => {
+                let pairs = several.iter().map(|field| (field, value_of(field)));
+                let given = pairs.filter(|(_, value)| !["", "false"].contains(&&**value));
+                Vec::from_iter(given.map(|(field, value)| format!("{field}={value}"))).join(" ")
+            }
+        }
     }
 
     /// Returns the schema of an Extension document's own keys.
@@ -123,7 +145,11 @@ impl ExtensionDocument {
         };
         let (schema, mut fields) = FieldSchema::read(written)?;
         for name in &keys.claims {
-            claim(&mut fields, name).map_err(|invalid| self.refusal("claims", invalid))?;
+            let at = plain_field(&fields, name).map_err(|it| self.refusal("claims", it))?;
+            fields[at].claim = Some(Extent::Exact);
+        }
+        for name in &keys.identity {
+            plain_field(&fields, name).map_err(|it| self.refusal("identity", it))?;
         }
         let description = keys.description.replace('\n', " ");
         let kind = CustomKind::declare(&self.name, &printable(description.trim()), &fields)
@@ -134,13 +160,13 @@ impl ExtensionDocument {
             return Err(self.refusal("timeout", invalid));
         }
         let program = self.program(&keys, base, store)?;
-        let identity = match &program {
+        let origin = match &program {
             ExtensionProgram::Source(content) => json!({"source": content}),
             ExtensionProgram::Installed(name) => json!({"program": name}),
         };
-        let whole = json!([identity, schema.written, keys.claims, keys.timeout]);
+        let whole = json!([origin, schema.written, keys.claims, keys.identity, keys.timeout]);
         let digest = Digest::of(whole.to_string().as_bytes());
-        Ok(Extension { kind, schema, digest, program, timeout })
+        Ok(Extension { kind, schema, digest, program, identity: keys.identity, timeout })
     }
 
     fn program(
@@ -174,14 +200,16 @@ impl ExtensionDocument {
     }
 }
 
-fn claim(fields: &mut [CustomField], name: &str) -> Result<(), Invalid> {
-    let Some(at) = fields.iter().position(|it| it.name == name && it.form == Form::Plain) else {
+/// Returns the position of a field that is neither a secret nor a set.
+fn plain_field(fields: &[CustomField], name: &str) -> Result<usize, Invalid> {
+    fields.iter().position(|it| it.name == name && it.form == Form::Plain).ok_or_else(|| {
         let plain = fields.iter().filter(|it| it.form == Form::Plain).map(|it| &*it.name);
-        let help = suggest(name, &Vec::from_iter(plain));
-        return Err(Invalid::new(name, "is not a field that can hold a path", help));
-    };
-    fields[at].claim = Some(Extent::Exact);
-    Ok(())
+        Invalid::new(
+            name,
+            "is not a field that can be used here",
+            suggest(name, &Vec::from_iter(plain)),
+        )
+    })
 }
 
 /// Refuses a file that Linux would not start. Its own error, on each host, would not say why.

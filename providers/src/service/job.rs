@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use datum_manifests::{Check, Manifest, Refresh, Target};
+use datum_manifests::{Check, Manifest, Refresh, Target, Validator};
 
 use super::systemctl::{Systemctl, Unit};
 use super::{declared, links, service, socket, sysv};
@@ -68,7 +68,7 @@ impl<'a> Job<'a> {
             .enabled
             .filter(|_| change.sets("enabled") || change.sets(links::FIELD) || mask == Some(false));
         // The unit's own reload refuses a bad configuration, but this restart would stop sshd first.
-        let of_sshd = || Check::of(restarts_socket.then_some(Validator::Sshd), &None);
+        let of_sshd = || restarts_socket.then_some(Check::Named(Validator::Sshd));
         let validator = service
             .check()
             .or_else(of_sshd)

@@ -64,7 +64,7 @@ fn one_pass_installs_the_server_and_fills_it_and_drift_is_repaired() {
     sql(&host, "alter user app@localhost identified by 'other' with max_user_connections 1 account lock;
         alter database my_shop character set latin1; revoke drop on `my\\_shop`.* from app@localhost;
         grant reload on *.* to app@localhost with grant option; revoke select on mysql.help_topic from app@localhost;");
-    host.plan().exits(2).has("MariadbUser[app]", "operation", "update");
+    host.plan().exits(2).has("MariadbUser[app]", "action", "update");
     host.run(&format!("{} 'select 1'", login("first"))).exits(1);
     host.converges();
     is_right();
@@ -155,7 +155,7 @@ fn a_password_is_repaired_and_shows_nowhere_and_root_keeps_its_socket() {
     sql(&host, "install soname 'simple_password_check'");
     set_password(&host, "MARKER3");
     record_every_command(&host);
-    host.converge().fails("MariadbUser[app]", "strict-password-validation");
+    host.converge().fails("MariadbUser[app]", "strict_password_validation");
     host.sh("grep -q 'ALTER USER' /var/lib/mysql/all.log; not grep -rE '\\*[0-9A-F]{40}|EXECUTE IMM' /root/seen /var/lib/datum");
     only_the_secret_holds(&host, "MARKER");
 }

@@ -57,7 +57,7 @@ fn one_pass_installs_the_server_and_fills_it_and_drift_is_repaired() {
         grant pg_monitor to app; alter database shop owner to postgres; drop extension hstore;
         revoke create on schema public from readers; grant create on database shop to readers;",
     );
-    host.plan().exits(2).has("PostgresRole[app]", "operation", "update");
+    host.plan().exits(2).has("PostgresRole[app]", "action", "update");
     host.run(&format!("{} 'select 1'", login("first"))).exits(2);
     host.converges();
     is_right();

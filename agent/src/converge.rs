@@ -58,7 +58,8 @@ impl Request<'_> {
                 coverage: Coverage::default(),
             });
         }
-        let mut options = self.settings.provider_options()?;
+        self.settings.record_name(manifest.host(), state)?;
+        let mut options = self.settings.provider_options_for(manifest)?;
         options.is_agent = self.trigger != Trigger::Manual;
         let providers = Providers::of_this_host(manifest, &options);
         let deadline = started + self.settings.timeout;

@@ -13,6 +13,7 @@ mod import;
 mod paths;
 mod report;
 mod saved_plan;
+mod secrets;
 mod settings;
 mod source;
 mod state;

@@ -52,17 +52,19 @@ pub use facts::{FactFile, FactSource, Facts, NAMES as FACT_NAMES, read_data_file
 pub use fleet::Expectation;
 pub use inspect::explain::{Explanation, LayerMatch, Provenance};
 pub use inspect::import::MissingEdge;
+pub use inspect::recipients::{KeyHolder, Recipients, RecipientsRecord};
 pub use inspect::render::Rendered;
 pub use inspect::schema::{Field, json_schema};
+pub use inspect::secrets::SecretReaders;
 pub use inspect::validate::Validation;
 pub use jinja::{SecretReader, TemplateWorker, serve_templates};
 pub use load::{Catalog, Manifest, Options, load};
-pub use protection::{AGENT_PACKAGE, AGENT_UNIT, Edit, Protection};
+pub use protection::{AGENT_PACKAGE, AGENT_UNIT, Edit, Protection, SSH_HOST_KEY};
 pub use resolve::Resource;
 pub use types::*;
 pub use values::{
     AbsolutePath, Account, AnyMode, Arguments, AuthorizedKeys, Check, Days, Digest, Expiry, Fetch,
-    Mode, Period, Rule, SecretName, SymbolicMode, Target, Validator, Value, Want,
+    Mode, Period, PublicKey, Rule, SecretName, SymbolicMode, Target, Validator, Value, Want,
 };
 pub use yaml::settings::SettingsFile;
 pub use yaml::write as to_yaml;

@@ -49,7 +49,7 @@ pub use provider::{
     Operation, Outcome, Provider, Reach, Rollback, Watch, Watching, import,
 };
 pub use registry::Providers;
-pub use secret::Secret;
+pub use secret::{Identity, Secret, encrypt};
 pub use service::UnitEvents;
 pub use support::{command, deadline, http, mount_table, mounts, record, selinux};
 pub use trust::check_trusted;

@@ -1,9 +1,12 @@
 //! The settings that the agent gives to providers.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use datum_manifests::Protection;
+use datum_manifests::{Manifest, Protection};
+
+use crate::secret::{EncryptedSecrets, SecretStore};
 
 /// The settings that providers follow.
 #[derive(Clone, Debug)]
@@ -22,6 +25,9 @@ pub struct Options {
     pub protection: Protection,
     /// The directory of secrets.
     pub secrets: PathBuf,
+    /// The file with the key that decrypts secrets.
+    pub identity: PathBuf,
+    pub(crate) encrypted: Arc<EncryptedSecrets>,
     /// Whether this is the agent, which has to end a pass before it can be restarted.
     pub is_agent: bool,
     /// Whether the checks of Commands are run. If not, they are reported as unknown.
@@ -36,6 +42,16 @@ impl Options {
         self.largest_download.saturating_mul(4)
     }
 
+    pub(crate) fn secret_store(&self) -> SecretStore {
+        SecretStore { directory: self.secrets.clone(), encrypted: Arc::clone(&self.encrypted) }
+    }
+
+    /// Lets providers use the manifest's encrypted secrets. Set `identity` first. A decrypted value
+    /// stays in memory until these options are dropped, so make new options for each pass.
+    pub fn use_secrets_of(&mut self, manifest: &Manifest) {
+        self.encrypted = EncryptedSecrets::of(manifest, &self.identity).into();
+    }
+
     pub fn new(state: PathBuf) -> Self {
         Self {
             state,
@@ -45,6 +61,8 @@ impl Options {
             largest_download: 1 << 30,
             protection: Protection::default(),
             secrets: "/etc/datum/secrets".into(),
+            identity: "/etc/datum/identity".into(),
+            encrypted: Arc::default(),
             is_agent: false,
             runs_checks: true,
             host_is_machine_name: false,

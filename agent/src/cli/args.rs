@@ -121,6 +121,9 @@ pub(crate) enum Command {
     /// Work on an extension
     #[command(subcommand)]
     Extension(super::extension::Extension),
+    /// Keep encrypted secrets with the manifests
+    #[command(subcommand)]
+    Secret(super::secret::Secret),
     /// Make a .deb or an .rpm of manifests, for hosts to install
     Bundle(super::rollout::Bundle),
     /// Look at many hosts at once

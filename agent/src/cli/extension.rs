@@ -70,7 +70,7 @@ struct Suite<'a> {
 impl Suite<'_> {
     /// Removes what the test has created even after a failed check, so that it can be run again.
     fn run(&self) -> Result<Vec<Check>, Error> {
-        let options = self.context.settings.provider_options()?;
+        let options = self.context.settings.provider_options_for(self.manifest)?;
         let providers = Providers::of_this_host(self.manifest, &options);
         let mut checks =
             vec![Check { name: "planning changes nothing", faults: self.plan(&providers)? }];

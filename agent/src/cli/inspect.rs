@@ -21,7 +21,7 @@ pub(super) fn plan(
     let origin = Origin::of(context, &inspection.manifests)?;
     let manifest = origin.manifest(context)?;
     check_expectation(manifest.expectation())?;
-    let mut options = context.settings.provider_options()?;
+    let mut options = context.settings.provider_options_for(&manifest)?;
     options.runs_checks = inspection.runs_checks();
     let providers = Providers::of_this_host(&manifest, &options);
     let mut warnings = Vec::new();
@@ -54,7 +54,7 @@ pub(super) fn plan(
 pub(super) fn observe(context: &Context, inspection: &Inspection) -> Result<Exit, Error> {
     let origin = Origin::of(context, &inspection.manifests)?;
     let manifest = origin.manifest(context)?;
-    let mut options = context.settings.provider_options()?;
+    let mut options = context.settings.provider_options_for(&manifest)?;
     options.runs_checks = inspection.runs_checks();
     let providers = Providers::of_this_host(&manifest, &options);
     let mut observations = Observations::new(manifest.resources(), &providers);

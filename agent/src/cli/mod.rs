@@ -16,6 +16,7 @@ mod review;
 mod revision;
 mod rollout;
 mod rounds;
+mod secret;
 mod status;
 
 use std::collections::BTreeSet;
@@ -136,6 +137,15 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         }
         Command::Extension(extension::Extension::Test { path }) => {
             extension::test(&context()?, &path)
+        }
+        Command::Secret(secret::Secret::Keygen { out }) => {
+            secret::keygen(&context()?, out.as_deref())
+        }
+        Command::Secret(secret::Secret::Set { name, fleet }) => {
+            secret::set(&offline(&fleet.facts)?, &name, &fleet)
+        }
+        Command::Secret(secret::Secret::Rekey { fleet, identity }) => {
+            secret::rekey(&offline(&fleet.facts)?, &fleet, &identity)
         }
         Command::Bundle(args) => rollout::bundle(&offline(&args.facts)?, &args),
         Command::Fleet(rollout::Fleet::Status(args)) => {

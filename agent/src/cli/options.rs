@@ -21,7 +21,7 @@ pub(crate) struct Manifests {
     pub(crate) vars: Vars,
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub(crate) struct Vars {
     /// Override a variable of the manifests at PATH; may be repeated
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = one_variable)]

@@ -119,7 +119,7 @@ impl Origin {
     }
 }
 
-fn load_options(context: &Context, vars: &Vars) -> Result<Options, Failure> {
+pub(super) fn load_options(context: &Context, vars: &Vars) -> Result<Options, Failure> {
     let mut options = context.settings.load_options()?;
     options.facts = context.assumed_facts.clone().unwrap_or(options.facts);
     options.vars.clone_from(&vars.overrides);

@@ -168,7 +168,7 @@ impl<'a> Rounds<'a> {
             // The check runs under the lock, so that no other pass comes between the check and the
             // changes.
             let ledger = state.directory().ledger(&mut Vec::new())?;
-            let options = settings.provider_options()?;
+            let options = settings.provider_options_for(manifest)?;
             let providers = Providers::of_this_host(manifest, &options);
             approved.check(&engine::plan(
                 manifest,

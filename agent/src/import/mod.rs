@@ -180,7 +180,7 @@ pub(crate) fn import(
             format!("another host may lack the directory {it}; import that Directory too")
         }),
     );
-    let options = settings.provider_options()?;
+    let options = settings.provider_options_for(&manifest)?;
     let plan = engine::differences(
         &manifest,
         &Providers::of_this_host(&manifest, &options),

@@ -26,6 +26,7 @@ fn read(path: &Path, name: &str) -> Result<Settings, Diagnostics> {
     let written: File = file.read()?;
     let hosts_own = [
         ("host", written.host.is_some()),
+        ("hostFrom", written.host_from.is_some()),
         ("state", written.state.is_some()),
         ("source.path", written.source.path.is_some()),
         ("source.url", written.source.url.is_some()),

@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use datum_manifests::{AbsolutePath, Period, printable};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::host_name::HostFrom;
 use crate::bundle::Name;
 use crate::report::Mode;
 
@@ -14,6 +15,8 @@ use crate::report::Mode;
 #[serde(default, deny_unknown_fields)]
 pub(super) struct File {
     pub(super) host: Option<Parsed<HostName>>,
+    #[serde(rename = "hostFrom")]
+    pub(super) host_from: Option<HostFrom>,
     pub(super) source: Source,
     pub(super) trust: Trust,
     pub(super) reconciliation: Reconciliation,
@@ -63,6 +66,7 @@ pub(super) struct Secrets {
     #[serde(rename = "provider")]
     _provider: Option<SecretProvider>,
     pub(super) path: Option<AbsolutePath>,
+    pub(super) identity: Option<AbsolutePath>,
 }
 
 #[derive(Deserialize)]

@@ -2,6 +2,8 @@
 
 mod bundled;
 mod file;
+mod host_name;
+mod identity;
 mod read;
 mod shown;
 
@@ -18,6 +20,7 @@ use nix::unistd::{User, getegid, geteuid};
 use self::bundled::Bundled;
 pub(crate) use self::bundled::check_bundled;
 pub(crate) use self::file::{HostName, Require};
+use self::host_name::HostFrom;
 pub(crate) use self::read::Overrides;
 use crate::paths::{names_of, real_path};
 use crate::report::Mode;
@@ -30,6 +33,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 pub(crate) struct Settings {
     pub(crate) config: PathBuf,
     pub(crate) host: Option<String>,
+    host_from: Option<HostFrom>,
     source_path: Option<PathBuf>,
     pub(crate) git: Git,
     /// The bundle that the agent upgrades to its repository's candidate version.
@@ -46,6 +50,8 @@ pub(crate) struct Settings {
     pub(crate) action_timeout: Duration,
     pub(crate) watch: bool,
     secrets: PathBuf,
+    /// The default depends on which keys the host has.
+    identity: Option<PathBuf>,
     pub(crate) listen: Option<SocketAddr>,
     pub(crate) textfile: Option<PathBuf>,
     /// The default depends on who runs the program.
@@ -71,6 +77,7 @@ impl Default for Settings {
         Self {
             config: "/etc/datum/agent.yaml".into(),
             host: None,
+            host_from: None,
             source_path: None,
             package: None,
             bundled: Bundled::default(),
@@ -95,6 +102,7 @@ impl Default for Settings {
             action_timeout: 5 * MINUTE,
             watch: true,
             secrets: "/etc/datum/secrets".into(),
+            identity: None,
             listen: Some((Ipv4Addr::LOCALHOST, 10056).into()),
             textfile: None,
             state: None,
@@ -158,12 +166,11 @@ impl Settings {
     }
 
     pub(crate) fn host(&self) -> Result<String, Failure> {
-        if let Some(host) = &self.host {
-            return Ok(host.clone());
+        match (&self.host, self.host_from) {
+            (Some(host), _) => Ok(host.clone()),
+            (None, Some(HostFrom::Hostname)) => self.name_from_machine(),
+            (None, None) => host_name::machine_name(),
         }
-        let name = nix::unistd::gethostname()
-            .map_err(|errno| Failure::io("get this machine's name", errno))?;
-        Ok(name.to_string_lossy().into_owned())
     }
 
     pub(crate) fn state(&self) -> Result<PathBuf, Failure> {
@@ -194,6 +201,7 @@ impl Settings {
             (self.git.credential.clone(), "credential"),
             (self.git.url.as_ref().map(|_| "/etc/gitconfig".into()), "Git settings"),
             (Some(self.secrets.clone()), "secrets"),
+            (Some(self.own_identity().into()), "identity"),
             (Some(crate::bundle::DIRECTORY.into()), "bundles"),
             (Some(datum_manifests::Extension::DIRECTORY.into()), "extensions"),
             (self.state().ok(), "state"),
@@ -239,6 +247,8 @@ impl Settings {
     pub(crate) fn load_options(&self) -> Result<datum_manifests::Options, Failure> {
         let mut options = datum_manifests::Options::new(self.host()?);
         options.host_is_named = self.host.is_some();
+        options.host_may_match_pattern = self.takes_name_from_machine();
+        options.host_key_identity = self.host_key_identity();
         options.max_source_size = self.max_source_size;
         options.allows_commands = self.allows_commands;
         options.facts = Facts::Real(Arc::new(ThisHost::new(self.action_timeout)));
@@ -250,9 +260,10 @@ impl Settings {
     pub(crate) fn provider_options(&self) -> Result<datum_providers::Options, Failure> {
         let mut options = datum_providers::Options::new(self.state()?);
         options.action_timeout = self.action_timeout;
-        options.host_is_machine_name = self.host.is_none();
+        options.host_is_machine_name = self.host.is_none() && self.host_from.is_none();
         options.strict_paths = self.strict_paths;
         options.secrets.clone_from(&self.secrets);
+        options.identity = self.identity().into();
         options.largest_download = self.max_source_size;
         options.largest_kept = backups::BUDGET;
         options.protection = self.protection();

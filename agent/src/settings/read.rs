@@ -100,10 +100,11 @@ type Fault = (&'static str, String, &'static str);
 impl Settings {
     pub(super) fn merge(
         &mut self,
-        File { host, source, trust, reconciliation, secrets, metrics, state }: File,
+        File { host, host_from, source, trust, reconciliation, secrets, metrics, state }: File,
     ) {
         let path = |written: Option<AbsolutePath>| written.map(|it| it.as_path().to_owned());
         self.host = host.map(|it| it.0.0);
+        self.host_from = host_from;
         self.state = path(state);
 
         self.source_path = path(source.path);
@@ -130,6 +131,7 @@ impl Settings {
         set(&mut self.watch, reconciliation.watch);
 
         set(&mut self.secrets, path(secrets.path));
+        self.identity = path(secrets.identity).or(self.identity.take());
         set(&mut self.listen, metrics.listen.map(|it| it.0.0));
         self.textfile = path(metrics.textfile).or(self.textfile.take());
     }
@@ -146,6 +148,9 @@ impl Settings {
             return Err((key, format!("`{key}` is under a second"), "write `1s` or more"));
         }
         let (git, fault) = (&self.git, |key, message: &str, help| Err((key, message.into(), help)));
+        if self.host.is_some() && self.host_from.is_some() {
+            return fault("hostFrom", "there is both a `host` and a `hostFrom`", "keep one");
+        }
         if self.package.is_some() && !self.may_use_a_bundle() {
             return fault(
                 "source.package",

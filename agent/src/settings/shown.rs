@@ -14,6 +14,7 @@ impl Settings {
         let path = |path: Option<&std::path::Path>| json!(path.map(|it| it.to_string_lossy()));
         Ok(vec![
             ("host", json!(self.host()?)),
+            ("hostFrom", json!(self.host_from)),
             ("source.path", path((!self.has_remote()).then(|| self.source_path()))),
             ("source.url", json!(git.url)),
             ("source.package", json!(self.package)),
@@ -36,6 +37,7 @@ impl Settings {
             ("reconciliation.watch", json!(self.watch)),
             ("secrets.provider", json!("file")),
             ("secrets.path", path(Some(&self.secrets))),
+            ("secrets.identity", path(Some(self.identity()))),
             ("metrics.listen", json!(self.listen.map_or("none".into(), |it| it.to_string()))),
             ("metrics.textfile", path(self.textfile.as_deref())),
             ("state", path(Some(&self.state()?))),

@@ -142,6 +142,13 @@ impl Content {
         }
     }
 
+    pub(crate) fn secret_names(&self) -> impl Iterator<Item = &SecretName> {
+        self.secret_parts().unwrap_or_default().iter().filter_map(|part| match part {
+            Part::Secret(name) | Part::SecretFile(name) => Some(name),
+            Part::Text(_) => None,
+        })
+    }
+
     /// Returns the field name and the value that `datum render` shows for this content.
     pub(crate) fn rendered(&self) -> (&'static str, serde_json::Value) {
         let part = |part: &Part| match part {

@@ -161,6 +161,15 @@ impl ContentStore {
             .collect()
     }
 
+    /// Lists the files and symlinks below a directory, relative to that directory.
+    pub(crate) fn files_below(&self, directory: &Path) -> Vec<PathBuf> {
+        let real = self.locate(directory).ok().filter(|real| real.starts_with(&self.root));
+        let Some(real) = real else { return Vec::new() };
+        let entries = walkdir::WalkDir::new(&real).into_iter().flatten();
+        let files = entries.filter(|entry| !entry.file_type().is_dir());
+        files.filter_map(|file| Some(file.path().strip_prefix(&real).ok()?.to_owned())).collect()
+    }
+
     /// Resolves every symlink in a path that is relative to the root.
     pub(crate) fn locate(&self, path: &Path) -> io::Result<PathBuf> {
         let path = self.in_real_directory(path)?;

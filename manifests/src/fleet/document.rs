@@ -48,6 +48,20 @@ impl FleetDocument {
         )
     }
 
+    fn pattern(&self) -> Option<&str> {
+        self.node.get("pattern").filter(|node| !node.is_null())?.text()
+    }
+
+    /// Whether this Host stands for any number of machines.
+    pub(crate) fn is_pool(&self) -> bool {
+        self.pattern().is_some()
+    }
+
+    /// Whether this Host has a `pattern` that matches the name.
+    pub(crate) fn stands_for(&self, name: &str) -> bool {
+        self.pattern().is_some_and(|it| glob::Pattern::new(it).is_ok_and(|it| it.matches(name)))
+    }
+
     pub(crate) fn own_vars(&self) -> Option<&Node> {
         self.node.get("vars")
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fleet, FleetDocument};
 use crate::diagnostic::Diagnostic;
-use crate::values::{Invalid, check_name};
+use crate::values::{Invalid, PublicKey, check_name};
 use crate::yaml::Node;
 
 pub(crate) type Labels = BTreeMap<String, String>;
@@ -26,9 +26,9 @@ pub struct Expectation {
     pub arch: Option<String>,
 }
 
-/// One machine of a fleet.
+/// One machine of a fleet, or a pool of machines.
 #[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Host {
     #[serde(skip)]
     pub(crate) name: String,
@@ -39,6 +39,11 @@ pub(crate) struct Host {
     #[serde(skip)]
     pub(crate) facts: Option<Node>,
     pub(crate) expect: Expectation,
+    /// A glob, such as `web-*`. The Host stands for each matching name that has no Host of its own.
+    pub(crate) pattern: Option<String>,
+    /// The age or ed25519 ssh key that this host's secrets are encrypted to.
+    #[schemars(with = "Option<String>")]
+    pub(crate) public_key: Option<PublicKey>,
 }
 
 pub(super) fn check_label_name(name: &str) -> Result<(), Invalid> {
@@ -79,9 +84,17 @@ impl Host {
                 None => {}
             }
         }
+        if let Some(pattern) = &host.pattern
+            && let Err(error) = glob::Pattern::new(pattern)
+        {
+            let fault = format!("is not a valid pattern: {}", error.msg);
+            let invalid = Invalid::new(pattern, &fault, "use `*`, `?` and `[a-z]`");
+            errors.push(invalid.at(document.span_of(&["pattern"])));
+        }
         host.vars = document.read_vars(&mut errors);
         host.facts = document.read_facts(&mut errors);
         host.name.clone_from(&document.name);
+        // The members of a pool share this label, so they get the layers that `validate` checked.
         host.labels.insert("datum/host".into(), document.name.clone());
         if errors.is_empty() { Ok(host) } else { Err(errors) }
     }

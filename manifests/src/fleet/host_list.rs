@@ -38,7 +38,9 @@ impl HostList {
             ]))
         };
         let build = || {
-            let entries = self.documents.values().map(entry).collect::<Result<_, String>>()?;
+            // A pool's name is no machine's name, so a template must not take it for one.
+            let machines = self.documents.values().filter(|document| !document.is_pool());
+            let entries = machines.map(entry).collect::<Result<_, String>>()?;
             Ok(Arc::new(Data::List(entries)))
         };
         self.list.get_or_init(build).clone()

@@ -21,7 +21,7 @@ pub(crate) use self::host_list::HostList;
 use self::inputs::Input;
 pub(crate) use self::layer::Layer;
 use crate::diagnostic::{Diagnostic, quoted};
-use crate::values::{Invalid, schema_of};
+use crate::values::{Invalid, PublicKey, schema_of};
 
 /// Returns the schemas of the three types, in the order of [`TYPES`].
 pub(crate) fn schemas() -> [serde_json::Value; 3] {
@@ -47,7 +47,7 @@ pub(crate) fn schemas() -> [serde_json::Value; 3] {
 
 /// Marks the root of a fleet.
 #[derive(Default, Deserialize, schemars::JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct FleetFields {
     /// Patterns of files that aren't manifests.
     exclude: Vec<String>,
@@ -55,6 +55,9 @@ struct FleetFields {
     inputs: BTreeMap<String, Input>,
     /// With `ansible`, a `*.j2` sees bare variable names and follows Ansible's rules.
     jinja: Dialect,
+    /// The public keys of the maintainers. Every encrypted secret is encrypted to them too.
+    #[schemars(with = "Vec<String>")]
+    secret_keys: Vec<PublicKey>,
 }
 
 /// The document that marks the root.
@@ -63,11 +66,13 @@ pub(crate) struct Fleet {
     exclude: Vec<Pattern>,
     inputs: BTreeMap<String, Input>,
     pub(crate) dialect: Dialect,
+    pub(crate) secret_keys: Vec<PublicKey>,
 }
 
 impl Fleet {
     pub(crate) fn read(document: &FleetDocument, errors: &mut Vec<Diagnostic>) -> Self {
-        let FleetFields { exclude, inputs, jinja } = document.fields(errors).unwrap_or_default();
+        let FleetFields { exclude, inputs, jinja, secret_keys } =
+            document.fields(errors).unwrap_or_default();
         let mut patterns = Vec::new();
         for written in exclude {
             let normal = written.trim_start_matches("./").trim_matches('/');
@@ -91,7 +96,7 @@ impl Fleet {
             errors.extend(host::check_label_name(name).err().map(|invalid| invalid.at(span)));
             errors.extend(input.check_default(name).err().map(|invalid| invalid.at(span)));
         }
-        Self { exclude: patterns, inputs, dialect: jinja }
+        Self { exclude: patterns, inputs, dialect: jinja, secret_keys }
     }
 
     pub(crate) fn check_label(&self, label: &str, value: &str) -> Result<(), Invalid> {

@@ -3,8 +3,10 @@
 pub(crate) mod explain;
 pub(crate) mod import;
 mod likeness;
+pub(crate) mod recipients;
 pub(crate) mod render;
 pub(crate) mod schema;
+pub(crate) mod secrets;
 pub(crate) mod validate;
 mod variants;
 pub(crate) mod warnings;

@@ -61,6 +61,10 @@ impl Manifest {
             };
             let mut desired = resource.desired.fields();
             let own_digest = Digest::of(&serde_json::to_vec(&desired).unwrap_or_default());
+            let names = resource.desired.secret_names().into_iter();
+            let secrets =
+                names.filter_map(|name| Some(self.encrypted_secrets().get(name)?.digest()));
+            let own_digest = Digest::of_all(secrets.chain([own_digest]));
             desired.remove("body");
             let envelope = resource.reference.kind.envelope();
             let mut beside = |key| envelope.contains(&key).then(|| desired.remove(key)).flatten();

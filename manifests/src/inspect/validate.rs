@@ -37,17 +37,17 @@ pub struct Validation {
 
 /// Whether a host's summary depends on the content of its files.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Content {
+pub(super) enum Content {
     Counts,
     Ignored,
 }
 
 /// Collects each message once, with a count of the hosts that have it.
 #[derive(Default)]
-struct SharedMessages(Mutex<HashMap<(usize, String), Diagnostic>>);
+pub(super) struct SharedMessages(Mutex<HashMap<(usize, String), Diagnostic>>);
 
 impl SharedMessages {
-    fn add(&self, host: &str, mut found: Vec<Diagnostic>) {
+    pub(super) fn add(&self, host: &str, mut found: Vec<Diagnostic>) {
         if found.is_empty() {
             return;
         }
@@ -60,7 +60,7 @@ impl SharedMessages {
         }
     }
 
-    fn into_vec(self) -> Vec<Diagnostic> {
+    pub(super) fn into_vec(self) -> Vec<Diagnostic> {
         self.0.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().collect()
     }
 }
@@ -68,24 +68,35 @@ impl SharedMessages {
 impl Catalog {
     /// Resolves every host, or just the one that the options name, and looks for probable mistakes.
     pub fn validate(&self, every_host: bool) -> Result<Validation, Diagnostics> {
+        let records = self.current_records();
+        let summarize = |context: &HostContext<'_>, checked: Checked<'_>| {
+            let found = self.check_secrets(context.host, &checked, &records).into_iter();
+            let (errors, notes): (Vec<_>, Vec<_>) = found.partition(|it| it.severity() == "error");
+            match errors.is_empty() {
+                true => Ok([warnings_and_notes(&checked), notes].concat()),
+                false => Err(errors),
+            }
+        };
         if self.fleet.is_none() || !every_host {
             let hosts = self.fleet.as_ref().map(|_| 1);
-            return self.with_selected_host(|_, checked| Validation {
-                hosts,
-                resources: checked.resources.len(),
-                warnings: Diagnostics::new(
-                    [warnings_and_notes(&checked), self.notes_on_documents()].concat(),
-                ),
-            });
+            return self.with_selected_host(|context, checked| {
+                let resources = checked.resources.len();
+                let found = summarize(context, checked).map_err(Diagnostics::new)?;
+                let warnings = Diagnostics::new([found, self.notes_on_documents()].concat());
+                Ok(Validation { hosts, resources, warnings })
+            })?;
         }
         let (errors, warnings) = (SharedMessages::default(), SharedMessages::default());
         let used: Vec<_> = self.layers.iter().map(|_| AtomicBool::new(false)).collect();
-        let summarize = |_: &HostContext<'_>, checked: Checked<'_>| warnings_and_notes(&checked);
-        let finished =
-            self.each_host(&used, Content::Ignored, summarize, |name, result| match result {
-                Ok(found) => warnings.add(name, found.clone()),
+        // With encrypted secrets, hosts that are otherwise alike differ in their keys.
+        let content =
+            if self.encrypted_files().is_empty() { Content::Ignored } else { Content::Counts };
+        let finished = self.each_host(&used, content, summarize, |name, result| {
+            match result.and_then(Clone::clone) {
+                Ok(found) => warnings.add(name, found),
                 Err(found) => errors.add(name, found),
-            });
+            }
+        });
         let mut errors = [self.errors.clone(), errors.into_vec()].concat();
         let mut references = finished.map_err(|error| errors.push(error)).unwrap_or_default();
         references.extend(self.resources.iter().map(|all| all[0].document.reference.clone()));
@@ -128,7 +139,8 @@ impl Catalog {
         }
         let digests = Mutex::new(BTreeMap::new());
         let summarize = |context: &HostContext<'_>, checked: Checked<'_>| {
-            Manifest::arrange(context.host, checked).digest()
+            let secrets = self.encrypted_for(&checked);
+            Manifest::arrange(context.host, checked, secrets).digest()
         };
         self.each_host(&[], Content::Counts, summarize, |name, result| {
             let mut digests = digests.lock().unwrap_or_else(PoisonError::into_inner);
@@ -140,7 +152,7 @@ impl Catalog {
     /// Resolves and checks every host, and passes each summary to `visit`. Marks in `used` the
     /// layers that select some host. Returns the references that expansions have made, and
     /// fails if it had to leave hosts out.
-    fn each_host<T>(
+    pub(super) fn each_host<T>(
         &self,
         used: &[AtomicBool],
         content: Content,

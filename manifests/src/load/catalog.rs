@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashMapExt};
 
 use super::inputs::UncertainPaths;
 use super::options::Options;
 use super::root::{find_fleet, parent};
+use super::secrets::EncryptedFiles;
 use crate::content::{ContentStore, JinjaSetup};
 use crate::diagnostic::{Diagnostic, Diagnostics, nearest, quoted};
 use crate::documents::files::{self, ParsedFile};
@@ -33,6 +34,9 @@ pub struct Catalog {
     pub(super) samples_used: SampleLog,
     pub(crate) fleet: Option<Arc<Fleet>>,
     pub(crate) hosts: Arc<BTreeMap<String, FleetDocument>>,
+    /// Whether any Host has a `pattern`.
+    pub(super) has_pools: bool,
+    pub(super) encrypted: OnceLock<EncryptedFiles>,
     pub(super) jinja: JinjaSetup,
     /// The variables of the command line.
     pub(crate) overrides: Option<Node>,
@@ -94,6 +98,8 @@ impl Catalog {
             samples_used: SampleLog::default(),
             fleet: fleet.map(Arc::new),
             hosts: Arc::default(),
+            has_pools: false,
+            encrypted: OnceLock::new(),
             jinja,
             overrides,
             extensions: Extensions::default(),
@@ -201,6 +207,7 @@ impl Catalog {
                     "keep one",
                 ),
                 None => {
+                    self.has_pools |= document.is_pool();
                     Arc::make_mut(&mut self.hosts).insert(document.name.clone(), document);
                     return;
                 }
@@ -259,7 +266,10 @@ impl Catalog {
 
     /// Returns the host that the options name. The host of a fleet is never guessed.
     pub(crate) fn selected_host(&self) -> Result<Host, Vec<Diagnostic>> {
-        if self.fleet.is_some() && !self.options.host_is_named {
+        let needs_a_name = self.fleet.is_some() && !self.options.host_is_named;
+        if needs_a_name && self.options.host_may_match_pattern {
+            self.check_machine_name(&self.options.host)?;
+        } else if needs_a_name {
             let error = Diagnostic::in_file(
                 &self.shown,
                 "these manifests are a fleet, and no host is named",
@@ -278,7 +288,8 @@ impl Catalog {
         let Some(fleet) = &self.fleet else {
             return Ok(Host { name: name.into(), ..Host::default() });
         };
-        let Some(document) = self.hosts.get(name) else {
+        let own = self.hosts.get(name);
+        let Some(document) = own.map_or_else(|| self.pool_of(name), |own| Ok(Some(own)))? else {
             let help = match nearest(name, self.hosts.keys().map(String::as_str)) {
                 Some(near) => format!("did you mean `{near}`?"),
                 None => "add a Host document with that name".into(),
@@ -289,7 +300,7 @@ impl Catalog {
             );
             return Err(Vec::from_iter(self.complete.then(|| error.with_help(help))));
         };
-        Host::read(document, fleet)
+        Ok(Host { name: name.into(), ..Host::read(document, fleet)? })
     }
 
     pub(crate) fn with_layer_vars(&self, mut host: Host) -> Result<Host, Vec<Diagnostic>> {

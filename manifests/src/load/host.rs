@@ -26,8 +26,13 @@ impl Catalog {
     /// Returns the manifest of the host that the options name. No other host is resolved.
     pub fn manifest(&self) -> Result<Manifest, Diagnostics> {
         self.with_selected_host(|context, checked| {
-            Manifest::arrange(context.host, checked).resting_on(&context.facts)
-        })
+            let harms = self.harms_to_host_key(context.host, &checked);
+            if !harms.is_empty() {
+                return Err(Diagnostics::new(harms));
+            }
+            let secrets = self.encrypted_for(&checked);
+            Ok(Manifest::arrange(context.host, checked, secrets).resting_on(&context.facts))
+        })?
     }
 
     pub(crate) fn with_selected_host<T>(

@@ -42,10 +42,10 @@ impl Catalog {
 
     /// Returns the files that any host needs. Call it after every host has been validated.
     ///
-    /// Plain manifests don't list their hosts, and no manifests know the facts of their hosts. So
+    /// Plain manifests and pools don't list their hosts, and no manifests know the facts of their hosts. So
     /// where a document depends on either, this adds every file that the document could name.
     pub fn inputs_of_any_host(&self) -> BTreeSet<PathBuf> {
-        let documents = self.resources.iter().flatten().filter(|_| self.fleet.is_none());
+        let documents = self.resources.iter().flatten().filter(|_| self.has_unnamed_hosts());
         let written = documents.flat_map(|placed| placed.document.content_paths());
         let written = written.filter(|it| it.contains("{{"));
         let patterns = Vec::from_iter(written.filter_map(|it| files::pattern(Path::new(it))));
@@ -56,6 +56,8 @@ impl Catalog {
 
     /// Returns the files that the hosts resolved so far would need, whatever their facts became.
     pub fn inputs_of_any_facts(&self) -> BTreeSet<PathBuf> {
+        // Reading the encrypted secrets makes them inputs.
+        self.encrypted_files();
         let trees = self.uncertain_paths.trees.lock().unwrap_or_else(PoisonError::into_inner);
         trees.iter().filter_map(|it| files::pattern(it)).for_each(|it| self.store.read_trees(&it));
         let uncertain = self.uncertain_paths.files.lock().unwrap_or_else(PoisonError::into_inner);
@@ -82,7 +84,7 @@ impl Catalog {
     ) {
         let is_uncertain = |lookup: &Lookup| match lookup {
             Lookup::Fact(..) => true,
-            Lookup::WholeHost => self.fleet.is_none(),
+            Lookup::WholeHost => self.has_unnamed_hosts(),
             Lookup::Label(..) | Lookup::Var(..) => false,
         };
         if !record.lookups.iter().any(is_uncertain) {

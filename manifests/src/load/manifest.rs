@@ -8,10 +8,11 @@ use std::sync::{Arc, OnceLock};
 use rayon::prelude::*;
 
 use crate::check::Checked;
+use crate::content::Content;
 use crate::facts::HostFacts;
 use crate::fleet::{Expectation, Host};
 use crate::resolve::Resource;
-use crate::values::{Digest, Target};
+use crate::values::{Digest, SecretName, Target};
 
 /// One host's resources, checked, in the order in which a pass takes them.
 #[derive(Clone, Debug)]
@@ -20,6 +21,7 @@ pub struct Manifest {
     resources: Vec<Resource>,
     batches: Vec<Range<usize>>,
     digest: Digest,
+    encrypted_secrets: BTreeMap<SecretName, Content>,
     facts: Option<Arc<HostFacts>>,
     /// The positions of the resources, sorted by target. The index is built when first needed.
     by_target: OnceLock<Vec<usize>>,
@@ -28,13 +30,17 @@ pub struct Manifest {
 /// The default manifest has no resources.
 impl Default for Manifest {
     fn default() -> Self {
-        Self::arrange(&Host::default(), Checked::default())
+        Self::arrange(&Host::default(), Checked::default(), BTreeMap::new())
     }
 }
 
 impl Manifest {
     /// Puts the checked resources in the order of their batches, and computes the digest.
-    pub(crate) fn arrange(host: &Host, checked: Checked<'_>) -> Self {
+    pub(crate) fn arrange(
+        host: &Host,
+        checked: Checked<'_>,
+        encrypted_secrets: BTreeMap<SecretName, Content>,
+    ) -> Self {
         let Checked { resources, graph, mut batches, .. } = checked;
         let mut ranges = Vec::with_capacity(batches.len());
         let mut order = Vec::with_capacity(resources.len());
@@ -63,16 +69,25 @@ impl Manifest {
         let digests: Vec<_> = resources.par_iter().map(|each| each.digest(&resources)).collect();
         let expected = (host.expect != Expectation::default())
             .then(|| Digest::of(format!("{}", serde_json::json!(host.expect)).as_bytes()));
-        let digest = Digest::of_all(digests.into_iter().chain(expected));
+        // A rotation changes the digest, so that it is a revision like any other change.
+        let secrets = encrypted_secrets.values().map(Content::digest);
+        let digest = Digest::of_all(digests.into_iter().chain(expected).chain(secrets));
         // The host's vars are dropped, because they would keep the text of their files in memory.
         let host = Host {
-            vars: None,
-            facts: None,
             name: host.name.clone(),
             labels: host.labels.clone(),
             expect: host.expect.clone(),
+            ..Host::default()
         };
-        Self { host, resources, batches: ranges, digest, facts: None, by_target: OnceLock::new() }
+        Self {
+            host,
+            resources,
+            batches: ranges,
+            digest,
+            encrypted_secrets,
+            facts: None,
+            by_target: OnceLock::new(),
+        }
     }
 
     pub(super) fn resting_on(self, facts: &Arc<HostFacts>) -> Self {
@@ -101,6 +116,11 @@ impl Manifest {
 
     pub fn resources(&self) -> &[Resource] {
         &self.resources
+    }
+
+    /// Returns the encrypted files of the secrets that the resources use.
+    pub fn encrypted_secrets(&self) -> &BTreeMap<SecretName, Content> {
+        &self.encrypted_secrets
     }
 
     /// Returns the resources that a pass may change.

@@ -6,7 +6,9 @@ mod host;
 mod inputs;
 mod manifest;
 mod options;
+mod pools;
 mod root;
+mod secrets;
 
 use std::path::Path;
 

@@ -15,6 +15,10 @@ pub struct Options {
     /// Whether the user named the host. If not, `host` is the machine's name, which a fleet doesn't
     /// accept.
     pub host_is_named: bool,
+    /// Whether the machine's name may choose a Host by its `pattern`, although it wasn't named.
+    pub host_may_match_pattern: bool,
+    /// The names of the ssh host key, if that is what this host decrypts secrets with.
+    pub host_key_identity: Vec<PathBuf>,
     /// The size limit for a content file, in bytes.
     pub max_source_size: u64,
     pub protection: Protection,
@@ -36,6 +40,8 @@ impl Options {
         Self {
             host: host.into(),
             host_is_named: true,
+            host_may_match_pattern: false,
+            host_key_identity: Vec::new(),
             max_source_size: 1 << 30,
             protection,
             shown_as: None,

@@ -11,6 +11,8 @@ pub use self::unit::{AGENT_UNIT, Edit};
 use crate::values::{Account, Mode};
 
 pub const AGENT_PACKAGE: &str = "datum-agent";
+/// A host that has no identity of its own decrypts secrets with this key.
+pub const SSH_HOST_KEY: &str = "/etc/ssh/ssh_host_ed25519_key";
 
 /// Whether `path` is `directory` or lies below it. This runs for each pair of a resource and a
 /// protected path, so it first compares one byte, which rules out most pairs.

@@ -7,7 +7,9 @@ use serde_json::{Map, Value as Json};
 
 use super::{Presence, Resolver, Spec, declared};
 use crate::content::{Content, has_placeholder};
-use crate::values::{AbsolutePath, Account, Arguments, Invalid, Period, Target, TargetRef, Want};
+use crate::values::{
+    AbsolutePath, Account, Arguments, Invalid, Period, SecretName, Target, TargetRef, Want,
+};
 use crate::yaml::{self, Shape};
 
 /// A program that runs when a check says that it is needed, or when a trigger changes.
@@ -106,6 +108,10 @@ impl Spec for Command {
 
     fn target(&self, name: &str) -> Target {
         Target::Named("Command", name.into())
+    }
+
+    fn secret_names(&self) -> Vec<&SecretName> {
+        self.environment.values().chain(&self.stdin).flat_map(Content::secret_names).collect()
     }
 
     fn presence(&self) -> Option<Presence> {

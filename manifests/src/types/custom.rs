@@ -22,7 +22,7 @@ pub(crate) use self::extensions::Extensions;
 use super::{Claim, Claims, Extent, Presence, Spec};
 use crate::content::Content;
 use crate::protection::{Edit, Protection};
-use crate::values::{AbsolutePath, Invalid, SENSITIVE, Target, Value, Want};
+use crate::values::{AbsolutePath, Invalid, SENSITIVE, SecretName, Target, Value, Want};
 
 /// The fields of a resource whose type was declared at run time.
 #[derive(Clone, Debug, Serialize)]
@@ -168,6 +168,10 @@ impl Spec for Custom {
     fn claims<'a>(&'a self, target: &'a Target) -> Claims<'a> {
         Claim::target(target)
             .and(self.claimed_paths().map(|(path, extent)| Claim::path(path, extent)))
+    }
+
+    fn secret_names(&self) -> Vec<&SecretName> {
+        self.secrets.values().flat_map(Content::secret_names).collect()
     }
 
     fn presence(&self) -> Option<Presence> {

@@ -27,7 +27,7 @@ pub(crate) use self::resolver::Resolver;
 use crate::content::Content;
 use crate::diagnostic::suggest;
 use crate::protection::Protection;
-use crate::values::{Invalid, Target, TargetRef, Value, Want, check_name};
+use crate::values::{Invalid, SecretName, Target, TargetRef, Value, Want, check_name};
 
 /// Everything that the loader and the engine need to know about a type.
 pub(crate) trait Spec: Serialize {
@@ -100,6 +100,11 @@ pub(crate) trait Spec: Serialize {
     /// Returns the declared content, which a plan can show as a diff.
     fn content(&self) -> Option<&Content> {
         None
+    }
+
+    /// Returns the secrets that the resource uses, so that they can be encrypted to its hosts.
+    fn secret_names(&self) -> Vec<&SecretName> {
+        self.content().into_iter().flat_map(Content::secret_names).collect()
     }
 
     /// Returns whether the target should be running, or `None` if that isn't declared.
@@ -392,6 +397,10 @@ impl Desired {
 
     pub fn content(&self) -> Option<&Content> {
         for_any!(self, spec => spec.content())
+    }
+
+    pub(crate) fn secret_names(&self) -> Vec<&SecretName> {
+        if self.is_absent() { Vec::new() } else { for_any!(self, spec => spec.secret_names()) }
     }
 
     /// Returns whether the target should be running, or `None` if that isn't declared.

@@ -8,7 +8,7 @@ use super::{Desired, Presence, Spec, declared};
 use crate::content::Content;
 use crate::diagnostic::quoted;
 use crate::protection::Protection;
-use crate::values::{Invalid, SENSITIVE, Target, Value, Want, check_name};
+use crate::values::{Invalid, SENSITIVE, SecretName, Target, Value, Want, check_name};
 use crate::yaml::Data;
 
 /// A package of the host's package manager.
@@ -174,6 +174,10 @@ impl Spec for Package {
 
     fn target(&self, name: &str) -> Target {
         Target::Package(self.package.as_deref().unwrap_or(name).into())
+    }
+
+    fn secret_names(&self) -> Vec<&SecretName> {
+        self.debconf.values().flat_map(|answer| answer.value.secret_names()).collect()
     }
 
     fn presence(&self) -> Option<Presence> {

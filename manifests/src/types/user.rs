@@ -125,6 +125,10 @@ impl Spec for User {
         Claim::target(target).and(keys.map(|path| Claim::path(path, Extent::Exact)))
     }
 
+    fn secret_names(&self) -> Vec<&SecretName> {
+        Vec::from_iter(self.password())
+    }
+
     fn presence(&self) -> Option<Presence> {
         Some(self.state)
     }

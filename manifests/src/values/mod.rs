@@ -8,6 +8,7 @@ mod digest;
 mod fetch;
 mod mode;
 mod path;
+mod public_key;
 mod schema;
 mod secret;
 mod ssh_key;
@@ -26,6 +27,7 @@ pub use digest::Digest;
 pub use fetch::Fetch;
 pub use mode::Mode;
 pub use path::AbsolutePath;
+pub use public_key::PublicKey;
 pub(crate) use schema::{schema_of, written_as};
 pub use secret::SecretName;
 pub use ssh_key::AuthorizedKeys;
@@ -41,7 +43,7 @@ pub use want::{Rule, Value, Want};
 use crate::diagnostic::{Diagnostic, Span, quoted};
 
 /// A value that can't be used, and what to write instead.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}\n{help}")]
 pub struct Invalid {
     message: String,

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::{Invalid, as_text, check_name};
 
 /// The name of a file below the secrets directory. Its value is never known to this crate.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SecretName(String);
 
 impl FromStr for SecretName {

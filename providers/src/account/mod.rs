@@ -125,7 +125,7 @@ impl Shadow<'_> {
     fn job(&self, change: &Change<'_>) -> Result<Job, Failure> {
         match &*change.resource.desired {
             Desired::User(desired) => {
-                let mut job = user::job(change, desired, self.manifest, &self.options.secrets)?;
+                let mut job = user::job(change, desired, self.manifest, self.options)?;
                 match leaving(change)? {
                     Some((user, _)) => self.check_leaving(&mut job, &user, desired)?,
                     None => self.check_home(&mut job, change, desired)?,
@@ -216,8 +216,7 @@ impl Provider for Shadow<'_> {
         let observe = |resource: &&Resource| match &*resource.desired {
             Desired::User(desired) => {
                 let name = resource.target.name();
-                let mut observation =
-                    user::observe(name, desired, &names, &local, &self.options.secrets)?;
+                let mut observation = user::observe(name, desired, &names, &local, self.options)?;
                 if !resource.desired.is_absent() {
                     self.observe_home(name, desired, &names, &mut observation)?;
                 }

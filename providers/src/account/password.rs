@@ -1,19 +1,20 @@
 //! `passwordRef`: a hash, compared here and handed to chpasswd on its input.
 
 use std::io::Write;
-use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 
 use datum_manifests::SecretName;
 
 use crate::command;
 use crate::failure::Failure;
+use crate::options::Options;
 use crate::secret::Secret;
 
 /// Well within what a pipe takes without a reader.
 const LONGEST: usize = 1024;
 
-pub(super) struct Hash(Secret);
+pub(super) struct Hash(Arc<Secret>);
 
 /// A leading `!` only locks the password, which is not this field's business.
 fn unlocked(hash: &[u8]) -> &[u8] {
@@ -21,8 +22,8 @@ fn unlocked(hash: &[u8]) -> &[u8] {
 }
 
 impl Hash {
-    pub(super) fn read(directory: &Path, name: &SecretName) -> Result<Self, Failure> {
-        let secret = Secret::named(directory, name)?;
+    pub(super) fn read(options: &Options, name: &SecretName) -> Result<Self, Failure> {
+        let secret = options.secret_store().get(name)?;
         let hash = unlocked(secret.line());
         let is_hash = matches!(hash, [] | [b'*'])
             || (hash.starts_with(b"$") && hash.iter().filter(|&&it| it == b'$').count() >= 3);

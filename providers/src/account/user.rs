@@ -11,6 +11,7 @@ use super::local::{self, Local};
 use super::password::Hash;
 use super::{Job, Names, Table, declared, names, nss};
 use crate::failure::{Failure, Until};
+use crate::options::Options;
 use crate::provider::{Change, Observation, Operation};
 
 /// Day 1, since day 0 is ambiguous; see shadow(5). Some versions of usermod read a date in local
@@ -22,10 +23,10 @@ pub(super) fn observe(
     desired: &User,
     names: &Names,
     local: &Local,
-    secrets: &Path,
+    options: &Options,
 ) -> Result<Observation, Failure> {
     // First, so that a missing secret makes no user without its password.
-    let hash = desired.password().map(|secret| Hash::read(secrets, secret)).transpose()?;
+    let hash = desired.password().map(|secret| Hash::read(options, secret)).transpose()?;
     let Some(user) = names.lookups.user(name)? else { return Ok(Observation::absent()) };
     let is_local = local.has(Table::Users, name)?;
     let primary = names.spell(Table::Groups, user.gid.as_raw(), desired.primary_group.as_ref())?;
@@ -131,11 +132,11 @@ pub(super) fn job(
     change: &Change<'_>,
     desired: &User,
     manifest: &Manifest,
-    secrets: &Path,
+    options: &Options,
 ) -> Result<Job, Failure> {
     let mut job = account_job(change, desired, manifest)?;
     if let Some(secret) = desired.password().filter(|_| change.sets("passwordRef")) {
-        job.commands.push(Hash::read(secrets, secret)?.command(change.resource.target.name())?);
+        job.commands.push(Hash::read(options, secret)?.command(change.resource.target.name())?);
     }
     let ages = [
         ("passwordMinDays", "--mindays", desired.password_min_days.map(|it| it.0)),

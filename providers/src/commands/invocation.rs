@@ -48,7 +48,7 @@ impl<'a> Invocation<'a> {
                 .help("check the name, and require the resource that makes it")
                 .until(Until::AnyChanges(Vec::new()), &[])
         };
-        let read = |content: &Content| Secret::of_any(&options.secrets, content);
+        let read = |content: &Content| Secret::of_any(&options.secret_store(), content);
         let environment =
             command.environment.iter().map(|(name, it)| Ok((name.as_str(), read(it)?)));
         let environment = environment.collect::<Result<Vec<_>, Failure>>()?;

@@ -146,7 +146,7 @@ fn item(
     let mut desired = Json::Object(custom.fields().clone());
     desired["state"] = if resource.desired.is_absent() { "absent" } else { "present" }.into();
     for (name, content) in custom.secrets() {
-        let secret = Secret::of_any(&options.secrets, content)?;
+        let secret = Secret::of_any(&options.secret_store(), content)?;
         let text = str::from_utf8(secret.bytes()).map_err(|_| {
             Failure::new(format!("the secret in `{name}` is not text, which JSON needs"))
         })?;

@@ -3,6 +3,7 @@
 mod archive;
 mod home;
 mod import;
+mod kept_copy;
 mod labels;
 mod own;
 mod parents;
@@ -155,7 +156,7 @@ impl Provider for Filesystem<'_> {
             .filter_map(|it| PathSpec::of(it).ok().filter(|spec| spec.sensitive));
         let mut walker = self.walker();
         let mounts = Mounts::current();
-        let real_path = |spec: PathSpec<'_>| {
+        let mut real_path = |spec: &PathSpec<'_>| {
             let path = || mounts.resolve_locally(spec.directory()).join(spec.name());
             if mounts.is_empty() || mounts.covering(&path()).is_none() {
                 let location = spec.locate(&mut walker, self.options).ok()?;
@@ -165,8 +166,8 @@ impl Provider for Filesystem<'_> {
             let directory = mounts.ask(spec.directory(), Path::canonicalize);
             Some(directory.map_or_else(|_| path(), |directory| directory.join(spec.name())))
         };
-        let real_paths = Vec::from_iter(files.filter_map(real_path));
-        self.sensitive.update(|paths| paths.extend(real_paths))?;
+        let marks = files.filter_map(|spec| Some((real_path(&spec)?, spec.secrecy(self.options))));
+        self.sensitive.add(Vec::from_iter(marks))?;
         Ok(said)
     }
 

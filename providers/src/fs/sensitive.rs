@@ -14,6 +14,16 @@ struct Record {
     format: Format,
     /// The paths are stored with their symlinks resolved.
     paths: BTreeSet<PathBuf>,
+    /// The `paths` that have been given the value of an encrypted secret.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    decrypted: BTreeSet<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Secrecy {
+    Sensitive,
+    /// The content holds the value of an encrypted secret, so even a rollback's copy is encrypted.
+    Decrypted,
 }
 
 pub(super) struct SensitivePaths {
@@ -45,6 +55,10 @@ impl SensitivePaths {
         self.known().as_ref().is_none_or(|known| known.paths.contains(path))
     }
 
+    pub(super) fn holds_decrypted(&self, path: &Path) -> bool {
+        self.known().as_ref().is_some_and(|known| known.decrypted.contains(path))
+    }
+
     /// Sets a corrupt record aside, and returns a warning for the user.
     pub(super) fn replace_if_corrupt(&self) -> Result<Option<String>, Failure> {
         if self.known().is_some() {
@@ -59,15 +73,35 @@ impl SensitivePaths {
         )))
     }
 
+    /// Adds paths. The new record is on disk when this returns.
+    pub(super) fn add(
+        &self,
+        paths: impl IntoIterator<Item = (PathBuf, Secrecy)>,
+    ) -> Result<(), Failure> {
+        self.change(|record| {
+            for (path, secrecy) in paths {
+                record.decrypted.extend((secrecy == Secrecy::Decrypted).then(|| path.clone()));
+                record.paths.insert(path);
+            }
+        })
+    }
+
     /// Changes the set of paths. The new record is on disk when this returns.
     pub(super) fn update(
         &self,
         change: impl FnOnce(&mut BTreeSet<PathBuf>),
     ) -> Result<(), Failure> {
+        self.change(|Record { paths, decrypted, .. }| {
+            change(paths);
+            decrypted.retain(|path| paths.contains(path));
+        })
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Record)) -> Result<(), Failure> {
         let mut known = self.known();
         let unreadable = || Failure::new(format!("can't read {}", self.file.display()));
         let mut next = known.clone().ok_or_else(unreadable)?;
-        change(&mut next.paths);
+        change(&mut next);
         if known.as_ref() != Some(&next) {
             record::write(&self.file, &next)?;
             *known = Some(next);

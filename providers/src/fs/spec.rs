@@ -13,6 +13,7 @@ use nix::sys::stat::FileStat;
 
 use super::path::entry::{self, FileType, OpenEntry};
 use super::path::walk::{Parent, Walker};
+use super::sensitive::Secrecy;
 use super::sensitive::SensitivePaths;
 use crate::deadline::Reporting;
 use crate::failure::Failure;
@@ -39,6 +40,8 @@ pub(super) struct PathSpec<'a> {
     pub(super) link_to: Option<&'a str>,
     /// Whether the manifest makes the content sensitive. Earlier passes may have done so too.
     pub(super) sensitive: bool,
+    /// Whether an encrypted secret is in `content`, which has been joined and no longer names it.
+    pub(super) holds_decrypted: bool,
     pub(super) validate: Option<Check<'a>>,
     pub(super) purge: bool,
     /// Whether the resource manages only a part of the file.
@@ -70,6 +73,7 @@ impl<'a> PathSpec<'a> {
             content: None,
             link_to: None,
             sensitive: false,
+            holds_decrypted: false,
             validate: None,
             purge: false,
             is_shared: false,
@@ -243,11 +247,19 @@ impl<'a> PathSpec<'a> {
         })
     }
 
+    /// Returns what kind of sensitive content this is, supposing that it is sensitive.
+    pub(super) fn secrecy(&self, options: &Options) -> Secrecy {
+        match self.holds_decrypted || self.secret_names().any(|name| options.encrypted.has(name)) {
+            true => Secrecy::Decrypted,
+            false => Secrecy::Sensitive,
+        }
+    }
+
     /// Returns the content with its secrets filled in, or `None` if it has no secrets.
     pub(super) fn secret(&self, options: &Options) -> Result<Option<Secret>, Failure> {
         self.content
             .filter(|content| content.secret_parts().is_some())
-            .map(|content| Secret::assemble(&options.secrets, content))
+            .map(|content| Secret::assemble(&options.secret_store(), content))
             .transpose()
     }
 

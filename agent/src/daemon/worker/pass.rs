@@ -45,7 +45,13 @@ impl Worker {
         let mut warnings = Vec::new();
         let (old_revision, had_an_offer) =
             (self.source.accepted().cloned(), self.fetcher.offer.is_some());
+        let had_a_manifest = self.source.manifest().is_some();
         self.follow_source(&state, due.source, &mut warnings);
+        // The machine may have been given its name only after the agent started.
+        let is_first_manifest = !had_a_manifest && self.source.manifest().is_some();
+        if is_first_manifest && self.settings.takes_name_from_machine() {
+            self.follow_offset();
+        }
         let took_an_offer = had_an_offer && self.fetcher.offer.is_none();
         let is_new_bundle =
             self.settings.package.is_some() && self.source.accepted() != old_revision.as_ref();

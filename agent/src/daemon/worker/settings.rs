@@ -45,6 +45,10 @@ impl Worker {
         self.share_mode();
         self.source.reset();
         self.fetcher.offer = None;
+        self.follow_offset();
+    }
+
+    pub(super) fn follow_offset(&mut self) {
         let offset = self.settings.offset().unwrap_or_default();
         self.scheduler.set_interval(Instant::now(), self.settings.interval, offset);
     }

@@ -48,6 +48,9 @@ struct OldEntry {
     link_to: Option<String>,
     /// The name of the file's copy. It is random, so that it reveals nothing of the content.
     copy: Option<String>,
+    /// Whether the copy is encrypted to this host's identity.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_encrypted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     acl: Option<Vec<u8>>,
 }

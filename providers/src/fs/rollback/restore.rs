@@ -7,7 +7,9 @@ use datum_manifests::Content;
 use super::{OldEntry, Payload, Scope};
 use crate::checkpoint::Checkpoint;
 use crate::failure::Failure;
+use crate::fs::kept_copy::KeptCopy;
 use crate::fs::path::entry::FileType;
+use crate::fs::sensitive::Secrecy;
 use crate::fs::shared::{self, Undo};
 use crate::fs::spec::PathSpec;
 use crate::fs::write::action::{Purpose, Request};
@@ -38,7 +40,12 @@ impl Filesystem<'_> {
         let mut parts = Vec::new();
         for checkpoint in checkpoints {
             let Payload { old, scope } = checkpoint.payload()?;
-            let copy = checkpoint.copy().map(|name| copies.join(name));
+            let is_encrypted = old.as_ref().is_some_and(|old| old.is_encrypted);
+            let copy =
+                checkpoint.copy().map(|name| KeptCopy { path: copies.join(name), is_encrypted });
+            if is_encrypted {
+                self.sensitive.add([(path.into(), Secrecy::Decrypted)])?;
+            }
             if !matches!(scope, Scope::Part(_)) {
                 shared::restore(self, path, &std::mem::take(&mut parts), pass)?;
             }
@@ -56,10 +63,7 @@ impl Filesystem<'_> {
                     if !scope.is_whole() {
                         self.remove_directory(path, pass)?;
                     }
-                    let content = copy
-                        .map(Content::of_file)
-                        .transpose()
-                        .map_err(|error| Failure::io_at("read the kept copy of", &path, error))?;
+                    let content = copy.map(|it| it.content(path, self.options)).transpose()?;
                     self.put_back_whole(path, &old, content.as_ref(), pass)?;
                 }
                 (Scope::OwnerAndMode { had_secret }, old) => {

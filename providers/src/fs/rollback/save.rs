@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use bytesize::ByteSize;
-use datum_manifests::{Desired, Mode, Resource};
+use datum_manifests::{Desired, Mode, PublicKey, Resource};
 
 use super::{OldEntry, Payload, Scope};
 use crate::checkpoint::Checkpoint;
@@ -20,10 +20,12 @@ use crate::fs::parts::SavedPart;
 use crate::fs::path::entry::{FileType, OpenEntry};
 use crate::fs::path::metadata;
 use crate::fs::path::walk::{Parent, Walker};
+use crate::fs::sensitive::Secrecy;
 use crate::fs::spec::{Location, PathSpec};
 use crate::fs::tree::{self, Difference};
 use crate::fs::{Filesystem, shared};
 use crate::provider::Change;
+use crate::secret::{Identity, encrypt};
 
 impl Filesystem<'_> {
     pub(in crate::fs) fn save_checkpoints(
@@ -155,6 +157,16 @@ impl Saver<'_> {
         if needs_copy {
             self.check_size_of_copy(spec.path.display(), entry.size())?;
         }
+        // The value of an encrypted secret is stored nowhere but in its target.
+        let options = self.files.options;
+        let is_encrypted = needs_copy
+            && (spec.secrecy(options) == Secrecy::Decrypted
+                || self.files.sensitive.holds_decrypted(&location.real_path));
+        let identity = is_encrypted.then(|| Identity::read(&options.identity)).transpose();
+        let identity = identity.map_err(|failure| {
+            Failure::new(format!("can't encrypt a copy of {path} for a rollback: {failure}"))
+        })?;
+        let key = identity.as_ref().map(Identity::public_key);
         let link_to = is_link.then(|| entry.link_target()).transpose();
         let as_text = |target: OsString| {
             target.into_string().map_err(|_| {
@@ -168,7 +180,8 @@ impl Saver<'_> {
             mode: Mode::from_bits(entry.stat.st_mode),
             sensitive: self.files.sensitive.holds(&location.real_path),
             link_to: link_to.map_err(|it| failed(it.into()))?.map(as_text).transpose()?,
-            copy: needs_copy.then(|| store(&entry, copies)).transpose().map_err(failed)?,
+            copy: needs_copy.then(|| store(&entry, copies, key)).transpose().map_err(failed)?,
+            is_encrypted,
             acl: needs_copy.then(|| metadata::acl(&entry.file)).flatten(),
         }))
     }
@@ -195,7 +208,7 @@ fn as_text(path: &Path) -> Result<&str, Failure> {
 }
 
 /// Copies a file into the directory of copies, syncs the copy, and returns its name.
-fn store(entry: &OpenEntry, copies: &Path) -> io::Result<String> {
+fn store(entry: &OpenEntry, copies: &Path, key: Option<&PublicKey>) -> io::Result<String> {
     DirBuilder::new().recursive(true).mode(0o700).create(copies)?;
     let create =
         |path: &Path| OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
@@ -203,7 +216,11 @@ fn store(entry: &OpenEntry, copies: &Path) -> io::Result<String> {
         tempfile::Builder::new().prefix("").rand_bytes(16).make_in(copies, create)?.keep()?;
     // The file's owner can make it grow faster than it is copied.
     let content = Reporting(&entry.file).take(entry.size());
-    io::copy(&mut io::BufReader::with_capacity(1 << 16, content), &mut copy)?;
+    let mut content = io::BufReader::with_capacity(1 << 16, content);
+    match key {
+        Some(key) => encrypt([key], content, &mut copy)?,
+        None => _ = io::copy(&mut content, &mut copy)?,
+    }
     copy.sync_all()?;
     File::open(copies)?.sync_all()?;
     Ok(path.file_name().unwrap_or_default().to_string_lossy().into())

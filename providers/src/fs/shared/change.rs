@@ -8,6 +8,7 @@ use super::select::select;
 use crate::failure::{Failure, Obstacle, Until};
 use crate::fs::parts::{Edit, Overlap};
 use crate::fs::path::metadata::Inherit;
+use crate::fs::sensitive::Secrecy;
 use crate::fs::write::action::{Request, validator_note};
 use crate::fs::{Filesystem, write};
 use crate::provider::{ApplyContext, Forecast, Outcome};
@@ -47,6 +48,7 @@ impl<'m, 'a> PartChange<'m, 'a> {
 
 /// Gives `then` the request to write the whole file with these changes.
 fn with_request<T>(
+    files: &Filesystem<'_>,
     file: &SharedFile,
     changes: &[&PartChange<'_, '_>],
     then: impl FnOnce(Request<'_>) -> T,
@@ -68,6 +70,8 @@ fn with_request<T>(
     let content = Content::bytes(bytes);
     (spec.content, spec.absent, spec.validate) = (Some(&content), false, None);
     spec.sensitive |= file.is_sensitive;
+    spec.holds_decrypted =
+        changes.iter().any(|it| it.member.spec.secrecy(files.options) == Secrecy::Decrypted);
     // Only a part that brings a secret can show it to someone new.
     let inherit = if with_secret.is_some() { Inherit::SecurityLabel } else { Inherit::Everything };
     Ok(then(Request { based_on: Some(entry.stat), inherit, ..Request::write(spec) }))
@@ -110,7 +114,7 @@ fn forecast_file(
 ) -> Vec<Forecast> {
     let mut planner = files.planner();
     let verdicts = select(changes, files.options.action_timeout, |tried| {
-        with_request(file, tried, |request| planner.plan(request).map(|action| action.notes))
+        with_request(files, file, tried, |request| planner.plan(request).map(|action| action.notes))
             .map_err(|failure| vec![failure.always()])?
     });
     let forecast = |(verdict, change): (Result<Vec<_>, _>, &PartChange<'_, '_>)| {
@@ -152,14 +156,18 @@ fn apply_to_file(
     let verdicts = select(changes, files.options.action_timeout, |tried| {
         pass.may_begin()?;
         let validators = validators_of(tried);
-        with_request(file, tried, |it| write::rehearse(it, &validators, files.planner(), pass))?
+        with_request(files, file, tried, |it| {
+            write::rehearse(it, &validators, files.planner(), pass)
+        })?
     });
     let passed = changes.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
     let passed = Vec::from_iter(passed.map(|(change, _)| change));
     let outcome = match passed.is_empty() {
         true => Ok(Vec::new()),
-        false => with_request(file, &passed, |it| write::apply_one(it, files.planner(), pass))
-            .and_then(|outcome| outcome),
+        false => {
+            with_request(files, file, &passed, |it| write::apply_one(it, files.planner(), pass))
+                .and_then(|outcome| outcome)
+        }
     };
     verdicts.into_iter().map(|verdict| verdict.and_then(|()| outcome.clone())).collect()
 }

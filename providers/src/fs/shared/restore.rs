@@ -1,25 +1,27 @@
 //! Puts parts back as they were, and leaves every other line of their file as it is now.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use datum_manifests::Content;
 
 use super::file::{Contents, SharedFile, damaged};
 use crate::failure::Failure;
+use crate::fs::kept_copy::KeptCopy;
 use crate::fs::parts::{Damage, Edit, Overlap, SavedPart, Text, Versions};
 use crate::fs::path::entry::FileType;
 use crate::fs::path::metadata::{Access, Inherit};
 use crate::fs::spec::PathSpec;
 use crate::fs::write::action::{Purpose, Request};
 use crate::fs::{Filesystem, write};
+use crate::options::Options;
 use crate::provider::ApplyContext;
 
 /// One part to put back.
 pub(crate) struct Undo {
     pub(crate) part: SavedPart,
     /// The copy of the whole file from before the change. This is `None` if there was no file.
-    pub(crate) copy: Option<PathBuf>,
+    pub(crate) copy: Option<KeptCopy>,
     /// Who had access to the file before the change, if the file was sensitive.
     pub(crate) private: Option<Access>,
 }
@@ -41,7 +43,7 @@ pub(crate) fn restore(
     let Some(Contents { entry, text }) = file.contents else { return Ok(()) };
     let mut progress = Progress { path, text, has_changed: false, private: None, failure: None };
     for undos in by_copy(undos) {
-        if let Err(failure) = progress.restore_from_one_copy(&undos) {
+        if let Err(failure) = progress.restore_from_one_copy(&undos, files.options) {
             progress.failure.get_or_insert(failure);
         }
     }
@@ -85,11 +87,14 @@ struct Progress<'u> {
 }
 
 impl<'u> Progress<'u> {
-    fn restore_from_one_copy(&mut self, undos: &[&'u Undo]) -> Result<(), Failure> {
+    fn restore_from_one_copy(
+        &mut self,
+        undos: &[&'u Undo],
+        options: &Options,
+    ) -> Result<(), Failure> {
         let path = self.path.display();
         let copy = undos.first().and_then(|undo| undo.copy.as_ref());
-        let earlier = (copy.map_or(Ok(Vec::new()), std::fs::read).map(Text::new))
-            .map_err(|error| Failure::io(format!("read the kept copy of {path}"), error))?;
+        let earlier = Text::new(copy.map_or(Ok(Vec::new()), |it| it.bytes(self.path, options))?);
         let (versions, mut edits) = (Versions::new(&earlier, &self.text), Vec::new());
         for undo in undos {
             match self.edits_for(undo, &earlier, &versions) {

@@ -128,7 +128,7 @@ fn run(
         .flatten()
         .filter(|action| action.spec.sensitive && action.step != Step::Remove);
     let remembered =
-        sensitive.update(|paths| paths.extend(with_secrets.map(|action| action.real_path.clone())));
+        sensitive.add(with_secrets.map(|it| (it.real_path.clone(), it.spec.secrecy(options))));
     let labeller = Labeller::current();
     let mut round: Vec<Result<Ready<'_>, Failure>> = (actions.into_par_iter().enumerate())
         .map(|(index, action)| {

@@ -94,7 +94,7 @@ fn set_answers_of(change: &Change<'_>, batch: &Batch<'_>) -> Result<(), Failure>
     let (resource, options, mut lines) = (change.resource, batch.options, Vec::new());
     let owner = resource.target.name().split(':').next().unwrap_or_default();
     for (question, answer) in &package(resource)?.debconf {
-        let value = Secret::of_any(&options.secrets, &answer.value)?;
+        let value = Secret::of_any(&options.secret_store(), &answer.value)?;
         if value.bytes().contains(&b'\n') || value.bytes().ends_with(b"\\") {
             return Err(Failure::new(format!(
                 "the answer to {question} has several lines, or ends in a backslash"

@@ -5,6 +5,7 @@
 mod blocks;
 mod bundle;
 mod commands;
+mod encrypted_secrets;
 mod extensions;
 mod files;
 mod fleet;
@@ -12,6 +13,7 @@ mod import;
 mod interface;
 mod layout;
 mod limits;
+mod pools;
 mod purge;
 mod reference;
 mod secrets;

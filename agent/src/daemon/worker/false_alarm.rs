@@ -24,7 +24,8 @@ impl Worker {
             && due.resources.iter().all(was_right)
             && !self.resources.warnings.iter().any(|(index, _)| due.resources.contains(index))
             && !self.problems.differ_from_the_last_report();
-        let Some(options) = is_quiet.then(|| self.settings.provider_options().ok()).flatten()
+        let Some(options) =
+            is_quiet.then(|| self.settings.provider_options_for(manifest).ok()).flatten()
         else {
             return false;
         };

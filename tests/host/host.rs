@@ -98,11 +98,16 @@ impl Host {
         testhost(&["join", &self.name, &hub.name, &n.to_string()]).exits(0);
     }
 
+    /// Debian 13 has promtool in a package of its own.
+    pub(crate) fn unpack_prometheus(&self) {
+        self.sh("for it in /srv/mirror/prom*.deb; do dpkg-deb -x $it /opt; done; cp -s /opt/usr/bin/prom* /usr/local/bin");
+    }
+
     /// Starts Debian's Prometheus on loopback, scraping every second.
     pub(crate) fn start_prometheus(&self, settings: &str) {
         self.write("/etc/prometheus.yaml", &format!("global: {{scrape_interval: 1s}}\n{settings}"));
-        self.sh("dpkg-deb -x /srv/mirror/prometheus_*.deb /opt; cp -s /opt/usr/bin/prom* /usr/local/bin
-                 systemd-run prometheus --config.file=/etc/prometheus.yaml --storage.tsdb.path=/run/tsdb --web.listen-address=127.0.0.1:9090");
+        self.unpack_prometheus();
+        self.sh("systemd-run prometheus --config.file=/etc/prometheus.yaml --storage.tsdb.path=/run/tsdb --web.listen-address=127.0.0.1:9090");
     }
 
     /// Waits for a line of the agent's metrics.

@@ -64,9 +64,8 @@ fn install_drop_in_manifests_and_every_kind_of_drift_is_repaired_and_told() {
     host.wait_for_sleep();
 
     // Status 3 is for matters of style, of which there is one: a name that the format dictates.
-    host.sh("dpkg-deb -x /srv/mirror/prometheus_*.deb /opt/p");
-    let check =
-        host.run("curl -fsS localhost:10056/metrics | /opt/p/usr/bin/promtool check metrics");
+    host.unpack_prometheus();
+    let check = host.run("curl -fsS localhost:10056/metrics | promtool check metrics");
     assert_eq!(
         (check.code, check.stderr.trim()),
         (3, "datum_resources_total non-counter metrics should not have \"_total\" suffix")

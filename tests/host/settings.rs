@@ -6,7 +6,7 @@ use crate::host::Host;
 #[ignore = "needs root: run tests/run"]
 fn only_the_line_of_a_setting_changes_in_the_files_that_debian_ships() {
     let host = Host::boot();
-    host.sh("mkdir /x; for name in openssh-server postgresql-15 php8.2-common postfix redis-server fail2ban cron; do dpkg-deb -x /srv/mirror/${name}_*.deb /x; done; cp /etc/login.defs /x");
+    host.sh("mkdir /x; for name in openssh-server 'postgresql-[0-9][0-9]' 'php8.?-common' postfix redis-server fail2ban cron; do dpkg-deb -x /srv/mirror/${name}_*.deb /x; done; cp /etc/login.defs /x");
     let cases = [
         (
             "usr/share/openssh/sshd_config",
@@ -19,12 +19,12 @@ fn only_the_line_of_a_setting_changes_in_the_files_that_debian_ships() {
             "< X11Forwarding yes\n> X11Forwarding no",
         ),
         (
-            "usr/share/postgresql/15/postgresql.conf.sample",
+            "usr/share/postgresql/*/postgresql.conf.sample",
             "key: listen_addresses, value: \"'*'\"",
             "> listen_addresses = '*'",
         ),
         (
-            "usr/lib/php/8.2/php.ini-production",
+            "usr/lib/php/*/php.ini-production",
             "section: PHP, key: memory_limit, value: 1G",
             "< memory_limit = 128M\n> memory_limit = 1G",
         ),

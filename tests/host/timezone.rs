@@ -31,7 +31,7 @@ fn a_bad_timezone_or_a_rival_for_its_files_is_refused() {
 #[ignore = "needs root: run tests/run"]
 fn a_timezone_is_set_without_systemd_backed_up_and_imported() {
     let host = Host::boot();
-    host.sh("rm /etc/timezone /etc/localtime; echo old-zone >/etc/localtime");
+    host.sh("rm -f /etc/timezone /etc/localtime; echo old-zone >/etc/localtime");
     host.declare("Timezone[it] {value: Asia/Tokyo}");
     host.run("unshare -m sh -c 'mount -t tmpfs none /run/systemd && datum converge /m --json'")
         .is("changed");
@@ -47,6 +47,7 @@ fn a_timezone_is_set_without_systemd_backed_up_and_imported() {
 #[ignore = "needs root: run tests/run"]
 fn the_agent_repairs_the_timezone_on_an_event() {
     let host = Host::boot();
+    host.sh("echo Etc/UTC >/etc/timezone");
     host.declare("Timezone[it] {value: Asia/Tokyo}").start_agent("");
     host.wait_until("converged");
     for drift in ["timedatectl set-timezone Europe/Paris", "echo UTC >/etc/timezone"] {

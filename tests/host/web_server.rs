@@ -80,7 +80,7 @@ fn a_pass_with_nothing_to_do_starts_at_most_two_programs_a_provider() {
     host.run("strace -f -qq -e trace=execve -o /run/trace datum converge /m --json")
         .is("converged");
     let programs = "grep -o 'execve(\"[^\"]*' /run/trace | sed 's|.*/||' | sort | xargs";
-    host.shows(programs, "datum dpkg-query systemctl");
+    host.shows(programs, "datum dpkg-query");
 }
 
 #[test]

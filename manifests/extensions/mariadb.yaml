@@ -4,11 +4,13 @@ type: Extension
 name: MariadbUser
 source: extensions/mariadb
 description: An account of the local MariaDB server.
+identity: [user, host]
 schema:
   properties:
     user: {type: string, minLength: 1, description: "The user's name, if it is not the resource's."}
     host:
       type: string
+      default: localhost
       pattern: "^[A-Za-z0-9_.%:/-]+$"
       description: "Where the user connects from. The default is `localhost`, and `%` is anywhere."
     password:
@@ -29,6 +31,7 @@ type: Extension
 name: MariadbDatabase
 source: extensions/mariadb
 description: A database of the local MariaDB server.
+identity: [database]
 schema:
   properties:
     database: {type: string, minLength: 1, description: "The database's name, if it is not the resource's."}
@@ -53,13 +56,14 @@ type: Extension
 name: MariadbGrant
 source: extensions/mariadb
 description: The privileges of one account on a database, a table or the whole server.
+identity: [user, host, database, table, pattern]
 schema:
   properties:
     user: {type: string, minLength: 1, description: The account's user.}
-    host: {type: string, pattern: "^[A-Za-z0-9_.%:/-]+$", description: "The account's host. The default is `localhost`."}
-    database: {type: string, minLength: 1, description: The database.}
-    pattern: {type: boolean, description: "Makes `%` and `_` in `database` wildcards."}
-    table: {type: string, minLength: 1, description: A table or view of the database.}
+    host: {type: string, default: localhost, pattern: "^[A-Za-z0-9_.%:/-]+$", description: "The account's host. The default is `localhost`."}
+    database: {type: string, default: "", minLength: 1, description: The database.}
+    pattern: {type: boolean, default: false, description: "Makes `%` and `_` in `database` wildcards."}
+    table: {type: string, default: "", minLength: 1, description: A table or view of the database.}
     global: {type: boolean, const: true, description: "The whole server, in place of `database`."}
     privileges:
       type: array

@@ -176,6 +176,12 @@ fn a_bad_resource_fails_alone_and_no_data_is_dropped_unasked() {
     )
     .says("dropData");
 
+    host.sh(r"mariadb -e 'CREATE USER wide@localhost; GRANT DELETE ON `my%`.* TO wide@localhost; GRANT SELECT ON `my\_shop`.* TO wide@localhost'");
+    host.declare(
+        "MariadbGrant[narrow] {user: wide, database: my_shop, state: absent, privileges: [SELECT]}",
+    );
+    host.converge().fails("MariadbGrant[narrow]", "'my%' into force");
+
     let (long, escaped) = ("x".repeat(129), "_".repeat(33));
     host.declare(&format!(
         "

@@ -172,12 +172,16 @@ fn a_bad_resource_fails_alone_and_no_data_is_dropped_unasked() {
     host.run(r#"/m/extensions/postgresql apply <<<'{"protocol": 1, "type": "PostgresDatabase", "resources":
         [{"name": "kept", "desired": {"state": "absent"}, "action": "remove", "changed": []}]}'"#).says("dropData");
 
+    host.declare(
+        "PostgresDatabase[old] {database: kept, state: absent, dropData: true}
+         PostgresDatabase[kept] {} ; requires: PostgresDatabase[old]",
+    );
+    host.run("datum converge /m").exits(1).says("both manage");
+
     let long = "é".repeat(32);
     host.declare(&format!(
         "
         PostgresRole[long] {{role: {long}}}
-        PostgresRole[one] {{role: twin}}
-        PostgresRole[twin] {{}}
         PostgresRole[keeper] {{state: absent}}
         PostgresRole[postgres] {{login: false}}
         PostgresRole[half] {{memberOf: [nobody]}}
@@ -193,7 +197,6 @@ fn a_bad_resource_fails_alone_and_no_data_is_dropped_unasked() {
     ));
     host.converge()
         .fails("PostgresRole[long]", "63 bytes")
-        .fails("PostgresRole[one]", "twin manages the same thing")
         .fails("PostgresRole[keeper]", "owner of database kept")
         .fails("PostgresRole[postgres]", "must stay a superuser")
         .fails("PostgresRole[half]", "\"nobody\" does not exist")

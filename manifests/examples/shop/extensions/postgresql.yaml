@@ -4,6 +4,7 @@ type: Extension
 name: PostgresRole
 source: extensions/postgresql
 description: A role of the local PostgreSQL server.
+identity: [role]
 schema:
   properties:
     role: {type: string, minLength: 1, description: "The role's name, if it is not the resource's."}
@@ -32,6 +33,7 @@ type: Extension
 name: PostgresDatabase
 source: extensions/postgresql
 description: A database of the local PostgreSQL server.
+identity: [database]
 schema:
   properties:
     database: {type: string, minLength: 1, description: "The database's name, if it is not the resource's."}
@@ -53,13 +55,14 @@ type: Extension
 name: PostgresPrivilege
 source: extensions/postgresql
 description: The privileges of one role on a database, a schema, a table, or all of a schema's tables or sequences.
+identity: [role, database, schema, table, all]
 schema:
   properties:
     role: {type: string, minLength: 1, description: "The role that holds the privileges, or `public` for every role."}
     database: {type: string, minLength: 1, description: The database.}
-    schema: {type: string, minLength: 1, description: "A schema of the database. With `table` or `all`, the default is `public`."}
-    table: {type: string, minLength: 1, description: A table or view of the schema.}
-    all: {type: string, enum: [tables, sequences], description: "Every table and view, or every sequence, of the schema."}
+    schema: {type: string, default: "", minLength: 1, description: "A schema of the database. With `table` or `all`, the default is `public`."}
+    table: {type: string, default: "", minLength: 1, description: A table or view of the schema.}
+    all: {type: string, default: "", enum: [tables, sequences], description: "Every table and view, or every sequence, of the schema."}
     privileges:
       type: array
       uniqueItems: true
@@ -79,6 +82,7 @@ type: Extension
 name: PostgresExtension
 source: extensions/postgresql
 description: An extension, such as pg_trgm, in a database of the local PostgreSQL server.
+identity: [database, extension]
 schema:
   properties:
     extension: {type: string, minLength: 1, description: "The extension's name, if it is not the resource's."}

@@ -50,6 +50,8 @@ pub use documents::discover::{directory_and_file, holds_manifests, is_yaml};
 pub use documents::{Reference, Refresh};
 pub use facts::{FactFile, FactSource, Facts, NAMES as FACT_NAMES, read_data_file};
 pub use fleet::Expectation;
+pub use inspect::compare::{Comparison, ResourceChange};
+pub use inspect::difference::Difference;
 pub use inspect::explain::{Explanation, LayerMatch, Provenance};
 pub use inspect::import::MissingEdge;
 pub use inspect::render::Rendered;

@@ -10,6 +10,7 @@ use crate::documents::Reference;
 use crate::expand::{Expansion, LayerDocument};
 use crate::fleet::Host;
 use crate::load::Catalog;
+use crate::resolve::Resource;
 use crate::resolve::merge::{self, LayerValue};
 use crate::types::Kind;
 use crate::values::SENSITIVE;
@@ -46,6 +47,9 @@ pub struct Provenance {
     /// The value with its placeholders filled, if it has any. For `forEach` this is the item, and
     /// for `when` it is the result.
     pub resolved: Option<String>,
+    /// The same for a field that may hold secrets, such as `content`. A secret stays a placeholder.
+    #[serde(skip)]
+    pub resolved_text: Option<String>,
     /// The layer that set the value. Plain manifests have no layers.
     pub layer: Option<String>,
     pub file: String,
@@ -173,6 +177,10 @@ impl Catalog {
             winner.resolved = filled
                 .map(|node| node.one_line())
                 .filter(|it| *it != winner.value && winner.value != SENSITIVE);
+            if !is_sensitive && winner.value.contains("{{") {
+                let text = resolved.resource.as_ref().and_then(|it| filled_text(it, &winner.field));
+                winner.resolved_text = text.filter(|text| *text != winner.value);
+            }
             winner.overrode = settings.collect();
             fields.push(winner);
         }
@@ -209,6 +217,7 @@ impl Catalog {
                 field,
                 value,
                 resolved: None,
+                resolved_text: None,
                 layer: Some(layer),
                 file,
                 line: position.line,
@@ -245,6 +254,7 @@ impl Catalog {
             field: field.into(),
             value,
             resolved: None,
+            resolved_text: None,
             layer,
             file,
             line,
@@ -267,6 +277,20 @@ impl Catalog {
     }
 }
 
+/// Returns a field whose placeholders its type has filled in itself.
+fn filled_text(resource: &Resource, field: &str) -> Option<String> {
+    resource.reference.kind.secret_fields().contains(&field).then_some(())?;
+    let value = match resource.desired.content() {
+        Some(content) => content.rendered().1,
+        None => {
+            let mut fields = resource.desired.fields();
+            resource.desired.make_readable(&mut fields);
+            fields.remove(field)?
+        }
+    };
+    Some(value.as_str().map_or_else(|| value.to_string(), String::from))
+}
+
 fn is_write_only(placed: &LayerDocument, field: &str) -> bool {
     let kind = placed.document.reference.kind;
     matches!(kind, Kind::Custom(_)) && kind.secret_fields().contains(&field)
@@ -282,6 +306,7 @@ fn explain_fact(context: &HostContext<'_>, name: &str, fields: &mut Vec<Provenan
             field,
             value: value.map_or("not defined".into(), shown),
             resolved: None,
+            resolved_text: None,
             layer: None,
             file: "facts".into(),
             line: None,

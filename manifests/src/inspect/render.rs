@@ -5,7 +5,6 @@ use serde_json::{Map, Value};
 
 use crate::documents::{Reference, Refresh};
 use crate::load::Manifest;
-use crate::resolve::Resource;
 use crate::values::{Digest, SENSITIVE};
 
 #[derive(Debug, Serialize)]
@@ -46,62 +45,60 @@ impl Rendered<'_> {
 impl Manifest {
     /// Returns every resource in a readable form, in the order of a pass.
     pub fn render(&self) -> Vec<Rendered<'_>> {
+        (0..self.resources().len()).map(|position| self.render_one(position)).collect()
+    }
+
+    pub(super) fn render_one(&self, position: usize) -> Rendered<'_> {
         let resources = self.resources();
-        let render = |(position, resource): (usize, &'_ Resource)| {
-            let edges = |refresh: Option<Refresh>| {
-                let how = |at: usize| resources[at].refresh_of(position);
-                let mut edges: Vec<_> = resource
-                    .requires
-                    .iter()
-                    .filter(|&&at| how(at) == refresh)
-                    .map(|&at| &resources[at].reference)
-                    .collect();
-                edges.sort();
-                edges
-            };
-            let mut desired = resource.desired.fields();
-            let own_digest = Digest::of(&serde_json::to_vec(&desired).unwrap_or_default());
-            desired.remove("body");
-            let envelope = resource.reference.kind.envelope();
-            let mut beside = |key| envelope.contains(&key).then(|| desired.remove(key)).flatten();
-            let [settle, validate, on_failure] =
-                ["settle", "validate", "onFailure"].map(&mut beside);
-            let validate_command = desired.remove("validateCommand");
-            let validate_command = match validate_command {
-                Some(command) if !envelope.contains(&"validate") => {
-                    desired.insert("validate".into(), command)
-                }
-                other => other,
-            };
-            let (run_on, restart_on) =
-                match (resource.reference.kind.is_run_by_triggers(), edges(Some(Refresh::Restart)))
-                {
-                    (true, triggers) => (triggers, Vec::new()),
-                    (false, triggers) => (Vec::new(), triggers),
-                };
-            resource.desired.make_readable(&mut desired);
-            if let Some((field, value)) =
-                resource.desired.content().map(|content| content.rendered())
-            {
-                let is_hidden = desired.contains_key("sensitive") && field != "secretRef";
-                desired.insert(field.into(), if is_hidden { SENSITIVE.into() } else { value });
-            }
-            Rendered {
-                reference: &resources[position].reference,
-                target: resources[position].target.name(),
-                requires: edges(None),
-                restart_on,
-                run_on,
-                reload_on: edges(Some(Refresh::Reload)),
-                settle,
-                validate,
-                validate_command,
-                on_failure,
-                policy: resource.is_only_observed.then(|| "observe".into()),
-                desired,
-                own_digest,
-            }
+        let resource = &resources[position];
+        let edges = |refresh: Option<Refresh>| {
+            let how = |at: usize| resources[at].refresh_of(position);
+            let mut edges: Vec<_> = resource
+                .requires
+                .iter()
+                .filter(|&&at| how(at) == refresh)
+                .map(|&at| &resources[at].reference)
+                .collect();
+            edges.sort();
+            edges
         };
-        resources.iter().enumerate().map(render).collect()
+        let mut desired = resource.desired.fields();
+        let own_digest = Digest::of(&serde_json::to_vec(&desired).unwrap_or_default());
+        desired.remove("body");
+        let envelope = resource.reference.kind.envelope();
+        let mut beside = |key| envelope.contains(&key).then(|| desired.remove(key)).flatten();
+        let [settle, validate, on_failure] = ["settle", "validate", "onFailure"].map(&mut beside);
+        let validate_command = desired.remove("validateCommand");
+        let validate_command = match validate_command {
+            Some(command) if !envelope.contains(&"validate") => {
+                desired.insert("validate".into(), command)
+            }
+            other => other,
+        };
+        let (run_on, restart_on) =
+            match (resource.reference.kind.is_run_by_triggers(), edges(Some(Refresh::Restart))) {
+                (true, triggers) => (triggers, Vec::new()),
+                (false, triggers) => (Vec::new(), triggers),
+            };
+        resource.desired.make_readable(&mut desired);
+        if let Some((field, value)) = resource.desired.content().map(|content| content.rendered()) {
+            let is_hidden = desired.contains_key("sensitive") && field != "secretRef";
+            desired.insert(field.into(), if is_hidden { SENSITIVE.into() } else { value });
+        }
+        Rendered {
+            reference: &resources[position].reference,
+            target: resources[position].target.name(),
+            requires: edges(None),
+            restart_on,
+            run_on,
+            reload_on: edges(Some(Refresh::Reload)),
+            settle,
+            validate,
+            validate_command,
+            on_failure,
+            policy: resource.is_only_observed.then(|| "observe".into()),
+            desired,
+            own_digest,
+        }
     }
 }

@@ -120,21 +120,38 @@ impl Catalog {
     /// Returns every host's digest, or `None` for a host that doesn't resolve. Plain manifests have
     /// one host.
     pub fn digests(&self) -> Result<BTreeMap<String, Option<Digest>>, Diagnostics> {
-        if self.fleet.is_none() || !self.errors.is_empty() {
-            return match self.fleet {
-                None => Ok([(self.options.host.clone(), Some(self.manifest()?.digest()))].into()),
-                Some(_) => Err(Diagnostics::new(self.errors.clone())),
-            };
-        }
-        let digests = Mutex::new(BTreeMap::new());
-        let summarize = |context: &HostContext<'_>, checked: Checked<'_>| {
-            Manifest::arrange(context.host, checked).digest()
+        self.summarize_hosts(&|_| true, |_, manifest, _| manifest.digest())
+    }
+
+    /// Summarizes each wanted host from its name, its manifest and the digests of its resources. A
+    /// host that doesn't resolve has no summary.
+    pub(super) fn summarize_hosts<T: Send>(
+        &self,
+        is_wanted: &dyn Fn(&str) -> bool,
+        summarize: impl Fn(&str, &Manifest, &[Digest]) -> T + Sync,
+    ) -> Result<BTreeMap<String, Option<T>>, Diagnostics> {
+        let summaries = Mutex::new(BTreeMap::new());
+        let insert = |name: &str, summary| {
+            summaries.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into(), summary);
         };
-        self.each_host(&[], Content::Counts, summarize, |name, result| {
-            let mut digests = digests.lock().unwrap_or_else(PoisonError::into_inner);
-            digests.insert(name.into(), result.ok().copied());
-        })?;
-        Ok(digests.into_inner().unwrap_or_else(PoisonError::into_inner))
+        let add = |context: &HostContext<'_>, checked: Checked<'_>| {
+            let (manifest, digests) = Manifest::arrange_with_digests(context.host, checked);
+            let name = &context.host.name;
+            insert(name, Some(summarize(name, &manifest, &digests)));
+        };
+        if self.fleet.is_none() {
+            self.with_selected_host(add)?;
+        } else if self.errors.is_empty() {
+            let names = self.hosts.keys().filter(|name| is_wanted(name)).collect();
+            self.each_host_of(names, &[], Content::Counts, add, |name, result| {
+                if result.is_err() {
+                    insert(name, None);
+                }
+            })?;
+        } else {
+            return Err(Diagnostics::new(self.errors.clone()));
+        }
+        Ok(summaries.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Resolves and checks every host, and passes each summary to `visit`. Marks in `used` the
@@ -147,14 +164,24 @@ impl Catalog {
         summarize: impl Fn(&HostContext<'_>, Checked<'_>) -> T + Sync,
         visit: impl Fn(&str, Result<&T, Vec<Diagnostic>>) + Sync,
     ) -> Result<HashSet<Reference>, Diagnostic> {
+        self.each_host_of(self.hosts.keys().collect(), used, content, summarize, visit)
+    }
+
+    fn each_host_of<T>(
+        &self,
+        names: Vec<&String>,
+        used: &[AtomicBool],
+        content: Content,
+        summarize: impl Fn(&HostContext<'_>, Checked<'_>) -> T + Sync,
+        visit: impl Fn(&str, Result<&T, Vec<Diagnostic>>) + Sync,
+    ) -> Result<HashSet<Reference>, Diagnostic> {
         // The layers' vars are added later, or all hosts would hold a copy of them at once.
         let read = |name: &String| {
             let host =
                 self.host_as_written(name).map_err(|errors| visit(name, Err(errors))).ok()?;
             Some((self.matching(&host), host))
         };
-        let mut hosts: Vec<_> =
-            Vec::from_iter(self.hosts.keys()).into_par_iter().filter_map(read).collect();
+        let mut hosts: Vec<_> = names.into_par_iter().filter_map(read).collect();
         // Hosts with the same layers are sorted together, so their shared data stays in the CPU
         // cache.
         hosts.sort_by(|a, b| a.0.cmp(&b.0));

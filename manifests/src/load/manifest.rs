@@ -35,6 +35,11 @@ impl Default for Manifest {
 impl Manifest {
     /// Puts the checked resources in the order of their batches, and computes the digest.
     pub(crate) fn arrange(host: &Host, checked: Checked<'_>) -> Self {
+        Self::arrange_with_digests(host, checked).0
+    }
+
+    /// Also returns the digest of each resource.
+    pub(crate) fn arrange_with_digests(host: &Host, checked: Checked<'_>) -> (Self, Vec<Digest>) {
         let Checked { resources, graph, mut batches, .. } = checked;
         let mut ranges = Vec::with_capacity(batches.len());
         let mut order = Vec::with_capacity(resources.len());
@@ -63,7 +68,7 @@ impl Manifest {
         let digests: Vec<_> = resources.par_iter().map(|each| each.digest(&resources)).collect();
         let expected = (host.expect != Expectation::default())
             .then(|| Digest::of(format!("{}", serde_json::json!(host.expect)).as_bytes()));
-        let digest = Digest::of_all(digests.into_iter().chain(expected));
+        let digest = Digest::of_all(digests.iter().copied().chain(expected));
         // The host's vars are dropped, because they would keep the text of their files in memory.
         let host = Host {
             vars: None,
@@ -72,7 +77,14 @@ impl Manifest {
             labels: host.labels.clone(),
             expect: host.expect.clone(),
         };
-        Self { host, resources, batches: ranges, digest, facts: None, by_target: OnceLock::new() }
+        let by_target = OnceLock::new();
+        (Self { host, resources, batches: ranges, digest, facts: None, by_target }, digests)
+    }
+
+    /// Holds resources that are only to be observed. Nothing about them has been checked.
+    pub fn of_probes(resources: Vec<Resource>) -> Self {
+        let batches = (0..resources.len()).map(|position| position..position + 1).collect();
+        Self { resources, batches, ..Self::default() }
     }
 
     pub(super) fn resting_on(self, facts: &Arc<HostFacts>) -> Self {

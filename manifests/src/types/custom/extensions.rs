@@ -10,7 +10,7 @@ use super::definition::CustomKind;
 use super::extension::{Extension, ExtensionDocument};
 use crate::content::ContentStore;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::types::Kind;
+use crate::types::{Custom, Desired, Kind};
 use crate::values::Invalid;
 
 #[derive(Default)]
@@ -66,6 +66,23 @@ impl Extensions {
     /// Returns the schema of a type's `desired`.
     pub(crate) fn schema(&self, kind: Kind) -> Option<&Json> {
         self.get(kind).map(|extension| &extension.schema.written)
+    }
+
+    /// Reads stored fields with the Extension that has the type's name now. Fields that it no longer
+    /// has, or that have become secret, are dropped.
+    pub(crate) fn desired(
+        &self,
+        kind: Kind,
+        mut fields: serde_json::Map<String, Json>,
+    ) -> Option<(Kind, serde_json::Result<Desired>)> {
+        let extension = self.get(kind)?;
+        let kind = extension.kind;
+        fields.retain(|name, _| {
+            kind.field_names().contains(&&**name) && !kind.secret_fields().contains(&&**name)
+        });
+        let served =
+            |custom| Desired::Custom(Custom { extension: Some(extension.clone()), ..custom });
+        Some((Kind::Custom(kind), Custom::read(kind, fields).map(served)))
     }
 
     pub(super) fn get(&self, kind: Kind) -> Option<&Arc<Extension>> {

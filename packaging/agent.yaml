@@ -21,6 +21,8 @@
 #  # What a Git revision needs: signed-commit, signed-tag or none.
 #  require: signed-commit
 #  signers: /etc/datum/allowed-signers
+#  # OpenPGP public keys, from `gpg --export`. There is no keyring by default.
+#  keyring: /etc/datum/keyring.gpg
 #  tagPattern: release-*
 #  requireDescendant: true
 #  # Refuse every path through a directory that others can write.
@@ -48,5 +50,7 @@
 #  listen: 127.0.0.1:10056
 #  # Also write them to a file. There is none by default.
 #  textfile: /var/lib/prometheus/node-exporter/datum.prom
+#  # What they say about single resources: none, problems or inventory.
+#  detail: problems
 
 #state: /var/lib/datum

@@ -6,7 +6,9 @@ use std::time::Instant;
 use datum_manifests::{Manifest, Target};
 use datum_providers::{Failure, Providers, check_expectation};
 
+use crate::drift;
 use crate::engine::{Coverage, DiskStore, Focus, Pass, PassObserver, PassOptions, Selection};
+use crate::orphans::Departures;
 use crate::report::{self, Mode, PreviousReport, Report, State, Trigger};
 use crate::settings::Settings;
 use crate::source::Source;
@@ -70,7 +72,13 @@ impl Request<'_> {
         if self.focus.is_none() {
             state.drop_half_written();
         }
-        let findings = Pass::run(manifest, &providers, &DiskStore::new(state), pass_options)?;
+        let mut warnings = Vec::new();
+        let departures = self.record_managed(manifest, state, &mut warnings);
+        let mut findings = Pass::run(manifest, &providers, &DiskStore::new(state), pass_options)?;
+        warnings.extend(departures.into_iter().flat_map(|it| it.notices(&options, state)));
+        findings.warnings.extend(warnings);
+        let (entries, news) = (&mut findings.entries, &findings.news);
+        drift::mark_changes_on_host(entries, news, manifest, &self.previous, self.focus, state);
 
         let skipped = findings.entries.iter().enumerate().filter(|(at, it)| {
             self.strict && it.state == State::Skipped && findings.selection.has(*at)
@@ -92,6 +100,20 @@ impl Request<'_> {
             selection: findings.selection,
             coverage: findings.coverage,
         })
+    }
+
+    /// Only the configured source has orphans, and a focused pass never has a new manifest.
+    fn record_managed(
+        &self,
+        manifest: &Manifest,
+        state: &Locked,
+        warnings: &mut Vec<String>,
+    ) -> Option<Departures> {
+        self.source.filter(|_| self.focus.is_none())?;
+        let recorded = Departures::record(manifest, self.mode, &self.selection, state, warnings);
+        let warn =
+            |failure| warnings.push(format!("`datum orphans` may be out of date: {failure}"));
+        recorded.map_err(warn).ok()?
     }
 
     /// Returns the report of a pass that couldn't begin.

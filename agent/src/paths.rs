@@ -34,3 +34,13 @@ pub(crate) fn real_path(path: &Path) -> PathBuf {
         |part: &Path| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?));
     path.ancestors().find_map(resolved).unwrap_or_else(|| path.into()).components().collect()
 }
+
+/// Reads a file. A plain open would wait for ever if a named pipe had taken the file's place.
+pub(crate) fn read(path: &Path) -> std::io::Result<Vec<u8>> {
+    use std::io::Read;
+    use std::os::unix::fs::OpenOptionsExt;
+    let mut file =
+        std::fs::File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).map(|_| bytes)
+}

@@ -194,6 +194,9 @@ pub(crate) struct Entry {
     pub(crate) notes: Vec<String>,
     pub(crate) duration_ms: u64,
     pub(crate) last_drift_at: Option<Timestamp>,
+    /// When it was last found to differ although its declaration had not changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) changed_on_host_at: Option<Timestamp>,
     pub(crate) contested: bool,
     pub(crate) rolled_back: bool,
 }
@@ -215,6 +218,7 @@ impl Entry {
             notes: Vec::new(),
             duration_ms: 0,
             last_drift_at: None,
+            changed_on_host_at: None,
             contested: false,
             rolled_back: false,
         }
@@ -232,6 +236,7 @@ impl Entry {
 pub(crate) struct PreviousReport {
     #[serde(rename = "format")]
     _format: Format,
+    pub(crate) manifest: Option<String>,
     last_success: Option<Timestamp>,
     resources: Vec<Drift>,
 }
@@ -241,17 +246,34 @@ pub(crate) struct PreviousReport {
 struct Drift {
     #[serde(rename = "ref")]
     reference: CompactString,
+    state: State,
     last_drift_at: Option<Timestamp>,
+    changed_on_host_at: Option<Timestamp>,
+}
+
+impl PreviousReport {
+    /// Returns the resources that the pass did not leave as declared.
+    pub(crate) fn unsettled(&self) -> foldhash::HashSet<&str> {
+        let unsettled = self.resources.iter().filter(|it| it.state != State::Converged);
+        unsettled.map(|it| &*it.reference).collect()
+    }
 }
 
 impl From<&Report> for PreviousReport {
     fn from(report: &Report) -> Self {
         let drift = |it: &Entry| Drift {
             reference: it.reference.as_str().into(),
+            state: it.state,
             last_drift_at: it.last_drift_at,
+            changed_on_host_at: it.changed_on_host_at,
         };
-        let resources = report.resources.iter().filter(|it| it.last_drift_at.is_some()).map(drift);
-        Self { _format: Format, last_success: report.last_success, resources: resources.collect() }
+        let matters = |it: &&Entry| it.last_drift_at.is_some() || it.state != State::Converged;
+        Self {
+            _format: Format,
+            manifest: report.manifest.clone(),
+            last_success: report.last_success,
+            resources: report.resources.iter().filter(matters).map(drift).collect(),
+        }
     }
 }
 
@@ -351,11 +373,15 @@ impl Report {
             _ => self.finished_at,
         };
         let earlier = previous.resources.iter();
-        let drifts: HashMap<_, _> =
-            earlier.filter_map(|it| Some((&*it.reference, it.last_drift_at?))).collect();
+        let drifts: HashMap<_, _> = earlier
+            .filter(|it| it.last_drift_at.is_some())
+            .map(|it| (&*it.reference, it))
+            .collect();
         for entry in &mut self.resources {
-            entry.last_drift_at =
-                entry.last_drift_at.or_else(|| drifts.get(&*entry.reference).copied());
+            if let Some(earlier) = drifts.get(&*entry.reference) {
+                entry.last_drift_at = entry.last_drift_at.or(earlier.last_drift_at);
+                entry.changed_on_host_at = entry.changed_on_host_at.or(earlier.changed_on_host_at);
+            }
         }
     }
 }

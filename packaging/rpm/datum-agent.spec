@@ -10,7 +10,7 @@ Summary: Configuration agent that repairs drift as it happens
 License: Apache-2.0
 Group: System/Management
 Packager: %{datum_maintainer}
-Suggests: git-core, openssh-clients
+Suggests: git-core, gnupg2, openssh-clients
 
 %description
 datum reads YAML manifests of files, packages, services and users, brings

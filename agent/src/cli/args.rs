@@ -139,6 +139,8 @@ pub(crate) enum Command {
         #[arg(long)]
         resources: bool,
     },
+    /// List what is still on this host although the manifests no longer declare it
+    Orphans(super::orphans::Orphans),
     /// List the past passes that changed, failed or found drift, or show one
     History(super::history::History),
     /// Get back content that a pass overwrote or removed
@@ -194,6 +196,15 @@ pub(crate) struct Affected {
     /// The newer revision
     #[arg(long, value_name = "REV", default_value = "HEAD")]
     pub(crate) to: String,
+    /// Compare with the files as they are now, committed or not
+    #[arg(long, conflicts_with = "to")]
+    pub(crate) worktree: bool,
+    /// Show each change once, with the hosts that get it
+    #[arg(long)]
+    pub(crate) diff: bool,
+    /// Markdown suits a comment on a pull request
+    #[arg(long, default_value = "text")]
+    pub(crate) format: ReviewFormat,
     /// List the resources that differ for the host that --host names
     #[arg(long)]
     pub(crate) show_resources: bool,
@@ -201,6 +212,12 @@ pub(crate) struct Affected {
     pub(crate) vars: Vars,
     #[command(flatten)]
     pub(crate) facts: AssumedFacts,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum ReviewFormat {
+    Text,
+    Markdown,
 }
 
 impl Affected {

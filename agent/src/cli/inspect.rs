@@ -70,7 +70,7 @@ pub(super) fn validate(
     strict: bool,
     every_host: bool,
 ) -> Result<Exit, Error> {
-    let origin = Origin::of(context, manifests)?;
+    let origin = Origin::of_or_here(context, manifests)?;
     let catalog = origin.catalog()?;
     let found = catalog.validate(every_host);
     let sampled = context.note_samples(&[&catalog]);

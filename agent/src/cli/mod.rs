@@ -1,5 +1,6 @@
 //! Parses the command line, runs the command, and returns its exit code.
 
+mod affected;
 mod agent;
 mod args;
 mod authoring;
@@ -11,6 +12,7 @@ mod init;
 mod inspect;
 mod options;
 mod origin;
+mod orphans;
 mod pass;
 mod review;
 mod revision;
@@ -110,6 +112,7 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         Command::Status { resources } => {
             status::status(&context_or_defaults()?, resources, common.host.as_deref())
         }
+        Command::Orphans(args) => orphans::orphans(&context()?, &args),
         Command::History(args) => history::history(&context_or_defaults()?, &args),
         Command::Backup(command) => history::backup(&context_or_defaults()?, &command),
         Command::Plan(args) => inspect::plan(&context()?, &args.inspection, Some(&args)),
@@ -124,7 +127,7 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
             review::explain(&offline(&facts)?, &reference, &manifests)
         }
         Command::Affected(args) => {
-            review::affected(&offline(&args.facts)?, &args, common.host.as_deref())
+            affected::affected(&offline(&args.facts)?, &args, common.host.as_deref())
         }
         Command::Graph(args) => authoring::graph(&offline(&args.facts)?, &args),
         Command::Import(args) => authoring::import(&context()?, &args),

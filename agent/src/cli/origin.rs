@@ -63,6 +63,26 @@ impl Origin {
         }
     }
 
+    pub(super) fn at_path(context: &Context, path: &Path, vars: &Vars) -> Result<Self, Error> {
+        path.metadata().map_err(|error| Failure::io_at("read", path, error))?;
+        let options = load_options(context, vars)?;
+        Ok(Self { path: path.into(), options, revision: None, _export: None })
+    }
+
+    /// Like [`Self::of`], but a machine that has no source falls back to the current directory.
+    pub(super) fn of_or_here(context: &Context, manifests: &Manifests) -> Result<Self, Error> {
+        let settings = &context.settings;
+        let has_no_source = || {
+            settings.may_use_a_bundle()
+                && !datum_manifests::holds_manifests(settings.source_path())
+                && matches!(Local::of(settings), Ok(Local::Directory(_)))
+        };
+        if manifests.path().is_none() && manifests.revision.is_none() && has_no_source() {
+            return Self::at_path(context, Path::new("."), &manifests.vars);
+        }
+        Self::of(context, manifests)
+    }
+
     /// Exports the path as it was at a revision of its Git repository.
     pub(super) fn at_revision(
         context: &Context,

@@ -5,16 +5,17 @@ use serde_json::json;
 
 use super::Context;
 use crate::error::{Error, Exit};
-use crate::source::Snapshot;
+use crate::source::{Snapshot, provisioned};
 use crate::state::StateDirectory;
 use crate::view::ProgressPrinter;
 
 pub(super) fn show(context: &Context) -> Result<Exit, Error> {
     let mut warnings = Vec::new();
-    let snapshot =
-        Snapshot::read(&StateDirectory::at(context.settings.state()?), false, &mut warnings)?;
+    let state = StateDirectory::at(context.settings.state()?);
+    let snapshot = Snapshot::read(&state, false, &mut warnings)?;
     let revision = snapshot.as_ref().map(|snapshot| &snapshot.revision);
     let baseline = snapshot.as_ref().is_some_and(|snapshot| snapshot.baseline);
+    let provisioned = if baseline { None } else { provisioned::read(&state)? };
     let result = json!({
         "format": 1,
         "error": null,
@@ -22,9 +23,15 @@ pub(super) fn show(context: &Context) -> Result<Exit, Error> {
         "revision": revision.map(|it| &it.id),
         "time": revision.map(|it| it.time),
         "signer": revision.and_then(|it| it.signer.as_ref()),
-        "baseline": baseline,
+        "baseline": baseline || provisioned.is_some(),
+        "provisioned": provisioned,
     });
     context.show(&result, &warnings, || {
+        if let Some(id) = provisioned.as_ref().filter(|_| context.settings.git.require_descendant) {
+            return format!(
+                "no commit has been accepted yet\n  the first has to descend from {id}\n"
+            );
+        }
         let Some(revision) = revision else { return "no revision has been accepted yet\n".into() };
         let signer = revision
             .signer
@@ -47,6 +54,7 @@ pub(super) fn reset(context: &Context) -> Result<Exit, Error> {
         &ProgressPrinter::new(),
         false,
     )?;
+    provisioned::remove(&state)?;
     if let Some(mut snapshot) = Snapshot::read(state.directory(), false, &mut Vec::new())? {
         snapshot.baseline = false;
         snapshot.save(&state)?;

@@ -14,7 +14,7 @@ use super::origin::Origin;
 use crate::bundle::{self, BundleRequest, Name, PackageFormat, Version};
 use crate::engine::PassObserver;
 use crate::error::{Error, Exit};
-use crate::fleet::{FleetStatus, Health, Prometheus, Selector, Verdict};
+use crate::fleet::{self, Cause, FleetStatus, Health, Prometheus, Selector, Verdict};
 use crate::report;
 use crate::settings::check_bundled;
 use crate::view::{self, ProgressPrinter};
@@ -70,6 +70,9 @@ pub(crate) struct Status {
     /// A host with no pass for this long is stale [default: two of its intervals, and 5m]
     #[arg(long, value_name = "TIME")]
     stale_after: Option<Period>,
+    /// Group the hosts by what is wrong with them; a gate that fails always does
+    #[arg(long)]
+    why: bool,
 }
 
 pub(super) fn bundle(context: &Context, args: &Bundle) -> Result<Exit, Error> {
@@ -152,9 +155,24 @@ fn complaint(fleet: &FleetStatus, revision: &str, waited: Option<Period>) -> Opt
     }
 }
 
+/// Without `--why`, only the hosts that hold up the gate are explained.
+fn causes(fleet: &FleetStatus, args: &Status) -> Result<Vec<Cause>, Failure> {
+    let hosts = fleet.0.iter().filter(|host| {
+        args.revision.as_ref().is_none_or(|it| args.why || host.verdict(it) != Verdict::Converged)
+    });
+    let (prometheus, selector) =
+        (Prometheus::at(&args.prometheus), Selector::all_of(&args.selector));
+    fleet::causes(&prometheus, &selector, &Vec::from_iter(hosts))
+}
+
 pub(super) fn status(context: &Context, args: &Status) -> Result<Exit, Error> {
     let (fleet, revision) = (watch(args)?, args.revision.as_deref());
     let error = revision.and_then(|revision| complaint(&fleet, revision, args.wait));
+    let (causes, warnings) = match (args.why || error.is_some()).then(|| causes(&fleet, args)) {
+        // The gate's verdict matters more than its explanation.
+        Some(Err(failure)) if error.is_some() => (Vec::new(), vec![failure.to_string()]),
+        found => (found.transpose()?.unwrap_or_default(), Vec::new()),
+    };
     let mut counts =
         Map::from_iter(fleet.by_state().map(|(state, n)| (state.to_string(), n.into())));
     counts.insert("total".into(), fleet.0.len().into());
@@ -170,8 +188,10 @@ pub(super) fn status(context: &Context, args: &Status) -> Result<Exit, Error> {
         "counts": counts,
         "revisions": Vec::from_iter(revisions),
         "hosts": fleet.0,
+        "causes": causes,
+        "warnings": warnings,
     });
-    context.show(&result, &[], || view::fleet(&fleet, revision))?;
+    context.show(&result, &warnings, || view::fleet(&fleet, revision, &causes))?;
     if let Some(error) = error.as_ref().filter(|_| !context.json) {
         view::err(&view::error_line(error));
     }

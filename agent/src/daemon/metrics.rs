@@ -1,6 +1,6 @@
-//! The latest pass as Prometheus metrics. Nothing here reads the host, or is labelled by resource.
+//! The latest pass as Prometheus metrics. Nothing here reads the host.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::AtomicU64;
 
 use jiff::Timestamp;
@@ -10,8 +10,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
+use super::details;
 use crate::report::{HostState, Mode, Outcome, Report};
-use crate::settings::{Require, Settings};
+use crate::settings::{Detail, Require, Settings};
 use crate::source::{Reason, Refusal, Source};
 
 type Labels = Vec<(&'static str, String)>;
@@ -22,6 +23,8 @@ pub(super) struct Facts<'a> {
     pub(super) settings: &'a Settings,
     pub(super) source: &'a Source,
     pub(super) totals: &'a Totals,
+    /// The installed version of each declared package.
+    pub(super) packages: &'a BTreeMap<String, String>,
     pub(super) is_paused: bool,
     pub(super) is_source_unconfirmed: bool,
 }
@@ -119,6 +122,7 @@ pub(super) fn render(facts: &Facts<'_>) -> String {
     page.gauges("agent_info", "The agent, and the revision that it enforces", [(labels, 1.0)]);
     passes(&mut page, facts);
     host(&mut page, facts);
+    resources(&mut page, facts);
     revisions(&mut page, facts);
     trust(&mut page, facts);
     page.text()
@@ -228,6 +232,22 @@ fn host(page: &mut Page, facts: &Facts<'_>) {
     );
 }
 
+fn resources(page: &mut Page, facts: &Facts<'_>) {
+    if facts.settings.detail >= Detail::Problems {
+        let series = details::problems(facts.report).map(|(entry, reason)| {
+            let (reference, state) = (entry.reference.clone(), entry.state.word().into());
+            (vec![("ref", reference), ("state", state), ("reason", reason)], 1.0)
+        });
+        page.gauges("resource_problem", "A resource that is failed, blocked or drifted", series);
+    }
+    if facts.settings.detail >= Detail::Inventory {
+        let series = facts.packages.iter().map(|(name, version)| {
+            (vec![("name", name.clone()), ("version", version.clone())], 1.0)
+        });
+        page.gauges("package_info", "The installed version of a declared package", series);
+    }
+}
+
 fn revisions(page: &mut Page, facts: &Facts<'_>) {
     let report = facts.report;
     let applied =
@@ -292,6 +312,8 @@ fn trust(page: &mut Page, facts: &Facts<'_>) {
         "The key that signed the accepted revision",
         signer.map(|key| (vec![("keyid", key)], 1.0)),
     );
+    let keys = source.trusted_keys.iter().map(|key| (vec![("keyid", key.clone())], 1.0));
+    page.gauges("trust_key_info", "A key that may sign a revision", keys);
     page.gauge(
         "trust_baseline_present",
         "Whether there is a revision to descend from",

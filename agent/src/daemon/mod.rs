@@ -2,6 +2,7 @@
 //! systemd's watchdog and HTTP however long a pass takes, and announces a pass that is late.
 
 mod backoff;
+mod details;
 mod fetcher;
 mod http;
 mod inbox;

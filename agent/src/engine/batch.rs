@@ -292,7 +292,7 @@ impl<'a> Pass<'a> {
     fn verify(&mut self, index: usize, applied: &Diff, left: &Diff) -> Event {
         if left.operation.is_some() {
             let what = left.describe().unwrap_or_default();
-            let why = format!("the change was made without an error, but {what}");
+            let why = format!("{} {what}", super::NOT_AS_APPLIED);
             return Event::Failed(Failure::new(why));
         }
         if let Some(refresh) = applied.refresh

@@ -6,6 +6,10 @@ use serde::Serialize;
 
 use crate::report::Control;
 
+/// These start the two errors that go on with [`Diff::describe`], and so with values from the host.
+pub(crate) const NOT_AS_APPLIED: &str = "the change was made without an error, but";
+pub(crate) const UNDONE: &str = "it was undone later in the pass";
+
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct FieldChange {

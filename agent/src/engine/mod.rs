@@ -23,7 +23,7 @@ mod store;
 mod tests;
 mod tracker;
 
-pub(crate) use diff::FieldChange;
+pub(crate) use diff::{FieldChange, NOT_AS_APPLIED, UNDONE};
 pub(crate) use observations::{ObservationResult, Observations};
 pub(crate) use options::{Coverage, Focus, PassObserver, PassOptions};
 pub(crate) use pass::Pass;

@@ -303,7 +303,7 @@ impl<'a> Pass<'a> {
         self.tracker.note_drift(index, &diff);
         let what = diff.describe().unwrap_or_default();
         Some(if self.tracker.was_applied(index) {
-            let failure = Failure::new(format!("it was undone later in the pass: {what}"));
+            let failure = Failure::new(format!("{}: {what}", super::UNDONE));
             Event::Failed(failure.help("see whether a package's script or a service changes it"))
         } else {
             Event::FoundDifferent(Drift {

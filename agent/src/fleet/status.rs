@@ -66,7 +66,7 @@ pub(crate) struct HostStatus {
     /// The name that the agent reports. A target that has never answered goes by its instance.
     pub(crate) host: String,
     pub(crate) instance: String,
-    job: String,
+    pub(super) job: String,
     pub(crate) state: Health,
     pub(crate) revision: Option<String>,
     pub(crate) revision_attempted: Option<String>,

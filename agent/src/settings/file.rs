@@ -40,6 +40,7 @@ pub(super) struct Source {
 pub(super) struct Trust {
     pub(super) require: Option<Require>,
     pub(super) signers: Option<AbsolutePath>,
+    pub(super) keyring: Option<AbsolutePath>,
     pub(super) tag_pattern: Option<String>,
     pub(super) require_descendant: Option<bool>,
     pub(super) strict_paths: Option<bool>,
@@ -76,6 +77,16 @@ enum SecretProvider {
 pub(super) struct Metrics {
     pub(super) listen: Option<Parsed<Listen>>,
     pub(super) textfile: Option<AbsolutePath>,
+    pub(super) detail: Option<Detail>,
+}
+
+/// How much the metrics say about single resources. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Detail {
+    None,
+    Problems,
+    Inventory,
 }
 
 /// The signature that a Git revision needs in order to be trusted.

@@ -17,7 +17,7 @@ use nix::unistd::{User, getegid, geteuid};
 
 use self::bundled::Bundled;
 pub(crate) use self::bundled::check_bundled;
-pub(crate) use self::file::{HostName, Require};
+pub(crate) use self::file::{Detail, HostName, Require};
 pub(crate) use self::read::Overrides;
 use crate::paths::{names_of, real_path};
 use crate::report::Mode;
@@ -48,6 +48,7 @@ pub(crate) struct Settings {
     secrets: PathBuf,
     pub(crate) listen: Option<SocketAddr>,
     pub(crate) textfile: Option<PathBuf>,
+    pub(crate) detail: Detail,
     /// The default depends on who runs the program.
     state: Option<PathBuf>,
 }
@@ -62,6 +63,7 @@ pub(crate) struct Git {
     pub(crate) max_size: u64,
     pub(crate) require: Require,
     pub(crate) signers: PathBuf,
+    pub(crate) keyring: Option<PathBuf>,
     pub(crate) tag_pattern: Option<String>,
     pub(crate) require_descendant: bool,
 }
@@ -82,6 +84,7 @@ impl Default for Settings {
                 max_size: 1 << 30,
                 require: Require::SignedCommit,
                 signers: "/etc/datum/allowed-signers".into(),
+                keyring: None,
                 tag_pattern: None,
                 require_descendant: true,
             },
@@ -97,6 +100,7 @@ impl Default for Settings {
             secrets: "/etc/datum/secrets".into(),
             listen: Some((Ipv4Addr::LOCALHOST, 10056).into()),
             textfile: None,
+            detail: Detail::Problems,
             state: None,
         }
     }
@@ -191,6 +195,7 @@ impl Settings {
             (Some(self.config.clone()), "configuration"),
             (Some(defaults.config), "configuration"),
             (Some(self.git.signers.clone()), "list of signers"),
+            (self.git.keyring.clone(), "keyring"),
             (self.git.credential.clone(), "credential"),
             (self.git.url.as_ref().map(|_| "/etc/gitconfig".into()), "Git settings"),
             (Some(self.secrets.clone()), "secrets"),
@@ -210,6 +215,9 @@ impl Settings {
             .into_iter()
             .filter(|_| self.git.url.is_some())
             .for_each(|name| protection.add_package(name));
+        if self.git.url.is_some() && self.git.keyring.is_some() {
+            ["gpgv", "gnupg2"].into_iter().for_each(|name| protection.add_package(name));
+        }
         for (path, role) in paths.into_iter().filter_map(|(path, role)| Some((path?, role))) {
             // Nothing can be changed on a dead mount, so the names that lie there don't matter.
             let names = datum_providers::mounts::check_answers(&path).map(|()| names_of(&path));

@@ -117,6 +117,7 @@ impl Settings {
 
         set(&mut self.git.require, trust.require);
         set(&mut self.git.signers, path(trust.signers));
+        self.git.keyring = path(trust.keyring);
         self.git.tag_pattern = trust.tag_pattern;
         set(&mut self.git.require_descendant, trust.require_descendant);
         set(&mut self.strict_paths, trust.strict_paths);
@@ -131,6 +132,7 @@ impl Settings {
 
         set(&mut self.secrets, path(secrets.path));
         set(&mut self.listen, metrics.listen.map(|it| it.0.0));
+        set(&mut self.detail, metrics.detail);
         self.textfile = path(metrics.textfile).or(self.textfile.take());
     }
 

@@ -24,6 +24,7 @@ impl Settings {
             ("source.maxSourceSize", size(self.max_source_size)),
             ("trust.require", json!(git.require)),
             ("trust.signers", path(Some(&git.signers))),
+            ("trust.keyring", path(git.keyring.as_deref())),
             ("trust.tagPattern", json!(git.tag_pattern)),
             ("trust.requireDescendant", json!(git.require_descendant)),
             ("trust.strictPaths", json!(self.strict_paths)),
@@ -38,6 +39,7 @@ impl Settings {
             ("secrets.path", path(Some(&self.secrets))),
             ("metrics.listen", json!(self.listen.map_or("none".into(), |it| it.to_string()))),
             ("metrics.textfile", path(self.textfile.as_deref())),
+            ("metrics.detail", json!(self.detail)),
             ("state", path(Some(&self.state()?))),
         ])
     }

@@ -4,6 +4,7 @@
 pub(crate) mod git;
 mod local;
 mod probe;
+pub(crate) mod provisioned;
 mod refusal;
 mod remote;
 mod snapshot;
@@ -69,6 +70,10 @@ pub(crate) struct Source {
     last_reading: Option<Digest>,
     /// The source files that are symlinks. They can be edited outside the source's directory.
     pub(crate) links: Vec<PathBuf>,
+    /// The fingerprints of the keys that could sign a revision at the last fetch.
+    pub(crate) trusted_keys: Vec<String>,
+    /// Whether the first commit has a provisioned revision to descend from.
+    is_provisioned: bool,
 }
 
 impl Source {
@@ -81,7 +86,7 @@ impl Source {
     }
 
     pub(crate) fn has_baseline(&self) -> bool {
-        self.snapshot.as_ref().is_some_and(|snapshot| snapshot.baseline)
+        self.is_provisioned || self.snapshot.as_ref().is_some_and(|snapshot| snapshot.baseline)
     }
 
     pub(crate) fn attempted(&self) -> Option<&Revision> {
@@ -130,6 +135,9 @@ impl Source {
         if let Err(error) = attempt() {
             warnings.push(format!("the last good manifests can't be used: {error}"));
         }
+        self.is_provisioned = settings.git.url.is_some()
+            && !self.snapshot.as_ref().is_some_and(|held| held.baseline)
+            && matches!(provisioned::read(state.directory()), Ok(Some(_)));
     }
 
     /// Forgets the loaded manifests, which may depend on settings that have changed.
@@ -189,7 +197,8 @@ impl Source {
                 }
             }
             (Some(_), None) => return,
-            (Some(_), Some(Fetched { revision, refusal, .. })) => {
+            (Some(_), Some(Fetched { revision, refusal, trusted_keys, .. })) => {
+                self.trusted_keys = trusted_keys;
                 let take = |revision| self.take_commit(revision, &settings.git, state, &options?);
                 revision.map_or(Ok(()), take).and(refusal.map_or(Ok(()), Err))
             }
@@ -217,10 +226,13 @@ impl Source {
         if self.accepted() == Some(&revision) && self.manifest.is_some() {
             return Ok(());
         }
-        if let Some(held) =
-            self.snapshot.as_ref().filter(|held| held.baseline && git.require_descendant)
-        {
-            repository.check_descent(&revision, &held.revision.id)?;
+        if git.require_descendant {
+            let unverifiable = |it| Refusal::new(Reason::Unverifiable, Some(revision.clone()), it);
+            let baseline = match self.snapshot.as_ref().filter(|held| held.baseline) {
+                Some(held) => Some(held.revision.id.clone()),
+                None => provisioned::read(state.directory()).map_err(unverifiable)?,
+            };
+            baseline.map_or(Ok(()), |accepted| repository.check_descent(&revision, &accepted))?;
         }
         let snapshot = Snapshot::new(revision, true, None);
         let export = |to: &Path| repository.export(&snapshot.revision.id, to, git.max_size);

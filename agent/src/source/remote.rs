@@ -15,6 +15,7 @@ use crate::state::{Locked, StateDirectory};
 pub(crate) struct Fetched {
     pub(super) revision: Option<Revision>,
     pub(super) refusal: Option<Refusal>,
+    pub(super) trusted_keys: Vec<String>,
     /// A pause or a stop cut the fetch short, so it says nothing about the remote.
     pub(super) was_interrupted: bool,
 }

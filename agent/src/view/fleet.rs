@@ -4,7 +4,7 @@ use datum_manifests::printable;
 
 use super::table::{self, Row};
 use super::{BOLD, GREEN, RED, YELLOW, count, paint, report, tally};
-use crate::fleet::{FleetStatus, Health, HostStatus, Verdict};
+use crate::fleet::{Cause, FleetStatus, Health, HostStatus, Verdict};
 use crate::source::Revision;
 
 /// The text lists at most this many hosts. The JSON lists them all.
@@ -37,7 +37,7 @@ fn states(hosts: &[&HostStatus]) -> String {
     tally(&Vec::from_iter(words.iter().map(|(number, word)| (*number, word.as_str()))))
 }
 
-pub(crate) fn fleet(fleet: &FleetStatus, wanted: Option<&str>) -> String {
+pub(crate) fn fleet(fleet: &FleetStatus, wanted: Option<&str>, causes: &[Cause]) -> String {
     let needs_attention = |host: &&HostStatus| match wanted {
         Some(revision) => host.verdict(revision) != Verdict::Converged,
         None => host.state != Health::Converged || host.paused,
@@ -47,7 +47,7 @@ pub(crate) fn fleet(fleet: &FleetStatus, wanted: Option<&str>) -> String {
     if notable.len() > MAX_LISTED {
         rows.push(Row::new(YELLOW, "", &format!("and {} more", notable.len() - MAX_LISTED), ""));
     }
-    let mut text = table::render(&rows);
+    let mut text = table::render(&rows) + &super::causes::causes(causes);
     for (revision, hosts) in fleet.by_revision() {
         let title = revision.map_or("no known revision".into(), |it| {
             format!("revision {}", printable(Revision::short(it)))

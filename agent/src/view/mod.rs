@@ -4,6 +4,8 @@
 //! comes from a manifest or a host goes through `printable` first.
 
 mod authoring;
+mod causes;
+mod changes;
 mod content;
 mod errors;
 mod facts;
@@ -11,6 +13,7 @@ mod fleet;
 mod graph;
 mod history;
 mod observe;
+mod orphans;
 mod plan;
 mod progress;
 mod report;
@@ -27,15 +30,17 @@ use serde::Serialize;
 
 pub(crate) use self::facts::{facts, sampled_facts};
 pub(crate) use authoring::{Check, Served, checks, imported, one_type, types};
+pub(crate) use changes::Affected;
 pub(crate) use errors::{diagnostics, diagnostics_json, error_line, failure, warn};
 pub(crate) use fleet::fleet;
 pub(crate) use graph::{GraphFormat, edges, graph};
 pub(crate) use history::{backups, history};
 pub(crate) use observe::ObservedHost;
+pub(crate) use orphans::orphans;
 pub(crate) use plan::{Purpose, plan};
 pub(crate) use progress::ProgressPrinter;
 pub(crate) use report::{counts, pass, past_pass, paused, status, verb};
-pub(crate) use review::{Difference, affected, explanation, rendering};
+pub(crate) use review::{Difference, explanation, rendering};
 
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
@@ -51,6 +56,15 @@ fn paint(style: Style, text: impl Display) -> String {
 
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Joins the first names of a group of hosts, and counts the rest.
+fn some_names(names: &[String]) -> String {
+    const SHOWN: usize = 10;
+    match names.split_at(names.len().min(SHOWN)) {
+        (first, []) => first.join(", "),
+        (first, rest) => format!("{} and {} more", first.join(", "), rest.len()),
+    }
 }
 
 /// Joins the counts that are not zero, each with its words.

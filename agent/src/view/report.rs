@@ -136,7 +136,8 @@ pub(crate) fn paused(pause: &Paused) -> String {
 fn recent_drift(report: &Report) -> String {
     const SHOWN: usize = 5;
     let since = Timestamp::now().as_second() - 24 * 60 * 60;
-    let drifts = report.resources.iter().filter_map(|it| Some((it.last_drift_at?, &it.reference)));
+    let drifts = report.resources.iter().filter(|it| it.state != State::Drifted);
+    let drifts = drifts.filter_map(|it| Some((it.changed_on_host_at?, &it.reference)));
     let is_earlier = |at: &Timestamp| report.started_at.is_some_and(|started| *at < started);
     let mut drifts: Vec<_> =
         drifts.filter(|(at, _)| at.as_second() > since && is_earlier(at)).collect();

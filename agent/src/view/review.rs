@@ -4,7 +4,7 @@ use datum_manifests::{Digest, Explanation, Manifest, Provenance, Rendered, print
 use serde_json::{Value, json};
 
 use super::table::{self, Row};
-use super::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, count, paint};
+use super::{BOLD, DIM, GREEN, PLAIN, RED, YELLOW, paint};
 
 /// JSON is YAML too, so only text of several lines needs another form.
 fn yaml(value: &Value) -> String {
@@ -93,14 +93,10 @@ pub(crate) fn explanation(explanation: &Explanation) -> String {
         row
     });
     let fields = explanation.fields.iter().map(|field| {
-        let mut row = Row::new(
-            PLAIN,
-            "",
-            &field.field,
-            &short(field.resolved.as_ref().unwrap_or(&field.value)),
-        );
+        let resolved = field.resolved_text.as_ref().or(field.resolved.as_ref());
+        let mut row = Row::new(PLAIN, "", &field.field, &short(resolved.unwrap_or(&field.value)));
         row.remark(&place(field));
-        if field.resolved.is_some() {
+        if resolved.is_some() {
             row.line(DIM, &format!("written as {}", short(&field.value)));
         }
         for loser in &field.overrode {
@@ -148,7 +144,7 @@ impl Difference {
         }
     }
 
-    fn row(&self) -> Row {
+    pub(super) fn row(&self) -> Row {
         let style = match self.change {
             "added" => GREEN,
             "changed" => YELLOW,
@@ -161,15 +157,4 @@ impl Difference {
             if self.change == "fails" { "`datum validate` says why" } else { "" },
         )
     }
-}
-
-pub(crate) fn affected(hosts: &[Difference], resources: &[Difference], total: usize) -> String {
-    let rows = |all: &[Difference]| table::render(&Vec::from_iter(all.iter().map(Difference::row)));
-    format!(
-        "{}{}{} of {} affected\n",
-        rows(hosts),
-        rows(resources),
-        hosts.len(),
-        count(total, "host")
-    )
 }

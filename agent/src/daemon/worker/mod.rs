@@ -1,5 +1,6 @@
 //! The agent's loop. It tells the scheduler what has happened, and does what the scheduler decides.
 
+mod inventory;
 mod pass;
 mod reporting;
 mod settings;
@@ -59,6 +60,8 @@ struct ResourceMemory {
     identities: HashMap<usize, Target>,
     /// A resource's warnings stand until the resource is judged again.
     warnings: Vec<(usize, String)>,
+    /// The version of each declared package, if the metrics are to show them.
+    packages: std::collections::BTreeMap<String, String>,
 }
 
 impl Worker {

@@ -152,6 +152,8 @@ impl Worker {
         if baseline.is_none() {
             self.resources.warnings.clear();
         }
+        let looked_at = baseline.map(|_| due.resources.iter().chain(&news).copied());
+        is_news |= self.follow_packages(looked_at);
         self.schedule_second_looks(&report, &coverage, &overdue);
         is_news |= self.carry_over_warnings(&mut report, coverage);
         report.warnings.extend(warnings);

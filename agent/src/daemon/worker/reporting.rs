@@ -45,6 +45,7 @@ impl Worker {
             settings: &self.settings,
             source: &self.source,
             totals: &self.totals,
+            packages: &self.resources.packages,
             is_paused: self.pause.is_some(),
             is_source_unconfirmed: self.fetcher.unconfirmed,
         };

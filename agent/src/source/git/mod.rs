@@ -2,6 +2,8 @@
 
 mod export;
 mod fetch;
+mod keys;
+mod openpgp;
 mod repository;
 mod trust;
 
@@ -44,7 +46,7 @@ pub(crate) fn fetch(
         })?;
         repository.choose(git).map_err(|failure| Refusal::new(Reason::Unverifiable, None, failure))
     };
-    attempt().unwrap_or_else(Fetched::from)
+    Fetched { trusted_keys: keys::trusted(git), ..attempt().unwrap_or_else(Fetched::from) }
 }
 
 impl Repository {

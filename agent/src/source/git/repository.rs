@@ -97,6 +97,14 @@ impl Repository {
         Ok(output.success()?.trim().into())
     }
 
+    /// Whether this commit is checked out, and the directory's files have been changed since.
+    pub(crate) fn has_changes_since(&self, commit: &str) -> bool {
+        let status =
+            ["--no-optional-locks", "status", "--porcelain", "--untracked-files", "--", "."];
+        self.commit("HEAD").is_ok_and(|head| head == commit)
+            && self.run(&status).is_ok_and(|changes| !changes.is_empty())
+    }
+
     pub(super) fn time_of(&self, commit: &str) -> Result<Timestamp, Failure> {
         let seconds = self.run(&["log", "-1", "--format=%ct", commit, "--"])?;
         Ok(seconds

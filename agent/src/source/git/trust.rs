@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use datum_providers::Failure;
 
+use super::keys::Keyring;
 use super::{BRANCH, Fetched, Repository};
 use crate::settings::{Git, Require};
 use crate::source::{Reason, Refusal, Revision};
@@ -43,6 +45,11 @@ impl Repository {
     }
 
     fn verify(&self, kind: &str, id: &str, git: &Git) -> Result<Verdict, Failure> {
+        if let Some(keyring) = &git.keyring
+            && let Some(key) = self.openpgp_signer(kind, id, keyring)?
+        {
+            return Ok(Ok(key));
+        }
         let signers = [("gpg.ssh.allowedSignersFile".into(), git.signers.to_string_lossy().into())];
         let output =
             self.finish(&mut self.command(&[&format!("verify-{kind}"), "--raw", id], &signers))?;
@@ -66,12 +73,16 @@ impl Repository {
         git: &Git,
     ) -> Result<Refusal, Failure> {
         let signers = git.signers.display();
+        let keyring = git.keyring.as_ref().map(|path| path.display());
+        let or_keyring = keyring.map(|path| format!(" or {path}")).unwrap_or_default();
         let failure = match reason {
             Reason::Unsigned => Failure::new(format!("{what} is not signed")),
-            _ => Failure::new(format!("{what} has no valid signature from a key in {signers}")),
+            _ => Failure::new(format!(
+                "{what} has no valid signature from a key in {signers}{or_keyring}"
+            )),
         };
         let help = format!(
-            "push a later one, signed with an ssh key that {signers} lists as `NAME ssh-ed25519 KEY`"
+            "push a later one, signed with an ssh key that {signers} lists as `NAME ssh-ed25519 KEY`, or with an OpenPGP key in `trust.keyring`"
         );
         Ok(Refusal::new(reason, Some(self.revision(commit, None)?), failure.help(help)))
     }
@@ -165,16 +176,29 @@ impl Repository {
 }
 
 fn check_signers(git: &Git) -> Result<(), Failure> {
-    let shown = git.signers.display();
-    let metadata = git.signers.metadata().map_err(|error| {
-        Failure::io(format!("read the list of signers {shown}"), error)
-            .help("write a line `NAME ssh-ed25519 KEY` for each signer")
+    const ROLE: &str = "list of signers";
+    if let Some(keyring) = &git.keyring {
+        let help = "write the signers' public keys to it with `gpg --export`";
+        check_key_file(keyring, "keyring", help)?;
+        Keyring::read(keyring)?;
+        // A host with a keyring needs no ssh keys, as long as no other user can add some.
+        if !git.signers.exists() {
+            return datum_providers::check_trusted(&git.signers, ROLE);
+        }
+    }
+    check_key_file(&git.signers, ROLE, "write a line `NAME ssh-ed25519 KEY` for each signer")
+}
+
+fn check_key_file(path: &Path, role: &str, help_if_missing: &str) -> Result<(), Failure> {
+    let shown = path.display();
+    let metadata = path.metadata().map_err(|error| {
+        Failure::io(format!("read the {role} {shown}"), error).help(help_if_missing)
     })?;
     if metadata.mode() & 0o022 != 0
         || ![0, nix::unistd::geteuid().as_raw()].contains(&metadata.uid())
     {
-        return Err(Failure::new(format!("other users can write to the list of signers {shown}"))
+        return Err(Failure::new(format!("other users can write to the {role} {shown}"))
             .help("give it to root with mode 0644"));
     }
-    datum_providers::check_trusted(&git.signers, "list of signers")
+    datum_providers::check_trusted(path, role)
 }

@@ -98,3 +98,18 @@ def the_fleet(host: Host) -> None:
             require(f"{hosts} hosts" in host.sh(f"datum validate --strict {path}"), "it is valid")
             for title, command in (("validate", "validate"), ("render one", "render --host host7")):
                 print(f"  {hosts:4} hosts, {title:10}{host.measure(f'datum {command} {path}', 5)}")
+            if hosts == 5000:
+                review(host, path)
+
+
+def review(host: Host, path: str) -> None:
+    """Changes a shared file, and a template that is different on every host."""
+    commit = "git add -A; git -c user.name=b -c user.email=b@localhost commit -qm change"
+    edit = "echo more | tee -a base/files/0 base/files/1"
+    host.sh(f"cd {path}; git init -q; {commit}; {edit}; {commit}")
+    command = f"datum affected {path} --from HEAD~"
+    require(host.sh(f"{command} --diff").count("+more") == 2, "each change is shown once")
+    names, diffs = host.measure(command, 3), host.measure(f"{command} --diff", 3)
+    print(f"              affected  {names}")
+    ratio = diffs.seconds / names.seconds
+    print(f"              --diff    {diffs}  {ratio:.2f} times as long; the limit is 2")

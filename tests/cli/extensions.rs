@@ -40,7 +40,7 @@ FAULT
 json.dump({"resources": answers}, sys.stdout)
 "#;
 
-fn scene(lines: &str, fault: &str) -> Scene {
+pub(crate) fn scene(lines: &str, fault: &str) -> Scene {
     let scene = Scene::new(lines);
     scene.write("m/thing.yaml", DECLARATION);
     let program = PROGRAM.replace("FAULT", fault);

@@ -6,18 +6,21 @@ use crate::host::Host;
 use crate::support::{REPOSITORY, Run, manifests};
 
 /// Agent 1 fails, 2 only observes its drift, 3 is killed, 4 has a long interval, and 5 has refused
-/// its newest manifests. Agents 1 to 10 are canaries. The 51st target never had an agent.
+/// its newest manifests. Agents 1 to 10 are canaries, and 6 lists its packages. The 51st target
+/// never had an agent.
 fn start_fleet(host: &Host) {
     for n in 1..=50 {
         let path = if n == 1 { "/no/directory".into() } else { format!("/srv/{n}") };
+        let (package, detail) =
+            if n == 6 { ("Package[bash] {}", "inventory") } else { ("", "problems") };
         host.write(
             &format!("/a/{n}/m/site.yaml"),
-            &manifests(&format!("File[f] {{path: {path}}}")),
+            &manifests(&format!("File[f] {{path: {path}}}\n{package}")),
         );
         let (mode, interval) =
             (if n == 2 { "observe" } else { "enforce" }, if n == 4 { "1h" } else { "2s" });
         let settings = format!(
-            "host: h{n}\nstate: /a/{n}/state\nsource: {{path: /a/{n}/m}}\nmetrics: {{listen: '127.0.0.1:{}'}}\n\
+            "host: h{n}\nstate: /a/{n}/state\nsource: {{path: /a/{n}/m}}\nmetrics: {{listen: '127.0.0.1:{}', detail: {detail}}}\n\
              reconciliation: {{mode: {mode}, interval: {interval}, splay: 0s, watch: false}}",
             11000 + n
         );
@@ -77,6 +80,20 @@ fn fifty_agents_are_each_shown_as_they_stand() {
     let for_all = queries(&host) - before;
     let one = status(&host, "--selector instance=127.0.0.1:11020").exits(0).json();
     assert_eq!((for_all, queries(&host) - before), (3, 6));
+    let causes = status(&host, "--why").exits(1).json()["causes"].clone();
+    status(&host, "--why --selector instance=127.0.0.1:11020").exits(0);
+    assert_eq!(queries(&host) - before, 6 + 4 + 4);
+    assert_eq!(
+        Value::from_iter(
+            causes.as_array().unwrap().iter().map(|it| json!([it["ref"], it["hosts"]]))
+        ),
+        json!([
+            ["File[f]", ["h1"]],
+            [null, ["127.0.0.1:11051", "h3"]],
+            [null, ["h5"]],
+            ["File[f]", ["h2"]]
+        ])
+    );
 
     assert_eq!(status(&host, "--selector ring=stable").exits(0).json()["counts"]["total"], 40);
     status(&host, "--selector instance=127.0.0.1:11002").exits(2);
@@ -92,7 +109,8 @@ fn fifty_agents_are_each_shown_as_they_stand() {
     // Neither of these waits its ten minutes.
     status(&host, &format!("--revision {} --wait 10m", revision(&all["hosts"][0], "revision")))
         .exits(1)
-        .says("failed on h1");
+        .says("failed on h1")
+        .says(causes[0]["reason"].as_str().unwrap());
     status(
         &host,
         &format!("--revision {} --wait 10m", revision(&all["hosts"][4], "revisionAttempted")),

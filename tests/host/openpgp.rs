@@ -29,7 +29,9 @@ fn commit(host: &Host, how: &str) -> String {
 #[ignore = "needs root: run tests/run"]
 fn only_a_valid_signature_by_a_key_in_the_keyring_counts() {
     let host = host_with_keys("");
-    let refuses = |words| drop(host.run("datum converge").exits(1).says(words));
+    let refuses = |words| {
+        host.run("datum converge").exits(1).says(words);
+    };
     let good = fingerprint(&host, "good");
     host.sh(r"cd /repo; printf 'caf\xe9\n\n gpgsig x\n' | git -c i18n.commitEncoding=latin1 commit -q -S=good -F -");
     host.run("datum converge; datum revision").exits(0).says(&format!("signed by {good}"));

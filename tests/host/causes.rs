@@ -58,6 +58,7 @@ fn packages_accounts_and_units_are_orphans_until_they_are_gone() {
         "Package[other-name] {package: tool}
          User[ann] {comment: Ann}
          Group[crew] {}
+         Timezone[zone] {value: UTC}
          Service[app] {enabled: true}
          Mount[scratch] {path: /mnt, device: tmpfs, fstype: tmpfs}",
     );
@@ -71,10 +72,11 @@ fn packages_accounts_and_units_are_orphans_until_they_are_gone() {
             orphan("Mount[scratch]", "/mnt"),
             orphan("Package[other-name]", "tool"),
             orphan("Service[app]", "app.service"),
+            orphan("Timezone[zone]", "/etc/localtime"),
             orphan("User[ann]", "ann"),
         ])
     );
     host.sh("dpkg -P tool; userdel ann; groupdel crew; umount /mnt; : >/etc/fstab
              systemctl disable app; rm /etc/systemd/system/app.service; systemctl daemon-reload");
-    host.shows("datum orphans", "no orphans");
+    host.shows("datum orphans --forget 'Timezone[zone]'", "no orphans");
 }

@@ -23,7 +23,9 @@ impl Resource {
         match (&*self.desired, &self.target) {
             // Only the extension knows which of its fields identify the target.
             (Desired::Custom(custom), _) => custom.fields().clone(),
-            (_, Target::Path(path)) => Map::from_iter([("path".into(), path.as_str().into())]),
+            (_, Target::Path(path)) if self.reference.kind.target_field() == Some("path") => {
+                Map::from_iter([("path".into(), path.as_str().into())])
+            }
             (desired, _) => {
                 let mut fields = desired.fields();
                 fields.retain(|name, _| {

@@ -149,6 +149,12 @@ impl<'a> Tracker<'a> {
             duration_ms: details.duration_ms,
             ..Entry::new(&self.resources[index], provider)
         };
+        if let Some(earlier) = earlier {
+            // A restart or a run that a trigger caused has no fields.
+            let is_drift = earlier.state == State::Converged && !entry.fields.is_empty();
+            entry.changed_on_host_at =
+                entry.last_drift_at.filter(|_| is_drift).or(earlier.changed_on_host_at);
+        }
         match progress {
             Progress::Converged => {}
             Progress::Drifted(drift) => {

@@ -118,6 +118,7 @@ impl Settings {
 
         set(&mut self.git.require, trust.require);
         set(&mut self.git.signers, path(trust.signers));
+        self.git.keyring = path(trust.keyring);
         self.git.tag_pattern = trust.tag_pattern;
         set(&mut self.git.require_descendant, trust.require_descendant);
         set(&mut self.strict_paths, trust.strict_paths);
@@ -133,6 +134,7 @@ impl Settings {
         set(&mut self.secrets, path(secrets.path));
         self.identity = path(secrets.identity).or(self.identity.take());
         set(&mut self.listen, metrics.listen.map(|it| it.0.0));
+        set(&mut self.detail, metrics.detail);
         self.textfile = path(metrics.textfile).or(self.textfile.take());
     }
 

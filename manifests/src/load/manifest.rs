@@ -41,6 +41,15 @@ impl Manifest {
         checked: Checked<'_>,
         encrypted_secrets: BTreeMap<SecretName, Content>,
     ) -> Self {
+        Self::arrange_with_digests(host, checked, encrypted_secrets).0
+    }
+
+    /// Also returns a digest of each resource, which covers the encrypted secrets that it uses.
+    pub(crate) fn arrange_with_digests(
+        host: &Host,
+        checked: Checked<'_>,
+        encrypted_secrets: BTreeMap<SecretName, Content>,
+    ) -> (Self, Vec<Digest>) {
         let Checked { resources, graph, mut batches, .. } = checked;
         let mut ranges = Vec::with_capacity(batches.len());
         let mut order = Vec::with_capacity(resources.len());
@@ -66,12 +75,17 @@ impl Manifest {
             }
             resources[position].requires = edges.iter().map(|(to, _)| *to).collect();
         }
-        let digests: Vec<_> = resources.par_iter().map(|each| each.digest(&resources)).collect();
+        // A rotation changes the digest, so that it is a revision like any other change.
+        let digest_of = |resource: &Resource| {
+            let own = resource.digest(&resources);
+            let secrets =
+                Vec::from_iter(encrypted_among(&encrypted_secrets, resource).map(|it| it.1));
+            if secrets.is_empty() { own } else { Digest::of_all(secrets.into_iter().chain([own])) }
+        };
+        let digests: Vec<_> = resources.par_iter().map(digest_of).collect();
         let expected = (host.expect != Expectation::default())
             .then(|| Digest::of(format!("{}", serde_json::json!(host.expect)).as_bytes()));
-        // A rotation changes the digest, so that it is a revision like any other change.
-        let secrets = encrypted_secrets.values().map(Content::digest);
-        let digest = Digest::of_all(digests.into_iter().chain(expected).chain(secrets));
+        let digest = Digest::of_all(digests.iter().copied().chain(expected));
         // The host's vars are dropped, because they would keep the text of their files in memory.
         let host = Host {
             name: host.name.clone(),
@@ -79,15 +93,25 @@ impl Manifest {
             expect: host.expect.clone(),
             ..Host::default()
         };
-        Self {
-            host,
-            resources,
-            batches: ranges,
-            digest,
-            encrypted_secrets,
-            facts: None,
-            by_target: OnceLock::new(),
-        }
+        let (facts, by_target) = (None, OnceLock::new());
+        (
+            Self { host, resources, batches: ranges, digest, encrypted_secrets, facts, by_target },
+            digests,
+        )
+    }
+
+    /// Returns the name and the digest of each encrypted secret that a resource uses.
+    pub fn encrypted_secrets_of<'a>(
+        &'a self,
+        resource: &'a Resource,
+    ) -> impl Iterator<Item = (&'a SecretName, Digest)> {
+        encrypted_among(&self.encrypted_secrets, resource)
+    }
+
+    /// Holds resources that are only to be observed. Nothing about them has been checked.
+    pub fn of_probes(resources: Vec<Resource>) -> Self {
+        let batches = (0..resources.len()).map(|position| position..position + 1).collect();
+        Self { resources, batches, ..Self::default() }
     }
 
     pub(super) fn resting_on(self, facts: &Arc<HostFacts>) -> Self {
@@ -150,4 +174,12 @@ impl Manifest {
     pub fn digest(&self) -> Digest {
         self.digest
     }
+}
+
+fn encrypted_among<'a>(
+    files: &'a BTreeMap<SecretName, Content>,
+    resource: &'a Resource,
+) -> impl Iterator<Item = (&'a SecretName, Digest)> {
+    let names = (!files.is_empty()).then(|| resource.desired.secret_names()).into_iter().flatten();
+    names.filter_map(|name| Some((name, files.get(name)?.digest())))
 }

@@ -167,6 +167,8 @@ impl Worker {
             self.saved_report = SavedReport::default();
             self.resources.warnings.clear();
         }
+        let looked_at = is_focused.then(|| due.resources.iter().chain(&news).copied());
+        is_news |= self.follow_packages(looked_at);
         self.schedule_second_looks(&report, &coverage, &overdue);
         is_news |= self.carry_over_warnings(&mut report, coverage);
         report.warnings.extend(warnings);

@@ -13,8 +13,10 @@ use crate::jinja::Locals;
 use crate::types::{Extensions, Kind};
 use crate::yaml::{self, Entry, Node, Shape};
 
-pub(crate) const KEYS: [&str; 9] =
-    ["datum", "type", "name", "desired", "requires", "policy", "forEach", "when", "allow"];
+pub(crate) const KEYS: [&str; 11] = [
+    "datum", "type", "name", "desired", "requires", "policy", "forEach", "when", "allow", "during",
+    "reboot",
+];
 
 static ROOT: LazyLock<Arc<Path>> = LazyLock::new(|| Path::new("").into());
 
@@ -24,6 +26,14 @@ static ROOT: LazyLock<Arc<Path>> = LazyLock::new(|| Path::new("").into());
 pub(crate) enum Policy {
     Enforce,
     Observe,
+}
+
+/// When the agent may change a resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum During {
+    Always,
+    Maintenance,
 }
 
 /// A resource as it is written. Its envelope has been read, but its `desired` has not.
@@ -36,7 +46,7 @@ pub(crate) struct Document {
     /// Whether the document has a key such as `runOn`. Its list may still be empty on a host.
     pub(crate) has_triggers: bool,
     pub(crate) desired: Option<Node>,
-    /// The entries for `policy`, and for the type's own keys beside `desired`.
+    /// The entries for `policy`, `during` and `reboot`, and for the type's own keys beside `desired`.
     pub(crate) extras: Vec<Entry>,
     /// Content paths start from this directory, which is relative to the root.
     pub(crate) base: Arc<Path>,
@@ -114,15 +124,26 @@ impl Document {
             self.dynamic.get_or_insert_default().for_each = Some(entry.value);
         } else if key == "when" {
             self.dynamic.get_or_insert_default().when = Some(entry.value);
-        } else if key == "policy" || !KEYS.contains(&key) {
+        } else if ["policy", "during", "reboot"].contains(&key) || !KEYS.contains(&key) {
             self.extras.push(entry);
         }
     }
 
     pub(crate) fn is_only_observed(&self) -> Result<bool, Diagnostic> {
-        let written = self.extras.iter().find(|entry| &*entry.key == "policy");
-        written
-            .map_or(Ok(false), |entry| Ok(yaml::read::<Policy>(&entry.value)? == Policy::Observe))
+        Ok(self.extra("policy")? == Some(Policy::Observe))
+    }
+
+    pub(crate) fn waits_for_maintenance(&self) -> Result<bool, Diagnostic> {
+        Ok(self.extra("during")? == Some(During::Maintenance))
+    }
+
+    pub(crate) fn needs_reboot(&self) -> Result<bool, Diagnostic> {
+        Ok(self.extra("reboot")? == Some(true))
+    }
+
+    fn extra<T: serde::de::DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Diagnostic> {
+        let written = self.extras.iter().find(|entry| &*entry.key == key);
+        written.map(|entry| yaml::read(&entry.value)).transpose()
     }
 
     /// Returns the place of a field's value. For a missing field, returns the nearest enclosing

@@ -7,7 +7,7 @@ mod edge;
 pub(crate) mod files;
 mod reference;
 
-pub(crate) use document::{Document, KEYS, Policy};
+pub(crate) use document::{Document, During, KEYS, Policy};
 pub(crate) use dynamic::Dynamic;
 pub(crate) use edge::Edge;
 pub use edge::Refresh;

@@ -24,6 +24,8 @@ pub struct Rendered<'a> {
     pub validate_command: Option<Value>,
     pub on_failure: Option<Value>,
     pub policy: Option<Value>,
+    pub during: Option<Value>,
+    pub reboot: Option<Value>,
     /// The fields. A `source` is shown as its digest, and a secret as its placeholder.
     pub desired: Map<String, Value>,
     /// This digest is never shown, because it would let a reader test guesses of sensitive content.
@@ -39,6 +41,8 @@ impl Rendered<'_> {
         }
         self.own_digest != other.own_digest
             || self.policy != other.policy
+            || self.during != other.during
+            || self.reboot != other.reboot
             || edges(self) != edges(other)
     }
 }
@@ -98,6 +102,8 @@ impl Manifest {
                 validate_command,
                 on_failure,
                 policy: resource.is_only_observed.then(|| "observe".into()),
+                during: resource.waits_for_maintenance.then(|| "maintenance".into()),
+                reboot: resource.needs_reboot.then(|| true.into()),
                 desired,
                 own_digest,
             }

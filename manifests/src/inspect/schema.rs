@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::diagnostic::{Code, Diagnostics};
-use crate::documents::{KEYS, Policy, Reference};
+use crate::documents::{During, KEYS, Policy, Reference};
 use crate::header::VERSION;
 use crate::load::Catalog;
 use crate::types::{Extension, Extensions, Kind, OnFailure};
@@ -26,6 +26,10 @@ struct Envelope {
     requires: Vec<Reference>,
     /// `enforce`, the default, or `observe` for what is someone else's: compared, and never changed.
     policy: Policy,
+    /// `always`, the default, or `maintenance` to have the agent change it only in a maintenance window.
+    during: During,
+    /// Whether a change to it needs a reboot.
+    reboot: bool,
     /// An expression or a list. The document stands for one resource for each `item` of it.
     for_each: Value,
     /// An expression, or a list of them. The document applies only if all of them are true.

@@ -89,7 +89,12 @@ pub(crate) fn resolve(
     if documents.len() > 1 {
         let limit_errors = RefCell::new(Vec::new());
         errors = merge::conflicts(layers, documents, &document, |variant| {
-            let policy = variant.is_only_observed().ok();
+            let policy = [
+                variant.is_only_observed(),
+                variant.waits_for_maintenance(),
+                variant.needs_reboot(),
+            ]
+            .map(Result::ok);
             let mut faults = Vec::new();
             let desired = fields.read(&mut Cow::Owned(variant), &mut faults);
             if scope.cost().was_cut_short {
@@ -104,10 +109,15 @@ pub(crate) fn resolve(
         }
     }
     let desired = fields.read(&mut document, &mut errors);
-    let is_only_observed =
-        document.is_only_observed().map_err(|error| errors.push(error)) == Ok(true);
-    let resource = desired
-        .map(|it| Resource { is_only_observed, ..Resource::new(document.reference.clone(), it) });
+    let [is_only_observed, waits_for_maintenance, needs_reboot] =
+        [document.is_only_observed(), document.waits_for_maintenance(), document.needs_reboot()]
+            .map(|flag| flag.map_err(|error| errors.push(error)) == Ok(true));
+    let resource = desired.map(|it| Resource {
+        is_only_observed,
+        waits_for_maintenance,
+        needs_reboot,
+        ..Resource::new(document.reference.clone(), it)
+    });
     // The members of `names` are counted before they are made, since each gets a copy of every
     // dependency.
     let names = document.desired.as_ref().and_then(|desired| desired.get("names"));

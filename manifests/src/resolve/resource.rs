@@ -21,6 +21,10 @@ pub struct Resource {
     pub triggers: Vec<(usize, Refresh)>,
     /// Whether it has `policy: observe`, which means that it is compared but never changed.
     pub is_only_observed: bool,
+    /// Whether it has `during: maintenance`, so that the agent changes it only in a window.
+    pub waits_for_maintenance: bool,
+    /// Whether it has `reboot: true`, so that a change to it needs a reboot.
+    pub needs_reboot: bool,
     /// The document that lists this resource in its `names`.
     pub listed_in: Option<Arc<Reference>>,
 }
@@ -35,6 +39,8 @@ impl Resource {
             requires: Vec::new(),
             triggers: Vec::new(),
             is_only_observed: false,
+            waits_for_maintenance: false,
+            needs_reboot: false,
             listed_in: None,
         }
     }
@@ -84,6 +90,9 @@ impl Resource {
     pub(crate) fn digest(&self, all: &[Self]) -> Digest {
         let mut desired = self.desired.fields();
         desired.extend(self.is_only_observed.then(|| ("policy".into(), "observe".into())));
+        // These names have a space, because an Extension's type may have a field called `reboot`.
+        let flags = [("key during", self.waits_for_maintenance), ("key reboot", self.needs_reboot)];
+        desired.extend(flags.into_iter().filter(|it| it.1).map(|it| (it.0.into(), true.into())));
         let requires: Vec<_> = self.requires.iter().map(|&at| &all[at].reference).collect();
         let triggers: Vec<_> =
             self.triggers.iter().map(|&(at, how)| (&all[at].reference, how)).collect();

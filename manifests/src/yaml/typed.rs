@@ -116,7 +116,9 @@ impl de::Error for Error {
 
     fn unknown_field(field: &str, valid: &'static [&'static str]) -> Self {
         let help = match field {
-            "when" | "forEach" | "requires" => format!("`{field}` goes beside `desired`"),
+            "when" | "forEach" | "requires" | "during" | "reboot" => {
+                format!("`{field}` goes beside `desired`")
+            }
             _ => match FOR_ANSIBLE_USERS
                 .iter()
                 .find(|(theirs, ours)| *theirs == field && valid.contains(ours))

@@ -61,7 +61,7 @@ impl Custom {
 
 fn unknown(entry: &Entry, kind: CustomKind) -> Diagnostic {
     let help = match &*entry.key {
-        key @ ("requires" | "policy" | "when" | "forEach") => {
+        key @ ("requires" | "policy" | "when" | "forEach" | "during" | "reboot") => {
             format!("`{key}` goes beside `desired`")
         }
         key => suggest(key, kind.field_names()),

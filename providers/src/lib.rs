@@ -43,7 +43,7 @@ pub use facts::ThisHost;
 pub use failure::{ConfigFault, Ending, Failure, Interruption, Obstacle, Until};
 pub use options::Options;
 pub use os_release::check_expectation;
-pub use package::upgrade;
+pub use package::{reboot, upgrade};
 pub use provider::{
     Activity, ApplyContext, Change, Displaced, FollowUps, Forecast, Importing, Observation,
     Operation, Outcome, Provider, Reach, Rollback, Watch, Watching, import,

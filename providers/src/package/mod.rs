@@ -12,6 +12,7 @@ mod manager;
 mod ordering;
 mod provider;
 mod purpose;
+pub mod reboot;
 mod refresh;
 mod repositories;
 mod request;

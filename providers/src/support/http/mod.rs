@@ -1,5 +1,6 @@
 //! The one HTTP client. It trusts the host's own certificate authorities.
 
+mod direct;
 mod proxy;
 
 use std::io;
@@ -9,8 +10,12 @@ use std::time::{Duration, Instant};
 use fluent_uri::{Uri, UriRef};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use ureq::Body;
+use ureq::config::ConfigBuilder;
 use ureq::http::Response;
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::tls::{ClientCert, RootCerts, TlsConfig};
+use ureq::typestate::AgentScope;
+
+pub use self::direct::direct_client;
 
 const MAX_REDIRECTS: usize = 10;
 /// Servers put these bytes in a `Location`, although no URL may hold them.
@@ -64,20 +69,32 @@ fn encode(url: &[u8]) -> String {
 }
 
 /// A status that isn't success is for the caller to explain.
+pub fn client(timeout: Duration) -> ureq::Agent {
+    config(timeout, RootCerts::PlatformVerifier, None).build().into()
+}
+
+fn config(
+    timeout: Duration,
+    roots: RootCerts,
+    own: Option<ClientCert>,
+) -> ConfigBuilder<AgentScope> {
+    let tls = TlsConfig::builder()
+        .root_certs(roots)
+        .client_cert(own)
+        .unversioned_rustls_crypto_provider(Arc::new(cryptography()));
+    ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_global(Some(timeout))
+        .http_status_as_error(false)
+        .user_agent(concat!("datum/", env!("CARGO_PKG_VERSION")))
+}
+
 #[allow(
     deprecated,
     reason = "ring lacks post-quantum key exchange, but the other provider is several times its size"
 )]
-pub fn client(timeout: Duration) -> ureq::Agent {
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let config = ureq::Agent::config_builder()
-        .tls_config(tls.build())
-        .timeout_global(Some(timeout))
-        .http_status_as_error(false)
-        .user_agent(concat!("datum/", env!("CARGO_PKG_VERSION")));
-    config.build().into()
+fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
 #[cfg(test)]

@@ -39,6 +39,16 @@
 #  # Repair drift as it happens, and not only at each interval.
 #  watch: true
 
+#maintenance:
+#  # When resources with `during: maintenance` may change, such as ["Sun 02:00-04:00"].
+#  windows: []
+#  # The default is the host's own time zone.
+#  timezone: Europe/Berlin
+#  # Who makes an owed reboot: never, manual, maintenance or automatic.
+#  reboot: never
+#  # Lets only `slots` hosts of a group reboot at once. There is no lock by default.
+#  lock: {etcd: ["https://etcd.example.com:2379"], group: web, slots: 1}
+
 #secrets:
 #  provider: file
 #  path: /etc/datum/secrets

@@ -7,10 +7,12 @@ use datum_manifests::{Manifest, Target};
 use datum_providers::{Failure, Providers, check_expectation};
 
 use crate::engine::{Coverage, DiskStore, Focus, Pass, PassObserver, PassOptions, Selection};
+use crate::reboot;
 use crate::report::{self, Mode, PreviousReport, Report, State, Trigger};
 use crate::settings::Settings;
 use crate::source::Source;
-use crate::state::Locked;
+use crate::state::{Locked, StateDirectory};
+use crate::windows::Phase;
 
 /// A pass may change a fact that its manifests use, and is then followed by another round. Manifests
 /// that undo their own work would go on for ever, so there are at most this many rounds.
@@ -58,6 +60,11 @@ impl Request<'_> {
         options.is_agent = self.trigger != Trigger::Manual;
         let providers = Providers::of_this_host(manifest, &options);
         let deadline = started + self.settings.timeout;
+        let heeds_windows = options.is_agent
+            && self.settings.mode == Mode::Enforce
+            && manifest.resources().iter().any(|it| it.waits_for_maintenance);
+        let window =
+            if heeds_windows { self.settings.window_phase().0 } else { Phase::Unrestricted };
         let pass_options = PassOptions {
             mode: self.mode,
             deadline,
@@ -66,6 +73,7 @@ impl Request<'_> {
             held: self.held,
             selection: self.selection.clone(),
             is_agent: options.is_agent,
+            window,
         };
         if self.focus.is_none() {
             state.drop_half_written();
@@ -83,6 +91,10 @@ impl Request<'_> {
         report.error = findings.error.or_else(strictness);
         (report.resources, report.owed, report.warnings) =
             (findings.entries, findings.owed, findings.warnings);
+        if heeds_windows && !window.is_closed() && self.settings.maintenance.windows.is_empty() {
+            let warning = "`during: maintenance` holds nothing back, because `maintenance.windows` lists no window";
+            report.warnings.push(warning.into());
+        }
         report.manifest = Some(manifest.digest().to_string());
         report.revision_applied.clone_from(&report.last_known_good);
         Ok(FinishedPass {
@@ -114,6 +126,15 @@ impl Request<'_> {
     }
 
     fn finish(&self, mut report: Report, started: Instant) -> Report {
+        let state = self.settings.state().map(StateDirectory::at);
+        match state.and_then(|state| reboot::causes(self.settings, &state)) {
+            Ok(causes) => report.reboot_causes = causes.into_keys().collect(),
+            // A pass that couldn't begin has most likely met the same fault.
+            Err(_) if report.error.is_some() => {}
+            Err(failure) => {
+                report.warnings.push(format!("can't tell whether a reboot is owed: {failure}"))
+            }
+        }
         report.finished_at = Some(report::now());
         report.duration_ms = u64::try_from(started.elapsed().as_millis()).ok();
         report.conclude(&self.previous);

@@ -11,6 +11,7 @@ mod error;
 mod fleet;
 mod import;
 mod paths;
+mod reboot;
 mod report;
 mod saved_plan;
 mod settings;
@@ -20,6 +21,7 @@ mod sync;
 mod template_worker;
 mod tree_details;
 mod view;
+mod windows;
 
 use std::process::ExitCode;
 

@@ -1,7 +1,5 @@
 //! The report of a pass. Scripts read its JSON, and the state directory stores the same JSON.
 
-use std::path::Path;
-
 use compact_str::CompactString;
 use datum_manifests::{Kind, Refresh, Resource};
 use datum_providers::Operation;
@@ -138,6 +136,9 @@ pub(crate) struct Report {
     pub(crate) duration_ms: Option<u64>,
     #[serde(default)]
     pub(crate) reboot_required: bool,
+    /// The resources, and the signals of the distribution, that call for a reboot.
+    #[serde(default)]
+    pub(crate) reboot_causes: Vec<String>,
     #[serde(default)]
     pub(crate) rolled_back: bool,
     pub(crate) owed: Vec<Owed>,
@@ -191,6 +192,12 @@ pub(crate) struct Entry {
     /// Whether the resource was left missing. The agent's next focused pass needs to know.
     #[serde(skip)]
     pub(crate) is_missing: bool,
+    /// Whether a change waits for a maintenance window.
+    #[serde(skip)]
+    pub(crate) is_waiting: bool,
+    /// When that window opens. It is boxed because few resources have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) waiting_until: Option<Box<Timestamp>>,
     pub(crate) notes: Vec<String>,
     pub(crate) duration_ms: u64,
     pub(crate) last_drift_at: Option<Timestamp>,
@@ -212,6 +219,8 @@ impl Entry {
             error: None,
             hazard: None,
             is_missing: false,
+            is_waiting: false,
+            waiting_until: None,
             notes: Vec::new(),
             duration_ms: 0,
             last_drift_at: None,
@@ -277,6 +286,7 @@ impl Report {
             last_success: None,
             duration_ms: None,
             reboot_required: false,
+            reboot_causes: Vec::new(),
             rolled_back: false,
             owed: Vec::new(),
             paused: None,
@@ -320,7 +330,7 @@ impl Report {
 
     /// Works out the counts, the outcome and the host's state from the resources and `error`.
     pub(crate) fn conclude(&mut self, previous: &PreviousReport) {
-        self.reboot_required = Path::new("/run/reboot-required").exists();
+        self.reboot_required = !self.reboot_causes.is_empty();
         self.rolled_back = self.resources.iter().any(|entry| entry.rolled_back);
         let count = |state| self.resources.iter().filter(|entry| entry.state == state).count();
         let counts = Counts {

@@ -55,6 +55,9 @@ pub(super) fn check_config(context: &Context) -> Result<Exit, Error> {
     let settings = &context.settings;
     let (resolved, defaults) =
         (settings.resolved()?, crate::settings::Settings::default().resolved().ok());
+    if let (_, Some(failure)) = settings.window_phase() {
+        return Err(failure.into());
+    }
     let offset = settings.offset()?;
     let file = settings.config.exists().then(|| settings.config.to_string_lossy());
     let mut result =

@@ -157,6 +157,8 @@ pub(crate) enum Command {
     },
     /// End a pause
     Resume,
+    /// Reboot this host if a reboot is owed, after taking a slot of the reboot lock
+    Reboot,
     /// Work with the settings
     #[command(subcommand)]
     Config(Config),

@@ -9,6 +9,7 @@ mod help;
 mod history;
 mod init;
 mod inspect;
+mod maintenance;
 mod options;
 mod origin;
 mod pass;
@@ -141,6 +142,7 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
         Command::Fleet(rollout::Fleet::Status(args)) => {
             rollout::status(&Context::new(Settings::default(), json), &args)
         }
+        Command::Fleet(rollout::Fleet::Lock(args)) => maintenance::lock(&context()?, &args),
         Command::Init(args) => init::init(&context()?, &args),
         Command::Revision { action: None } => revision::show(&context()?),
         Command::Revision { action: Some(RevisionAction::Reset) } => revision::reset(&context()?),
@@ -149,6 +151,7 @@ fn dispatch(Cli { command, common }: Cli) -> Result<Exit, Error> {
             agent::pause(&context_or_defaults()?, length.0, reason)
         }
         Command::Resume => agent::resume(&context_or_defaults()?),
+        Command::Reboot => maintenance::reboot(&context()?),
         Command::Config(Config::Check) => agent::check_config(&context()?),
         Command::Completions { shell } => help::completions(shell),
         Command::Manpages { directory } => help::manpages(&directory),

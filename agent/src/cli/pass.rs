@@ -66,6 +66,9 @@ pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error
         report.revision_applied.clone_from(&origin.revision);
     }
     report.paused = state.directory().paused(true, &mut warnings)?;
+    if origin.is_none() && args.only.references.is_empty() {
+        warnings.extend(super::maintenance::release_after(settings, &state, &report));
+    }
     report.warnings.extend(warnings);
     converge::save(&state, &mut report);
     // A slow reader of our output must not hold up the next pass.

@@ -51,6 +51,8 @@ pub(crate) struct Bundle {
 pub(crate) enum Fleet {
     /// Show the hosts by state and revision, as Prometheus has seen them
     Status(Status),
+    /// Show the hosts that hold a slot of the reboot lock, or free one
+    Lock(super::maintenance::Lock),
 }
 
 #[derive(Debug, Args)]

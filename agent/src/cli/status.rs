@@ -5,6 +5,7 @@ use datum_providers::Failure;
 use serde::Serialize;
 
 use super::Context;
+use super::maintenance::Summary;
 use super::pass::exit;
 use crate::error::{Error, Exit};
 use crate::report::{HostState, Report};
@@ -18,6 +19,8 @@ struct Status<'a> {
     /// This is left out if no agent has ever used the state directory.
     #[serde(skip_serializing_if = "Option::is_none")]
     agent: Option<Liveness>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    maintenance: Option<Summary>,
 }
 
 /// `asked_host` is the name that `--host` gives.
@@ -61,8 +64,10 @@ pub(super) fn status(
             report.warnings.push(warning);
         }
     }
-    context.show(&Status { report: &report, agent }, &report.warnings, || {
-        view::status(&report, all, state.path(), agent)
+    let maintenance = Summary::of(&context.settings, &state);
+    let windows = maintenance.as_ref().map(Summary::text).unwrap_or_default();
+    context.show(&Status { report: &report, agent, maintenance }, &report.warnings, || {
+        view::status(&report, all, state.path(), agent, &windows)
     })?;
     Ok(exit(&report))
 }

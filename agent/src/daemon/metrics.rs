@@ -13,6 +13,7 @@ use prometheus_client::registry::Registry;
 use crate::report::{HostState, Mode, Outcome, Report};
 use crate::settings::{Require, Settings};
 use crate::source::{Reason, Refusal, Source};
+use crate::windows::Phase;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -23,7 +24,15 @@ pub(super) struct Facts<'a> {
     pub(super) source: &'a Source,
     pub(super) totals: &'a Totals,
     pub(super) is_paused: bool,
+    pub(super) maintenance: MaintenanceFacts,
     pub(super) is_source_unconfirmed: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct MaintenanceFacts {
+    pub(super) phase: Phase,
+    pub(super) may_hold_a_slot: bool,
+    pub(super) reboot_needs_a_person: bool,
 }
 
 /// What is counted over the agent's life.
@@ -119,6 +128,7 @@ pub(super) fn render(facts: &Facts<'_>) -> String {
     page.gauges("agent_info", "The agent, and the revision that it enforces", [(labels, 1.0)]);
     passes(&mut page, facts);
     host(&mut page, facts);
+    maintenance(&mut page, facts);
     revisions(&mut page, facts);
     trust(&mut page, facts);
     page.text()
@@ -226,6 +236,23 @@ fn host(page: &mut Page, facts: &Facts<'_>) {
         &reasons,
         &facts.totals.refusals,
     );
+}
+
+fn maintenance(page: &mut Page, facts: &Facts<'_>) {
+    if !facts.settings.maintenance.is_configured() {
+        return;
+    }
+    let MaintenanceFacts { phase, may_hold_a_slot, reboot_needs_a_person } = facts.maintenance;
+    let help = "Whether changes that wait for a maintenance window may be made now";
+    page.gauge("maintenance_window_open", help, (!phase.is_closed()).into());
+    let help = "When the window closes or the next one opens, or 0";
+    page.gauge("maintenance_window_change_timestamp_seconds", help, seconds(phase.ends()));
+    let waiting = facts.report.resources.iter().filter(|entry| entry.is_waiting).count();
+    page.gauge("resources_waiting", "Resources that wait for a maintenance window", waiting as f64);
+    let help = "Whether this host has claimed a slot of the reboot lock, and not given it back";
+    page.gauge("reboot_slot_claimed", help, may_hold_a_slot.into());
+    let help = "Whether the agent won't make the owed reboot until a person acts";
+    page.gauge("reboot_refused", help, reboot_needs_a_person.into());
 }
 
 fn revisions(page: &mut Page, facts: &Facts<'_>) {

@@ -12,6 +12,8 @@ pub(super) enum Subject {
     WaitingRepairs,
     WaitingBundle,
     Facts,
+    Windows,
+    Reboot,
     SourceWatch,
     DirectoryWatches,
     MountEvents,
@@ -41,6 +43,10 @@ impl Problems {
         }
     }
 
+    pub(super) fn get(&self, subject: Subject) -> Option<&String> {
+        self.warnings.get(&subject)
+    }
+
     pub(super) fn warnings(&self) -> impl Iterator<Item = &String> {
         self.warnings.values()
     }
@@ -51,6 +57,8 @@ impl Problems {
 
     pub(super) fn copy_for_a_report(&mut self) -> Vec<String> {
         self.has_changed = false;
-        self.warnings().cloned().collect()
+        // A reboot stops waiting without any pass, so a report would go on saying that it waits.
+        let lasting = self.warnings.iter().filter(|(subject, _)| **subject != Subject::Reboot);
+        lasting.map(|(_, warning)| warning.clone()).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
-use datum_manifests::{Digest, Reference};
+use datum_manifests::{Digest, Reference, Resource};
 use datum_providers::{Activity, ConfigFault, Ending, Failure, Outcome, Provider, Reach};
 
 use super::context::{ApplyContext, Purpose};
@@ -141,8 +141,12 @@ impl<'a> Pass<'a> {
                 provider.reach() == Reach::Host || its_provider.name() == provider.name()
             })
         };
+        let has_consequences = |resource: &Resource| {
+            !resource.triggers.is_empty()
+                || resource.needs_reboot && provider.reach() == Reach::Host
+        };
         (0..resources.len())
-            .filter(|index| !resources[*index].triggers.is_empty() && !targets.contains(index))
+            .filter(|index| has_consequences(&resources[*index]) && !targets.contains(index))
             .filter(|&index| resources[index].triggers.iter().all(|(at, _)| *at >= first_debtor))
             .filter(|&index| is_within_reach(index))
             .collect()
@@ -219,7 +223,7 @@ impl<'a> Pass<'a> {
     /// The resources that are blocked already, or that will be when their turn comes.
     fn known_to_be_blocked(&self) -> HashSet<&'a Reference> {
         let resources = self.resources();
-        decide::foresee_blocked(resources, &self.options.selection, |index| {
+        let mut blocked = decide::foresee_blocked(resources, &self.options.selection, |index| {
             let resource = &resources[index];
             let is_missing =
                 || self.compare(index).is_ok_and(|it| decide::is_missing(resource, &it));
@@ -230,7 +234,9 @@ impl<'a> Pass<'a> {
             } else {
                 self.tracker.standing(index)
             }
-        })
+        });
+        blocked.extend(self.kept_for_the_window());
+        blocked
     }
 
     fn commit(

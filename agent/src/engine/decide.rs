@@ -11,6 +11,7 @@ use datum_providers::Activity;
 use super::diff::Diff;
 use super::selection::Selection;
 use crate::state::ledger::Debt;
+use crate::windows::Wait;
 
 /// How a resource stands after its turn, as far as the resources that depend on it care.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +33,11 @@ pub(super) enum Restraint {
         service: String,
     },
     BackingOff,
+    /// The resource has `during: maintenance`, or requires a resource that is waiting.
+    Window {
+        wait: Wait,
+        requirement: Option<String>,
+    },
     /// A package transaction may still be changing this trigger, so a restart would come too early.
     UndecidedTrigger {
         trigger: String,
@@ -106,6 +112,10 @@ impl fmt::Display for Restraint {
                 "rolled back, since {service} failed on it; a changed manifest or `datum converge` tries again"
             ),
             Self::BackingOff => f.write_str("repairs are backing off"),
+            Self::Window { wait, requirement: None } => write!(f, "it waits for {wait}"),
+            Self::Window { wait, requirement: Some(requirement) } => {
+                write!(f, "it requires {requirement}, which waits for {wait}")
+            }
             Self::UndecidedTrigger { trigger } => {
                 write!(f, "it is not known yet whether {trigger} has changed, so its restart waits")
             }

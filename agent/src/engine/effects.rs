@@ -44,6 +44,7 @@ pub(super) fn consequences(observations: &Observations<'_>, index: usize) -> Con
         debtors: resource.triggers.iter().filter_map(debtor).collect(),
         follow_ups: follow_ups.collect(),
         checkpoints: Vec::new(),
+        reboot_after: resource.needs_reboot.then(crate::state::boot_id),
         cause,
         since,
     }

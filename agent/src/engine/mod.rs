@@ -8,6 +8,7 @@ mod context;
 mod decide;
 mod diff;
 mod effects;
+mod maintenance;
 mod observations;
 mod options;
 mod pass;

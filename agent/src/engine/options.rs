@@ -7,6 +7,7 @@ use datum_manifests::{Resource, Target};
 
 use super::selection::Selection;
 use crate::report::{Entry, Mode, Owed};
+use crate::windows::Phase;
 
 /// Whoever is waiting for the pass: a terminal, or the agent.
 pub(crate) trait PassObserver: Sync {
@@ -40,6 +41,8 @@ pub(crate) struct PassOptions<'a> {
     pub(crate) selection: Selection,
     /// The agent doesn't try again what was rolled back.
     pub(crate) is_agent: bool,
+    /// How the windows stand for the resources that have `during: maintenance`.
+    pub(crate) window: Phase,
 }
 
 /// Narrows a pass to the resources that an event concerns, and to what follows from them.

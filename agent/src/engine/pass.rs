@@ -1,6 +1,6 @@
 //! One pass: every batch in order, and then a last look at all that the changes may have disturbed.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::time::Instant;
 
@@ -30,6 +30,8 @@ pub(crate) struct Pass<'a> {
     pub(super) ledger: DurableLedger<'a>,
     pub(super) tracker: Tracker<'a>,
     pub(super) holds: Holds,
+    /// The resources that require one that waits for a window, each with that requirement.
+    pub(super) waiting_requirements: HashMap<usize, usize>,
     warnings: Vec<String>,
     /// What went wrong with the pass as a whole, and not with one resource.
     pub(super) error: Option<String>,
@@ -54,6 +56,7 @@ impl<'a> Pass<'a> {
                 .waiting_while(may_wait),
             tracker: Tracker::new(manifest.resources(), options.focus),
             holds: Holds::default(),
+            waiting_requirements: HashMap::new(),
             error: None,
             is_disturbed: false,
             manifest,
@@ -68,6 +71,7 @@ impl<'a> Pass<'a> {
             pass.sweep();
         }
         pass.take_a_last_look();
+        pass.mark_owed_reboots();
         Ok(pass.into_findings())
     }
 
@@ -85,6 +89,7 @@ impl<'a> Pass<'a> {
 
     /// Finishes what a kill cut off, and brings the ledger up to date with the host and manifest.
     fn take_over_from_earlier_passes(&mut self) {
+        self.drop_paid_reboots();
         let providers = self.observations.providers();
         let as_warning =
             |result: Result<_, Failure>| result.unwrap_or_else(|it| Some(it.to_string()));
@@ -128,6 +133,7 @@ impl<'a> Pass<'a> {
 
     /// Settles the resources that need no action, and returns the changes that the others need.
     fn judge_batch(&mut self, batch: Range<usize>) -> Vec<(usize, Diff)> {
+        self.follow_waiting_requirements(batch.clone());
         let members = Vec::from_iter(batch.filter(|&index| self.admit(index)));
         self.observations.update(members.iter().copied());
         let as_declared = self.observations.as_declared(&members);
@@ -194,6 +200,7 @@ impl<'a> Pass<'a> {
     fn restraint(&self, index: usize) -> Option<Restraint> {
         Restraint::of(index, &self.resources()[index], &self.options.selection)
             .or_else(|| self.holds.restraint(index))
+            .or_else(|| self.wait_for_window(index))
             .or_else(|| self.options.held.contains(&index).then_some(Restraint::BackingOff))
             .or_else(|| (self.options.mode == Mode::Observe).then_some(Restraint::ObserveMode))
             .or_else(|| {
@@ -208,7 +215,9 @@ impl<'a> Pass<'a> {
         match self.observations.result(index) {
             ObservationResult::Seen(observed) => Ok(Diff::new(&self.resources()[index], observed)),
             ObservationResult::Unserved(reason) => Err(Event::Skipped(reason.into())),
-            ObservationResult::Failed(failure) => Err(Event::Failed(failure)),
+            ObservationResult::Failed(failure) => {
+                Err(self.excuse_if_waiting(index, Event::Failed(failure)))
+            }
         }
     }
 
@@ -227,7 +236,7 @@ impl<'a> Pass<'a> {
             }
             Ok(Decision::Leave(diff, restraint)) => {
                 self.tracker.note_drift(index, &diff);
-                self.drifted(index, &diff, restraint.and_then(|it| it.reason()))
+                self.restrained(index, &diff, restraint)
             }
             Ok(Decision::Apply(diff)) => {
                 self.tracker.note_drift(index, &diff);
@@ -258,7 +267,23 @@ impl<'a> Pass<'a> {
             reason: reasons([diff.describe(), owed, why]),
             is_missing: decide::is_missing(resource, diff),
             is_rolled_back: self.holds.restraint(index).is_some(),
+            wait: None,
         })
+    }
+
+    fn restrained(&self, index: usize, diff: &Diff, restraint: Option<Restraint>) -> Event {
+        let wait = match restraint {
+            Some(Restraint::Window { wait, .. }) => Some(wait),
+            _ => None,
+        };
+        // A field that datum never changes has no window to wait for.
+        if wait.is_some() && diff.operation.is_none() {
+            return self.drifted(index, diff, None);
+        }
+        match self.drifted(index, diff, restraint.and_then(|it| it.reason())) {
+            Event::FoundDifferent(drift) => Event::FoundDifferent(Drift { wait, ..drift }),
+            other => other,
+        }
     }
 
     /// The event for a change that was not made because the pass was told to stop.
@@ -284,9 +309,10 @@ impl<'a> Pass<'a> {
         }
         // A side effect of a later batch may have made a restart due.
         for index in self.tracker.select(|progress| *progress == Progress::Converged) {
-            let decision = self.decide(index, Diff::default(), Some(Restraint::ObserveMode));
+            let restraint = self.wait_for_window(index).unwrap_or(Restraint::ObserveMode);
+            let decision = self.decide(index, Diff::default(), Some(restraint));
             if let Decision::Leave(diff, restraint) = decision {
-                let event = self.drifted(index, &diff, restraint.and_then(|it| it.reason()));
+                let event = self.restrained(index, &diff, restraint);
                 self.tracker.record(index, event);
             }
         }
@@ -309,7 +335,7 @@ impl<'a> Pass<'a> {
             Event::FoundDifferent(Drift {
                 reason: Some(format!("it changed during the pass: {what}")),
                 is_missing: decide::is_missing(&self.resources()[index], &diff),
-                is_rolled_back: false,
+                ..Drift::default()
             })
         })
     }

@@ -4,6 +4,7 @@ use datum_providers::Failure;
 
 use super::decide::Standing;
 use crate::report::State;
+use crate::windows::Wait;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Progress {
@@ -28,6 +29,7 @@ pub(super) struct Drift {
     pub(super) reason: Option<String>,
     pub(super) is_missing: bool,
     pub(super) is_rolled_back: bool,
+    pub(super) wait: Option<Wait>,
 }
 
 /// Something that the pass has found out about a resource, or done with it.

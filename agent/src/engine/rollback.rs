@@ -82,7 +82,7 @@ impl Pass<'_> {
         let causes: BTreeSet<_> = held.flat_map(|service| &service.causes).copied().collect();
         for &cause in causes.iter().filter(|&&at| !resources[at].is_only_observed) {
             let reason = self.holds.restraint(cause).and_then(|restraint| restraint.reason());
-            let drift = Drift { reason, is_missing: false, is_rolled_back: true };
+            let drift = Drift { reason, is_rolled_back: true, ..Drift::default() };
             self.tracker.record(cause, Event::TakenUp);
             self.tracker.record(cause, Event::FoundDifferent(drift));
         }
@@ -226,7 +226,9 @@ impl Pass<'_> {
     /// Restarts another service that has read the files that were just rolled back.
     fn follow_rollback(&mut self, index: usize) {
         self.tracker.record(index, Event::TakenUp);
-        if self.tracker.progress(index).is_open() && !self.resources()[index].is_only_observed {
+        let is_left_alone = self.resources()[index].is_only_observed
+            || self.wait_for_window(index).is_some() && !self.tracker.was_applied(index);
+        if self.tracker.progress(index).is_open() && !is_left_alone {
             let work = self.change_after_rollback(index);
             self.apply_and_record(work, Purpose::RollBack);
         }

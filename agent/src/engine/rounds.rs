@@ -19,6 +19,7 @@ impl Pass<'_> {
             let mut change = effects::consequences(&self.observations, index);
             change.debtors.retain(|debtor| known.insert(debtor.name.clone()));
             change.follow_ups.clear();
+            change.reboot_after = None;
             self.ledger.current.owe(&change);
             for &(debtor, _) in resource.triggers.iter().filter(|_| !change.debtors.is_empty()) {
                 self.tracker.record(debtor, Event::TakenUp);

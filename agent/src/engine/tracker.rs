@@ -75,6 +75,16 @@ impl<'a> Tracker<'a> {
         progress::standing(self.state(index), is_missing)
     }
 
+    /// Whether the resource has a change that waits for a maintenance window.
+    pub(super) fn is_waiting(&self, index: usize) -> bool {
+        match &self.progress[index] {
+            Progress::Drifted(drift) => drift.wait.is_some(),
+            other => {
+                !other.is_covered() && self.baseline.get(index).is_some_and(|it| it.is_waiting)
+            }
+        }
+    }
+
     pub(super) fn was_applied(&self, index: usize) -> bool {
         self.details[index].as_ref().is_some_and(|details| details.action.is_some())
     }
@@ -153,6 +163,8 @@ impl<'a> Tracker<'a> {
                 entry.reason.clone_from(&drift.reason);
                 entry.is_missing = drift.is_missing;
                 entry.rolled_back = drift.is_rolled_back;
+                entry.is_waiting = drift.wait.is_some();
+                entry.waiting_until = drift.wait.and_then(|wait| wait.until).map(Box::new);
             }
             Progress::Failed(failure) | Progress::Rejected(failure) => {
                 entry.error = Some(failure.to_string());

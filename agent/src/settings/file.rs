@@ -17,6 +17,7 @@ pub(super) struct File {
     pub(super) source: Source,
     pub(super) trust: Trust,
     pub(super) reconciliation: Reconciliation,
+    pub(super) maintenance: super::maintenance::Written,
     pub(super) secrets: Secrets,
     pub(super) metrics: Metrics,
     pub(super) state: Option<AbsolutePath>,

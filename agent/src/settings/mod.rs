@@ -2,6 +2,7 @@
 
 mod bundled;
 mod file;
+mod maintenance;
 mod read;
 mod shown;
 
@@ -18,6 +19,7 @@ use nix::unistd::{User, getegid, geteuid};
 use self::bundled::Bundled;
 pub(crate) use self::bundled::check_bundled;
 pub(crate) use self::file::{HostName, Require};
+pub(crate) use self::maintenance::{Group, LockSettings, Maintenance, RebootMode};
 pub(crate) use self::read::Overrides;
 use crate::paths::{names_of, real_path};
 use crate::report::Mode;
@@ -45,6 +47,7 @@ pub(crate) struct Settings {
     pub(crate) timeout: Duration,
     pub(crate) action_timeout: Duration,
     pub(crate) watch: bool,
+    pub(crate) maintenance: Maintenance,
     secrets: PathBuf,
     pub(crate) listen: Option<SocketAddr>,
     pub(crate) textfile: Option<PathBuf>,
@@ -94,6 +97,7 @@ impl Default for Settings {
             timeout: 15 * MINUTE,
             action_timeout: 5 * MINUTE,
             watch: true,
+            maintenance: Maintenance::default(),
             secrets: "/etc/datum/secrets".into(),
             listen: Some((Ipv4Addr::LOCALHOST, 10056).into()),
             textfile: None,

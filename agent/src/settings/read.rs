@@ -95,12 +95,12 @@ fn set<T>(setting: &mut T, written: Option<T>) {
     }
 }
 
-type Fault = (&'static str, String, &'static str);
+pub(super) type Fault = (&'static str, String, &'static str);
 
 impl Settings {
     pub(super) fn merge(
         &mut self,
-        File { host, source, trust, reconciliation, secrets, metrics, state }: File,
+        File { host, source, trust, reconciliation, maintenance, secrets, metrics, state }: File,
     ) {
         let path = |written: Option<AbsolutePath>| written.map(|it| it.as_path().to_owned());
         self.host = host.map(|it| it.0.0);
@@ -128,6 +128,7 @@ impl Settings {
         set(&mut self.timeout, reconciliation.timeout.map(|it| it.0));
         set(&mut self.action_timeout, reconciliation.action_timeout.map(|it| it.0));
         set(&mut self.watch, reconciliation.watch);
+        self.maintenance.merge(maintenance);
 
         set(&mut self.secrets, path(secrets.path));
         set(&mut self.listen, metrics.listen.map(|it| it.0.0));
@@ -135,6 +136,7 @@ impl Settings {
     }
 
     pub(super) fn check(&self) -> Result<(), Fault> {
+        self.maintenance.check()?;
         let periods = [
             ("reconciliation.interval", self.interval),
             ("reconciliation.timeout", self.timeout),

@@ -12,7 +12,7 @@ impl Settings {
     pub(crate) fn resolved(&self) -> Result<Vec<(&'static str, Value)>, Failure> {
         let (git, size) = (&self.git, |bytes| json!(ByteSize(bytes).to_string()));
         let path = |path: Option<&std::path::Path>| json!(path.map(|it| it.to_string_lossy()));
-        Ok(vec![
+        let mut all = vec![
             ("host", json!(self.host()?)),
             ("source.path", path((!self.has_remote()).then(|| self.source_path()))),
             ("source.url", json!(git.url)),
@@ -39,6 +39,8 @@ impl Settings {
             ("metrics.listen", json!(self.listen.map_or("none".into(), |it| it.to_string()))),
             ("metrics.textfile", path(self.textfile.as_deref())),
             ("state", path(Some(&self.state()?))),
-        ])
+        ];
+        all.extend(self.maintenance.resolved());
+        Ok(all)
     }
 }

@@ -13,6 +13,15 @@ pub(super) struct BootTime {
     pub(super) uptime_ms: u64,
 }
 
+/// The id is empty where /proc is not mounted, as in some image builds. Any real boot differs.
+pub(crate) fn boot_id() -> String {
+    BootTime::now().map(|now| now.boot_id).unwrap_or_default()
+}
+
+pub(crate) fn uptime() -> Duration {
+    Duration::from_millis(BootTime::now().map_or(0, |now| now.uptime_ms))
+}
+
 impl BootTime {
     /// Returns nothing where /proc is not mounted.
     pub(super) fn now() -> Option<Self> {

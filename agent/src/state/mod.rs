@@ -18,6 +18,7 @@ use datum_providers::Failure;
 use datum_providers::record::{self, Found};
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::clock::{boot_id, uptime};
 use self::holder::Holder;
 pub(crate) use self::holder::{AgentNotice, Liveness};
 use self::ledger::Ledger;

@@ -34,7 +34,7 @@ pub(crate) use history::{backups, history};
 pub(crate) use observe::ObservedHost;
 pub(crate) use plan::{Purpose, plan};
 pub(crate) use progress::ProgressPrinter;
-pub(crate) use report::{counts, pass, past_pass, paused, status, verb};
+pub(crate) use report::{counts, pass, past_pass, paused, status, verb, when};
 pub(crate) use review::{Difference, affected, explanation, rendering};
 
 const PLAIN: Style = Style::new();

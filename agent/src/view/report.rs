@@ -78,7 +78,13 @@ fn headline(report: &Report, agent: Option<Liveness>) -> String {
     format!("{host}: {}\n", paint(style.bold(), state))
 }
 
-pub(crate) fn status(report: &Report, all: bool, state: &Path, agent: Option<Liveness>) -> String {
+pub(crate) fn status(
+    report: &Report,
+    all: bool,
+    state: &Path,
+    agent: Option<Liveness>,
+    maintenance: &str,
+) -> String {
     let mut text = headline(report, agent);
     let mut fact = |name: &str, value: &str| {
         for (index, line) in value.lines().enumerate() {
@@ -120,6 +126,8 @@ pub(crate) fn status(report: &Report, all: bool, state: &Path, agent: Option<Liv
     });
     fact("agent", agent);
     fact("paused", &report.paused.as_ref().map(paused).unwrap_or_default());
+    fact("maintenance", maintenance);
+    fact("reboot owed", &report.reboot_causes.join("\n"));
     if report.source_error != report.error {
         fact("source", report.source_error.as_deref().unwrap_or_default());
     }
@@ -187,6 +195,7 @@ pub(crate) fn verb(entry: &Entry) -> (Style, &'static str) {
     match (entry.state, entry.operation, entry.action) {
         (State::Failed, ..) => (RED, entry.state.word()),
         (State::Drifted, ..) if entry.rolled_back => (YELLOW, "rolled back"),
+        (State::Drifted, ..) if entry.waiting_until.is_some() => (YELLOW, "waiting"),
         (State::Drifted | State::Blocked, ..) => (YELLOW, entry.state.word()),
         (State::Skipped, ..) | (_, _, Action::None | Action::Skip) => (DIM, entry.state.word()),
         (_, Some(Control::Start), _) => (GREEN, "started"),
@@ -215,7 +224,7 @@ fn length(ms: u64) -> String {
     }
 }
 
-pub(super) fn when(time: Timestamp) -> String {
+pub(crate) fn when(time: Timestamp) -> String {
     let ago = match Timestamp::now().as_second() - time.as_second() {
         ..0 => return format!("{time:.0}"),
         seconds @ 0..120 => format!("{seconds} s"),

@@ -59,6 +59,8 @@ pub(crate) fn rendering(manifest: &Manifest, resources: &[Rendered<'_>]) -> Stri
         }
         for (key, value) in [
             ("policy", &resource.policy),
+            ("during", &resource.during),
+            ("reboot", &resource.reboot),
             ("settle", &resource.settle),
             ("validate", &resource.validate),
             ("validate", &resource.validate_command),

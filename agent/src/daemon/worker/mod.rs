@@ -1,5 +1,6 @@
 //! The agent's loop. It tells the scheduler what has happened, and does what the scheduler decides.
 
+mod maintenance;
 mod pass;
 mod reporting;
 mod settings;
@@ -49,6 +50,7 @@ pub(super) struct Worker {
     state_was_deleted: bool,
     /// The number of passes in a row that have changed facts which the manifests use.
     rounds: usize,
+    upkeep: maintenance::Upkeep,
 }
 
 /// What the agent remembers of resources by their positions. A new manifest makes it all void.
@@ -85,6 +87,7 @@ impl Worker {
             pause: None,
             state_was_deleted: false,
             rounds: 0,
+            upkeep: maintenance::Upkeep::default(),
         }
     }
 
@@ -92,6 +95,7 @@ impl Worker {
         self.shared.begin_work(&self.settings);
         self.share_mode();
         self.fetch();
+        self.follow_windows();
         self.publish();
         self.renew_watches();
         self.shared.end_work();
@@ -103,7 +107,9 @@ impl Worker {
             self.shared.begin_work(&self.settings);
             self.read_mail(mail.unwrap_or_default());
             self.follow_the_clock();
+            self.follow_windows();
             let made_a_pass = self.do_what_is_due();
+            self.attend_to_reboots(made_a_pass);
             self.share_warnings();
             self.shared.end_work();
             if made_a_pass && program.was_replaced() && self.transaction(&BTreeSet::new()).is_none()
@@ -119,7 +125,8 @@ impl Worker {
         let Decision::Wait(until) = self.scheduler.decide(now) else { return now };
         let pause_ends = self.pause.as_ref().map(|(_, ends)| *ends);
         let contest_ends = self.resources.backoff.next_release(now);
-        pause_ends.into_iter().chain(contest_ends).fold(until, Instant::min)
+        let maintenance = self.next_maintenance_wake(now);
+        pause_ends.into_iter().chain(contest_ends).chain(maintenance).fold(until, Instant::min)
     }
 
     fn schedule(&mut self, event: Event) {

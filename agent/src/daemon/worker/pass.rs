@@ -147,7 +147,10 @@ impl Worker {
         };
         // Most events are our own writes, or changes that made no difference.
         let mut is_news = baseline.is_none_or(|old| {
-            !news.is_empty() || old.owed != report.owed || old.error != report.error
+            !news.is_empty()
+                || old.owed != report.owed
+                || old.error != report.error
+                || old.reboot_causes != report.reboot_causes
         });
         if baseline.is_none() {
             self.resources.warnings.clear();

@@ -46,6 +46,7 @@ impl Worker {
             source: &self.source,
             totals: &self.totals,
             is_paused: self.pause.is_some(),
+            maintenance: self.upkeep.facts,
             is_source_unconfirmed: self.fetcher.unconfirmed,
         };
         let published = self.shared.publisher.publish(Publication {

@@ -183,6 +183,13 @@ impl<'a> Planner<'a> {
                 } else {
                     (step.action, step.operation) = (diff.operation.into(), diff.control(resource));
                     step.cause = diff.refresh.and_then(|_| self.cause_of_debt(resource));
+                    if resource.waits_for_maintenance && diff.operation.is_some() {
+                        step.notes
+                            .push("the agent makes this change in a maintenance window".into());
+                    }
+                    if resource.needs_reboot && diff.triggers {
+                        step.notes.push("this change needs a reboot".into());
+                    }
                 }
                 step.reason = reasons([diff.describe(), step.cause.clone()]);
                 step.unchanged_fields.clone_from(&diff.unchanged);

@@ -35,6 +35,7 @@ fn owing_a_restart(service: &Resource) -> Ledger {
         debtors: vec![debtor],
         follow_ups: Vec::new(),
         checkpoints: Vec::new(),
+        reboot_after: None,
     });
     ledger
 }

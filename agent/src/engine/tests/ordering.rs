@@ -96,6 +96,7 @@ fn pass(manifest: &Manifest, fake: &Fake, timeout: Duration) -> Findings {
         held: &BTreeSet::new(),
         selection: Selection::default(),
         is_agent: false,
+        window: crate::windows::Phase::Unrestricted,
     };
     Pass::run(manifest, &providers, &DiskStore::new(&state), terms).unwrap()
 }

@@ -19,6 +19,9 @@ pub(crate) struct Consequences {
     pub(crate) follow_ups: Vec<FollowUp>,
     /// How to undo the change. The list is empty if it can't be undone, or if no debtor would.
     pub(crate) checkpoints: Vec<Saved>,
+    /// If the change needs a reboot, this is the id of the boot that has to end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reboot_after: Option<String>,
 }
 
 /// A resource that a change restarts or reloads.
@@ -74,7 +77,7 @@ pub(crate) struct OpenBatch {
 
 impl Consequences {
     pub(crate) fn is_empty(&self) -> bool {
-        self.debtors.is_empty() && self.follow_ups.is_empty()
+        self.debtors.is_empty() && self.follow_ups.is_empty() && self.reboot_after.is_none()
     }
 }
 
@@ -124,6 +127,9 @@ impl Ledger {
     fn add_possible_change(&mut self, change: &PossibleChange) {
         let cause = change.consequences.cause.clone();
         let known = self.possible_changes.entry(cause).or_insert_with(|| change.clone());
+        if change.consequences.reboot_after.is_some() {
+            known.consequences.reboot_after.clone_from(&change.consequences.reboot_after);
+        }
         for debtor in &change.consequences.debtors {
             if !known
                 .consequences

@@ -5,6 +5,7 @@
 
 mod debt;
 mod intent;
+mod reboot;
 mod rollback;
 mod stored;
 #[cfg(test)]
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::debt::Debt;
 pub(crate) use self::intent::{Consequences, Debtor, Effect, Intent, OpenBatch, PossibleChange};
+use self::reboot::OwedReboot;
 pub(crate) use self::rollback::{Fallback, Rejection, Saved};
 use crate::report::Owed;
 
@@ -41,6 +43,9 @@ pub(crate) struct Ledger {
     /// later round may declare more debtors, because it has other facts.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) earlier_changes: BTreeMap<String, BTreeSet<String>>,
+    /// These are keyed by the resource whose change needs the reboot.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    reboots: BTreeMap<String, OwedReboot>,
 }
 
 /// Work that a provider owes for another provider's change, such as `daemon-reload`.
@@ -58,6 +63,9 @@ impl Ledger {
         for debtor in &change.debtors {
             let debt = self.debts.entry(debtor.name.clone());
             debt.or_insert_with(|| Debt::new(debtor, change)).add_change(debtor, change);
+        }
+        if let Some(boot_id) = change.reboot_after.clone() {
+            self.reboots.insert(change.cause.clone(), OwedReboot { boot_id, mark: None });
         }
         for follow_up in &change.follow_ups {
             let is_same = |known: &FollowUp| {

@@ -29,6 +29,7 @@ fn upgrade(operation: Refresh) -> Consequences {
         debtors: vec![debtor],
         follow_ups: Vec::new(),
         checkpoints: Vec::new(),
+        reboot_after: None,
     }
 }
 

@@ -124,6 +124,7 @@ impl History<'_> {
             held: &BTreeSet::new(),
             selection: Selection::default(),
             is_agent: self.is_agent,
+            window: crate::windows::Phase::Unrestricted,
         };
         let findings = Pass::run(self.manifest, &providers(self.manifest, &run), &run, options);
         let mut state = run.state();

@@ -12,6 +12,7 @@ mod import;
 mod interface;
 mod layout;
 mod limits;
+mod maintenance;
 mod purge;
 mod reference;
 mod secrets;

@@ -9,8 +9,16 @@ use crate::support::REPOSITORY;
 fn the_packaged_file_shows_the_defaults_with_or_without_its_comment_signs() {
     let scene = Scene::new("");
     let packaged = fs::read_to_string(format!("{REPOSITORY}/packaging/agent.yaml")).unwrap();
-    let not_defaults =
-        ["#host:", "#  textfile:", "#  url:", "#  package:", "#  credential:", "#  tagPattern:"];
+    let not_defaults = [
+        "#host:",
+        "#  textfile:",
+        "#  url:",
+        "#  package:",
+        "#  credential:",
+        "#  tagPattern:",
+        "#  timezone:",
+        "#  lock:",
+    ];
     let is_prose = |line: &str| line.starts_with("# ") && !line.starts_with("#  ");
     let is_setting =
         |line: &&str| !is_prose(line) && !not_defaults.iter().any(|it| line.starts_with(it));

@@ -72,11 +72,12 @@ fn the_agent_follows_upgrades_and_downgrades_and_never_takes_half_of_one() {
 fn a_fleet_needs_only_its_host_and_a_version_that_does_not_load_there_is_refused() {
     let host = with_agent();
     host.sh("datum init /m --host web7 --with-examples
-             printf 'metrics: {listen: 127.0.0.1:7}\\nreconciliation: {interval: 7m}' >/run/settings.yaml
+             printf 'metrics: {listen: 127.0.0.1:7}\\nreconciliation: {interval: 7m}\\nmaintenance: {windows: [00:00-24:00]}' >/run/settings.yaml
              echo 'metrics: {listen: 127.0.0.1:10056}' >>/etc/datum/agent.yaml; systemctl reload datum");
     host.install(&bundle(&host, 1, "--settings /run/settings.yaml"));
     host.wait_until("failed");
     host.wait_for_metric("datum_schedule_interval_seconds 420");
+    host.wait_for_metric("datum_maintenance_window_open 1");
     host.sh(&format!("NAME=web7\n{}", manual::block("docs/rollouts.md", "echo \"host:")));
     wait_for_revision(&host, 1);
     host.sh("grep 'web7 is a web server' /etc/motd; sed -i s/web7/web8/ /m/hosts/*");

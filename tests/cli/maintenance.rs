@@ -56,7 +56,7 @@ fn wrong_settings_are_refused_and_right_ones_are_shown() {
         ("reboot: always", "automatic"),
         ("lock: {group: web}", "addresses of etcd"),
         ("lock: {etcd: ['etcd:2379']}", "addresses of etcd"),
-        ("lock: {etcd: ['https://etcd'], slots: 0}", "no host could ever reboot"),
+        ("lock: {etcd: ['https://etcd'], slots: 0}", "not a number of slots"),
         ("lock: {etcd: ['https://etcd'], group: a/b}", "group's name"),
         ("lock: {etcd: ['https://etcd'], key: /key}", "go together"),
         ("lock: {etcd: ['http://etcd'], user: u, passwordFile: /p}", "encrypted"),

@@ -37,6 +37,7 @@ fn start_plain_etcd(host: &Host) {
 fn new_boot(host: &Host) {
     host.sh("systemctl stop datum; rm -f /run/reboot-required /run/instead
              id=$(mktemp); cat /proc/sys/kernel/random/uuid >$id; chmod 444 $id
+             umount /proc/sys/kernel/random/boot_id
              mount --bind $id /proc/sys/kernel/random/boot_id; systemctl start datum");
 }
 
@@ -140,7 +141,7 @@ fn a_lost_answer_a_refusal_and_a_power_cut_leak_no_slot() {
     host.shows(&format!("datum converge >/dev/null; {HOLDERS}"), "");
 
     // A second try finds the slot. systemd refuses, so the slot is given back.
-    host.write("/run/instead", "echo inhibited >&2; exit 1");
+    host.sh("echo 'echo inhibited >&2; exit 1' >/run/instead");
     host.run("datum reboot").exits(1).says("can't use etcd");
     host.run("datum reboot").exits(1).says("inhibited");
     host.shows(HOLDERS, "");

@@ -28,7 +28,7 @@ pub(super) struct Written {
 struct WrittenLock {
     etcd: Vec<String>,
     group: Option<Parsed<Group>>,
-    slots: Option<u32>,
+    slots: Option<Parsed<Slots>>,
     ca: Option<AbsolutePath>,
     certificate: Option<AbsolutePath>,
     key: Option<AbsolutePath>,
@@ -80,6 +80,17 @@ impl FromStr for Group {
     }
 }
 
+struct Slots(u32);
+
+impl FromStr for Slots {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let slots = text.parse().ok().filter(|&slots| slots > 0);
+        slots.map(Self).ok_or("is not a number of slots\nwrite a whole number, 1 or more")
+    }
+}
+
 struct ZoneName(String);
 
 impl FromStr for ZoneName {
@@ -100,7 +111,7 @@ impl From<WrittenLock> for LockSettings {
         Self {
             etcd: lock.etcd.iter().map(|url| url.trim_end_matches('/').into()).collect(),
             group: lock.group.map_or("default".into(), |it| it.0.0),
-            slots: lock.slots.unwrap_or(1),
+            slots: lock.slots.map_or(1, |it| it.0.0),
             ca: path(lock.ca),
             certificate: path(lock.certificate),
             key: path(lock.key),
@@ -124,8 +135,6 @@ impl LockSettings {
             let help =
                 "write a list such as `[https://etcd.example.com:2379]`, with no login in it";
             fault(etcd, "`maintenance.lock.etcd` needs the addresses of etcd", help)
-        } else if self.slots == 0 {
-            fault("maintenance.lock.slots", "no host could ever reboot", "write 1 or more")
         } else if self.certificate.is_some() != self.key.is_some() {
             fault(lock, "`certificate` and `key` go together", "set both")
         } else if self.user.is_some() != self.password_file.is_some() {

@@ -13,6 +13,7 @@ mod fleet;
 mod import;
 mod orphans;
 mod paths;
+mod reboot;
 mod report;
 mod review;
 mod saved_plan;
@@ -25,6 +26,7 @@ mod template_worker;
 mod text_diff;
 mod tree_details;
 mod view;
+mod windows;
 
 use std::process::ExitCode;
 

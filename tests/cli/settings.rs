@@ -17,6 +17,8 @@ fn the_packaged_file_shows_the_defaults_with_or_without_its_comment_signs() {
         "#  credential:",
         "#  tagPattern:",
         "#  keyring:",
+        "#  timezone:",
+        "#  lock:",
     ];
     let is_prose = |line: &str| line.starts_with("# ") && !line.starts_with("#  ");
     let is_setting =

@@ -14,6 +14,7 @@ use super::details;
 use crate::report::{HostState, Mode, Outcome, Report};
 use crate::settings::{Detail, Require, Settings};
 use crate::source::{Reason, Refusal, Source};
+use crate::windows::Phase;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -26,7 +27,15 @@ pub(super) struct Facts<'a> {
     /// The installed version of each declared package.
     pub(super) packages: &'a BTreeMap<String, String>,
     pub(super) is_paused: bool,
+    pub(super) maintenance: MaintenanceFacts,
     pub(super) is_source_unconfirmed: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct MaintenanceFacts {
+    pub(super) phase: Phase,
+    pub(super) may_hold_a_slot: bool,
+    pub(super) reboot_needs_a_person: bool,
 }
 
 /// What is counted over the agent's life.
@@ -123,6 +132,7 @@ pub(super) fn render(facts: &Facts<'_>) -> String {
     passes(&mut page, facts);
     host(&mut page, facts);
     resources(&mut page, facts);
+    maintenance(&mut page, facts);
     revisions(&mut page, facts);
     trust(&mut page, facts);
     page.text()
@@ -246,6 +256,23 @@ fn resources(page: &mut Page, facts: &Facts<'_>) {
         });
         page.gauges("package_info", "The installed version of a declared package", series);
     }
+}
+
+fn maintenance(page: &mut Page, facts: &Facts<'_>) {
+    if !facts.settings.maintenance.is_configured() {
+        return;
+    }
+    let MaintenanceFacts { phase, may_hold_a_slot, reboot_needs_a_person } = facts.maintenance;
+    let help = "Whether changes that wait for a maintenance window may be made now";
+    page.gauge("maintenance_window_open", help, (!phase.is_closed()).into());
+    let help = "When the window closes or the next one opens, or 0";
+    page.gauge("maintenance_window_change_timestamp_seconds", help, seconds(phase.ends()));
+    let waiting = facts.report.resources.iter().filter(|entry| entry.is_waiting).count();
+    page.gauge("resources_waiting", "Resources that wait for a maintenance window", waiting as f64);
+    let help = "Whether this host has claimed a slot of the reboot lock, and not given it back";
+    page.gauge("reboot_slot_claimed", help, may_hold_a_slot.into());
+    let help = "Whether the agent won't make the owed reboot until a person acts";
+    page.gauge("reboot_refused", help, reboot_needs_a_person.into());
 }
 
 fn revisions(page: &mut Page, facts: &Facts<'_>) {

@@ -4,6 +4,7 @@ mod bundled;
 mod file;
 mod host_name;
 mod identity;
+mod maintenance;
 mod read;
 mod shown;
 
@@ -21,6 +22,7 @@ use self::bundled::Bundled;
 pub(crate) use self::bundled::check_bundled;
 pub(crate) use self::file::{Detail, HostName, Require};
 use self::host_name::HostFrom;
+pub(crate) use self::maintenance::{Group, LockSettings, Maintenance, RebootMode};
 pub(crate) use self::read::Overrides;
 use crate::paths::{names_of, real_path};
 use crate::report::Mode;
@@ -49,6 +51,7 @@ pub(crate) struct Settings {
     pub(crate) timeout: Duration,
     pub(crate) action_timeout: Duration,
     pub(crate) watch: bool,
+    pub(crate) maintenance: Maintenance,
     secrets: PathBuf,
     /// The default depends on which keys the host has.
     identity: Option<PathBuf>,
@@ -104,6 +107,7 @@ impl Default for Settings {
             timeout: 15 * MINUTE,
             action_timeout: 5 * MINUTE,
             watch: true,
+            maintenance: Maintenance::default(),
             secrets: "/etc/datum/secrets".into(),
             identity: None,
             listen: Some((Ipv4Addr::LOCALHOST, 10056).into()),

@@ -12,7 +12,7 @@ impl Settings {
     pub(crate) fn resolved(&self) -> Result<Vec<(&'static str, Value)>, Failure> {
         let (git, size) = (&self.git, |bytes| json!(ByteSize(bytes).to_string()));
         let path = |path: Option<&std::path::Path>| json!(path.map(|it| it.to_string_lossy()));
-        Ok(vec![
+        let mut all = vec![
             ("host", json!(self.host()?)),
             ("hostFrom", json!(self.host_from)),
             ("source.path", path((!self.has_remote()).then(|| self.source_path()))),
@@ -43,6 +43,8 @@ impl Settings {
             ("metrics.textfile", path(self.textfile.as_deref())),
             ("metrics.detail", json!(self.detail)),
             ("state", path(Some(&self.state()?))),
-        ])
+        ];
+        all.extend(self.maintenance.resolved());
+        Ok(all)
     }
 }

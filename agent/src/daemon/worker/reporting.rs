@@ -47,6 +47,7 @@ impl Worker {
             totals: &self.totals,
             packages: &self.resources.packages,
             is_paused: self.pause.is_some(),
+            maintenance: self.upkeep.facts,
             is_source_unconfirmed: self.fetcher.unconfirmed,
         };
         let published = self.shared.publisher.publish(Publication {

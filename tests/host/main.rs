@@ -60,3 +60,4 @@ mod unit_links;
 mod validators;
 mod vigilance;
 mod web_server;
+mod week;

@@ -14,7 +14,7 @@ const SYSTEMCTL: &str = r#"#!/bin/sh
 echo >>/var/log/reboots
 "#;
 
-fn boot() -> Host {
+pub(crate) fn boot() -> Host {
     let host = Host::boot();
     host.write("/usr/local/sbin/systemctl", SYSTEMCTL);
     host.sh("chmod +x /usr/local/sbin/systemctl; touch /var/log/reboots; mkdir /opt/etcd
@@ -23,7 +23,7 @@ fn boot() -> Host {
     host
 }
 
-fn start_etcd(host: &Host, url: &str, options: &str) {
+pub(crate) fn start_etcd(host: &Host, url: &str, options: &str) {
     host.sh(&format!(
         "systemd-run -u etcd --service-type notify etcd --data-dir /run/etcd \
            --listen-client-urls {url} --advertise-client-urls {url} {options}"
@@ -34,7 +34,7 @@ fn start_plain_etcd(host: &Host) {
     start_etcd(host, "http://127.0.0.1:2379", "");
 }
 
-fn new_boot(host: &Host) {
+pub(crate) fn new_boot(host: &Host) {
     host.sh("systemctl stop datum; rm -f /run/reboot-required /run/instead
              id=$(mktemp); cat /proc/sys/kernel/random/uuid >$id; chmod 444 $id
              umount /proc/sys/kernel/random/boot_id
@@ -44,7 +44,7 @@ fn new_boot(host: &Host) {
 /// Asks etcd's own client for the hosts that hold a slot.
 const HOLDERS: &str = "etcdctl get --prefix --keys-only /datum/reboot/web/ | sed 's,.*/,,' | xargs";
 
-fn has_rebooted(times: usize) -> String {
+pub(crate) fn has_rebooted(times: usize) -> String {
     format!("test $(wc -l </var/log/reboots) = {times}")
 }
 

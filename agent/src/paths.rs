@@ -7,7 +7,7 @@ use datum_providers::{Failure, selinux};
 /// Makes a directory and its missing parents, all of which only their owner may enter.
 pub(crate) fn create_private(path: &Path) -> Result<(), Failure> {
     selinux::create_directories(path, 0o700)
-        .map_err(|error| Failure::io_at("create the directory", &path, error))
+        .map_err(|error| Failure::io_at("create the directory", path, error))
 }
 
 /// Makes a directory for copies of manifests, which may be sensitive. By default everyone could

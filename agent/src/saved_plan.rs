@@ -57,7 +57,7 @@ pub(crate) fn save(plan: &Plan, path: &Path) -> Result<(), Failure> {
         staged.write_all(text.as_bytes())?;
         Ok(staged.persist(path).map(drop)?)
     };
-    attempt().map_err(|error| Failure::io_at("write the plan to", &path, error))
+    attempt().map_err(|error| Failure::io_at("write the plan to", path, error))
 }
 
 impl Step {

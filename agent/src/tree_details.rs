@@ -28,6 +28,6 @@ pub(crate) fn restore(details: &TreeDetails, root: &Path) -> Result<(), Failure>
         }
     };
     details.iter().try_for_each(|(path, detail)| {
-        restore(path, detail).map_err(|error| Failure::io_at("copy", &path, error))
+        restore(path, detail).map_err(|error| Failure::io_at("copy", path, error))
     })
 }

@@ -37,7 +37,7 @@ pub(crate) fn make(
     let root = home.join(&request.version.0);
     let stage = |from: &Path, to: &Path| -> Result<Digest, Failure> {
         let copied = File::open(from).and_then(|from| copy(from, to));
-        copied.map_err(|error| Failure::io_at("copy", &from, error))
+        copied.map_err(|error| Failure::io_at("copy", from, error))
     };
     let mut files = BTreeMap::new();
     for input in catalog.inputs_of_any_host() {
@@ -65,7 +65,7 @@ pub(crate) fn make(
     };
     let text = serde_json::to_vec_pretty(&index).map_err(std::io::Error::from);
     text.and_then(|text| fs::write(home.join(INDEX), text))
-        .map_err(|error| Failure::io_at("write to", &work.path(), error))?;
+        .map_err(|error| Failure::io_at("write to", work.path(), error))?;
 
     let built = package::build(request, work.path(), &tree, &home)?;
     Ok(deliver(&built, request.out)?)

@@ -111,7 +111,7 @@ impl Installed {
             let is_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
             let source = File::open(self.root().join(path)).ok().filter(|_| is_inside);
             let copied = source.map(|source| copy(source, &to.join(path))).transpose();
-            let copied = copied.map_err(|it| Failure::io_at("copy the bundle to", &to, it))?;
+            let copied = copied.map_err(|it| Failure::io_at("copy the bundle to", to, it))?;
             if copied != Some(*expected) {
                 let what = format!("its file {} is missing or altered", path.display());
                 return Err(damaged(&self.name, &what));

@@ -51,7 +51,7 @@ pub(super) fn build(
     tree: &Path,
     home: &Path,
 ) -> Result<PathBuf, Failure> {
-    let failed = |error| Failure::io_at("write to", &work, error);
+    let failed = |error| Failure::io_at("write to", work, error);
     let (name, version) = (&request.name.0, &request.version.0);
     let (program, package, recipe, text) = match request.format {
         PackageFormat::Deb => (

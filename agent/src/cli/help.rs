@@ -27,6 +27,6 @@ pub(super) fn completions(shell: clap_complete::Shell) -> Result<Exit, Error> {
 
 pub(super) fn manpages(directory: &Path) -> Result<Exit, Error> {
     clap_mangen::generate_to(Cli::command(), directory)
-        .map_err(|error| Failure::io_at("write manual pages to", &directory, error))?;
+        .map_err(|error| Failure::io_at("write manual pages to", directory, error))?;
     Ok(Exit::Done)
 }

@@ -127,7 +127,7 @@ pub(super) fn init(context: &Context, args: &Init) -> Result<Exit, Error> {
         let create = || File::options().write(true).create_new(true).mode(mode).open(path);
         fs::create_dir_all(path.parent().unwrap_or(path))
             .and_then(|()| create()?.write_all(text.as_bytes()))
-            .map_err(|error| Failure::io_at("write", &path, error))?;
+            .map_err(|error| Failure::io_at("write", path, error))?;
     }
     let names: Vec<_> = files.iter().map(|(path, _)| path.to_string_lossy()).collect();
     context.show(&json!({"format": 1, "error": null, "files": names}), &[], || {

@@ -92,7 +92,7 @@ impl Origin {
     ) -> Result<Self, Error> {
         let git = &context.settings.git;
         let path = path.map_or(Path::new("."), PathBuf::as_path);
-        path.metadata().map_err(|error| Failure::io_at("read", &path, error))?;
+        path.metadata().map_err(|error| Failure::io_at("read", path, error))?;
         let (directory, file) = datum_manifests::directory_and_file(path);
         let repository = Repository::around(directory, git.fetch_timeout);
         let (commit, mut below) = (repository.commit(revision)?, repository.prefix()?);

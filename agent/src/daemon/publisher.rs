@@ -78,7 +78,7 @@ impl Publisher {
         let write = move || write_textfile(&target, &page);
         datum_providers::mounts::with_deadline(path, &subject, deadline::short_wait(), write)
             .unwrap_or_else(|silence| Err(silence.into()))
-            .map_err(|error| Failure::io_at("write the metrics to", &path, error))
+            .map_err(|error| Failure::io_at("write the metrics to", path, error))
     }
 }
 

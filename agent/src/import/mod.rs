@@ -224,7 +224,7 @@ fn write(directory: &Path, outputs: &[Output<'_>]) -> Result<Vec<PathBuf>, Failu
         fs::create_dir_all(path.parent().unwrap_or(directory))
             .and_then(|()| OpenOptions::new().write(true).create_new(true).mode(mode).open(path))
             .and_then(|mut file| file.write_all(output.bytes))
-            .map_err(|error| Failure::io_at("write", &path, error))?;
+            .map_err(|error| Failure::io_at("write", path, error))?;
     }
     Ok(all.into_iter().map(|(path, _)| path).collect())
 }

@@ -123,7 +123,7 @@ pub(crate) fn copy(root: &Path, inputs: &BTreeSet<PathBuf>, to: &Path) -> Result
     inputs
         .iter()
         .try_for_each(copy)
-        .map_err(|error| Failure::io_at("copy the manifests to", &to, error))
+        .map_err(|error| Failure::io_at("copy the manifests to", to, error))
 }
 
 /// Removes every copy except the one in force. A copy that can't be removed is tried again next

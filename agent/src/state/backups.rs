@@ -105,7 +105,7 @@ impl Backups {
         };
         let mut versions = match self.versions().and_then(|all| all.filter(is_wanted).collect()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            other => other.map_err(|error| Failure::io_at("read", &self.index(), error))?,
+            other => other.map_err(|error| Failure::io_at("read", self.index(), error))?,
         };
         versions.reverse();
         Ok(versions)
@@ -203,7 +203,7 @@ impl Backups {
             let mut directories = self.directory.ancestors().take(if is_new { 2 } else { 0 });
             directories.try_for_each(|directory| File::open(directory)?.sync_all())
         };
-        append().map_err(|error| Failure::io_at("write", &self.index(), error))?;
+        append().map_err(|error| Failure::io_at("write", self.index(), error))?;
         self.listed.fetch_add(versions.len(), Ordering::Relaxed);
         self.listed_bytes.fetch_add(versions.iter().map(|it| it.size).sum(), Ordering::Relaxed);
         Ok(())
@@ -284,7 +284,7 @@ impl Backups {
         })?;
         let staying = entries.iter().zip(stays).filter(|(_, stays)| **stays);
         let wanted: HashSet<_> = staying.map(|(entry, _)| entry.object).collect();
-        let failed = |error| Failure::io_at("prune", &self.objects(), error);
+        let failed = |error| Failure::io_at("prune", self.objects(), error);
         for object in fs::read_dir(self.objects()).map_err(failed)? {
             let object = object.map_err(failed)?;
             let key = object_key(&object.file_name().to_string_lossy());

@@ -131,7 +131,7 @@ fn is_at(file: &File, path: &Path) -> bool {
 
 /// Returns the locked file, or nothing if another process has locked it.
 fn try_lock(path: &Path) -> Result<Option<File>, Failure> {
-    let failed = |error| Failure::io_at("lock", &path, error);
+    let failed = |error| Failure::io_at("lock", path, error);
     let opened = open_private(path).or_else(|error| match path.parent() {
         // The state directory was deleted while this process waited.
         Some(directory) if error.kind() == io::ErrorKind::NotFound => {

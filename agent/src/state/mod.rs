@@ -203,8 +203,7 @@ impl Locked {
         let copies = fs::read_dir(self.rollback_copies()).into_iter().flatten().flatten();
         copies.filter(|copy| !needed.contains(&*copy.file_name().to_string_lossy())).try_for_each(
             |copy| {
-                fs::remove_file(copy.path())
-                    .map_err(|it| Failure::io_at("remove", &copy.path(), it))
+                fs::remove_file(copy.path()).map_err(|it| Failure::io_at("remove", copy.path(), it))
             },
         )
     }

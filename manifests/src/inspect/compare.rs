@@ -187,10 +187,12 @@ impl Findings {
         is_wanted: impl Fn(Number) -> bool,
     ) {
         for (position, &number) in numbers.iter().enumerate().filter(|it| is_wanted(*it.1)) {
-            if !locked(&self.descriptions).contains_key(&number) {
-                let description = Description::of(manifest, position);
-                locked(&self.descriptions).insert(number, description);
+            // The lock is not held while a description is made, so that the threads don't take turns.
+            if locked(&self.descriptions).contains_key(&number) {
+                continue;
             }
+            let description = Description::of(manifest, position);
+            locked(&self.descriptions).insert(number, description);
         }
     }
 

@@ -45,7 +45,7 @@ impl AccountFile {
 }
 
 fn read(path: &str) -> Result<String, Failure> {
-    crate::mounts::read_text(path).map_err(|error| Failure::io_at("read", &path, error))
+    crate::mounts::read_text(path).map_err(|error| Failure::io_at("read", path, error))
 }
 
 #[derive(Clone, Copy)]

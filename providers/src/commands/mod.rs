@@ -55,7 +55,7 @@ fn exists(path: &Path) -> Result<bool, Failure> {
         {
             Ok(false)
         }
-        Err(error) => Err(Failure::io_at("look at", &path, error)),
+        Err(error) => Err(Failure::io_at("look at", path, error)),
     }
 }
 

@@ -81,7 +81,7 @@ fn read_if_present(path: &str) -> Result<String, Failure> {
     match mounts::read(path) {
         Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into()),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
-        Err(error) => Err(Failure::io_at("read", &path, error)),
+        Err(error) => Err(Failure::io_at("read", path, error)),
     }
 }
 

@@ -38,7 +38,7 @@ impl Home<'_> {
     pub(crate) fn owner(&self) -> Result<Option<u32>, Failure> {
         let Parent::Open(home) = self.files.walker().open(self.path)? else { return Ok(None) };
         let stat = nix::sys::stat::fstat(&home.fd)
-            .map_err(|it| Failure::io_at("look at", &self.path, it))?;
+            .map_err(|it| Failure::io_at("look at", self.path, it))?;
         Ok(Some(stat.st_uid))
     }
 

@@ -81,7 +81,7 @@ impl Secret {
     fn read_as(path: &Path, noun: &'static str, group: KeyGroup) -> Result<Self, Failure> {
         Mounts::current()
             .ask(path, move |path| Ok(Self::read_directly(path, noun, group)))
-            .map_err(|error| Failure::io_at(&format!("read the {noun}"), &path, error))?
+            .map_err(|error| Failure::io_at(&format!("read the {noun}"), path, error))?
     }
 
     fn read_directly(path: &Path, noun: &'static str, group: KeyGroup) -> Result<Self, Failure> {
@@ -91,7 +91,7 @@ impl Secret {
                 Failure::new(format!("the {noun} {shown} does not exist"))
                     .help("put it there, with mode 0600")
             }
-            _ => Failure::io_at(&format!("read the {noun}"), &path, error),
+            _ => Failure::io_at(&format!("read the {noun}"), path, error),
         };
         let file = OpenOptions::new()
             .read(true)

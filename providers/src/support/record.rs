@@ -50,7 +50,7 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Found<T>, Failure> {
     let bytes = match crate::mounts::read(path) {
         Ok(bytes) => bytes,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Found::Nothing),
-        Err(error) => return Err(Failure::io_at("read", &path, error)),
+        Err(error) => return Err(Failure::io_at("read", path, error)),
     };
     serde_json::from_slice(&bytes).map(Found::Record).or_else(|error| match serde_json::from_slice(
         &bytes,
@@ -88,7 +88,7 @@ pub fn replace(
     attempt().map_err(|error| {
         // The first error is the one to tell.
         let _ = fs::remove_file(&staged);
-        Failure::io_at("write", &path, error)
+        Failure::io_at("write", path, error)
     })
 }
 
@@ -96,14 +96,14 @@ pub fn replace(
 pub fn set_aside(path: &Path) -> Result<PathBuf, Failure> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let aside = path.with_extension(format!("corrupt-{}", now.as_millis()));
-    fs::rename(path, &aside).map_err(|error| Failure::io_at("move", &path, error))?;
+    fs::rename(path, &aside).map_err(|error| Failure::io_at("move", path, error))?;
     Ok(aside)
 }
 
 pub(crate) fn remove(path: &Path) -> Result<(), Failure> {
     match fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            Err(Failure::io_at("remove", &path, error))
+            Err(Failure::io_at("remove", path, error))
         }
         _ => Ok(()),
     }

@@ -41,7 +41,7 @@ pub(super) fn warning(directory: &Path, error: &notify::Error) -> Option<String>
         ErrorKind::Io(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
             let cause =
                 error.raw_os_error().map_or(error.kind().into(), std::io::Error::from_raw_os_error);
-            let failure = datum_providers::Failure::io_at("watch", &directory, cause);
+            let failure = datum_providers::Failure::io_at("watch", directory, cause);
             return Some(
                 failure
                     .help("until then, changes there are found at the next interval")

@@ -49,7 +49,7 @@ impl Repository {
             let name = entry.file_name().as_encoded_bytes();
             if name.ends_with(b".lock") || name.starts_with(b"tmp_pack_") {
                 fs::remove_file(entry.path())
-                    .map_err(|error| Failure::io_at("remove", &entry.path(), error))?;
+                    .map_err(|error| Failure::io_at("remove", entry.path(), error))?;
             }
         }
         Ok(())
@@ -62,7 +62,7 @@ impl Repository {
     /// Deletes the clone. Nothing is lost, because the revision in force has its own copy.
     pub(super) fn discard(&self) -> Result<(), Failure> {
         fs::remove_dir_all(self.directory())
-            .map_err(|error| Failure::io_at("remove", &self.directory(), error))
+            .map_err(|error| Failure::io_at("remove", self.directory(), error))
     }
 
     fn fetch_once(

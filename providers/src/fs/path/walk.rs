@@ -97,7 +97,7 @@ fn steps(path: &Path) -> impl DoubleEndedIterator<Item = OsString> {
 }
 
 fn walk(wanted: &Path, strict: bool) -> Result<Parent, Failure> {
-    let fail = |path: &Path, errno| Failure::io_at("open", &path, errno);
+    let fail = |path: &Path, errno| Failure::io_at("open", path, errno);
     let open_root = || {
         let fd = fcntl::open("/", HANDLE, Mode::empty())?;
         Ok(Level {

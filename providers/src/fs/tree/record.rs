@@ -82,5 +82,5 @@ impl Shelf {
 
 fn create(directory: &Path) -> Result<(), Failure> {
     let created = DirBuilder::new().recursive(true).mode(0o700).create(directory);
-    created.map_err(|error| Failure::io_at("create", &directory, error))
+    created.map_err(|error| Failure::io_at("create", directory, error))
 }

@@ -6,11 +6,21 @@ import subprocess
 import time
 from pathlib import Path
 
-from .host import REPOSITORY, TESTS, Host, output, require
+from .host import REPOSITORY, TESTS, Host, output, require, sized
+
+
+def repair(file: Path) -> float:
+    """Edits the file, and gives the time until it is right again."""
+    right, start = file.read_bytes(), time.monotonic()
+    file.write_text("edited")
+    while file.read_bytes() != right:
+        require(time.monotonic() < start + 60, f"the agent repairs {file}")
+        time.sleep(0.0002)
+    return time.monotonic() - start
 
 
 class Agent:
-    """The packaged service, enforcing the workload, as seen from outside its host."""
+    """The packaged service, enforcing /bench/datum, as seen from outside its host."""
 
     def __init__(self, host: Host) -> None:
         self.host = host
@@ -46,14 +56,8 @@ class Agent:
         watches = self.host.sh(f"cat {self.proc}/fdinfo/* | grep -c ^inotify")
         return f"{mib:5.1f} MiB, {descriptors} descriptors, {watches} watches"
 
-    def repair(self, file: Path) -> float:
-        """Edits the file, and gives the time until it is right again."""
-        right, start = file.read_bytes(), time.monotonic()
-        file.write_text("edited")
-        while file.read_bytes() != right:
-            require(time.monotonic() < start + 60, f"the agent repairs {file}")
-            time.sleep(0.0005)
-        return time.monotonic() - start
+    def bytes_written(self) -> int:
+        return int(self.host.sh(f"grep wchar {self.proc}/io").split()[1])
 
     def reload(self, number: int) -> None:
         """Changes the manifests, so that the reload has to switch to them."""
@@ -70,24 +74,24 @@ def the_agent(host: Host, cf_agent_seconds: float | None) -> None:
     print("The agent, on 1,101 resources")
     print(f"  idle                 {agent.footprint()}")
     before = agent.cpu_ns()
-    time.sleep(20)
+    time.sleep(sized(20))
     print(f"  processor time       {(agent.cpu_ns() - before) / 1e6:5.1f} ms in 20 s of idling")
 
     files = sorted((host.root / "srv/bench").glob("*/*.conf"))
     times = []
-    for file in files[::10]:
-        times.append(agent.repair(file))
+    for file in files[::10][: sized(100)]:
+        times.append(repair(file))
         time.sleep(0.1)
     median = statistics.median(times)
     share = f", 1/{cf_agent_seconds / median:.0f} of a cf-agent run" if cf_agent_seconds else ""
     print(f"  edit to repair       {median * 1000:5.1f} ms{share}")
 
     # One at a time, and too seldom for any file to count as contested.
-    for done, file in enumerate(files * 5, 1):
-        agent.repair(file)
+    for done, file in enumerate((files * 5)[: sized(5000)], 1):
+        repair(file)
         if done in (1000, 5000):
             print(f"  after {done:,} repairs  {agent.footprint()}")
-    for done in range(1, 201):
+    for done in range(1, sized(200) + 1):
         agent.reload(done)
         if done in (20, 200):
             print(f"  after {done:3} reloads    {agent.footprint()}")

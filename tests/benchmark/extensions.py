@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from .host import REPOSITORY, Host, require
+from .host import REPOSITORY, Host, require, sized
 
 FEW, MANY = 2, 200
 CONVERGE = "datum converge /m"
@@ -46,5 +46,5 @@ def databases(host: Host) -> None:
     print(f"{'resources':30}{FEW:8}   {MANY:8}")
     for label, (kind, fields) in WORKLOADS.items():
         # The few go first, so that the server holds only a few of them while they are measured.
-        few, many = (idle_seconds(host, kind, fields, count) for count in (FEW, MANY))
+        few, many = (idle_seconds(host, kind, fields, count) for count in (FEW, sized(MANY)))
         print(f"{label:30}{few * 1000:8.0f} ms{many * 1000:8.0f} ms  {many / few:4.1f} times")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from .host import TESTS, Host, output, require
+from .host import TESTS, Host, output, require, sized
 
 
 def file(number: int, edges: str = "") -> str:
@@ -42,7 +42,7 @@ def shapes(host: Host) -> None:
     bare = "systemctl restart shape; rm -rf /srv/shape /var/lib/datum; mkdir /srv/shape; sync"
     print("Shapes, in ms       validate     plan  converge  again")
     for title, shape in SHAPES.items():
-        for size in (1_000, 10_000):
+        for size in (sized(1_000), sized(10_000)):
             (host.root / "shape.yaml").write_text(shape(size))
             made = f"test $(ls /srv/shape | wc -l) = {size}"
             costs = [
@@ -57,7 +57,7 @@ def shapes(host: Host) -> None:
 def blocks(host: Host) -> None:
     bare = "rm -rf /var/lib/datum; seq 13000 >/srv/shared; sync"
     print("Blocks in one file, in ms  plan  converge  again")
-    for size in (1_000, 10_000):
+    for size in (sized(1_000), sized(10_000)):
         (host.root / "blocks.yaml").write_text("".join(map(block, range(size))))
         one_backup = "test $(wc -l </var/lib/datum/backups/index.jsonl) = 1"
         made = f"test $(grep -c BEGIN /srv/shared) = {size} && {one_backup}"
@@ -70,7 +70,7 @@ def blocks(host: Host) -> None:
 
 
 def loops(host: Host) -> None:
-    size = 10_000
+    size = sized(10_000)
     items = "".join(f"    - {n}\n" for n in range(size))
     layer = f"datum: v1alpha1\ntype: Layer\nname: site\nvars:\n  numbers:\n{items}"
     loop = layer + (
@@ -91,14 +91,14 @@ def loops(host: Host) -> None:
 def the_fleet(host: Host) -> None:
     for kind, options in (("plain", ()), ("loops, facts and `hosts`", ("--loops",))):
         print(f"A fleet of 200 layers, with about 300 resources a host: {kind}")
-        for hosts in (500, 5000):
+        for hosts in (max(8, sized(500)), sized(5000)):
             path = f"/bench/fleet{hosts}{''.join(options)}"
             directory = host.root / path.lstrip("/")
             output(TESTS / "fleet-workload", directory, "--hosts", str(hosts), *options)
             require(f"{hosts} hosts" in host.sh(f"datum validate --strict {path}"), "it is valid")
             for title, command in (("validate", "validate"), ("render one", "render --host host7")):
                 print(f"  {hosts:4} hosts, {title:10}{host.measure(f'datum {command} {path}', 5)}")
-            if hosts == 5000:
+            if hosts == sized(5000):
                 review(host, path)
 
 

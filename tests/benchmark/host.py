@@ -19,6 +19,16 @@ def output(*command: str | Path) -> str:
     return done.stdout.strip()
 
 
+def is_tiny() -> bool:
+    """Whether this run only checks that the benchmark works."""
+    return "BENCH_TINY" in os.environ
+
+
+def sized(full: int) -> int:
+    """Gives the size of a workload, or the number of repetitions, for this run."""
+    return max(2, full // 500) if is_tiny() else full
+
+
 class Cost(NamedTuple):
     seconds: float
     mib: float
@@ -38,7 +48,7 @@ class Host:
     def measure(self, command: str, runs: int, before: str = "true", after: str = "true") -> Cost:
         """Medians. `before` and `after` surround each run, and are not timed."""
         costs = []
-        for _ in range(runs):
+        for _ in range(1 if is_tiny() else runs):
             self.sh(before)
             seconds, kib = self.sh(f"python3 /stopwatch.py {command}").split()
             costs.append(Cost(float(seconds), int(kib) / 1024))
@@ -47,9 +57,9 @@ class Host:
 
 
 @contextmanager
-def booted() -> Iterator[Host]:
+def booted(suite: str = "bookworm") -> Iterator[Host]:
     name = f"bench{os.getpid()}"
-    output(TESTS / "testhost", "up", name)
+    output("env", f"TESTHOST_SUITE={suite}", TESTS / "testhost", "up", name)
     try:
         host = Host(name, Path(output(TESTS / "testhost", "root", name)))
         shutil.copy(

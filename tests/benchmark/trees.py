@@ -1,6 +1,6 @@
 """Trees, archives, settings and commands, beside the programs that do one such job."""
 
-from .host import Host
+from .host import Host, sized
 from .peers import RECURSIVE_COPY
 
 MAKE_TREE = """
@@ -31,7 +31,7 @@ def trees(host: Host) -> None:
     copy = declare(host, "Directory", ["path: /srv/bench, source: original"])
     unpack = declare(host, "Archive", ["path: /srv/bench, source: tree.tgz"])
     tar = "sh -c 'mkdir /srv/bench; tar xf /srv/tree.tgz -C /srv/bench; sync'"
-    for size in (1_000, 10_000):
+    for size in (sized(1_000), sized(10_000)):
         host.sh(f"python3 /make.py {size}; tar czf /srv/tree.tgz -C /srv/original .")
         print(f"A tree of {size} files of 1 KiB")
         for title, command, before in (
@@ -45,7 +45,7 @@ def trees(host: Host) -> None:
             ("again: Archive", unpack, "true"),
         ):
             print(f"  {title:22}{host.measure(command, 3, before, SAME)}")
-    host.sh("rm -r /srv/original/*; truncate -s 1G /srv/original/large")
+    host.sh(f"rm -r /srv/original/*; truncate -s {sized(1024)}M /srv/original/large")
     host.sh("tar -cf /srv/tree.tgz -I 'gzip -1' -C /srv/original .")
     print("One file of 1 GiB")
     for title, command in (("Directory", copy), ("Archive", unpack)):
@@ -53,7 +53,7 @@ def trees(host: Host) -> None:
 
 
 def settings_and_checks(host: Host) -> None:
-    fields = [f"path: /srv/shared, key: k{number}, value: x" for number in range(1000)]
+    fields = [f"path: /srv/shared, key: k{number}, value: x" for number in range(sized(1000))]
     bare = "rm -rf /var/lib/datum; seq -f 'other%g = 1' 5000 >/srv/shared"
     one_backup = "test $(wc -l </var/lib/datum/backups/index.jsonl) = 1"
     cost = host.measure(declare(host, "Setting", fields), 3, bare, one_backup)

@@ -46,7 +46,7 @@ fn an_extension_travels_in_a_bundle_and_in_signed_git() {
     host.sh("cd /root/site; ssh-keygen -qt ed25519 -N '' -f /root/key; mkdir -p /etc/datum
              echo \"ops $(cat /root/key.pub)\" >/etc/datum/allowed-signers; sed -i s/main/trunk/ git.yaml
              git init -q -b main; git add -A; rm -r /usr/share/datum
-             git -c user.name=Tests -c user.email=tests@localhost -c gpg.format=ssh -c user.signingkey=/root/key commit -qSm site");
+             git -c user.name=Tests -c user.email=tests@localhost -c gpg.format=ssh -c user.signingkey=/root/key commit -S -qm site");
     host.start_agent("source: {url: /root/site}\nreconciliation: {interval: 1s}");
     host.wait_for(&format!("test $({BRANCH}) = trunk"));
     // The agent's copy of the last good revision holds the program too.

@@ -68,7 +68,7 @@ fn start_ops() -> Host {
         &(document("type: Layer, name: base, precedence: 0".into()) + &token),
     );
     ops.write("/root/agent.yaml", &step("source:"));
-    ops.sh("cd /root/fleet; echo first | datum secret set api-token; git add -A; git commit -qSm Start; git push -q origin main");
+    ops.sh("cd /root/fleet; echo first | datum secret set api-token; git add -A; git commit -S -qm Start; git push -q origin main");
     ops.start_prometheus(
         "scrape_configs: [{job_name: datum, file_sd_configs: [{files: [/srv/*.yml]}]}]",
     );

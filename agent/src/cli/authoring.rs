@@ -124,7 +124,7 @@ pub(super) fn schema(schema: &serde_json::Value) -> Result<Exit, Error> {
 
 pub(super) fn graph(context: &Context, args: &Graph) -> Result<Exit, Error> {
     let (manifest, sampled) =
-        Origin::of(context, &args.manifests)?.manifest_and_samples(context)?;
+        Origin::of_or_here(context, &args.manifests)?.manifest_and_samples(context)?;
     let reference = |at: usize| &manifest.resources()[at].reference;
     let edge = |(first, later, refresh)| json!({"from": reference(first), "to": reference(later), "operation": refresh});
     let result = json!({

@@ -10,7 +10,7 @@ use crate::error::{Error, Exit};
 use crate::view;
 
 pub(super) fn render(context: &Context, manifests: &Manifests) -> Result<Exit, Error> {
-    let origin = Origin::of(context, manifests)?;
+    let origin = Origin::of_or_here(context, manifests)?;
     let (manifest, sampled) = origin.manifest_and_samples(context)?;
     let resources = manifest.render();
     let result = json!({
@@ -33,7 +33,7 @@ pub(super) fn explain(
     reference: &Reference,
     manifests: &Manifests,
 ) -> Result<Exit, Error> {
-    let origin = Origin::of(context, manifests)?;
+    let origin = Origin::of_or_here(context, manifests)?;
     let catalog = origin.catalog()?;
     let explanation = catalog.explain(reference);
     let sampled = context.note_samples(&[&catalog]);

@@ -58,6 +58,8 @@ fn changes_and_restarts_wait_for_the_window_and_so_does_the_gate() {
         format!("datum fleet status --prometheus localhost:9090 --revision {revision} --json");
     host.wait_for(&format!("({gate} || true) | grep '\"state\": \"drifted\"'"));
     assert_eq!(host.run(&gate).json()["verdict"], "pending");
+    host.run("datum fleet status --prometheus localhost:9090 --why")
+        .says("waits for a maintenance");
 
     // A zone that can't be read opens no window.
     reload_with(&host, "windows: ['00:00-24:00'], timezone: Europe/Atlantis");

@@ -32,6 +32,7 @@ pub(super) fn problems(report: &Report) -> impl Iterator<Item = (&Entry, String)
 fn reason(entry: &Entry) -> String {
     if entry.state == State::Drifted {
         match &entry.fields[..] {
+            _ if entry.is_waiting => return "it waits for a maintenance window".into(),
             _ if entry.is_missing => return "it is missing".into(),
             [] => {}
             [field] => return format!("{field} differs"),

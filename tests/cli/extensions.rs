@@ -12,7 +12,7 @@ identity: [label]
 schema:
   properties:
     size: {type: integer, minimum: 1, description: How large it is.}
-    label: {type: string}
+    label: {type: string, not: {const: none}}
     mode: {type: string, enum: [on, off]}
     tags: {type: array, items: {type: string}, uniqueItems: true}
     engine: {type: string, readOnly: true}
@@ -161,6 +161,7 @@ fn manifests_are_checked_against_the_schema_without_running_anything() {
         ("Thing[a] {mode: maybe}", "`mode` is not valid"),
         ("Thing[a] {tags: }", "has no value"),
         ("Thing[a] {}\nThing[b] {label: a, state: absent} ; requires: Thing[a]", "Thing[a]"),
+        ("Thing[a] {label: none}", r#"rules out {"const":"none"}"#),
         ("Thnig[a] {}", "did you mean `Thing`?"),
         ("File[f] {path: /f} ; requires: Thing[b]", "is not declared"),
         ("Thing[a] {path: /srv/f}\nFile[f] {path: /srv/f}", "/srv/f"),

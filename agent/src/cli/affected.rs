@@ -110,7 +110,10 @@ pub(super) fn affected(
     if let Some(name) = only {
         sides.keep_only(name);
         if sides.names().is_empty() {
-            return Err(Failure::new(format!("neither revision has a Host named {name}")).into());
+            let failure = Failure::new(format!("neither revision has a Host named {name}"));
+            return Err(failure
+                .help("for a member of a pool, give the name of the pool's Host")
+                .into());
         }
     }
     let mut warnings = Vec::from_iter(sides.warning_about(&args.from));

@@ -39,7 +39,11 @@ pub(super) fn orphans(context: &Context, args: &Orphans) -> Result<Exit, Error> 
         json!({"ref": orphan.reference, "target": orphan.target, "reason": doubt})
     });
     let result = json!({"format": 1, "error": null, "warnings": warnings, "orphans": Vec::from_iter(entries)});
-    context.show(&result, &warnings, || view::orphans(&listed))?;
+    let forgotten = args
+        .forget
+        .iter()
+        .map(|it| format!("forgot {}\n", datum_manifests::printable(&it.to_string())));
+    context.show(&result, &warnings, || String::from_iter(forgotten) + &view::orphans(&listed))?;
     Ok(Exit::Done)
 }
 

@@ -88,8 +88,13 @@ impl Secret {
         let shown = path.display();
         let failed = |error: std::io::Error| match error.kind() {
             std::io::ErrorKind::NotFound => {
+                let or_encrypt = if noun == "secret" {
+                    ", or add it to a fleet with `datum secret set`"
+                } else {
+                    ""
+                };
                 Failure::new(format!("the {noun} {shown} does not exist"))
-                    .help("put it there, with mode 0600")
+                    .help(format!("put it there, with mode 0600{or_encrypt}"))
             }
             _ => Failure::io_at(&format!("read the {noun}"), path, error),
         };

@@ -62,7 +62,7 @@ impl FieldSchema {
     pub(super) fn check(&self, fields: &Json, node: &Node) -> Vec<Diagnostic> {
         let help = "the Extension's `schema` says this; `datum types TYPE PATH` lists the fields";
         let refusal = self.compiled.validate(fields, self.index).err();
-        refusal.map_or_else(Vec::new, |error| diagnostics(&error, node, help))
+        refusal.map_or_else(Vec::new, |error| diagnostics(&error, &self.written, node, help))
     }
 }
 
@@ -76,7 +76,9 @@ fn compile(schema: &Json, node: &Node) -> Result<(Schemas, SchemaIndex), Vec<Dia
     let help = "`schema` is a JSON Schema of the 2020-12 draft";
     match compiled {
         Ok(index) => Ok((schemas, index)),
-        Err(CompileError::ValidationError { src, .. }) => Err(diagnostics(&src, node, help)),
+        Err(CompileError::ValidationError { src, .. }) => {
+            Err(diagnostics(&src, &Json::Null, node, help))
+        }
         Err(other) => {
             let message = format!("this schema can't be used: {}", printable(&other.to_string()));
             Err(vec![node.span.error(message).with_help(help)])
@@ -187,10 +189,15 @@ fn typed(node: &Node, schema: &Json) -> Result<Json, Diagnostic> {
 }
 
 /// Returns an error for each cause of a refusal, at the place in `root` that it is about.
-fn diagnostics(error: &ValidationError<'_, '_>, root: &Node, help: &str) -> Vec<Diagnostic> {
+fn diagnostics(
+    error: &ValidationError<'_, '_>,
+    schema: &Json,
+    root: &Node,
+    help: &str,
+) -> Vec<Diagnostic> {
     let is_choice = matches!(error.kind, ErrorKind::AnyOf | ErrorKind::OneOf(_));
     if !error.causes.is_empty() && !is_choice {
-        let causes = error.causes.iter().flat_map(|cause| diagnostics(cause, root, help));
+        let causes = error.causes.iter().flat_map(|cause| diagnostics(cause, schema, root, help));
         return causes.take(MAX_SHOWN_ERRORS + 1).collect();
     }
     let (mut node, mut subject) = (root, String::from("these fields are"));
@@ -205,8 +212,17 @@ fn diagnostics(error: &ValidationError<'_, '_>, root: &Node, help: &str) -> Vec<
         node = inner.unwrap_or(node);
     }
     let reasons = match is_choice && !error.causes.is_empty() {
-        true => Vec::from_iter(error.causes.iter().map(|it| it.kind.to_string())).join(", or "),
-        false => error.kind.to_string(),
+        true => Vec::from_iter(error.causes.iter().map(|it| reason(it, schema))).join(", or "),
+        false => reason(error, schema),
     };
     vec![node.span.error(format!("{subject} not valid: {}", printable(&reasons))).with_help(help)]
+}
+
+/// The library says only "not failed" for a `not`, so this shows what is ruled out.
+fn reason(error: &ValidationError<'_, '_>, schema: &Json) -> String {
+    let pointer = error.schema_url.split_once('#').filter(|_| matches!(error.kind, ErrorKind::Not));
+    match pointer.and_then(|(_, pointer)| schema.pointer(pointer)?.get("not")) {
+        Some(ruled_out) => format!("the schema rules out {ruled_out}"),
+        None => error.kind.to_string(),
+    }
 }

@@ -84,3 +84,19 @@ fn a_new_host_takes_no_signed_tag_from_before_its_provisioned_revision() {
     host.sh("git -C /repo tag -u =good -m new v2; datum converge; test -e /srv/f");
     host.sh("git -C /repo tag -d v2; not datum converge; datum revision reset; datum converge");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_revocation_that_is_appended_to_the_keyring_is_not_passed_over() {
+    let host = host_with_keys("");
+    let good = fingerprint(&host, "good");
+    commit(&host, "-S=good");
+    host.sh(&format!(
+        "sed s/^:-/-/ ~/.gnupg/openpgp-revocs.d/{good}.rev | gpg -q --import; gpg --export =good >>/etc/datum/keys"
+    ));
+    host.run("datum converge").exits(1).says("twice");
+    host.sh("gpg --export =good =evil >/etc/datum/keys");
+    host.start_agent("source: {url: /repo}\ntrust: {keyring: /etc/datum/keys}");
+    host.wait_for_metric(&fingerprint(&host, "evil"));
+    host.sh(&format!("test ! -e /srv/f; curl -fsS localhost:10056/metrics | not grep {good}"));
+}

@@ -1,5 +1,6 @@
 //! Reads the keys that may sign a revision: ssh keys, and an OpenPGP keyring.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use base64::Engine;
@@ -12,6 +13,9 @@ use crate::settings::{Git, Require};
 
 /// The packet type of a primary public key, in RFC 9580.
 const PUBLIC_KEY: u8 = 6;
+/// The packet type of a signature, and the signature type that revokes a primary key.
+const SIGNATURE: u8 = 2;
+const KEY_REVOCATION: u8 = 0x20;
 
 /// Returns the fingerprint of each trusted key, spelt as a revision's signer is.
 pub(super) fn trusted(git: &Git) -> Vec<String> {
@@ -22,7 +26,13 @@ pub(super) fn trusted(git: &Git) -> Vec<String> {
     let signers = paths::read(&git.signers).unwrap_or_default();
     let mut keys = Vec::from_iter(String::from_utf8_lossy(&signers).lines().filter_map(ssh_key));
     let keyring = git.keyring.as_deref().and_then(|path| Keyring::read(path).ok());
-    keys.extend(keyring.into_iter().flat_map(|keyring| keyring.fingerprints));
+    keys.extend(
+        keyring
+            .into_iter()
+            .flat_map(|it| it.keys)
+            .filter(|it| !it.is_revoked)
+            .map(|it| it.fingerprint),
+    );
     keys
 }
 
@@ -40,7 +50,12 @@ fn ssh_key(line: &str) -> Option<String> {
 pub(super) struct Keyring {
     /// The keys in binary form, since gpgv reads no ASCII armour.
     pub(super) packets: Vec<u8>,
-    fingerprints: Vec<String>,
+    keys: Vec<PrimaryKey>,
+}
+
+struct PrimaryKey {
+    fingerprint: String,
+    is_revoked: bool,
 }
 
 impl Keyring {
@@ -50,12 +65,23 @@ impl Keyring {
             .map_err(|error| Failure::io_at("read the keyring", path, error).help(help))?;
         let is_binary = bytes.first().is_some_and(|first| first & 0x80 != 0);
         let packets = if is_binary { Some(bytes) } else { without_armour(&bytes) };
-        let keyring = packets
-            .and_then(|packets| Some(Self { fingerprints: fingerprints(&packets)?, packets }));
-        keyring.filter(|it| !it.fingerprints.is_empty()).ok_or_else(|| {
+        let keyring =
+            packets.and_then(|packets| Some(Self { keys: primary_keys(&packets)?, packets }));
+        let keyring = keyring.filter(|it| !it.keys.is_empty()).ok_or_else(|| {
             Failure::new(format!("{} is not a file of OpenPGP public keys", path.display()))
                 .help(help)
-        })
+        })?;
+        // gpgv looks only at the first copy of a key, and would miss a revocation in a later copy.
+        let mut seen = HashSet::new();
+        match keyring.keys.iter().find(|key| !seen.insert(&key.fingerprint)) {
+            Some(key) => Err(Failure::new(format!(
+                "{} holds the key {} twice",
+                path.display(),
+                key.fingerprint
+            ))
+            .help("replace the file with one fresh `gpg --export`, and don't append to it")),
+            None => Ok(keyring),
+        }
     }
 }
 
@@ -70,14 +96,18 @@ fn without_armour(bytes: &[u8]) -> Option<Vec<u8>> {
     Some(packets)
 }
 
-/// Returns the fingerprints of the primary keys, or nothing if the packets are damaged.
-fn fingerprints(mut rest: &[u8]) -> Option<Vec<String>> {
-    let mut all = Vec::new();
+/// Returns nothing if the packets are damaged.
+fn primary_keys(mut rest: &[u8]) -> Option<Vec<PrimaryKey>> {
+    let mut all: Vec<PrimaryKey> = Vec::new();
     while !rest.is_empty() {
         let (kind, body);
         (kind, body, rest) = packet(rest)?;
         if kind == PUBLIC_KEY {
-            all.push(fingerprint(body)?);
+            all.push(PrimaryKey { fingerprint: fingerprint(body)?, is_revoked: false });
+        } else if let (SIGNATURE, [4..=6, KEY_REVOCATION, ..], Some(key)) =
+            (kind, body, all.last_mut())
+        {
+            key.is_revoked = true;
         }
     }
     Some(all)

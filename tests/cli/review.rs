@@ -181,3 +181,16 @@ fn validate_falls_back_to_the_current_directory_and_explain_fills_in_content() {
     datum(&scene, explain).says("b has {{ secrets.key }}").says("written as {{ host }} has");
     assert!(!datum(&scene, &format!("{explain} --json")).exits(0).stdout.contains("b has"));
 }
+
+#[test]
+fn a_new_pattern_is_a_change_and_a_purged_file_is_not_said_to_stay() {
+    let directory = "Directory[d] {path: /d, purge: true}";
+    let scene = fleet(&format!("{directory}\nFile[f] {{path: /d/f}} ; requires: Directory[d]"));
+    scene.write("m/pool.yaml", "{datum: v1alpha1, type: Host, name: pool, pattern: 'n[0-7]'}");
+    commit(&scene);
+    scene.sh("sed -i s/7/8/ m/pool.yaml");
+    diff(&scene, "").exits(0).says("1 of 4 hosts").says("n[0-8]");
+    datum(&scene, "affected --from HEAD --worktree").says("1 of 4 hosts");
+    scene.declare(directory);
+    assert_eq!(diff(&scene, "--json").says("File[f]").json()["leftBehind"], json!([]));
+}

@@ -23,6 +23,8 @@ struct Sides {
     before: Result<Digests, String>,
     after: Digests,
     changes: Vec<ResourceChange>,
+    /// The Hosts that have changed in a key of their own, which their digests may not show.
+    changed_hosts: BTreeSet<String>,
 }
 
 impl Sides {
@@ -31,9 +33,16 @@ impl Sides {
             Ok(old) => {
                 let found = new.compare(old, in_full)?;
                 let before = found.before.map_err(|errors| errors.to_string());
-                Self { before, after: found.after, changes: found.changes }
+                let own = found.changes.iter().filter(|change| change.reference.is_none());
+                let changed_hosts = own.flat_map(|change| change.hosts.clone()).collect();
+                Self { before, after: found.after, changes: found.changes, changed_hosts }
             }
-            Err(error) => Self { before: Err(error), after: new.digests()?, changes: Vec::new() },
+            Err(error) => Self {
+                before: Err(error),
+                after: new.digests()?,
+                changes: Vec::new(),
+                changed_hosts: BTreeSet::new(),
+            },
         })
     }
 
@@ -59,6 +68,7 @@ impl Sides {
             (None, _) => "added",
             (_, None) => "removed",
             (then, now) if then != now => "changed",
+            _ if self.changed_hosts.contains(name) => "changed",
             _ => return None,
         };
         let digests = Some([before.flatten(), after.flatten()]);

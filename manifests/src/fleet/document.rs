@@ -48,7 +48,7 @@ impl FleetDocument {
         )
     }
 
-    fn pattern(&self) -> Option<&str> {
+    pub(crate) fn pattern(&self) -> Option<&str> {
         self.node.get("pattern").filter(|node| !node.is_null())?.text()
     }
 

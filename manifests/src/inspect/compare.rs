@@ -8,12 +8,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
+use serde::Serialize;
 
 use super::difference::{Description, Difference};
 use crate::diagnostic::Diagnostics;
 use crate::documents::{Reference, Refresh};
 use crate::fleet::Expectation;
 use crate::load::{Catalog, Manifest};
+use crate::types::{Claim, Extent, Kind};
 use crate::values::{Digest, Target};
 
 /// How the hosts differ between two revisions.
@@ -33,7 +35,7 @@ pub struct Comparison {
 #[non_exhaustive]
 pub struct ResourceChange {
     pub hosts: Vec<String>,
-    /// This is `None` for a change to what the Host itself expects.
+    /// This is `None` for a change to the Host's own `expect` or `pattern`.
     pub reference: Option<Reference>,
     pub target: String,
     /// Whether the resource is declared in the older revision, and in the newer revision.
@@ -57,6 +59,21 @@ struct Known {
     reference: Reference,
     target: Target,
     stays: bool,
+}
+
+impl Known {
+    /// Whether the target is a file or a symlink in a directory that the manifest purges.
+    fn is_purged_by(&self, manifest: &Manifest) -> bool {
+        let (Kind::File | Kind::Symlink, Target::Path(path)) =
+            (self.reference.kind(), &self.target)
+        else {
+            return false;
+        };
+        let parent = path.rsplit_once('/').and_then(|it| manifest.find(&Target::Path(it.0.into())));
+        parent.filter(|it| !it.is_only_observed).is_some_and(|directory| {
+            directory.claims().any(|claim| matches!(claim, Claim::Path(_, Extent::Entries)))
+        })
+    }
 }
 
 struct OldHost {
@@ -92,7 +109,8 @@ fn unlocked<T>(mutex: Mutex<T>) -> T {
 
 impl Catalog {
     /// Compares this catalog with an older one, and fails only if this catalog doesn't load. Without
-    /// `with_differences`, the only changes that it lists are those that leave a target behind.
+    /// `with_differences`, the only changes that it lists are those to a pattern, and those that
+    /// leave a target behind.
     pub fn compare(&self, older: &Self, with_differences: bool) -> Result<Comparison, Diagnostics> {
         let findings = Findings::default();
         let old_hosts = older.summarize_hosts(&|_| true, |_, manifest, digests| OldHost {
@@ -104,15 +122,25 @@ impl Catalog {
             let old = old_hosts.as_ref().ok().and_then(|all| all.get(name)?.as_ref());
             if let Some(old) = old.filter(|old| old.digest != manifest.digest()) {
                 let numbers = findings.number(manifest, digests);
-                findings.pair(name, old, &numbers, with_differences);
+                findings.pair(name, old, manifest, &numbers, with_differences);
                 if with_differences {
                     let unchanged = HashSet::from_iter(&old.numbers);
                     findings.describe(manifest, &numbers, |number| !unchanged.contains(&number));
-                    findings.compare_expectations(name, &old.expectation, manifest.expectation());
+                    findings.compare_key(
+                        name,
+                        "expect",
+                        [&old.expectation, manifest.expectation()].map(Some),
+                    );
                 }
             }
             manifest.digest()
         })?;
+        // A new pattern changes no digest, but it moves machines from one pool to another.
+        for (name, host) in self.hosts.iter() {
+            if let Some(old) = older.hosts.get(name) {
+                findings.compare_key(name, "pattern", [old.pattern(), host.pattern()]);
+            }
+        }
         if with_differences && old_hosts.is_ok() {
             findings.describe_older(older)?;
         }
@@ -157,7 +185,14 @@ impl Findings {
     }
 
     /// Notes each resource of a host that differs, with the older resource of the same reference.
-    fn pair(&self, host: &str, old: &OldHost, new: &[Number], with_differences: bool) {
+    fn pair(
+        &self,
+        host: &str,
+        old: &OldHost,
+        manifest: &Manifest,
+        new: &[Number],
+        with_differences: bool,
+    ) {
         let only_in = |ours: &[Number], theirs: &[Number]| {
             let theirs = HashSet::from_iter(theirs);
             Vec::from_iter(ours.iter().filter(|number| !theirs.contains(number)).copied())
@@ -170,7 +205,9 @@ impl Findings {
         let mut pairs = Vec::from_iter(gone.iter().map(|&number| Pair {
             old: Some(number),
             new: unpaired.remove(&known[number].reference),
-            leaves_its_target: known[number].stays && !targets.contains(&known[number].target),
+            leaves_its_target: known[number].stays
+                && !targets.contains(&known[number].target)
+                && !known[number].is_purged_by(manifest),
         }));
         let added = |number| Pair { old: None, new: Some(number), leaves_its_target: false };
         pairs.extend(unpaired.into_values().map(added));
@@ -214,16 +251,17 @@ impl Findings {
         older.summarize_hosts(&|name| hosts.contains(name), describe).map(drop)
     }
 
-    fn compare_expectations(&self, host: &str, old: &Expectation, new: &Expectation) {
-        if old != new {
-            let [from, to] = [old, new].map(|it| Some(serde_json::json!(it)));
+    /// Notes a change to one of a Host's own keys.
+    fn compare_key<T: Serialize + PartialEq>(&self, host: &str, key: &str, sides: [Option<T>; 2]) {
+        if sides[0] != sides[1] {
+            let [from, to] = sides.map(|side| side.map(|it| serde_json::json!(it)));
             locked(&self.of_hosts).push(ResourceChange {
                 hosts: vec![host.into()],
                 reference: None,
                 target: String::new(),
                 is_declared: [true; 2],
                 left_behind: None,
-                differences: vec![Difference::Value { field: "expect".into(), from, to }],
+                differences: vec![Difference::Value { field: key.into(), from, to }],
             });
         }
     }

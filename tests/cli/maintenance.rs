@@ -71,3 +71,17 @@ fn wrong_settings_are_refused_and_right_ones_are_shown() {
     assert_eq!(shown["lock"]["etcd"], json!(["https://etcd"]));
     assert_eq!(shown["lock"]["slots"], 1);
 }
+
+#[test]
+fn new_content_of_a_trigger_is_a_new_cause_for_a_reboot() {
+    let scene = Scene::new(
+        "Directory[d] {path: @/d, source: tree}
+         Command[c] {apply: ['true']} ; runOn: Directory[d] ; reboot: true",
+    );
+    let reboots_owed_for = |content: &str| {
+        scene.write("m/tree/f", content);
+        scene.converge().is("changed");
+        scene.sh("grep -o 'sha256:[0-9a-f]*' state/owed.json")
+    };
+    assert_ne!(reboots_owed_for("one"), reboots_owed_for("two"));
+}

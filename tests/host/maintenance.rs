@@ -61,6 +61,11 @@ fn changes_and_restarts_wait_for_the_window_and_so_does_the_gate() {
     host.run("datum fleet status --prometheus localhost:9090 --why")
         .says("waits for a maintenance");
 
+    // Once the requirement has been put right by hand, nothing behind it waits any longer.
+    host.sh("printf new >/srv/held");
+    host.wait_for("grep new /srv/behind");
+    host.sh("rm /srv/held");
+
     // A zone that can't be read opens no window.
     reload_with(&host, "windows: ['00:00-24:00'], timezone: Europe/Atlantis");
     host.wait_for("(datum status || true) | grep 'File.held.*whose time is unknown'");

@@ -34,6 +34,13 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// Whether the last pass left the resource waiting for a requirement that no longer waits.
+    pub(super) fn has_stopped_waiting(&self, index: usize) -> bool {
+        self.options.window.is_closed()
+            && self.tracker.is_waiting(index)
+            && self.wait_for_window(index).is_none()
+    }
+
     /// The restraint of a resource that may not be changed before the next window.
     pub(super) fn wait_for_window(&self, index: usize) -> Option<Restraint> {
         let Phase::Closed { opens } = self.options.window else { return None };
@@ -71,23 +78,27 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// A mark covers the declaration, and the fields of the resource and its triggers. The fields
-    /// matter because a package's `latest` is declared alike for every version.
+    /// A mark covers the declarations, encrypted secrets and observed fields of the resource and its
+    /// triggers. The fields matter because a package without a pin is declared alike for every version.
     pub(super) fn mark_owed_reboots(&mut self) {
         if !self.ledger.current.mentions_a_reboot() {
             return;
         }
-        let (resources, observations) = (self.resources(), &self.observations);
+        let (manifest, resources, observations) =
+            (self.manifest, self.resources(), &self.observations);
         let positions = effects::positions(resources);
         self.ledger.current.mark_reboots(|cause| {
             let index = *positions.get(cause)?;
             let required = resources[index].requires.iter().copied();
             let triggers = required.filter(|&at| resources[at].refresh_of(index).is_some());
-            let mut text = format!("{:?}", observations.observation(index)?.fields);
-            for at in triggers {
-                text += &format!("{:?}", observations.observation(at).map(|it| &it.fields));
+            observations.observation(index)?;
+            let mut text = String::new();
+            for at in [index].into_iter().chain(triggers) {
+                let secrets = Vec::from_iter(manifest.encrypted_secrets_of(&resources[at]));
+                text +=
+                    &format!("{:?}{secrets:?}", observations.observation(at).map(|it| &it.fields));
+                text += &serde_json::to_string(&resources[at].desired).ok()?;
             }
-            text += &serde_json::to_string(&resources[index].desired).ok()?;
             Some(Digest::of(text.as_bytes()))
         });
     }

@@ -162,6 +162,7 @@ impl<'a> Pass<'a> {
         // A focused pass widens to the dependents of what changed, and after a package to everything.
         if !self.tracker.progress(index).is_covered()
             && (self.is_disturbed
+                || self.has_stopped_waiting(index)
                 || resources[index].requires.iter().any(|&at| self.tracker.is_news(at)))
         {
             self.tracker.record(index, Event::TakenUp);

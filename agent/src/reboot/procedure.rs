@@ -71,7 +71,14 @@ impl<'a> Rebooter<'a> {
         if !self.record.should_release(&self.boot_id, health) {
             return Ok(false);
         }
-        self.give_back().map(|()| true)
+        let stranded =
+            self.record.claim.clone().filter(|_| self.settings.maintenance.lock.is_none());
+        self.give_back()?;
+        stranded.map_or(Ok(true), |claim| {
+            let help =
+                format!("run `datum fleet lock --group {} --release {}`", claim.group, claim.host);
+            Err(Failure::new("the settings no longer say where the lock is").help(help))
+        })
     }
 
     fn give_back(&mut self) -> Result<(), Failure> {

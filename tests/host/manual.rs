@@ -110,7 +110,7 @@ fn the_manuals_manifests_load() {
             errors.find(|it| !is_left_out(it)),
             None,
             "{}",
-            host.sh(&format!("cat /manual/{number}/*"))
+            host.sh(&format!("cat /manual/{number}/site.yaml"))
         );
     }
 }

@@ -260,8 +260,7 @@ fn a_repair_on_a_large_host_writes_only_its_part_of_the_report() {
     let host = Host::boot();
     let files =
         "File['f{{ item }}'] {path: '/srv/{{ item }}', content: x} ; forEach: range(2000) | list";
-    host.write("/etc/datum/manifests/site.yaml", &crate::support::manifests(files));
-    host.start_agent("reconciliation: {interval: 1d}");
+    host.declare(files).start_agent("reconciliation: {interval: 1d}");
     host.wait_until("converged");
     let whole = "stat -c '%i %y' /var/lib/datum/report.json";
     let (before, is_latest) = (host.sh(whole), "datum status | grep -F");

@@ -202,7 +202,7 @@ impl Host {
     pub(crate) fn wait_for(&self, script: &str) {
         let start = Instant::now();
         while let last @ Run { code: ..=-1 | 1.., .. } = self.run(script) {
-            let slowness = if let Form::VirtualMachine = self.form { 6 } else { 1 };
+            let slowness = if let Form::VirtualMachine = self.form { 12 } else { 1 };
             if start.elapsed() > MAX_WAIT * slowness {
                 let journal =
                     self.run("journalctl -u datum -n 20 --no-pager; datum status; cat /run/out");

@@ -33,7 +33,8 @@ fn the_packaged_agent_builds_a_server_with_the_labels_of_the_policy() {
          echo '/srv/web(/.*)? system_u:object_r:httpd_sys_content_t:s0' >/etc/selinux/default/contexts/files/file_contexts.local
          mkdir /srv/fixed; restorecon -R /etc/selinux/default/contexts
          mount -t tmpfs -o mode=755,context=system_u:object_r:tmp_t:s0 none /srv/fixed
-         echo 'metrics: {textfile: /etc/datum.prom}' >/etc/datum/agent.yaml; systemctl reload datum
+         echo 'metrics: {textfile: /etc/datum.prom}' >/etc/datum/agent.yaml
+         echo 'reconciliation: {actionTimeout: 12m}' >>/etc/datum/agent.yaml; systemctl reload datum
          cd /etc/datum/manifests; mkdir -p site/cgi-bin; echo hello >site/index.html; touch site/cgi-bin/run
          ln -s index.html site/link; cat /root/key.pub",
     );

@@ -20,8 +20,9 @@ const SERVER: &str = r#"
     File[fixed] {path: /srv/fixed/page, content: hello}
     Command[mark] {check: [test, -e, /home/ann/.ssh/mark], apply: [touch, /home/ann/.ssh/mark], user: ann} ; requires: User[ann]"#;
 
-const NOTHING_TO_RELABEL: &str =
-    "restorecon -nvR /etc /home /srv /var/www /var/lib/datum /run/sshd";
+/// restorecon also mentions a customizable label that it would leave alone.
+const NOTHING_TO_RELABEL: &str = "restorecon -nvR /etc /home /srv /var/www /var/lib/datum /run/sshd \
+    | sed '/not reset as customized/d'";
 
 #[test]
 #[ignore = "needs root: run tests/run"]

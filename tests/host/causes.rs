@@ -78,5 +78,5 @@ fn packages_accounts_and_units_are_orphans_until_they_are_gone() {
     );
     host.sh("dpkg -P tool; userdel ann; groupdel crew; umount /mnt; : >/etc/fstab
              systemctl disable app; rm /etc/systemd/system/app.service; systemctl daemon-reload");
-    host.shows("datum orphans --forget 'Timezone[zone]'", "no orphans");
+    host.shows("datum orphans --forget 'Timezone[zone]'", "forgot Timezone[zone]\nno orphans");
 }

@@ -13,6 +13,9 @@ fn key(host: &Host, name: &str) -> String {
 fn a_user_logs_in_with_exactly_the_declared_keys() {
     let host = Host::boot();
     host.install("openssh-server");
+    // From version 9.8 on, sshd shuts out an address after a few failed logins in quick succession.
+    host.sh("echo 'PerSourcePenalties no' >/etc/ssh/sshd_config.d/test.conf
+             sshd -t 2>/dev/null || rm /etc/ssh/sshd_config.d/test.conf; systemctl restart ssh");
     let (one, two) = (key(&host, "one"), key(&host, "two"));
     let login = |name| {
         host.run(&format!(

@@ -13,6 +13,7 @@ mod import;
 mod interface;
 mod layout;
 mod limits;
+mod links;
 mod maintenance;
 mod orphans;
 mod pools;

@@ -1,9 +1,8 @@
 //! Observes a group, and works out the commands that change it.
 
-use datum_manifests::{Group, Manifest, Target, Value};
+use datum_manifests::{Group, Target, Value};
 
-use super::ids::Reserved;
-use super::local::Local;
+use super::ids::Snapshot;
 use super::{Job, Names, Table, names};
 use crate::failure::{Failure, Until, listed};
 use crate::provider::{Change, Observation, Operation};
@@ -18,32 +17,30 @@ pub(super) fn observe(name: &str, names: &Names) -> Result<Observation, Failure>
 pub(super) fn job(
     change: &Change<'_>,
     desired: &Group,
-    manifest: &Manifest,
+    now: &Snapshot<'_>,
 ) -> Result<Job, Failure> {
     let (name, mut job) = (change.resource.target.name(), Job::default());
     match (change.operation, names::group(name)?) {
         (Operation::Create, None) => {
             let mut options = Vec::from_iter(desired.system.then(|| "--system".to_owned()));
             if let Some(gid) = desired.gid() {
-                job.require_free_id(Table::Groups, gid, change, manifest);
+                job.require_free_id(Table::Groups, gid, change, now);
                 options.push(format!("--gid={gid}"));
-            } else if let Some(gid) =
-                Reserved::by(manifest)?.choose(Table::Groups, desired.system)?
-            {
+            } else if let Some(gid) = now.choose_id(Table::Groups, desired.system)? {
                 options.push(format!("--gid={gid}"));
             }
             job.run("groupadd", options, name);
         }
-        (Operation::Remove, Some(group)) => remove(&mut job, name, group.gid.as_raw(), manifest)?,
+        (Operation::Remove, Some(group)) => remove(&mut job, name, group.gid.as_raw(), now)?,
         // A group has no field that is ever updated.
         _ => {}
     }
     Ok(job)
 }
 
-fn remove(job: &mut Job, name: &str, gid: u32, manifest: &Manifest) -> Result<(), Failure> {
-    let local = Local::default();
-    job.require_local(&local, Table::Groups, name)?;
+fn remove(job: &mut Job, name: &str, gid: u32, now: &Snapshot<'_>) -> Result<(), Failure> {
+    let Snapshot { local, manifest, .. } = now;
+    job.require_local(local, Table::Groups, name)?;
     let users = local.users_with_primary_group(gid)?;
     let staying: Vec<_> = (users.iter().map(|user| Target::User((*user).into())))
         .filter(|user| {

@@ -13,6 +13,7 @@ use std::process::Command;
 
 use datum_manifests::{Desired, Kind, Manifest, Resource, Target, User, Value};
 
+use self::ids::Snapshot;
 use self::local::Local;
 use crate::command;
 use crate::failure::{Failure, Obstacle, Until, clear};
@@ -76,19 +77,9 @@ impl Job {
         Ok(())
     }
 
-    fn require_free_id(&mut self, table: Table, id: u32, change: &Change<'_>, manifest: &Manifest) {
-        let claims = |other: &&Resource| match (&*other.desired, table) {
-            _ if other.desired.is_absent() => false,
-            (Desired::User(user), Table::Users) => user.uid() == Some(id),
-            (Desired::Group(group), Table::Groups) => group.gid() == Some(id),
-            _ => false,
-        };
-        if let Some(first) = manifest
-            .resources()
-            .iter()
-            .find(claims)
-            .filter(|it| it.target != change.resource.target)
-        {
+    fn require_free_id(&mut self, table: Table, id: u32, change: &Change<'_>, now: &Snapshot<'_>) {
+        let first = now.declaring(table, id).iter().find(|it| !it.desired.is_absent());
+        if let Some(first) = first.filter(|it| it.target != change.resource.target) {
             let failure = Failure::new(format!("{} declares the id {id} too", first.reference));
             return self.refuse(failure.help("give each its own").always());
         }
@@ -122,17 +113,17 @@ fn not_an_account(resource: &Resource) -> Failure {
 }
 
 impl Shadow<'_> {
-    fn job(&self, change: &Change<'_>) -> Result<Job, Failure> {
+    fn job(&self, change: &Change<'_>, now: &Snapshot<'_>) -> Result<Job, Failure> {
         match &*change.resource.desired {
             Desired::User(desired) => {
-                let mut job = user::job(change, desired, self.manifest, self.options)?;
+                let mut job = user::job(change, desired, now, self.options)?;
                 match leaving(change)? {
                     Some((user, _)) => self.check_leaving(&mut job, &user, desired)?,
                     None => self.check_home(&mut job, change, desired)?,
                 }
                 Ok(job)
             }
-            Desired::Group(desired) => group::job(change, desired, self.manifest),
+            Desired::Group(desired) => group::job(change, desired, now),
             _ => Err(not_an_account(change.resource)),
         }
     }
@@ -160,7 +151,7 @@ impl Shadow<'_> {
     }
 
     fn carry_out(&self, change: &Change<'_>, context: &dyn ApplyContext) -> Outcome {
-        let mut job = self.job(change)?;
+        let mut job = self.job(change, &Snapshot::new(self.manifest))?;
         clear(job.forecast.obstacles)?;
         crate::require_root("change accounts")?;
         if let Some((user, desired)) = leaving(change)? {
@@ -229,11 +220,12 @@ impl Provider for Shadow<'_> {
     }
 
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {
+        let now = Snapshot::new(self.manifest);
         changes
             .iter()
             .map(|it| {
                 self.check_furnishing(it)
-                    .and_then(|()| self.job(it))
+                    .and_then(|()| self.job(it, &now))
                     .map_or_else(Forecast::refused, |job| job.forecast)
             })
             .collect()

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use datum_manifests::{Account, Days, Desired, Expiry, Manifest, Target, User, Value};
+use datum_manifests::{Account, Days, Desired, Expiry, Target, User, Value};
 use nix::unistd;
 
-use super::ids::Reserved;
+use super::ids::Snapshot;
 use super::local::{self, Local};
 use super::password::Hash;
 use super::{Job, Names, Table, declared, names, nss};
@@ -131,10 +131,10 @@ fn spell_groups(held: &[(String, u32)], wanted: Option<&BTreeSet<Account>>) -> B
 pub(super) fn job(
     change: &Change<'_>,
     desired: &User,
-    manifest: &Manifest,
+    now: &Snapshot<'_>,
     options: &Options,
 ) -> Result<Job, Failure> {
-    let mut job = account_job(change, desired, manifest)?;
+    let mut job = account_job(change, desired, now)?;
     if let Some(secret) = desired.password().filter(|_| change.sets("passwordRef")) {
         job.commands.push(Hash::read(options, secret)?.command(change.resource.target.name())?);
     }
@@ -153,19 +153,19 @@ pub(super) fn job(
     Ok(job)
 }
 
-fn account_job(change: &Change<'_>, desired: &User, manifest: &Manifest) -> Result<Job, Failure> {
+fn account_job(change: &Change<'_>, desired: &User, now: &Snapshot<'_>) -> Result<Job, Failure> {
     let (name, mut job) = (change.resource.target.name(), Job::default());
     // A user from a directory service may have a home and keys here, although it has no entry.
     let is_of_the_home =
         |field: &&str| ["createHome", "authorizedKeys", "keysArePrivate"].contains(field);
     if change.operation != Operation::Create && !change.fields.iter().all(is_of_the_home) {
-        job.require_local(&Local::default(), Table::Users, name)?;
+        job.require_local(&now.local, Table::Users, name)?;
     }
     if change.operation == Operation::Remove {
-        remove(&mut job, name, manifest)?;
+        remove(&mut job, name, now)?;
         return Ok(job);
     }
-    require_groups(&mut job, desired, manifest)?;
+    require_groups(&mut job, desired, now)?;
     let mut options = field_options(change, desired);
     if change.operation == Operation::Update {
         if change.sets("memberOf") {
@@ -178,17 +178,16 @@ fn account_job(change: &Change<'_>, desired: &User, manifest: &Manifest) -> Resu
     }
     options.push("--no-create-home".into());
     options.extend(desired.system.then(|| "--system".into()));
-    let reserved = Reserved::by(manifest)?;
     let uid = match desired.uid() {
         Some(uid) => {
-            job.require_free_id(Table::Users, uid, change, manifest);
+            job.require_free_id(Table::Users, uid, change, now);
             Some(uid)
         }
-        None => reserved.choose(Table::Users, desired.system)?,
+        None => now.choose_id(Table::Users, desired.system)?,
     };
     options.extend(uid.map(|uid| format!("--uid={uid}")));
     if desired.primary_group.is_none() {
-        options.push(own_group(&mut job, name, uid, desired, &reserved, manifest)?);
+        options.push(own_group(&mut job, name, uid, desired, now)?);
     }
     job.run("useradd", options, name);
     Ok(job)
@@ -200,14 +199,13 @@ fn own_group(
     name: &str,
     uid: Option<u32>,
     desired: &User,
-    reserved: &Reserved,
-    manifest: &Manifest,
+    now: &Snapshot<'_>,
 ) -> Result<String, Failure> {
     let existing = format!("--gid={name}");
     if names::group(name)?.is_some() {
         return Ok(existing);
     }
-    let declared_gid = match declared(manifest, &Target::Group(name.into())) {
+    let declared_gid = match declared(now.manifest, &Target::Group(name.into())) {
         Some(Desired::Group(group)) => group.gid(),
         _ => {
             job.forecast.notes.push(format!("with a new group {name}"));
@@ -216,8 +214,8 @@ fn own_group(
     };
     let gid = match (declared_gid, uid) {
         (Some(gid), _) => Some(gid),
-        (None, Some(uid)) => reserved.gid_beside(uid, desired.system)?,
-        (None, None) => reserved.choose(Table::Groups, desired.system)?,
+        (None, Some(uid)) => now.gid_beside(uid, desired.system)?,
+        (None, None) => now.choose_id(Table::Groups, desired.system)?,
     };
     let Some(gid) = gid else { return Ok("--user-group".into()) };
     job.run("groupadd", vec![format!("--gid={gid}")], name);
@@ -246,23 +244,22 @@ fn field_options(change: &Change<'_>, desired: &User) -> Vec<String> {
         .collect()
 }
 
-fn require_groups(job: &mut Job, desired: &User, manifest: &Manifest) -> Result<(), Failure> {
+fn require_groups(job: &mut Job, desired: &User, now: &Snapshot<'_>) -> Result<(), Failure> {
     for group in desired.all_groups() {
         let (exists, makers) = match group {
             Account::Name(name) => {
                 (names::group(name)?.is_some(), vec![Target::Group(name.clone())])
             }
             Account::Id(gid) => {
-                let makers = (manifest.resources().iter()).filter(
-                    |it| matches!(&*it.desired, Desired::Group(group) if group.gid() == Some(*gid)),
-                );
+                let makers = now.declaring(Table::Groups, *gid).iter();
                 (
                     Table::Groups.name_of(*gid)?.is_some(),
                     makers.map(|it| it.target.clone()).collect(),
                 )
             }
         };
-        if makers.iter().any(|maker| declared(manifest, maker).is_some_and(Desired::is_absent)) {
+        if makers.iter().any(|maker| declared(now.manifest, maker).is_some_and(Desired::is_absent))
+        {
             job.refuse(
                 Failure::new(format!("the group {group} is declared absent"))
                     .help("change one of the two")
@@ -279,7 +276,7 @@ fn require_groups(job: &mut Job, desired: &User, manifest: &Manifest) -> Result<
     Ok(())
 }
 
-fn remove(job: &mut Job, name: &str, manifest: &Manifest) -> Result<(), Failure> {
+fn remove(job: &mut Job, name: &str, now: &Snapshot<'_>) -> Result<(), Failure> {
     job.run("userdel", Vec::new(), name);
     let (Some(user), Some(group)) = (names::user(name)?, names::group(name)?) else {
         return Ok(());
@@ -288,10 +285,10 @@ fn remove(job: &mut Job, name: &str, manifest: &Manifest) -> Result<(), Failure>
     // The conditions under which userdel takes the user's own group along.
     if group.gid == user.gid
         && group.mem.iter().all(|member| member == name)
-        && Local::default().users_with_primary_group(gid)? == [name]
+        && now.local.users_with_primary_group(gid)? == [name]
         && local::user_groups_enabled()
     {
-        if declared(manifest, &Target::Group(name.into())).is_some_and(|it| !it.is_absent()) {
+        if declared(now.manifest, &Target::Group(name.into())).is_some_and(|it| !it.is_absent()) {
             // userdel can't be told to leave it. `--force` accepts a group that is still there.
             job.run("groupadd", vec!["--force".into(), format!("--gid={gid}")], name);
         } else {

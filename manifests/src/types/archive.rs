@@ -12,40 +12,42 @@ use crate::values::{
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Archive {
-    /// Required. The directory to unpack into, which is made if it is missing.
+    /// Required. The directory to unpack the archive into. datum creates the directory if it is
+    /// missing.
     pub path: AbsolutePath,
-    /// `present`, the default, or `absent`, which removes the files that were unpacked.
+    /// `present` (the default) or `absent`. `absent` removes the unpacked files.
     #[serde(default)]
     state: Presence,
-    /// An `https://` or `http://` address. Give this or `source`.
+    /// The `https://` or `http://` address of the archive. Give either `url` or `source`.
     pub url: Option<String>,
-    /// An archive beside the manifests.
+    /// An archive file that is stored with the manifests.
     #[serde(skip_serializing)]
     source: Option<Box<str>>,
-    /// The digest of the archive itself. Required with `url`.
+    /// The SHA-256 digest of the archive file. Required with `url`.
     pub sha256: Option<Digest>,
-    /// How many leading directories to take off each member's name.
+    /// The number of leading directories to remove from each path in the archive.
     #[serde(default)]
     strip: Count,
-    /// Globs for paths below `path` that are neither unpacked nor purged.
+    /// Glob patterns for paths below `path`. datum doesn't unpack or purge the paths that match.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
-    /// A name or a number, for the whole tree. The archive's own owners are never used.
+    /// The owner of the whole tree, as a user name or a uid. datum never uses the owners that are
+    /// stored in the archive.
     pub owner: Option<Account>,
-    /// A name or a number.
+    /// The group of the whole tree, as a group name or a gid.
     pub group: Option<Account>,
     /// The mode of every directory. The default is the mode in the archive.
     pub mode: Option<AnyMode>,
     /// The mode of every file. The default is the mode in the archive.
     pub file_mode: Option<AnyMode>,
-    /// Remove everything below `path` that the archive lacks.
+    /// Remove everything below `path` that is not in the archive.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub purge: bool,
-    /// Make the missing directories above it, as root and with `0755`.
+    /// Create missing parent directories, with owner root and mode `0755`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub parents: bool,
-    /// Needed for a member with a mode that a File would need it for, and for a symlink that leads
-    /// out of the tree.
+    /// Allow symlinks that point outside the tree, and `purge` in a system directory. Also allow
+    /// the modes for which a File needs `allowPrivileged`, such as setuid.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_privileged: bool,
     /// The archive that `source` names.

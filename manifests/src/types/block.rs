@@ -8,30 +8,33 @@ use crate::values::{
     AbsolutePath, Arguments, Check, Target, TargetRef, Validator, Value, Want, WrittenCheck,
 };
 
-/// The lines between `# BEGIN datum NAME` and `# END datum NAME`, in a file that is someone else's.
+/// The lines between `# BEGIN datum NAME` and `# END datum NAME` in another program's file.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Block {
-    /// Required. The file, which has to exist.
+    /// Required. The path of the file. The file must already exist.
     pub path: AbsolutePath,
-    /// `present`, the default, or `absent`.
+    /// `present` (the default) or `absent`.
     #[serde(default)]
     state: Presence,
-    /// The lines themselves, with placeholders.
+    /// The lines of the block. They may contain placeholders.
     #[serde(skip_serializing)]
     content: Option<Box<str>>,
-    /// A file to take them from as they are.
+    /// A file that contains the lines of the block. datum copies the lines unchanged.
     #[serde(skip_serializing)]
     source: Option<Box<str>>,
-    /// A file with placeholders, or Jinja if it is named `*.j2`.
+    /// A template file for the lines of the block. The file uses placeholders, or Jinja if its name
+    /// ends in `.j2`.
     #[serde(skip_serializing)]
     template: Option<Box<str>>,
-    /// What starts a comment in this file. The default is `#`. A sign such as `<!--` or `/*` is closed on the same line.
+    /// The characters that start a comment in this file (`#` by default). datum closes a comment
+    /// such as `<!--` or `/*` on the same line.
     comment: Option<String>,
-    /// Where a new block goes: `end`, the default, or `start`. One that is there stays where it is.
+    /// Where to add a new block: `end` (the default) or `start`. datum doesn't move an existing
+    /// block.
     #[serde(default)]
     position: Position,
-    /// The validator that the whole new file has to pass before it goes live.
+    /// A validator that checks the whole new file before datum installs it.
     #[serde(rename = "validate", skip_serializing)]
     written_check: Option<Box<WrittenCheck>>,
     /// The validator, if it is given by name.

@@ -16,26 +16,31 @@ use crate::yaml::{self, Shape};
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Command {
-    /// Required. The program that makes the change, and its arguments, as a list.
+    /// Required. The program that makes the change, as a list of the program and its arguments.
     pub apply: Arguments,
-    /// A program that exits 0 if nothing has to be done. It must change nothing.
+    /// A program that exits with 0 if no change is needed. This program must not change anything.
     pub check: Option<Arguments>,
-    /// What `check` also has to print. White space at both ends doesn't count.
+    /// Text that `check` must also print in order to pass. White space at the start and end is
+    /// ignored.
     output: Option<String>,
-    /// A path that exists once nothing has to be done. Not with `check`.
+    /// A path to check: if the path exists, no change is needed. You can't use both `creates` and
+    /// `check`.
     pub creates: Option<AbsolutePath>,
-    /// The user that both programs run as, with that user's groups. The default is datum's own.
+    /// Run `apply` and `check` as this user, with this user's groups. The default is the user that
+    /// runs datum.
     pub user: Option<Account>,
-    /// The directory that both programs start in. The default is `/`.
+    /// The working directory of `apply` and `check`. The default is `/`.
     pub directory: Option<AbsolutePath>,
-    /// Names and values of variables for both programs. A value may hold a secret.
+    /// Environment variables for `apply` and `check`, as a map of names to values. A value may
+    /// contain a secret.
     #[serde(rename = "environment", skip_serializing)]
     #[schemars(with = "Option<BTreeMap<String, String>>")]
     written_environment: Option<Json>,
-    /// Text for `apply` to read. It may hold a secret.
+    /// Text for the standard input of `apply`. The text may contain a secret.
     #[serde(rename = "stdin", skip_serializing)]
     written_stdin: Option<String>,
-    /// How long each program may take. The default is `reconciliation.actionTimeout`.
+    /// The time limit for each of `apply` and `check`. The default is
+    /// `reconciliation.actionTimeout`.
     timeout: Option<Period>,
     #[schemars(skip)]
     #[serde(skip_deserializing, skip_serializing_if = "BTreeMap::is_empty")]

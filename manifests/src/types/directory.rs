@@ -14,42 +14,46 @@ use crate::values::{AbsolutePath, Account, AnyMode, Mode, Target, TargetRef, Val
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Directory {
-    /// Required. Its parent must exist, unless `parents` is set.
+    /// Required. The path of the directory. The parent directory must exist, unless `parents` is
+    /// set.
     pub path: AbsolutePath,
-    /// `present`, the default, or `absent`.
+    /// `present` (the default) or `absent`.
     #[serde(default)]
     state: Presence,
-    /// A name or a number. With `source` it owns the whole tree, and otherwise only the directory.
+    /// The owner of the directory, as a user name or a uid. With `source`, the owner of the whole
+    /// tree.
     pub owner: Option<Account>,
-    /// A name or a number.
+    /// The group, as a group name or a gid.
     pub group: Option<Account>,
-    /// Octal or symbolic, and with `source` for every directory. A new directory gets `0755`, with
-    /// the setgid bit if its parent has it.
+    /// The octal or symbolic mode of the directory, or with `source` of every directory in the
+    /// tree. By default, a new directory gets `0755` and inherits its parent's setgid bit.
     #[serde(rename = "mode")]
     pub any_mode: Option<AnyMode>,
     /// The mode, if it is octal.
     #[schemars(skip)]
     #[serde(skip)]
     pub mode: Option<Mode>,
-    /// A directory beside the manifests, whose whole tree is copied.
+    /// A directory that is stored with the manifests. datum copies its whole tree.
     #[serde(skip_serializing)]
     source: Option<Box<str>>,
-    /// With `source`, the mode of every file. Without it, only the executable bit is copied.
+    /// The mode of every file that is copied from `source`. Without `fileMode`, datum copies only
+    /// the executable bit of each file's mode.
     pub file_mode: Option<AnyMode>,
-    /// Make the missing directories above it, as root and with `0755`.
+    /// Create missing parent directories, with owner root and mode `0755`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub parents: bool,
-    /// Manage owner and mode only if the path exists, and never create it.
+    /// Manage the owner and mode only if the path exists. Never create the path.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub if_exists: bool,
-    /// With `absent`, remove all that is in it too.
+    /// With `state: absent`, also remove everything in the directory.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recursive: bool,
-    /// As for a File, and needed to purge a directory of the system.
+    /// Allow the modes for which a File needs `allowPrivileged`. Also allow `purge` in a system
+    /// directory.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_privileged: bool,
-    /// Remove the files and symlinks directly inside it that no resource manages. With `source`,
-    /// remove everything below it that the source lacks.
+    /// Remove unmanaged files and symlinks that are directly inside the directory. With `source`,
+    /// remove everything in the tree that is not in the source.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub purge: bool,
     #[schemars(skip)]

@@ -14,56 +14,56 @@ use crate::values::{
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct File {
-    /// Required. Its directory must exist, unless `parents` is set.
+    /// Required. The path of the file. The parent directory must exist, unless `parents` is set.
     pub path: AbsolutePath,
-    /// `present`, the default, or `absent`.
+    /// `present` (the default) or `absent`.
     #[serde(default)]
     state: Presence,
-    /// A name or a number.
+    /// The owner, as a user name or a uid.
     pub owner: Option<Account>,
-    /// A name or a number.
+    /// The group, as a group name or a gid.
     pub group: Option<Account>,
-    /// Octal, or symbolic such as `go-w`. A new file gets `0644`, or `0600` if it is sensitive or
-    /// holds a secret.
+    /// An octal mode, or a symbolic mode such as `go-w`. By default, a new file gets `0644`, or
+    /// `0600` if it is sensitive or contains a secret.
     #[serde(rename = "mode")]
     pub any_mode: Option<AnyMode>,
     /// The mode, if it is octal.
     #[schemars(skip)]
     #[serde(skip)]
     pub mode: Option<Mode>,
-    /// Make the missing directories above it, as root and with `0755`.
+    /// Create missing parent directories, with owner root and mode `0755`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub parents: bool,
-    /// Manage owner and mode only if the path exists, and never create it.
+    /// Manage the owner and mode only if the path exists. Never create the path.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub if_exists: bool,
-    /// Needed for a setuid or setgid mode, and for a world-writable one under `/etc`, `/usr`,
+    /// Allow a setuid or setgid mode. Also allow a world-writable mode under `/etc`, `/usr`,
     /// `/bin`, `/sbin`, `/lib` or `/boot`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_privileged: bool,
-    /// Lets the file take the place of a symlink.
+    /// Allow the file to replace a symlink at the same path.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replace: bool,
-    /// The text itself, with placeholders.
+    /// The text of the file. The text may contain placeholders.
     #[serde(skip_serializing)]
     content: Option<Box<str>>,
     /// A file to copy byte for byte.
     #[serde(skip_serializing)]
     source: Option<Box<str>>,
-    /// A UTF-8 file with placeholders, or Jinja if it is named `*.j2`.
+    /// A UTF-8 template file. The file uses placeholders, or Jinja if its name ends in `.j2`.
     #[serde(skip_serializing)]
     template: Option<Box<str>>,
-    /// A secret to copy byte for byte.
+    /// The name of a secret to copy byte for byte.
     #[serde(skip_serializing)]
     secret_ref: Option<SecretName>,
-    /// Content to download: `url` and the `sha256` of the installed file. With `member`, the file
-    /// is taken from an archive, and `archiveSha256` may stand in place of `sha256`.
+    /// Download the content from `url`, and check the file against `sha256`. To take the file from
+    /// an archive, add `member`; you may then give `archiveSha256` instead of `sha256`.
     #[serde(skip_serializing)]
     fetch: Option<Box<Fetch>>,
-    /// Never show the content, or keep it in the backups.
+    /// Never show the content, and never back it up.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     sensitive: bool,
-    /// The validator that new content has to pass before it goes live.
+    /// A validator that checks new content before datum installs it.
     #[serde(rename = "validate", skip_serializing)]
     written_check: Option<Box<WrittenCheck>>,
     /// The validator, if it is given by name.

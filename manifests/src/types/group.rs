@@ -9,12 +9,13 @@ use crate::values::{Id, Target, Want};
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Group {
-    /// `present`, the default, or `absent`.
+    /// `present` (the default) or `absent`.
     #[serde(default)]
     state: Presence,
-    /// Used at creation. A differing one is reported as drift and never changed.
+    /// The gid for a new group. If an existing group has another gid, datum reports drift but never
+    /// changes the gid.
     gid: Option<Id>,
-    /// Whether a new group takes its id from the system range.
+    /// Give a new group a gid from the range for system accounts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub system: bool,
 }

@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 use super::{Presence, Resolver, Spec, declared};
 use crate::values::{Invalid, Target, Want};
 
-/// The kernel's name for the host. A host has one, and the resource's `name` is only a label.
+/// The hostname in the kernel. A host has only one Hostname, whose `name` is just a label.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Hostname {
-    /// Required. Letters, digits and `-`, in parts joined by dots, and at most 64 characters.
+    /// Required. The hostname: at most 64 letters, digits, hyphens and dots, where a dot separates
+    /// two parts.
     pub value: String,
 }
 

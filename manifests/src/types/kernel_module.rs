@@ -4,16 +4,18 @@ use serde::{Deserialize, Serialize};
 use super::{Claim, Claims, Extent, Presence, Resolver, Spec, declared};
 use crate::values::{Invalid, Target, Want, check_name};
 
-/// A kernel module, both now and at boot. Its `name` is the module.
+/// A kernel module, in the running kernel and at boot. The resource's `name` is the module's name.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct KernelModule {
-    /// `present`, the default, `absent`, or `blocked`, which also keeps anything from loading it.
+    /// `present` (the default), `absent` or `blocked`. `blocked` is like `absent`, and also
+    /// prevents anything from loading the module.
     #[serde(default)]
     pub state: ModuleState,
-    /// The module, if it isn't the resource's name.
+    /// The name of the module. The default is the resource's name.
     name: Option<String>,
-    /// Its parameters, as text such as `max_loop=64` or as a map. They apply when it is loaded.
+    /// The module's parameters, as a map or as text such as `max_loop=64`. They take effect when
+    /// the module is loaded.
     #[schemars(with = "Option<WrittenOptions>")]
     options: Option<serde_json::Value>,
 }

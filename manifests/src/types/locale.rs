@@ -8,12 +8,12 @@ use crate::values::{Invalid, Target, Want, check_name};
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Locale {
-    /// `present`, the default, or `absent`.
+    /// `present` (the default) or `absent`.
     #[serde(default)]
     state: Presence,
-    /// The locale, if it isn't the resource's name.
+    /// The name of the locale. The default is the resource's name.
     name: Option<String>,
-    /// Make it the host's `LANG`. Only one Locale may have this.
+    /// Set the host's `LANG` to this locale. Only one Locale may be the default.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub default: bool,
 }

@@ -8,22 +8,26 @@ use crate::values::{AbsolutePath, Count, Invalid, Target, Want};
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Mount {
-    /// Required, except for swap. The mount point, which is made if it is missing.
+    /// Required, except for swap. The mount point, which datum creates if it is missing.
     #[serde(rename = "path")]
     written_path: Option<String>,
-    /// `present`, the default, or `absent`, which unmounts it and removes the line.
+    /// `present` (the default) or `absent`. `absent` unmounts the filesystem and removes its line
+    /// from fstab.
     #[serde(default)]
     state: Presence,
-    /// As in fstab, such as `/dev/sdb1` or `UUID=...`. It may be left out if fstab has the line.
+    /// The device as written in fstab, such as `/dev/sdb1` or `UUID=...`. Optional if fstab already
+    /// has a line for this mount.
     pub device: Option<String>,
-    /// The type of the filesystem, or `swap`. A new line gets `auto`.
+    /// The filesystem type, or `swap`. The default for a new fstab line is `auto`.
     pub fstype: Option<String>,
-    /// Options with commas between them, or a list. A new line gets `defaults`.
+    /// The mount options, as a list or separated by commas. The default for a new fstab line is
+    /// `defaults`.
     #[schemars(with = "Option<WrittenOptions>")]
     options: Option<serde_json::Value>,
-    /// The fifth field of the line. A new line gets 0.
+    /// The fifth field of the fstab line. The default for a new line is 0.
     dump: Option<Count>,
-    /// The order in which fsck checks it at boot. A new line gets 0, for no check.
+    /// The order in which fsck checks the filesystem at boot. The default for a new fstab line is
+    /// 0, which means no check.
     pass: Option<Count>,
 }
 

@@ -15,26 +15,30 @@ use crate::yaml::Data;
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Package {
-    /// `present`, the default, or `absent`.
+    /// `present` (the default) or `absent`.
     #[serde(default)]
     state: Presence,
-    /// Exact, with its epoch and on dnf its release, and reached by upgrade or downgrade. There is
-    /// no `latest`; without this, any will do.
+    /// The exact version to upgrade or downgrade to, including the epoch and, on dnf, the release.
+    /// There is no `latest`, and by default any version is accepted.
     pub version: Option<String>,
-    /// The real name, if it isn't the resource's.
+    /// The name of the package. The default is the resource's name.
     package: Option<String>,
-    /// Whether it is held at its version. On dnf 4 that needs the versionlock plugin.
+    /// Whether the package is held at its version. On dnf 4, a hold needs the versionlock plugin.
     pub hold: Option<bool>,
-    /// Whether recommended packages come along at install. The default is the host's.
+    /// Whether to install recommended packages together with this package. The default is the
+    /// host's own setting.
     pub recommends: Option<bool>,
-    /// Makes this one Package for each of these names. A reference to the document means all.
+    /// A list of package names, each of which becomes a separate Package. A reference to this
+    /// document refers to all of these Packages.
     names: Option<Vec<String>>,
-    /// At least this version, written as for `version`. An older one is upgraded.
+    /// The lowest acceptable version, in the same format as `version`. datum upgrades an older
+    /// version.
     pub minimum: Option<String>,
-    /// With `absent`, on apt: remove its configuration files too.
+    /// apt only. With `state: absent`, also remove the package's configuration files.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub purge: bool,
-    /// On apt: answers to its questions, each as `QUESTION: {type: TYPE, value: VALUE}`.
+    /// apt only. Answers to the package's debconf questions, each written as
+    /// `QUESTION: {type: TYPE, value: VALUE}`.
     #[serde(rename = "debconf", skip_serializing)]
     written_answers: Option<BTreeMap<String, WrittenAnswer>>,
     #[schemars(skip)]
@@ -48,7 +52,7 @@ struct WrittenAnswer {
     /// `string`, `boolean`, `select`, `multiselect`, `note` or `password`.
     #[serde(rename = "type")]
     kind: String,
-    /// Only a password may hold a secret.
+    /// The answer. It may contain a secret only if `type` is `password`.
     value: String,
 }
 

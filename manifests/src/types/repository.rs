@@ -11,26 +11,28 @@ use crate::values::{Invalid, Target, Value, Want};
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Repository {
-    /// What the host calls it, if that isn't the resource's name.
+    /// The name of the repository on the host. The default is the resource's name.
     id: Option<String>,
-    /// `present`, the default, or `absent`.
+    /// `present` (the default) or `absent`.
     #[serde(default)]
     state: Presence,
-    /// Required. On apt, one that ends in `/` and has no `suite` is a flat repository.
+    /// Required. The address of the repository; on apt, an address that ends in `/`, without a
+    /// `suite`, means a flat repository.
     pub url: Option<String>,
-    /// A file with the OpenPGP public key that vouches for it, named like a File's `source`.
+    /// A file that contains the repository's OpenPGP public key. datum finds this file in the same
+    /// way as a File's `source`.
     #[serde(skip_serializing)]
     signing_key: Option<Box<str>>,
-    /// Trust it with no signature. Give either this or `signingKey`.
+    /// Trust the repository without a signature. Give either `unsigned` or `signingKey`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unsigned: bool,
-    /// Whether packages are taken from it. The default is `true`.
+    /// Whether the package manager uses the repository. The default is `true`.
     enabled: Option<bool>,
-    /// dnf only. The lowest number wins, and dnf's default is 99.
+    /// dnf only. The repository with the lowest number is preferred, and dnf's default is 99.
     pub priority: Option<i64>,
-    /// apt only, such as `bookworm`.
+    /// apt only. The suite, such as `bookworm`.
     pub suite: Option<String>,
-    /// apt only, such as `[main]`. A `suite` needs at least one.
+    /// apt only. A list such as `[main]`, which must have at least one item if you give a `suite`.
     pub components: Option<Vec<String>>,
     #[schemars(skip)]
     #[serde(skip_deserializing)]

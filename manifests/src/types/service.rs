@@ -31,9 +31,10 @@ const UNIT_TYPES: [&str; 11] = [
 pub struct Service {
     /// `running` or `stopped`.
     state: Option<Activity>,
-    /// Whether it starts at boot. Enabled only at runtime counts as `false`.
+    /// Whether the unit starts at boot. A unit that is enabled only at runtime counts as `false`.
     pub enabled: Option<bool>,
-    /// Whether it is masked, so that nothing can start it. Masking doesn't stop it.
+    /// Whether the unit is masked, so that nothing can start it. Masking doesn't stop a running
+    /// unit.
     pub masked: Option<bool>,
     #[schemars(skip)]
     #[serde(skip_deserializing)]

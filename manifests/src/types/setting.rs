@@ -8,29 +8,31 @@ use crate::values::{
 };
 use crate::yaml::Data;
 
-/// One key in a file that is someone else's. Every other byte of the file stays.
+/// One key in another program's file. The rest of the file stays unchanged.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Setting {
-    /// Required. The file, which has to exist.
+    /// Required. The path of the file. The file must already exist.
     pub path: AbsolutePath,
-    /// `present`, the default, or `absent`.
+    /// `present` (the default) or `absent`.
     #[serde(default)]
     state: Presence,
-    /// `ini`, the default, `space`, `shell`, `json` or `line`.
+    /// The format of the file: `ini` (the default), `space`, `shell`, `json` or `line`.
     #[serde(default)]
     format: SettingFormat,
-    /// `ini` only. The section, without its brackets. `""` means the lines before any section.
+    /// `ini` format only. The section's name without brackets, or `""` for the lines before the
+    /// first section.
     section: Option<String>,
-    /// Required, except for `line`. For `json` it is a dotted path.
+    /// Required, except in the `line` format. The key to set, which in `json` is a path with dots
+    /// between its parts.
     key: Option<String>,
-    /// Required for `line`. A regular expression that finds the line.
+    /// Required in the `line` format. A regular expression that finds the line.
     #[serde(rename = "match")]
     pattern: Option<String>,
-    /// Required. A list gives one line for each item, except for `shell`. For `json` it is any YAML, and for `line` it is
-    /// the whole line.
+    /// Required. The value of the key, which is any YAML value in `json`, and the whole line in
+    /// `line`. A list becomes one line for each item, except in `shell` and `json`.
     value: Option<Json>,
-    /// The validator that the whole new file has to pass before it goes live.
+    /// A validator that checks the whole new file before datum installs it.
     #[serde(rename = "validate", skip_serializing)]
     written_check: Option<Box<WrittenCheck>>,
     #[schemars(skip)]

@@ -10,21 +10,22 @@ use crate::values::{AbsolutePath, Account, Target, TargetRef, Want};
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Symlink {
-    /// Required. Its directory must exist, unless `parents` is set.
+    /// Required. The path of the link. The parent directory must exist, unless `parents` is set.
     pub path: AbsolutePath,
-    /// `present`, the default, or `absent`.
+    /// `present` (the default) or `absent`.
     #[serde(default)]
     state: Presence,
-    /// Required. Kept as written: it may be relative, or lead nowhere.
+    /// Required. The path that the link points to, exactly as written. The target may be relative,
+    /// and doesn't have to exist.
     pub target: Option<String>,
-    /// A name or a number. Of the link itself.
+    /// The owner of the link itself, as a user name or a uid.
     pub owner: Option<Account>,
-    /// A name or a number.
+    /// The group of the link itself, as a group name or a gid.
     pub group: Option<Account>,
-    /// Lets the link take the place of a regular file.
+    /// Allow the link to replace a regular file at the same path.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replace: bool,
-    /// Make the missing directories above it, as root and with `0755`.
+    /// Create missing parent directories, with owner root and mode `0755`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub parents: bool,
 }

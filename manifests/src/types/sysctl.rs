@@ -7,16 +7,18 @@ use super::resolver::Resolver;
 use super::{Claim, Claims, Extent, Presence, Spec, declared};
 use crate::values::{Invalid, Target, Want, check_name};
 
-/// A kernel parameter, both running and at boot. Its `name` is the key.
+/// A kernel parameter, in the running kernel and at boot. The resource's `name` is the key.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Sysctl {
-    /// `absent` removes datum's file for the key, and leaves the running value.
+    /// `present` (the default) or `absent`. `absent` removes datum's file for the key, and doesn't
+    /// change the running value.
     #[serde(default)]
     state: Presence,
-    /// Required. As the kernel prints it; spaces and tabs between words count as one space.
+    /// Required. The value, written as the kernel prints it. Spaces and tabs between words count as
+    /// one space.
     pub value: Option<String>,
-    /// Do nothing on a host whose kernel lacks the key, or doesn't let root set it.
+    /// Do nothing if the host's kernel doesn't have the key, or doesn't let root set it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
 }

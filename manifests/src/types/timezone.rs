@@ -5,11 +5,11 @@ use super::{Claim, Claims, Extent, Presence, Resolver, Spec, declared};
 use crate::diagnostic::nearest;
 use crate::values::{Invalid, Target, Want};
 
-/// The host's time zone. A host has one, and the resource's `name` is only a label.
+/// The host's time zone. A host has only one Timezone, whose `name` is just a label.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Timezone {
-    /// Required. A zone as `timedatectl list-timezones` prints it, such as `Europe/Paris` or `UTC`.
+    /// Required. A zone name from `timedatectl list-timezones`, such as `Europe/Paris` or `UTC`.
     pub value: String,
 }
 

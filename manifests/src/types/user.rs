@@ -14,45 +14,51 @@ use crate::values::{
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct User {
-    /// `present`, the default, or `absent`.
+    /// `present` (the default) or `absent`.
     #[serde(default)]
     state: Presence,
-    /// Used at creation. A differing one is reported as drift and never changed.
+    /// The uid for a new user. If an existing user has another uid, datum reports drift but never
+    /// changes the uid.
     uid: Option<Id>,
-    /// Without it, a new user gets the group of its own name, existing or made.
+    /// The user's primary group. By default, a new user gets the group with the user's name, which
+    /// is created if it is missing.
     pub primary_group: Option<Account>,
-    /// Exactly these supplementary groups.
+    /// The complete list of the user's supplementary groups. datum removes the user from all other
+    /// supplementary groups.
     pub groups: Option<BTreeSet<Account>>,
-    /// At least these supplementary groups. Not with `groups`.
+    /// Supplementary groups that the user must be in; other memberships stay. You can't use both
+    /// `memberOf` and `groups`.
     pub member_of: Option<BTreeSet<Account>>,
-    /// The entry in `/etc/passwd`. No directory is moved, and only `createHome` makes one.
+    /// The home directory as recorded in `/etc/passwd`. datum never moves the directory, and
+    /// creates it only with `createHome`.
     pub home: Option<AbsolutePath>,
     /// The login shell.
     pub shell: Option<AbsolutePath>,
     /// The full name, or any text without a colon.
     pub comment: Option<String>,
-    /// A secret that holds the hash of the password.
+    /// The name of a secret that contains the password hash.
     password_ref: Option<SecretName>,
-    /// Whether a new user takes its id from the system range.
+    /// Give a new user a uid from the range for system accounts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub system: bool,
-    /// Expires the account, which stops logins by key too. The password is left alone.
+    /// Lock the account by expiring it, which also stops logins with an SSH key. The password stays
+    /// unchanged.
     pub locked: Option<bool>,
-    /// Make the home from `/etc/skel` if it is missing.
+    /// Create the home directory from `/etc/skel` if it is missing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub create_home: bool,
-    /// Exactly these lines in `~/.ssh/authorized_keys`.
+    /// The complete list of lines in `~/.ssh/authorized_keys`.
     pub authorized_keys: Option<AuthorizedKeys>,
-    /// The day from which the account can't be used, such as `2030-01-31`, or `never`.
+    /// The first day on which the account can't be used, such as `2030-01-31`, or `never`.
     pub expires: Option<Expiry>,
-    /// How many days a password stays valid, or `never` for no limit.
+    /// The number of days for which a password is valid, or `never` for no limit.
     pub password_max_days: Option<Days>,
-    /// How many days must pass before a password can be changed again.
+    /// The minimum number of days between two password changes.
     pub password_min_days: Option<Days>,
-    /// With `absent`, back the home up and remove it.
+    /// With `state: absent`, back up the home directory and then remove it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub remove_home: bool,
-    /// With `absent`, end the user's sessions and processes first.
+    /// With `state: absent`, end the user's sessions and processes before removing the user.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub end_processes: bool,
 }

@@ -22,31 +22,37 @@ const PLACEHOLDER: &str = r"\{\{";
 #[serde(rename_all = "camelCase")]
 #[allow(dead_code)]
 struct Envelope {
-    /// The resources that are settled before this one, each as `Type[name]`.
+    /// The resources that datum must apply before this resource, each written as `Type[name]`.
     requires: Vec<Reference>,
-    /// `enforce`, the default, or `observe` for what is someone else's: compared, and never changed.
+    /// `enforce` (the default) or `observe`. With `observe`, datum compares the resource but never
+    /// changes it.
     policy: Policy,
-    /// `always`, the default, or `maintenance` to have the agent change it only in a maintenance window.
+    /// `always` (the default) or `maintenance`. With `maintenance`, the agent changes the resource
+    /// only in a maintenance window.
     during: During,
-    /// Whether a change to it needs a reboot.
+    /// Whether a change to this resource needs a reboot.
     reboot: bool,
-    /// An expression or a list. The document stands for one resource for each `item` of it.
+    /// A list, or an expression that gives a list. The document becomes one resource for each
+    /// `item`.
     for_each: Value,
     /// An expression, or a list of them. The document applies only if all of them are true.
     when: Value,
     /// The codes of the warnings that `validate` should not give about this resource.
     allow: Vec<Code>,
-    /// Like `requires`, and a change to one of them restarts the service.
+    /// Like `requires`, but a change to one of these resources also restarts the service.
     restart_on: Vec<Reference>,
-    /// Like `requires`, and a change to one of them reloads the service.
+    /// Like `requires`, but a change to one of these resources also reloads the service.
     reload_on: Vec<Reference>,
-    /// Like `requires`, and a change to one of them runs the command.
+    /// Like `requires`, but a change to one of these resources also runs the command.
     run_on: Vec<Reference>,
-    /// How long it must stay up to count as running. The default is `1s`; `0s` is allowed.
+    /// How long the service must stay up to count as running. The default is `1s`, and `0s` is
+    /// allowed.
     settle: Period,
-    /// The validator that its whole configuration has to pass before any start, restart or reload.
+    /// A validator that checks the service's whole configuration before any start, restart or
+    /// reload.
     validate: WrittenCheck,
-    /// `leave`, the default, or `rollback` to put back the files that it fails on.
+    /// `leave` (the default) or `rollback`. With `rollback`, if the service fails, datum restores
+    /// the changed files in `restartOn` and `reloadOn`.
     on_failure: OnFailure,
 }
 

@@ -27,9 +27,9 @@ macro_rules! words {
 words! {
     #[derive(clap::ValueEnum)]
     Mode {
-        /// Repair what differs
+        /// Fix the differences
         Enforce = "enforce",
-        /// Report what differs, and change nothing
+        /// Report the differences, and change nothing
         Observe = "observe",
     }
 }

@@ -10,12 +10,18 @@ use crate::report::Mode;
 use crate::settings::Overrides;
 
 const EXIT_CODES: &str = "Exit codes:
-  0  done, or no difference
-  1  a wrong command line or manifest, or a failure
-  2  differences were found, or left
-  3  another pass held the lock";
+  0  success, or no differences
+  1  the command line or a manifest is invalid, or something failed
+  2  differences were found, or remain after the pass
+  3  another pass was running and held the lock";
 
-/// Brings a Linux host to what its manifests declare
+/// Configure a Linux host from YAML manifests
+///
+/// A manifest declares resources, such as files, packages and services.
+///
+/// In one pass, datum compares the host with the manifests and fixes the differences.
+///
+/// Such a difference is called drift.
 #[derive(Debug, Parser)]
 #[command(name = "datum", version, after_help = EXIT_CODES)]
 pub(crate) struct Cli {
@@ -28,19 +34,19 @@ pub(crate) struct Cli {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Common options")]
 pub(crate) struct Common {
-    /// The settings file [default: /etc/datum/agent.yaml]
+    /// Read the settings from this file [default: /etc/datum/agent.yaml]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// This host's name [default: `host` in the settings, else the machine's name]
+    /// The name of the host [default: `host` in the settings, or else the machine's name]
     #[arg(long, global = true, value_name = "NAME", value_parser = host_name)]
     pub(crate) host: Option<String>,
-    /// The state directory [default: /var/lib/datum for root, else ~/.local/state/datum]
+    /// The state directory [default: /var/lib/datum for root, ~/.local/state/datum for others]
     #[arg(long, global = true, value_name = "DIR")]
     state: Option<PathBuf>,
-    /// Print one JSON object; the same as --output json
+    /// Print the result as one JSON object (the same as --output json)
     #[arg(long, global = true)]
     json: bool,
-    /// How to print the result
+    /// The format of the result
     #[arg(long, global = true, value_name = "FORMAT")]
     output: Option<Output>,
 }
@@ -67,28 +73,28 @@ enum Output {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Bring this host to the manifests, in one pass
+    /// Change this host to match the manifests, in one pass
     #[command(visible_alias = "reconcile")]
     Converge(Converge),
-    /// Show what a pass would do, in order
+    /// Show the changes that `converge` would make, without making them
     Plan(Plan),
     /// Show how this host differs from the manifests
     Diff(Inspection),
-    /// Show what this host holds for each resource
+    /// Show the current state of each resource on this host
     Observe(Inspection),
-    /// Show the facts of this host, as manifests see them
+    /// Show the facts about this host that manifests can use
     Facts,
-    /// Check the manifests for every host, or the one that --host names
+    /// Check the manifests for errors, for every host or only for --host
     Validate {
         #[command(flatten)]
         manifests: Manifests,
         #[command(flatten)]
         facts: AssumedFacts,
-        /// Fail on warnings too
+        /// Treat warnings as errors
         #[arg(long)]
         strict: bool,
     },
-    /// Show a host's resources as it will get them, and their digest
+    /// Show a host's resources with all values filled in, and their digest
     Render {
         #[command(flatten)]
         manifests: Manifests,
@@ -97,7 +103,7 @@ pub(crate) enum Command {
     },
     /// Show where each field of a resource came from
     Explain {
-        /// Such as 'File[motd]'
+        /// The resource to explain, such as 'File[motd]'
         #[arg(value_name = "REF", value_parser = Reference::of_any_type)]
         reference: Reference,
         #[command(flatten)]
@@ -105,70 +111,75 @@ pub(crate) enum Command {
         #[command(flatten)]
         facts: AssumedFacts,
     },
-    /// Show which hosts differ between two Git revisions
+    /// Show which hosts are affected by the changes between two Git revisions
     Affected(Affected),
-    /// Draw a host's resources and their edges, for Graphviz or Mermaid
+    /// Print a graph of a host's resources and dependencies, for Graphviz or Mermaid
     Graph(super::authoring::Graph),
-    /// Write manifests for what this host has now
+    /// Write manifests for packages, files and other things that exist on this host
     Import(super::authoring::Import),
-    /// Show the resource types, their fields, and this host's providers
+    /// Show the resource types, their fields, and their providers on this host
     Types(super::authoring::Types),
     /// Print the JSON Schema of a manifest, for editors
     Schema {
-        /// Add the types that the Extensions in these manifests declare
+        /// Also include the types that the Extensions in these manifests declare
         path: Option<PathBuf>,
     },
-    /// Work on an extension
+    /// Test an extension, which is a program that adds a resource type
     #[command(subcommand)]
     Extension(super::extension::Extension),
-    /// Keep encrypted secrets with the manifests
+    /// Manage encrypted secrets that are stored with the manifests
     #[command(subcommand)]
     Secret(super::secret::Secret),
-    /// Make a .deb or an .rpm of manifests, for hosts to install
+    /// Build a .deb or .rpm package of the manifests, for hosts to install
     Bundle(super::rollout::Bundle),
-    /// Look at many hosts at once
+    /// Show the status of many hosts, or manage their reboot lock
     #[command(subcommand)]
     Fleet(super::rollout::Fleet),
-    /// Write a minimal fleet, or add an extension to manifests
+    /// Create the files of a minimal fleet, or add an extension to your manifests
     Init(Init),
-    /// Show the revision that this host has accepted
+    /// Show the revision of the manifests that this host has accepted
     Revision {
         #[command(subcommand)]
         action: Option<RevisionAction>,
     },
-    /// Show the latest pass, and the restarts that are owed
+    /// Show the result of the latest pass, and the restarts that are still owed
     Status {
-        /// List every resource, not only those that need attention
+        /// List every resource, not only the resources that need attention
         #[arg(long)]
         resources: bool,
     },
-    /// List what is still on this host although the manifests no longer declare it
+    /// List resources that were removed from the manifests but are still on this host
     Orphans(super::orphans::Orphans),
-    /// List the past passes that changed, failed or found drift, or show one
+    /// List earlier passes that made changes, failed or found drift, or show one pass
     History(super::history::History),
-    /// Get back content that a pass overwrote or removed
+    /// List or print the backups of files that datum overwrote or removed
     #[command(subcommand)]
     Backup(super::history::Backup),
-    /// Keep this host converged, in the foreground
+    /// Run the agent in the foreground, to keep this host matching the manifests
     Agent,
-    /// Stop the agent from making changes for a while; it still reports drift
+    /// Pause the agent's changes for some time (the agent still reports drift)
     Pause {
-        /// How long, such as 30m or 2h
+        /// How long to pause, such as 30m or 2h
         #[arg(long = "for", value_name = "TIME", default_value = "30m")]
         length: Period,
-        /// Why, for whoever reads the status
+        /// The reason for the pause, which `datum status` shows
         #[arg(long, value_name = "TEXT", default_value = "no reason given")]
         reason: String,
     },
-    /// End a pause
+    /// End a pause, so that the agent makes changes again
     Resume,
-    /// Reboot this host if a reboot is owed, after taking a slot of the reboot lock
+    /// Reboot this host if it needs a reboot
+    ///
+    /// If the settings have a reboot lock, datum first takes a slot of that lock.
     Reboot,
-    /// Work with the settings
+    /// Check datum's own settings
     #[command(subcommand)]
     Config(Config),
     /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to print the script for
+        shell: clap_complete::Shell,
+    },
     /// Write the manual pages into a directory
     #[command(hide = true)]
     Manpages { directory: PathBuf },
@@ -178,21 +189,21 @@ pub(crate) enum Command {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Config {
-    /// Check the settings file, and show the settings in force
+    /// Check the settings file, and show the settings that apply
     Check,
 }
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum RevisionAction {
-    /// Accept the next trusted revision even if it doesn't descend from this one
+    /// Accept the next trusted revision, even if it doesn't descend from the accepted revision
     Reset,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct Affected {
-    /// The manifests, in a Git work tree [default: .]
+    /// The path of the manifests, inside a Git work tree [default: .]
     path: Option<PathBuf>,
-    /// The same as PATH
+    /// Another way to specify PATH
     #[arg(long, value_name = "PATH", conflicts_with = "path")]
     repo: Option<PathBuf>,
     /// The older revision
@@ -201,16 +212,16 @@ pub(crate) struct Affected {
     /// The newer revision
     #[arg(long, value_name = "REV", default_value = "HEAD")]
     pub(crate) to: String,
-    /// Compare with the files as they are now, committed or not
+    /// Compare --from with the current files, including uncommitted changes
     #[arg(long, conflicts_with = "to")]
     pub(crate) worktree: bool,
-    /// Show each change once, with the hosts that get it
+    /// Show each change once, with the hosts that it affects
     #[arg(long)]
     pub(crate) diff: bool,
-    /// Markdown suits a comment on a pull request
+    /// The output format (use markdown for a comment on a pull request)
     #[arg(long, default_value = "text")]
     pub(crate) format: ReviewFormat,
-    /// List the resources that differ for the host that --host names
+    /// List the changed resources of one host (requires --host)
     #[arg(long)]
     pub(crate) show_resources: bool,
     #[command(flatten)]
@@ -233,16 +244,16 @@ impl Affected {
 
 #[derive(Debug, Args)]
 pub(crate) struct Init {
-    /// Where to write it
+    /// The directory to create the files in
     #[arg(default_value = ".")]
     pub(crate) dir: PathBuf,
-    /// The fleet's name
+    /// The name of the fleet
     #[arg(long, default_value = "fleet", value_parser = host_name)]
     pub(crate) name: String,
-    /// Add a role, and a resource that it overrides
+    /// Also create an example resource, and a role that overrides it
     #[arg(long)]
     pub(crate) with_examples: bool,
-    /// Write only this extension, into DIR/extensions
+    /// Copy this extension into DIR/extensions, and create no fleet
     #[arg(long, value_name = "NAME", conflicts_with_all = ["name", "with_examples"])]
     pub(crate) extension: Option<ShippedExtension>,
 }
@@ -259,7 +270,7 @@ pub(crate) struct Plan {
     pub(crate) inspection: Inspection,
     #[command(flatten)]
     pub(crate) only: Only,
-    /// Also save the plan, for `converge --expect`
+    /// Also save the plan to this file, for use with `converge --expect`
     #[arg(long, value_name = "FILE")]
     pub(crate) out: Option<PathBuf>,
 }
@@ -268,18 +279,18 @@ pub(crate) struct Plan {
 pub(crate) struct Converge {
     #[command(flatten)]
     pub(crate) manifests: Manifests,
-    /// Whether to repair what differs [default: enforce with a PATH, else the configured mode]
+    /// Whether to fix differences [default: enforce with a PATH, or else the configured mode]
     #[arg(long)]
     pub(crate) mode: Option<Mode>,
     #[command(flatten)]
     pub(crate) only: Only,
-    /// Go on only if the plan is still the one that `plan --out` saved here
+    /// Make changes only if they still match the plan that `plan --out` saved in this file
     #[arg(long, value_name = "FILE")]
     pub(crate) expect: Option<PathBuf>,
-    /// Wait for another pass to end, however long that takes
+    /// If another pass is running, wait for it to end, with no time limit
     #[arg(long)]
     pub(crate) wait: bool,
-    /// Count a skipped resource as a failure
+    /// Fail if any resource is skipped
     #[arg(long)]
     pub(crate) strict: bool,
 }

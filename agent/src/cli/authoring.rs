@@ -17,16 +17,16 @@ use crate::view::{self, GraphFormat};
 
 #[derive(Debug, Args)]
 pub(crate) struct Import {
-    /// Such as Package or File; `datum types` lists them
+    /// The resource type, such as Package or File (`datum types` lists the types)
     #[arg(value_name = "TYPE", value_parser = kind)]
     kind: Kind,
-    /// Names, or absolute paths [default: those worth having, where the type can be listed]
+    /// The names or absolute paths to import [default: datum chooses, if it can list the type]
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
-    /// The directory to add the manifests to [default: only list what would be imported]
+    /// Write the manifests into this directory [default: only list the resources, and write nothing]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Declare a TARGET that doesn't exist absent
+    /// If a TARGET doesn't exist, declare it with `state: absent`
     #[arg(long, requires = "targets")]
     absent: bool,
 }
@@ -35,6 +35,7 @@ pub(crate) struct Import {
 pub(crate) struct Graph {
     #[command(flatten)]
     manifests: Manifests,
+    /// The format of the graph (dot is for Graphviz)
     #[arg(long, default_value = "dot")]
     format: GraphFormat,
     #[command(flatten)]
@@ -43,10 +44,10 @@ pub(crate) struct Graph {
 
 #[derive(Debug, Args)]
 pub(crate) struct Types {
-    /// Explain the fields of this type; a PATH may stand in its place
+    /// Explain the fields of this type (you can leave TYPE out and specify only PATH)
     #[arg(value_name = "TYPE")]
     kind: Option<String>,
-    /// Add the types that the Extensions in these manifests declare
+    /// Also include the types that the Extensions in these manifests declare
     path: Option<PathBuf>,
 }
 

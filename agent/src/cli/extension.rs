@@ -20,9 +20,9 @@ use crate::view::{self, Check, ProgressPrinter};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Extension {
-    /// Create, check and remove the resources at PATH; use a disposable host
+    /// Test an extension by creating, checking and removing resources (use a disposable host)
     Test {
-        /// Manifests with an Extension, and resources of its type that don't exist yet
+        /// Manifests that declare an Extension, and resources of its type that don't exist yet
         path: PathBuf,
     },
 }

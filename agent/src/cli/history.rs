@@ -17,24 +17,25 @@ use crate::view;
 
 #[derive(Debug, Args)]
 pub(crate) struct History {
-    /// The pass to show in full
+    /// The number of a pass to show in full
     id: Option<u64>,
-    /// How many to list, from the newest
+    /// How many passes to list, newest first
     #[arg(long, value_name = "N", default_value = "50", conflicts_with = "id")]
     limit: usize,
 }
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Backup {
-    /// List what passes overwrote or removed, newest first
+    /// List the backups of overwritten or removed files, newest first
     List {
-        /// Only the versions of this path, or of those below it
+        /// List only the backups of this file, or of the files under this directory
         file: Option<PathBuf>,
     },
-    /// Print what a path held
+    /// Print the content of a backup
     Cat {
+        /// The path of the file that was overwritten or removed
         file: PathBuf,
-        /// Which version, from `backup list` [default: the newest]
+        /// The id of the backup, as `datum backup list` shows it [default: the newest backup]
         #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
         id: Option<String>,
     },

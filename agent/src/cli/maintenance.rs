@@ -21,7 +21,7 @@ pub(crate) struct Lock {
     /// The group of hosts [default: `maintenance.lock.group` in the settings]
     #[arg(long, value_name = "NAME", value_parser = one_line::<Group>)]
     group: Option<Group>,
-    /// Free the slot of a host that is not coming back
+    /// Release the slot of this host, for a host that will not come back from its reboot
     #[arg(long, value_name = "HOST")]
     release: Option<String>,
 }

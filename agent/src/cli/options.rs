@@ -9,12 +9,12 @@ use crate::settings::HostName;
 
 #[derive(Debug, Args)]
 pub(crate) struct Manifests {
-    /// A manifest file, or a directory of them [default: the configured source]
+    /// A manifest file, or a directory of manifests [default: the source in the settings]
     path: Option<PathBuf>,
-    /// The same as PATH
+    /// Another way to specify PATH
     #[arg(long, value_name = "PATH", conflicts_with = "path")]
     repo: Option<PathBuf>,
-    /// Take PATH as it is at this Git revision, with no check of signatures
+    /// Read PATH from this Git revision, without checking signatures
     #[arg(long, value_name = "REV")]
     pub(crate) revision: Option<String>,
     #[command(flatten)]
@@ -23,14 +23,15 @@ pub(crate) struct Manifests {
 
 #[derive(Debug, Default, Args)]
 pub(crate) struct Vars {
-    /// Override a variable of the manifests at PATH; may be repeated
+    /// Override a variable of the manifests at PATH (can be repeated)
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = one_variable)]
     pub(crate) overrides: Vec<(String, String)>,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct AssumedFacts {
-    /// Assume these facts, as `datum facts --json` prints them [default: the Host's `facts`, else samples]
+    /// Use the facts in this file, from `datum facts --json` [default: the Host's `facts`, or else
+    /// sample values]
     #[arg(long = "facts", value_name = "FILE")]
     pub(crate) file: Option<PathBuf>,
 }
@@ -40,10 +41,11 @@ pub(crate) struct AssumedFacts {
 pub(crate) struct Inspection {
     #[command(flatten)]
     pub(crate) manifests: Manifests,
-    /// Run no Command's check and no extension, and report those resources as unknown [default with --revision]
+    /// Don't run extensions or the checks of Commands, and report their resources as unknown
+    /// [default with --revision]
     #[arg(long)]
     no_checks: bool,
-    /// Run the checks even with --revision
+    /// Run extensions and the checks of Commands, even with --revision
     #[arg(long, conflicts_with = "no_checks")]
     checks: bool,
 }
@@ -63,7 +65,7 @@ impl Manifests {
 
 #[derive(Debug, Args)]
 pub(crate) struct Only {
-    /// Only this resource, what it requires and what it restarts; may be repeated
+    /// Change only this resource, its dependencies and the services it restarts (can be repeated)
     #[arg(long = "only", value_name = "REF", value_parser = one_reference)]
     pub(crate) references: Vec<Reference>,
 }

@@ -14,7 +14,7 @@ use crate::view::{self, ProgressPrinter};
 
 #[derive(Debug, Args)]
 pub(crate) struct Orphans {
-    /// Drop this from the list, and leave it on the host; may be repeated
+    /// Remove this resource from the list, but leave it on the host (can be repeated)
     #[arg(long, value_name = "REF", value_parser = Reference::of_any_type)]
     forget: Vec<Reference>,
 }

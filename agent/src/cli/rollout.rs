@@ -25,54 +25,55 @@ const ASK_EVERY: Duration = Duration::from_secs(2);
 #[command(
     override_usage = "datum bundle [OPTIONS] <PATH> --name <NAME> --version <VERSION> --format <FORMAT>"
 )]
-#[command(mut_arg("path", |path| path.required_unless_present("repo").help("A manifest file, a directory of them, or a fleet")))]
+#[command(mut_arg("path", |path| path.required_unless_present("repo").help("A manifest file, a directory of manifests, or a fleet")))]
 pub(crate) struct Bundle {
     #[command(flatten)]
     manifests: Manifests,
     #[command(flatten)]
     pub(crate) facts: AssumedFacts,
-    /// The package's name
+    /// The name of the package
     #[arg(long, value_parser = one_line::<Name>)]
     name: Name,
-    /// The package's version, which hosts report as their revision
+    /// The version of the package, which hosts report as their revision
     #[arg(long, value_parser = one_line::<Version>)]
     version: Version,
+    /// The format of the package
     #[arg(long)]
     format: PackageFormat,
-    /// The directory to leave the package in
+    /// The directory to write the package to
     #[arg(long, value_name = "DIR", default_value = ".")]
     out: PathBuf,
-    /// Defaults for the hosts' agent.yaml, to carry along
+    /// Include this settings file in the package, as defaults for each host's agent.yaml
     #[arg(long, value_name = "FILE")]
     settings: Option<PathBuf>,
 }
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Fleet {
-    /// Show the hosts by state and revision, as Prometheus has seen them
+    /// Show the state and revision of the hosts, using data from Prometheus
     Status(Status),
-    /// Show the hosts that hold a slot of the reboot lock, or free one
+    /// Show the hosts that hold a slot of the reboot lock, or release a slot
     Lock(super::maintenance::Lock),
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct Status {
-    /// Where Prometheus is, such as http://prometheus:9090
+    /// The URL of Prometheus, such as http://prometheus:9090
     #[arg(long, value_name = "URL")]
     prometheus: String,
-    /// Only the targets with these labels, such as ring=canary
+    /// Include only the Prometheus targets with these labels, such as ring=canary
     #[arg(long, value_name = "LABELS")]
     selector: Vec<Selector>,
     /// Succeed only if every host is converged on this revision
     #[arg(long, value_name = "REV", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     revision: Option<String>,
-    /// Wait this long for that, unless a host fails on it
+    /// Wait this long for every host to converge on --revision, but stop if a host fails on it
     #[arg(long, value_name = "TIME", requires = "revision")]
     wait: Option<Period>,
-    /// A host with no pass for this long is stale [default: two of its intervals, and 5m]
+    /// Report a host as stale after this long without a pass [default: twice its interval, plus 5m]
     #[arg(long, value_name = "TIME")]
     stale_after: Option<Period>,
-    /// Group the hosts by what is wrong with them; a gate that fails always does
+    /// Group the hosts by their problem (always done when the check of --revision fails)
     #[arg(long)]
     why: bool,
 }

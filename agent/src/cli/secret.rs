@@ -17,15 +17,15 @@ use crate::view;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Secret {
-    /// Make this host's identity, unless it has one, and print the public key
+    /// Create this host's identity (its private key) if it has none, and print the public key
     Keygen {
-        /// Make the identity here instead, as for a maintainer or a pool
+        /// Create the identity in this file instead, for example for a maintainer or a pool
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
-    /// Encrypt standard input to the maintainers, and to the hosts that use the secret
+    /// Encrypt a secret from standard input, for the maintainers and the hosts that use it
     Set {
-        /// The secret's name in the manifests
+        /// The name of the secret in the manifests
         name: SecretName,
         #[command(flatten)]
         fleet: Fleet,
@@ -34,7 +34,7 @@ pub(crate) enum Secret {
     Rekey {
         #[command(flatten)]
         fleet: Fleet,
-        /// A maintainer's private key
+        /// The file with a maintainer's private key
         #[arg(long, value_name = "FILE")]
         identity: PathBuf,
     },
@@ -42,7 +42,7 @@ pub(crate) enum Secret {
 
 #[derive(Debug, Args)]
 pub(crate) struct Fleet {
-    /// The fleet's manifests
+    /// The path of the fleet's manifests
     #[arg(default_value = ".")]
     path: PathBuf,
     #[command(flatten)]

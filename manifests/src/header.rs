@@ -11,8 +11,8 @@ pub(crate) fn check_version(node: &Node) -> Result<(), Diagnostic> {
         return Err(node.span.error("this YAML document has no `datum` key").with_help(if meant {
             format!("start the document with `datum: {VERSION}`")
         } else {
-            "if it is not a manifest, move it out of this directory, hide it (a leading `.`), \
-             name it as a File's `source` or, in a fleet, `exclude` it"
+            "if this file is not a manifest, move it out of this directory, hide it (start its \
+             name with `.`), or use it as a File's `source`; in a fleet, you can also `exclude` it"
                 .into()
         }));
     };

@@ -65,7 +65,8 @@ impl Cost {
         if self.resources > MAX_RESOURCES {
             Some((
                 "200,000 resources a host",
-                "ship large trees of files as a package; each of a Package's `names` counts too",
+                "ship large trees of files as a package; each entry in a Package's `names` also \
+                 counts as a resource",
             ))
         } else if self.dependencies > MAX_DEPENDENCIES {
             Some((

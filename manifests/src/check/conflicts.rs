@@ -115,7 +115,7 @@ fn describe(first: &Document, second: &Document, subject: &str) -> Diagnostic {
     };
     (second.target_span().error(message))
         .mark(first.target_span(), "also managed here")
-        .with_help("each would undo the other; keep one")
+        .with_help("each resource would undo the other's changes; keep only one of them")
 }
 
 /// Reports a resource that would disable the agent or change what the agent trusts.

@@ -164,8 +164,10 @@ impl<'a> Graph<'a> {
     fn cycle(documents: &[&Document], steps: &[(usize, &Edge)]) -> Diagnostic {
         let name = |&(position, _): &(usize, &Edge)| documents[position].reference.to_string();
         let names: Vec<_> = steps.iter().chain(steps.first()).map(name).collect();
-        let error = Diagnostic::new(format!("dependency cycle: {}", names.join(" -> ")))
-            .with_help("none of these can go first; remove one of the references");
+        let error = Diagnostic::new(format!("dependency cycle: {}", names.join(" -> "))).with_help(
+            "these resources depend on each other, so none can go first; remove one of the \
+             references",
+        );
         steps.iter().take(QUOTED_EDGES).fold(error, |error, step| {
             error.mark(&step.1.span, format!("{} waits for this", name(step)))
         })
@@ -184,7 +186,8 @@ fn undeclared(edge: &Edge, documents: &[&Document]) -> Diagnostic {
         None => match declared().find(|other| other.name == edge.to.name) {
             Some(other) => format!("did you mean `{other}`?"),
             None => {
-                "declare it (in a fleet, in a layer that this host gets), or remove the reference"
+                "declare the resource, or remove the reference; in a fleet, declare it in a layer \
+                 that applies to this host"
                     .into()
             }
         },

@@ -28,7 +28,7 @@ impl SigningKey {
         }
         let text = encoding_rs::UTF_8.decode(&bytes).0;
         if text.contains("PRIVATE KEY") || matches!(bytes.first(), Some(0x94..=0x96 | 0xc5)) {
-            return Err("is a private key, which must not leave the signer");
+            return Err("is a private key, which only the signer may have");
         }
         let start = text.find(ARMOUR).ok_or("is not an OpenPGP public key")?;
         if !text.contains("-----END PGP PUBLIC KEY BLOCK-----") {

@@ -35,8 +35,8 @@ enum Segment {
 fn misplaced_secret() -> Failure {
     Failure::new(
         "a secret can stand only in `content` or in a template",
-        "this field would show in plans and logs; a Command takes a secret in `environment` or \
-         `stdin`, and an extension in a field that its schema marks `writeOnly`",
+        "this field would show in plans and logs; for a Command, put the secret in `environment` \
+         or `stdin`; for an extension, use a field that its schema marks `writeOnly`",
     )
 }
 
@@ -247,7 +247,7 @@ fn as_text<'f>(name: &str, found: &'f Found<'_>) -> Result<&'f str, Failure> {
     let help = match what {
         "empty" => "give it a value, or add a default such as `| default('', true)`",
         "`omit`" => "`omit` has to be the whole value of a field",
-        _ => "make text of it with a filter, such as `| join(', ')` or `| to_json`",
+        _ => "convert it to text with a filter, such as `| join(', ')` or `| to_json`",
     };
     Err(Failure::new(format!("{} is {what}, not text", quoted(name)), help))
 }

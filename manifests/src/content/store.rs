@@ -108,12 +108,12 @@ impl ContentStore {
                 return Err(leaves());
             }
             if !real.is_dir() {
-                return Err(invalid("is not a directory", "use a File for one file"));
+                return Err(invalid("is not a directory", "to copy a single file, use a File"));
             }
             if self.locate(content_path.base).is_ok_and(|base| base.starts_with(&real)) {
                 return Err(invalid(
                     "holds the manifests themselves",
-                    "give the files a directory of their own",
+                    "move the files that you want to copy into a separate directory",
                 ));
             }
             SourceTree::read(&real, self.max_size)

@@ -42,10 +42,10 @@ pub(crate) fn render_jinja(
 }
 
 fn hidden_variable(template: &Arc<Source>, name: &str) -> Diagnostic {
-    let message = format!("in this template, `{name}` is not the variable of that name");
+    let message = format!("in this template, `{name}` does not refer to your variable `{name}`");
     let help = match name {
         "host" | "hosts" | "labels" | "vars" | "facts" | "secrets" | "item" => {
-            format!("datum's own `{name}` goes first; write `vars.{name}` for the variable")
+            format!("datum's own `{name}` takes precedence; write `vars.{name}` for your variable")
         }
         _ => {
             format!("write `vars.{name}`, or set `jinja: ansible` to let templates see bare names")

@@ -215,7 +215,7 @@ fn misplaced(entry: &Entry, kind: Kind) -> Diagnostic {
     }
     if ["vars", "computed"].contains(&key) {
         let message = format!("a {kind} has no `{key}`");
-        return entry.key_span.error(message).with_help("they go on a Layer or a Host");
+        return entry.key_span.error(message).with_help("put variables on a Layer or a Host");
     }
     let for_ansible_users = match key {
         "notify" => Some("name this resource in the `restartOn` or `reloadOn` of the Service"),
@@ -227,7 +227,7 @@ fn misplaced(entry: &Entry, kind: Kind) -> Diagnostic {
     }
     if let Some(owner) = Kind::ALL.iter().find(|other| other.envelope().contains(&key)) {
         return (entry.key_span.error(format!("`{key}` belongs on a {owner}, not on a {kind}")))
-            .with_help(format!("put it on the {owner}; for order alone, use `requires`"));
+            .with_help(format!("put it on the {owner}; to set only the order, use `requires`"));
     }
     let valid = [&KEYS[..], kind.envelope()].concat();
     let mut help = suggest(key, &valid);

@@ -49,7 +49,8 @@ impl Reference {
             return Err(Invalid::new(
                 text,
                 "is not a reference",
-                "write `Type[name]`, such as `Package[nginx]`; several go in a list, one a line",
+                "write `Type[name]`, such as `Package[nginx]`; write several references as a list, \
+                 one on each line",
             ));
         };
         Ok(Self { kind: kind_of(kind.trim())?, name: name.trim().into() })

@@ -49,7 +49,7 @@ pub(crate) fn ansible_spelling(condition: &Node) -> Option<Diagnostic> {
     let mut words = expression.split(['"', '\'']).skip(1).step_by(2).filter(|_| uses_a_fact);
     let word = words.find(|it| ["Debian", "RedHat", "Ubuntu", "Rocky", "Fedora"].contains(it))?;
     let note = condition.span.error(format!("`facts.family` and `facts.os` are never {word:?}"));
-    Some(note.with_help("they are in lower case; `datum facts` prints them").into_note())
+    Some(note.with_help("these facts are in lower case; `datum facts` prints them").into_note())
 }
 
 fn not_a_condition(node: &Node) -> Diagnostic {

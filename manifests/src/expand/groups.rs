@@ -49,11 +49,11 @@ fn declared_twice(first: &LayerDocument, second: &LayerDocument) -> Diagnostic {
     let is_one_loop = first.document.span.is_same_place(&document.span);
     document.name_item(match is_one_loop {
         true => error.with_help(
-            "each item needs a name of its own: use `{{ item }}` in `name`, and list no item twice",
+            "each item needs a unique name: use `{{ item }}` in `name`, and list no item twice",
         ),
         false => error.mark(&first.document.span, "first declared here").with_help(
-            "give one another name, make sure that only one `when` holds, or move the override \
-             to a higher layer",
+            "rename one of the resources, make sure that only one `when` is true, or move the \
+             override to a higher layer",
         ),
     })
 }

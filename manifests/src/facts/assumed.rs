@@ -62,7 +62,8 @@ fn as_text(value: &Data) -> Data {
 pub(crate) fn declared_in(document: &Node, errors: &mut Vec<Diagnostic>) -> Option<Node> {
     let facts = document.get("facts").filter(|facts| !facts.is_null())?;
     if !matches!(facts.shape, Shape::Map(_)) {
-        let message = format!("`facts` are keys and values, but this is {}", facts.describe());
+        let message =
+            format!("`facts` must be a map of keys and values, but this is {}", facts.describe());
         errors.push(facts.span.error(message).with_help("write each as in `family: redhat`"));
         return None;
     }

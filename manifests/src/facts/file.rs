@@ -47,7 +47,7 @@ pub fn read_data_file(path: &Path) -> Result<Value, Diagnostics> {
     errors.extend(documents.get(1).map(|second| {
         second
             .span
-            .error("this file may hold one YAML document")
+            .error("this file must contain only one YAML document")
             .with_help("remove the `---` above")
     }));
     match errors.is_empty() {

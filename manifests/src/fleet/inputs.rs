@@ -47,11 +47,13 @@ impl Input {
         if let Some(pattern) =
             self.pattern.as_ref().filter(|pattern| !pattern.whole.is_match(value))
         {
-            return invalid(format!("the Fleet's `inputs` want all of it to match {pattern}"));
+            return invalid(format!(
+                "the Fleet's `inputs` require the whole value to match {pattern}"
+            ));
         }
         match (value.parse::<Bound>().ok(), self.min, self.max) {
             (_, None, None) => Ok(()),
-            (None, ..) => invalid("the Fleet's `inputs` want a number".into()),
+            (None, ..) => invalid("the Fleet's `inputs` require a number".into()),
             (Some(number), Some(min), _) if number < min => {
                 invalid(format!("the least allowed is {min}"))
             }

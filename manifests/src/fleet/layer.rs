@@ -111,7 +111,7 @@ impl Layer {
         let Fields { precedence, r#match: matcher, allow, .. } =
             document.fields(errors).unwrap_or_else(unreadable);
         errors.extend(document.node.entry("jinja").map(|entry| {
-            (entry.key_span.error("in a fleet, `jinja` holds for every layer"))
+            (entry.key_span.error("in a fleet, `jinja` applies to every layer"))
                 .with_help("move it to the Fleet document")
         }));
         // A key without a value is refused, because a half-written `match` would select every host.
@@ -123,7 +123,7 @@ impl Layer {
         for entry in
             empty.filter(|entry| entry.value.is_null() && !matches!(&*entry.key, "has" | "missing"))
         {
-            let help = "fill it in; a Layer with no `match` at all selects every host";
+            let help = "add a value; to select every host, remove `match` from the Layer";
             errors.push(
                 entry.key_span.error(format!("`{}` has no value", entry.key)).with_help(help),
             );

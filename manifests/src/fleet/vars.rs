@@ -13,7 +13,8 @@ pub(super) fn of_document(document: &Node, errors: &mut Vec<Diagnostic>) -> Opti
     let mut read = |key| {
         let map = document.get(key).filter(|map| !map.is_null())?;
         if !matches!(map.shape, Shape::Map(_)) {
-            let message = format!("`{key}` are keys and values, but this is {}", map.describe());
+            let message =
+                format!("`{key}` must be a map of keys and values, but this is {}", map.describe());
             errors.push(map.span.error(message).with_help("write each as `name: value`"));
             return None;
         }

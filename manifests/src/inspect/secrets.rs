@@ -146,5 +146,8 @@ fn check_reader(
         Some(_) => "run `datum secret rekey --identity FILE`",
         None => "give the Host a `publicKey`, and run `datum secret rekey --identity FILE`",
     };
-    Some(span.error(format!("{name} uses {file}, which was not encrypted to it")).with_help(help))
+    Some(
+        span.error(format!("{name} uses {file}, which was not encrypted to that host's key"))
+            .with_help(help),
+    )
 }

@@ -64,7 +64,10 @@ fn masked_service(document: &Document, service: &Resource, link: &Resource) -> O
         return None;
     }
     let message = format!("{} should run, but {} masks it", service.reference, link.reference);
-    let error = document.span.error(message).with_help("both can't hold; change one of them");
+    let error = document
+        .span
+        .error(message)
+        .with_help("these two resources contradict each other; change one of them");
     warning(document, Code::MaskedService, error)
 }
 
@@ -123,7 +126,7 @@ pub(crate) fn expected_order(
                             resource.reference, resources[other].reference
                         );
                         let document = host.documents[position];
-                        let help = "both can't hold; change one of them";
+                        let help = "these two resources contradict each other; change one of them";
                         let error = document.span.error(message).with_help(help);
                         warnings.extend(warning(document, Code::NeedsAbsent, error));
                     }
@@ -181,7 +184,8 @@ fn missing_restarts(host: &Checked<'_>, warnings: &mut Vec<Diagnostic>) {
         if resource.is_only_observed && has_triggers {
             let message =
                 format!("{} will never be restarted: its policy is observe", resource.reference);
-            let error = document.span.error(message).with_help("for order alone, use `requires`");
+            let error =
+                document.span.error(message).with_help("to set only the order, use `requires`");
             warnings.extend(warning(document, Code::NeverRestarted, error));
         } else if resource.desired.rolls_back() && !has_triggers {
             let message = format!("{} has nothing to roll back", resource.reference);
@@ -246,7 +250,8 @@ impl Catalog {
             Some((Code::ImpossibleMatch, invalid.at(&span.find(value))))
         };
         let unused = (!is_used).then(|| {
-            let help = "check its `match`; until a host has them, its resources go unchecked";
+            let help = "check the layer's `match`; datum does not check its resources until it \
+                matches a host";
             let message = format!("the layer {} matches no host", layer.name);
             (Code::UnusedLayer, span.error(message).with_help(help))
         });

@@ -103,9 +103,9 @@ impl Template {
         let (tried, file) = (Arc::clone(&self.tried), self.name_of(None).to_owned());
         let answer = move |request| match request {
             Request::Template(name) => match sources.get(&name) {
-                None if !tried.missing_templates.contains(&name) => {
-                    Err(format!("{file}: what the template includes must not depend on a secret"))
-                }
+                None if !tried.missing_templates.contains(&name) => Err(format!(
+                    "{file}: the choice of an included template must not depend on a secret"
+                )),
                 source => Ok(source.and_then(|it| text_answer(&it.text))),
             },
             Request::Secret(name) => read(&name).map(|it| text_answer(&it)).map_err(|why| {

@@ -114,7 +114,7 @@ impl Evaluator {
         }
         for error in first.results.iter_mut().filter_map(|it| it.as_mut().err()) {
             error.help += "\nwhile manifests load, every secret is the text `1`; if the error \
-                           comes from taking one apart, store each part as its own secret";
+                comes from splitting a secret, store each part as its own secret";
         }
         first
     }

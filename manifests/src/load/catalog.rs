@@ -216,7 +216,7 @@ impl Catalog {
                 Some(first) => twice(
                     first,
                     "there are two Layers in one directory".into(),
-                    "give each a directory of its own",
+                    "put each Layer in a separate directory",
                 ),
                 None => {
                     let before = self.errors.len();
@@ -258,7 +258,7 @@ impl Catalog {
                 Some(first) => self.errors.push(
                     (document.span.error(format!("{} is declared twice", document.reference)))
                         .mark(&first.document.span, "first declared here")
-                        .with_help("merge the two documents, or give one another name"),
+                        .with_help("merge the two documents, or rename one of them"),
                 ),
             },
         }

@@ -160,7 +160,9 @@ impl Catalog {
             let document = resolved.document();
             let message = format!("{} runs a program, which this host forbids", document.reference);
             let other_way = match document.reference.kind {
-                Kind::Custom(_) => "install its extension on the host and name that in `program`",
+                Kind::Custom(_) => {
+                    "install the extension's program on the host, and name that in `program`"
+                }
                 _ => "declare it in another way",
             };
             let help = format!("{other_way}, or remove `trust.commands: false` from agent.yaml");

@@ -110,7 +110,8 @@ impl Spec for Archive {
             resolver.refuse(
                 "path",
                 message,
-                "unpack into a directory of its own, with `strip: 1` if the archive has one",
+                "unpack into a separate directory; add `strip: 1` if the archive has a single \
+                 top-level directory",
             );
         }
         if self.purge {

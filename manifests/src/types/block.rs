@@ -181,7 +181,8 @@ impl Spec for Block {
             && self.state == Presence::Present
             && resolver.name().contains("--")
         {
-            let message = "the markers hold this name, and XML allows no `--` in a comment";
+            let message =
+                "an XML comment can't contain `--`, and the block's markers include this name";
             resolver.refuse("name", message, "use a single `-`");
         }
         inode::check_path(&self.path, resolver);

@@ -78,7 +78,8 @@ impl Command {
             yaml::read(&written).map_err(|error| resolver.errors.push(error)).ok()?;
         for (name, text) in texts {
             if name.is_empty() || name.contains(['=', '\0']) || text.contains('\0') {
-                let help = "a name can't hold `=`, and neither a name nor a value can hold NUL";
+                let help =
+                    "a variable's name can't contain `=`, and its name and value can't contain NUL";
                 resolver.reject("environment", Invalid::new(&name, "can't be a variable", help));
             }
             let value = resolver.text_at(written.get(&name), &text);
@@ -103,7 +104,11 @@ impl Spec for Command {
             resolver.refuse("output", "`output` is what `check` prints", "add `check`");
         }
         if self.timeout().is_some_and(|it| it.is_zero()) {
-            resolver.refuse("timeout", "no program ends in no time", "write a time such as `30m`");
+            resolver.refuse(
+                "timeout",
+                "`timeout` must be greater than zero",
+                "write a time such as `30m`",
+            );
         }
         self.written_environment = None;
         self.read_environment(resolver);

@@ -128,7 +128,8 @@ impl Spec for Directory {
                 && !self.allow_privileged
                 && Self::is_vital(self.path.as_path())
             {
-                let message = format!("purging {} would take files that the host needs", self.path);
+                let message =
+                    format!("purging {} would remove files that the host needs", self.path);
                 resolver.refuse(
                     "purge",
                     message,

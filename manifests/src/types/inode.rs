@@ -26,7 +26,7 @@ pub(super) fn check_mode(
 
 pub(super) fn check_purge_of_tree(path: &AbsolutePath, allowed: bool, resolver: &mut Resolver<'_>) {
     if !allowed && super::Directory::is_of_the_system(path.as_path()) {
-        let message = format!("purging {path} would take files that the host needs");
+        let message = format!("purging {path} would remove files that the host needs");
         resolver.refuse("purge", message, "if that is intended, add `allowPrivileged: true`");
     }
 }
@@ -39,7 +39,7 @@ pub(super) fn file_check(
     let written = *written.unwrap_or_default();
     if written.command.is_some() && !written.names_the_file() {
         let help = "add \"%s\" where the program takes the file, or put `validate` on the Service";
-        resolver.refuse("validate", "this validator never sees the new content", help);
+        resolver.refuse("validate", "this validator would not check the new content", help);
     }
     written
 }

@@ -119,7 +119,7 @@ impl Spec for Mount {
             resolver.refuse(
                 "options",
                 "`remount` and `move` would fail at boot",
-                "remove it; new options are remounted anyway",
+                "remove that option; datum remounts the filesystem when its options change",
             );
         }
         let path = self.written_path.as_deref().unwrap_or_default();

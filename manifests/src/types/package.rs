@@ -163,7 +163,7 @@ impl Spec for Package {
         match self.version.as_deref() {
             Some("latest") => resolver.refuse(
                 "version",
-                "there is no `latest`: it would mean something else every day",
+                "there is no `latest`, because its meaning would change over time",
                 "give an exact version, or leave `version` out to accept any",
             ),
             Some(version) if version.is_empty() || !version.chars().all(allowed) => resolver

@@ -98,8 +98,8 @@ fn check_word(word: &str) -> Result<(), Invalid> {
     if !word.is_empty() && word.chars().all(|c| c.is_ascii_graphic() && !"#\"',\\".contains(c)) {
         return Ok(());
     }
-    let help = "write one, without spaces, line breaks, quotes, `,`, `#` or `\\`; \
-                several go in a list, and a URL spells such a character with `%`";
+    let help = "write a single value, without spaces, line breaks, quotes, `,`, `#` or `\\`; put \
+        several values in a list; in a URL, encode these characters with `%`";
     Err(Invalid::new(word, "can't be written to a repository's definition", help))
 }
 
@@ -115,8 +115,8 @@ fn check_url(url: &str) -> Result<(), Invalid> {
     }
     let authority = rest.strip_prefix('/').and_then(|it| it.split('/').next());
     if authority.and_then(|it| it.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':')) {
-        let help = "it would show in every plan; give the package manager its login in a File \
-                    with a secret, under /etc/apt/auth.conf.d or /etc/dnf/vars";
+        let help = "the login would show in every plan; put it in a File with a secret instead, \
+            under /etc/apt/auth.conf.d or /etc/dnf/vars";
         // A dnf variable such as `$password` is allowed, because it doesn't reveal the password.
         if !authority.is_some_and(|it| it.contains(":$")) {
             return Err(Invalid::new("url", "holds a password", help));
@@ -131,11 +131,11 @@ impl Repository {
     }
 
     fn read_key(&mut self, resolver: &mut Resolver<'_>) {
-        let help = "give `signingKey`, a file with the repository's public key, or else say \
-                    `unsigned: true`";
+        let help =
+            "set `signingKey` to a file with the repository's public key, or set `unsigned: true`";
         match (self.signing_key.take(), self.unsigned) {
             (None, true) => {}
-            (None, false) => resolver.refuse("url", "nothing says why to trust this", help),
+            (None, false) => resolver.refuse("url", "this repository has no `signingKey`", help),
             (Some(_), true) => {
                 resolver.refuse("unsigned", "`signingKey` and `unsigned` can't both be given", help)
             }

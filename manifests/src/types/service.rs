@@ -106,7 +106,8 @@ impl Spec for Service {
         self.settle = resolver.envelope("settle");
         let check: WrittenCheck = resolver.envelope("validate").unwrap_or_default();
         if check.names_the_file() {
-            let help = "a Service's validator checks the installed files, so name the file itself";
+            let help = "a Service's validator checks the installed files, so replace `%s` with the \
+                file's path";
             resolver.refuse("name", "a Service's `validate` has no file for `%s`", help);
         }
         WrittenCheck { named: self.validate, command: self.validate_command } = check;

@@ -178,7 +178,7 @@ impl Setting {
             resolver.refuse(
                 wanted,
                 format!("`{wanted}` is missing"),
-                "add it, to say which line is meant",
+                "add this field, so that datum can find the line",
             );
         } else if let Some(fault) = self.key().fault() {
             resolver.refuse(wanted, fault, "check it, and `format`");
@@ -192,7 +192,7 @@ impl Setting {
         let fault = |item: &Json| match item.as_str() {
             None => Some(("a value is text, or a list of texts", "use `format: json` for a map")),
             Some(text) if text.contains(['\n', '\r', '\0']) => Some((
-                "a value can't hold a line break",
+                "a value can't contain a line break",
                 "use a list for several lines, or a Block",
             )),
             Some(text) if is_word && (text.trim() != text || text.ends_with('\\')) => Some((

@@ -76,7 +76,7 @@ impl Spec for Sysctl {
             _ if self.state == Presence::Absent => {}
             None => resolver.refuse("value", "`value` is missing", "add the value to set"),
             Some(value) if value.trim_end().contains(|c: char| c.is_control() && c != '\t') => {
-                let message = "a value can't hold a line break or another control character";
+                let message = "a value can't contain a line break or another control character";
                 resolver.refuse("value", message, "declare one Sysctl for each key");
             }
             Some(value) => self.value = Some(Self::tidy(&value)),

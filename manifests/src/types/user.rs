@@ -114,8 +114,12 @@ impl Spec for User {
             ("comment", self.comment.as_deref()),
         ] {
             if text.is_some_and(|text| text.contains(|c: char| c == ':' || c.is_control())) {
-                let message = format!("`{field}` can't hold a colon or a control character");
-                resolver.refuse(field, message, "remove it: /etc/passwd has no way to store one");
+                let message = format!("`{field}` can't contain a colon or a control character");
+                resolver.refuse(
+                    field,
+                    message,
+                    "remove that character, because /etc/passwd can't store it",
+                );
             }
         }
     }

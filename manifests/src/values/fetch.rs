@@ -66,11 +66,12 @@ impl Fetch {
             return Err(Invalid::new(
                 "url",
                 "holds a login",
-                "it would show in every plan; publish the file where none is needed",
+                "the login would show in every plan; publish the file at a URL that needs no login",
             ));
         }
         if authority.is_empty() || !url.chars().all(|c| c.is_ascii_graphic()) {
-            let help = "start it with `https://`, and spell a space or another letter with `%`";
+            let help = "start the URL with `https://`, and encode spaces and non-ASCII characters \
+                with `%`";
             return Err(Invalid::new(url, "is not a URL to download from", help));
         }
         Ok(())

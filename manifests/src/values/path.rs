@@ -40,10 +40,13 @@ impl FromStr for AbsolutePath {
         let mut normal = String::with_capacity(text.len());
         for part in text.split('/').filter(|part| !matches!(*part, "" | ".")) {
             if part == ".." {
-                return invalid("holds `..`", "write the path that it leads to");
+                return invalid("holds `..`", "write the path without `..`");
             }
             if part.len() > 255 || text.len() >= 4096 {
-                return invalid("is too long", "Linux allows 255 bytes a name and 4095 a path");
+                return invalid(
+                    "is too long",
+                    "Linux allows up to 255 bytes in a name, and 4095 bytes in a path",
+                );
             }
             normal.extend(["/", part]);
         }

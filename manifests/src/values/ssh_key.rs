@@ -73,7 +73,7 @@ impl AuthorizedKeys {
             return Err(Invalid::new(
                 "authorizedKeys",
                 "holds a private key",
-                "use the `.pub` file, and replace that key",
+                "use the `.pub` file, and replace the key pair, because its private key is exposed",
             ));
         }
         for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {

@@ -150,7 +150,7 @@ impl<'a> NodeDeserializer<'a> {
         match &self.node.shape {
             Shape::Scalar(text, ScalarType::Null) if text.is_empty() => Err(Error::new(
                 "this key has no value".into(),
-                "give it one (\"\" is empty text), or remove the key",
+                "add a value (\"\" is empty text), or remove the key",
             )),
             Shape::Scalar(text, _) => Ok(text),
             _ => Err(Error::new(

@@ -109,8 +109,15 @@ fn help_for_undefined(error: &Error, scene: &Scene<'_>) -> String {
     });
     near.unwrap_or_else(|| {
         match scene.dialect {
-            Dialect::Datum => "a template has `host`, `labels.NAME`, `vars.NAME`, `facts.NAME` and `secrets.NAME`; write `vars['a-b']` for a name with `-`, and use `default(...)` for what may be unset",
-            Dialect::Ansible => "set it under `vars` or `computed`, or use `default(...)` for what may be unset",
+            Dialect::Datum => {
+                "a template has `host`, `labels.NAME`, `vars.NAME`, `facts.NAME` and \
+                 `secrets.NAME`; write `vars['a-b']` for a name with `-`, and use `default(...)` \
+                 for a value that may be unset"
+            }
+            Dialect::Ansible => {
+                "set it under `vars` or `computed`, or use `default(...)` for a value that may be \
+                 unset"
+            }
         }
         .into()
     })

@@ -100,7 +100,12 @@ impl Header {
         let [block, block_end, variable, variable_end, comment, comment_end] = delimiters;
         syntax.block_delimiters(block, block_end).variable_delimiters(variable, variable_end);
         let syntax = syntax.comment_delimiters(comment, comment_end).build();
-        let clash = |_| ("has delimiters that clash".into(), "make each start different".into());
+        let clash = |_| {
+            (
+                "has delimiters that clash".into(),
+                "use a different start delimiter for blocks, variables and comments".into(),
+            )
+        };
         Ok(Self { length, syntax: syntax.map_err(clash)?, newline })
     }
 }

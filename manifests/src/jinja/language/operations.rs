@@ -154,7 +154,9 @@ fn is_number_kept_as_text(text: &str) -> bool {
 fn kept_number(text: &str) -> Result<Value, Error> {
     match scalars::number(text) {
         Some(Number::Float(number)) => Ok(number.into()),
-        _ => Err(invalid("a number such as 0640 is kept as text; give it `| int` to calculate")),
+        _ => {
+            Err(invalid("a number such as 0640 is kept as text; add `| int` to calculate with it"))
+        }
     }
 }
 

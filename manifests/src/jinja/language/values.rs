@@ -76,7 +76,7 @@ fn convert(value: &Value, depth: usize, bytes: &mut usize) -> Result<Data, Rende
         _ if python::is::<Omit>(value) => Data::Omit,
         _ if python::is::<Blank>(value) => Data::text(""),
         ValueKind::Undefined => {
-            let help = "use `default(...)` for what may be unset";
+            let help = "use `default(...)` for a value that may be unset";
             let error = RenderError::new("a part of this value is not defined", help);
             return Err(RenderError { kind: RenderErrorKind::Undefined, ..error });
         }

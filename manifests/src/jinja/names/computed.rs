@@ -124,7 +124,7 @@ impl Names {
                 let names = Vec::from_iter(cycle.map(|place| self.name_of(place))).join(" -> ");
                 RenderError::new(
                     format!("these computed variables depend on each other: {names}"),
-                    "build one of them from other variables",
+                    "change one of these variables so that it doesn't use the others",
                 )
             }
             None if running.len() >= MAX_CHAIN => RenderError::stopped(

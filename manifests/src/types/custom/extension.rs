@@ -156,7 +156,8 @@ impl ExtensionDocument {
             .map_err(|invalid| self.refusal("name", invalid))?;
         let timeout = keys.timeout.map(|it| it.0);
         if timeout.is_some_and(|it| it.is_zero()) {
-            let invalid = Invalid::new("timeout", "is no time at all", "write a time such as `2m`");
+            let invalid =
+                Invalid::new("timeout", "must be greater than zero", "write a time such as `2m`");
             return Err(self.refusal("timeout", invalid));
         }
         let program = self.program(&keys, base, store)?;

@@ -38,7 +38,9 @@ impl Extensions {
         if let Some(first) = self.0.get(&document.name) {
             let message = format!("the Extension {} is declared twice", document.name);
             let error = document.span.error(message).mark(&first.span, "the first is here");
-            return errors.push(error.with_help("an Extension applies to every host, so keep one"));
+            return errors.push(
+                error.with_help("an Extension applies to every host, so keep only one declaration"),
+            );
         }
         let extension = document.declare(base, store).map_err(|found| errors.extend(found)).ok();
         let kind = extension.as_ref().map(|it| it.kind);

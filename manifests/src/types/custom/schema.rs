@@ -60,7 +60,8 @@ impl FieldSchema {
 
     /// Checks `fields`, which were read from `node`.
     pub(super) fn check(&self, fields: &Json, node: &Node) -> Vec<Diagnostic> {
-        let help = "the Extension's `schema` says this; `datum types TYPE PATH` lists the fields";
+        let help = "this rule comes from the Extension's `schema`; `datum types TYPE PATH` lists \
+            the fields";
         let refusal = self.compiled.validate(fields, self.index).err();
         refusal.map_or_else(Vec::new, |error| diagnostics(&error, &self.written, node, help))
     }
@@ -119,7 +120,7 @@ fn field(entry: &Entry, schema: &Json) -> Result<CustomField, Diagnostic> {
         && entry.key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     if !is_name {
         return refuse(
-            "can't name a field",
+            "is not a valid field name",
             "start with a letter, and use letters, digits, _ and -",
         );
     }
@@ -128,7 +129,7 @@ fn field(entry: &Entry, schema: &Json) -> Result<CustomField, Diagnostic> {
     }
     if has_inner_secret(schema) {
         let help = "make the secret a field of its own, directly under `properties`";
-        return refuse("has `writeOnly` on a part of it, which datum couldn't hide", help);
+        return refuse("has `writeOnly` on a nested field, which datum couldn't hide", help);
     }
     let form = match (schema["writeOnly"] == true, schema["uniqueItems"] == true) {
         (true, _) if schema["type"] != "string" => {

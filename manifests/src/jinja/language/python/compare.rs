@@ -24,7 +24,9 @@ fn equal_at(left: &Value, right: &Value, depth: usize) -> Result<bool, Error> {
         return Ok(left.compare(right) == Some(Ordering::Equal));
     }
     if is::<View>(left) && is::<View>(right) {
-        return Err(invalid("give each side `| list` before you compare ranges or views of a map"));
+        return Err(invalid(
+            "add `| list` to each side before you compare ranges or views of a map",
+        ));
     }
     if are_alike_sequences(left, right) {
         let (left, right) = (items(left)?, items(right)?);

@@ -54,7 +54,9 @@ impl Operator {
             (Self::Remainder, Some(format), _) => percent_format(format, right).map(Value::from),
             (_, left_text, right_text) => {
                 let advice = match left_text.or(right_text) {
-                    Some(_) => "; join text with `~`, or give it `| int` or `| float` to calculate",
+                    Some(_) => {
+                        "; join text with `~`, or convert it with `| int` or `| float` to calculate"
+                    }
                     None => "",
                 };
                 let (symbol, left, right) = (self.symbol(), describe(left), describe(right));

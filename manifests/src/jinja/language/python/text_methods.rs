@@ -168,7 +168,7 @@ fn search(this: &str, name: &str, arguments: Arguments) -> Result<Value, Error> 
     match found {
         Some(position) => Ok(position.into()),
         None if name.ends_with("find") => Ok((-1).into()),
-        None => Err(invalid("the text doesn't hold that part")),
+        None => Err(invalid("the text doesn't contain that substring")),
     }
 }
 

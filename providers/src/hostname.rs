@@ -65,7 +65,7 @@ impl Uts<'_> {
         if change.sets("value") && !is_in_a_chroot() {
             unistd::sethostname(name).map_err(|errno| {
                 Failure::io("set the host's name", errno)
-                    .help("in a container, name it where the container is started")
+                    .help("in a container, set the hostname when you start the container")
             })?;
         }
         self.files.edit_own(

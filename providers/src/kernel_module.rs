@@ -166,8 +166,8 @@ impl Modprobe<'_> {
         };
         match (live(module), declared.state) {
             (Live::Unloaded, ModuleState::Present) => {
-                let help =
-                    "check the name, and require the Package that brings the module, or kmod";
+                let help = "check the name, and add kmod or the Package that installs the module \
+                    to `requires`";
                 self.run(&["--dry-run", "--ignore-install", "--", module])
                     .map_err(|it| later(it.help(help)))?;
             }
@@ -194,7 +194,7 @@ impl Modprobe<'_> {
         self.files.write_own(&files, context)?;
         if declared.state != ModuleState::Present && live(module) == Live::Loaded {
             self.run(&["--remove", "--", module])
-                .map_err(|it| it.help("stop what uses it, or reboot"))?;
+                .map_err(|it| it.help("stop the programs or modules that use it, or reboot"))?;
         }
         Ok(())
     }

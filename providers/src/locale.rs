@@ -105,7 +105,7 @@ impl Glibc<'_> {
         if change.resource.desired.is_absent() {
             let failure =
                 Failure::new(format!("{locale} was not generated here, so it can't be removed"));
-            return Err(failure.help("remove the Package that brings it").always());
+            return Err(failure.help("remove the Package that installs the locale").always());
         }
         if command::locate("locale-gen").is_some() {
             let failure = Failure::new(format!(

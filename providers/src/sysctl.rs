@@ -79,7 +79,7 @@ fn running(key: &str) -> Result<Option<String>, Failure> {
         }
         Err(error) if error.kind() == ErrorKind::IsADirectory => {
             Err(Failure::new(format!("{key} is a group of parameters"))
-                .help(format!("name one of those that `sysctl {key}` lists")))
+                .help(format!("choose one of the parameters that `sysctl {key}` lists")))
         }
         Err(error) => Err(Failure::io(format!("read {}", path.display()), error)),
     }
@@ -166,7 +166,10 @@ impl Kernel<'_> {
             _ if !change.sets("value") => {}
             Err(_) => obstacles.push(
                 Failure::new(format!("this kernel has no parameter {key}"))
-                    .help("check the name, and require whatever loads its module or makes its interface")
+                    .help(
+                        "check the name, and add the resource that loads its module or creates its \
+                         interface to `requires`",
+                    )
                     .until(Until::AnyChanges(Vec::new()), &["value"]),
             ),
             Ok(mount) if mount.flags().contains(FsFlags::ST_RDONLY) => obstacles.push(
@@ -193,8 +196,8 @@ impl Kernel<'_> {
                 let _ = before
                     .filter(|before| Some(before) != after.as_ref())
                     .map(|it| write(key, &it));
-                let help =
-                    "see the kernel's manual for the values that it takes; a switch is 1 or 0";
+                let help = "see the kernel's documentation for the valid values; for on or off, \
+                    write 1 or 0";
                 written.map_err(|error| {
                     Failure::io(format!("set {key} to {value}"), error).help(help)
                 })?;

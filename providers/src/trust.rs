@@ -40,7 +40,9 @@ pub fn check_trusted(path: &Path, role: &str) -> Result<(), Failure> {
     let repair = format!("check that nobody has tampered with it and run `{fix}`");
     // A directory above may be open for good reason, as a home directory is.
     let help = match is_above {
-        true => format!("use a path outside {exposed}; if that was opened by mistake, {repair}"),
+        true => format!(
+            "use a path outside {exposed}; if that directory is writable by mistake, {repair}"
+        ),
         false => format!("{repair}, or use another path"),
     };
     Err(Failure::new(message).help(help).because_of("untrusted-path"))

@@ -36,7 +36,7 @@ pub(crate) fn require(validator: Check<'_>) -> Result<(), Obstacle> {
     let program = program_of(validator);
     command::locate(program).map(drop).ok_or_else(|| {
         Failure::new(format!("the {validator} validator needs `{program}`, which is not installed"))
-            .help("require the Package that brings it")
+            .help("add the Package that installs the program to `requires`")
             .until(Until::AnyChanges(Vec::new()), &[])
     })
 }
@@ -154,7 +154,7 @@ fn rejection(validator: Check<'_>, subject: Subject<'_>, words: &str) -> Failure
     let shown = path.to_string_lossy();
     let failure = Failure::new(format!("the {validator} validator rejects the new {shown}"));
     let words = match is_sensitive {
-        true => "(what it said may quote sensitive content, and is not shown)".into(),
+        true => "(the validator's output may quote sensitive content, and is not shown)".into(),
         false => command::last_lines(&words.replace(&*copy.to_string_lossy(), &shown)),
     };
     failure.quote_and_explain(&words).help(match validator {

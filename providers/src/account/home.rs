@@ -117,14 +117,20 @@ impl Shadow<'_> {
         let file = Target::Path(home.join(".ssh/authorized_keys").to_string_lossy().into());
         if let Some(rival) = self.manifest.find(&file) {
             let message = format!("{} manages {file} too", rival.reference);
-            job.refuse(Failure::new(message).help("each would undo the other; keep one").always());
+            job.refuse(
+                Failure::new(message)
+                    .help("each resource would undo the other's changes; keep only one of them")
+                    .always(),
+            );
         }
         if !desired.create_home && !super::is_directory(&home) {
             let maker = Target::Path(home.to_string_lossy().into());
             job.refuse(
-                Failure::new(format!("there is no home {maker} for the keys"))
-                    .help("add `createHome: true`")
-                    .until(Until::AnyChanges(vec![maker]), &[]),
+                Failure::new(format!(
+                    "the home directory {maker} does not exist, so the keys can't be installed"
+                ))
+                .help("add `createHome: true`")
+                .until(Until::AnyChanges(vec![maker]), &[]),
             );
         }
         Ok(())
@@ -172,11 +178,10 @@ impl Shadow<'_> {
         let (own, mut homes) = (real(&user.dir), local.homes()?);
         match home.owner()? {
             None => Ok(Vec::new()),
-            Some(owner) if owner != home.uid || owner == 0 => Err(Failure::new(format!(
-                "{path} belongs to uid {owner}, so it isn't {}'s own",
-                user.name
-            ))
-            .help(help)),
+            Some(owner) if owner != home.uid || owner == 0 => {
+                Err(Failure::new(format!("{path} belongs to uid {owner}, not to {}", user.name))
+                    .help(help))
+            }
             Some(_) => match homes
                 .find(|(name, other)| *name != user.name && real(other).starts_with(&own))
             {

@@ -69,7 +69,10 @@ impl Job {
                 Failure::new(format!(
                     "the {noun} {name} is not local: it comes from LDAP or another NSS source"
                 ))
-                .help(format!("change it there; as a {noun} of files it needs no document"))
+                .help(format!(
+                    "change the {noun} in that source; you don't have to declare a {noun} to use \
+                     it for files"
+                ))
                 .always(),
             );
         }
@@ -90,7 +93,7 @@ impl Job {
             .filter(|it| it.target != change.resource.target)
         {
             let failure = Failure::new(format!("{} declares the id {id} too", first.reference));
-            return self.refuse(failure.help("give each its own").always());
+            return self.refuse(failure.help("give each account a different id").always());
         }
         let holder = table.name_of(id).unwrap_or_else(|failure| {
             self.refuse(failure.always());
@@ -102,7 +105,7 @@ impl Job {
                     "the id {id} already belongs to the {} {holder}",
                     table.noun()
                 ))
-                .help("choose another, or leave it to the host")
+                .help("choose another id, or leave the id out so that the host chooses one")
                 .until(Until::AllGone(vec![table.target(&holder)]), &[]),
             );
         }
@@ -153,7 +156,7 @@ impl Shadow<'_> {
         // userdel refuses this too, but by then the home would be gone.
         if !desired.end_processes && !processes::of(user.uid).is_empty() {
             let failure = Failure::new(format!("{} has processes", user.name));
-            let help = "stop them first, or add `endProcesses: true`";
+            let help = "stop the user's processes first, or add `endProcesses: true`";
             job.refuse(failure.help(help).until(Until::AnyChanges(Vec::new()), &[]));
         }
         Ok(())
@@ -175,7 +178,10 @@ impl Shadow<'_> {
             let in_use =
                 output.status.code() == Some(8) && change.resource.reference.kind() == Kind::User;
             output.success().map_err(|failure| match in_use {
-                true => failure.help("stop that user's processes first, or with `absent` add `endProcesses: true`; its home can't change, nor can it be removed, while they run"),
+                true => failure.help(
+                    "stop that user's processes first, or with `absent` add `endProcesses: true`; \
+                     while they run, datum can't change the user's home or remove the user",
+                ),
                 false => failure,
             })?;
         }
@@ -310,9 +316,11 @@ impl Importing for Shadow<'_> {
         draft.leave_out_if("shell", Value::text(""));
         draft.leave_out_if("locked", Value::Flag(false));
         if table == Table::Users && local.password(name).is_ok_and(|hash| hash.contains('$')) {
-            draft
-                .notes
-                .push("its password is left out; `passwordRef` names a secret for it".into());
+            draft.notes.push(
+                "its password is left out; to manage the password, set `passwordRef` to the name \
+                 of a secret"
+                    .into(),
+            );
         }
         if let Some(home) =
             draft.get("home").map(ToString::to_string).filter(|it| is_directory(Path::new(it)))

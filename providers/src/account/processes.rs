@@ -73,7 +73,10 @@ pub(super) fn end(user: &User, pass: &dyn ApplyContext) -> Result<(), Failure> {
                 user.name,
                 listed(left)
             ))
-            .help("if a service starts them again, declare it stopped, and require it"));
+            .help(
+                "if a service starts the processes again, declare that Service as stopped, and add \
+                 it to `requires`",
+            ));
         }
         pass.may_begin()?;
         for process in left {

@@ -91,7 +91,7 @@ fn observe_ages(
         return Ok(());
     }
     if !is_local || !unistd::geteuid().is_root() {
-        let why = "only root can read it, and only of a local account";
+        let why = "only root can read this field, and only for a local account";
         observation.unknown.extend(declared.into_iter().flatten().map(|field| (field, why.into())));
         return Ok(());
     }
@@ -271,7 +271,10 @@ fn require_groups(job: &mut Job, desired: &User, manifest: &Manifest) -> Result<
         } else if !exists {
             job.refuse(
                 Failure::new(format!("there is no group {group}"))
-                    .help("check the name, and require the Group or Package that makes it")
+                    .help(
+                        "check the name, and add the Group or Package that creates the group to \
+                         `requires`",
+                    )
                     .until(Until::AnyChanges(makers), &[]),
             );
         }

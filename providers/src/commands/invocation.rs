@@ -45,7 +45,7 @@ impl<'a> Invocation<'a> {
     ) -> Result<Self, Obstacle> {
         let lacking = |what: String| {
             Failure::new(what)
-                .help("check the name, and require the resource that makes it")
+                .help("check the name, and add the resource that creates it to `requires`")
                 .until(Until::AnyChanges(Vec::new()), &[])
         };
         let read = |content: &Content| Secret::of_any(&options.secret_store(), content);

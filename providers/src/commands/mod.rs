@@ -172,7 +172,7 @@ impl Commands<'_> {
         let failure = invocation.quote(Role::Check, both, &output);
         Err(match command.output() {
             Some(wanted) if output.status.success() => {
-                failure.help(format!("`output` wants it to print exactly {wanted:?}"))
+                failure.help(format!("`output` requires the check to print exactly {wanted:?}"))
             }
             _ => failure,
         })
@@ -256,6 +256,6 @@ impl Watching for Commands<'_> {
 
 impl Importing for Commands<'_> {
     fn import(&self, _: &Resource, _: &mut crate::import::Draft, _: bool) -> Result<(), Failure> {
-        Err(Failure::new("a Command is written by hand"))
+        Err(Failure::new("a Command can't be imported; write its document by hand"))
     }
 }

@@ -50,7 +50,9 @@ pub(super) fn orphan(options: &Options) -> Option<String> {
 }
 
 pub(crate) fn refuse_beside_orphan(options: &Options) -> Result<(), Failure> {
-    let refusal = |why| Err(Failure::new(why).help("wait for it or end it, and run again"));
+    let refusal = |why| {
+        Err(Failure::new(why).help("wait for that process or end it, and then run datum again"))
+    };
     orphan(options).map_or(Ok(()), refusal)
 }
 
@@ -69,5 +71,5 @@ pub(super) fn wait_for_orphan(
     }
     let was_recorded = fs::remove_file(options.state.join(FILE)).is_ok();
     Ok(was_recorded
-        .then(|| "an earlier pass was cut off while it ran a Command or an extension".into()))
+        .then(|| "an earlier pass was interrupted while it ran a Command or an extension".into()))
 }

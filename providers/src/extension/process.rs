@@ -64,9 +64,9 @@ pub(super) fn run(
     let output = command::finish(child, title.clone(), limit, "timeout", &veto)?;
     if group.is_ok_and(|group| kill_leftovers(Pid::from_raw(group))) {
         let failure = Failure::new(format!("`{title}` left a process running, which datum killed"));
-        return Err(failure
-            .quote(&command::last_lines(&output.stderr))
-            .help("an extension waits for its children; a daemon belongs in a Service"));
+        return Err(failure.quote(&command::last_lines(&output.stderr)).help(
+            "an extension must wait for its child processes; to run a daemon, use a Service",
+        ));
     }
     Ok(output)
 }
@@ -78,7 +78,7 @@ fn installed(name: &str) -> Result<PathBuf, Failure> {
             "the extension's program {} does not exist",
             path.display()
         ))
-        .help("name the Package that brings it in the `requires` of this resource"));
+        .help("add the Package that installs the program to the `requires` of this resource"));
     }
     crate::trust::check_trusted(&path, "extension").map(|()| path)
 }

@@ -117,7 +117,7 @@ impl<'a> Request<'a> {
         })?;
         let mut answers: HashMap<_, _> =
             self.names.iter().flatten().map(|name| (name.to_string(), None)).collect();
-        let help = "an extension answers once for each `name` in the request";
+        let help = "an extension must answer once for each `name` in the request";
         for answer in resources {
             let fault = match answers.get_mut(&answer.name) {
                 Some(empty @ None) => {
@@ -169,7 +169,7 @@ impl Answer {
     pub(super) fn observation_of(self, resource: &Resource) -> Result<Observation, Failure> {
         let ((custom, _), kind) = (declared(resource)?, resource.reference.kind());
         let broken = |fault: String| Failure::new(format!("the extension {kind} {fault}"));
-        let help = "each answer to `observe` has `exists`, which is true or false";
+        let help = "each answer to `observe` must have `exists`, set to true or false";
         if !self.exists.ok_or_else(|| broken("did not say whether it exists".into()).help(help))? {
             return Ok(Observation::absent());
         }

@@ -29,8 +29,10 @@ impl Filesystem<'_> {
     ) -> Result<(), Failure> {
         let (path, kind) = (Path::new(probe.target.name()), probe.reference.kind());
         if matches!(kind, Kind::Block | Kind::Setting) {
-            return Err(Failure::new(format!("a {kind} is some lines of your choosing"))
-                .help("write its document by hand"));
+            return Err(Failure::new(format!(
+                "datum can't tell which lines of the file belong to the {kind}"
+            ))
+            .help("write its document by hand"));
         }
         if kind == Kind::Archive {
             return Err(Failure::new("a directory doesn't say which archive it came from")
@@ -49,9 +51,11 @@ impl Filesystem<'_> {
             && !Directory::is_vital(path)
             && path.read_dir().is_ok_and(|mut it| it.next().is_some())
         {
-            draft
-                .notes
-                .push("only the directory itself; name what is in it to import that too".into());
+            draft.notes.push(
+                "only the directory itself is imported; to import its contents, specify their \
+                 paths too"
+                    .into(),
+            );
         }
         if kind != Kind::File {
             return Ok(());
@@ -63,13 +67,13 @@ impl Filesystem<'_> {
             );
         }
         if is_private && !is_named {
-            return Err(
-                Failure::new("other users can't read it").help("name it to import it all the same")
-            );
+            return Err(Failure::new("other users can't read it")
+                .help("to import it anyway, specify its path"));
         }
         let bytes = self.content(probe, LARGEST).ok_or_else(|| {
             Failure::new(
-                "it holds a secret of datum's, is over 256 MiB, or can't be read by this user",
+                "it contains one of datum's secrets, is over 256 MiB, or can't be read by this \
+                 user",
             )
         })?;
         if is_private {

@@ -23,8 +23,9 @@ impl KeptCopy {
         }
         let name = format!("the kept copy of {}", original.display());
         let plain = Identity::read(&options.identity)?.decrypt(&name, &stored).map_err(|_| {
-            Failure::new(format!("can't decrypt {name} with {}", options.identity.display()))
-                .help("put back the identity that this host had when the file was changed")
+            Failure::new(format!("can't decrypt {name} with {}", options.identity.display())).help(
+                "restore the identity (private key) that this host had when the file was changed",
+            )
         })?;
         Ok(plain.bytes().into())
     }

@@ -69,7 +69,8 @@ impl SensitivePaths {
         *self.known() = Some(Record::default());
         let (file, aside) = (self.file.display(), aside.display());
         Ok(Some(format!(
-            "{file} is corrupt ({why}); it was set aside as {aside}, and only what is declared sensitive is now known to be"
+            "{file} is corrupt ({why}); it was set aside as {aside}, and datum now treats a file \
+             as sensitive only if the manifests declare it so"
         )))
     }
 

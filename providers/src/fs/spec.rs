@@ -170,7 +170,7 @@ impl<'a> PathSpec<'a> {
 
     pub(super) fn changed_meanwhile(&self) -> Failure {
         Failure::new(format!("something else wrote to {} at the same moment", self.path.display()))
-            .help("it was left as it is; run again")
+            .help("datum did not change the file; run datum again")
     }
 
     /// Resolves the path, and fails if it leads to something that this resource may not touch.
@@ -205,7 +205,7 @@ impl<'a> PathSpec<'a> {
         }
         if self.purge && !self.allow_privileged && Directory::is_vital(real_path) {
             return Err(Failure::new(format!(
-                "{leads}, so purging it would take files that the host needs"
+                "{leads}, so purging it would remove files that the host needs"
             ))
             .help("if that is intended, add `allowPrivileged: true`"));
         }
@@ -232,7 +232,7 @@ impl<'a> PathSpec<'a> {
             _ if self.is_shared => "name the regular file that holds the lines",
             _ if replaceable => "add `replace: true` to take its place, or move it away",
             FileType::Other(_) => "move it away, or correct the path",
-            _ => "give it the type that it has (File, Directory or Symlink), or move it away",
+            _ => "declare it with its actual type (File, Directory or Symlink), or move it away",
         };
         Err(Failure::new(format!("{} is a {found}, not a {}", self.path.display(), self.file_type))
             .help(help))

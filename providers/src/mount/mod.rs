@@ -27,7 +27,7 @@ pub(crate) fn provider<'a>(
     options: &'a Options,
 ) -> Result<Box<dyn Provider + 'a>, String> {
     if is_in_a_chroot() {
-        return Err("a line can't be tried here, as in a chroot or an image build".into());
+        return Err("datum can't test an fstab line here, as in a chroot or an image build".into());
     }
     Ok(Box::new(Fstab { files, options }))
 }
@@ -116,7 +116,9 @@ impl Fstab<'_> {
             let entry = path.and_then(live::at);
             entry.as_ref().map_or(Ok(()), |it| self.check_hiding(&it.mount_point))?;
             return Ok(Vec::from_iter(
-                entry.filter(live::is_in_memory).map(|_| "what is in it is lost".into()),
+                entry
+                    .filter(live::is_in_memory)
+                    .map(|_| "this filesystem is in memory, so its files will be lost".into()),
             ));
         }
         let line = self.wanted(mount)?;
@@ -131,8 +133,8 @@ impl Fstab<'_> {
                     );
                     return Err(Failure::new(message).help("correct `fstype`").always());
                 }
-                let note =
-                    "a remount may not apply every option; the others hold from the next mount on";
+                let note = "a remount may not apply every option; the remaining options apply at \
+                    the next mount";
                 return Ok(Vec::from_iter(change.sets("options").then(|| note.into())));
             }
             Some(entry) if live::all_at(&entry.mount_point).len() > 1 => {
@@ -140,8 +142,10 @@ impl Fstab<'_> {
                 return Err(Failure::new(message).help("unmount them by hand").always());
             }
             Some(entry) if live::is_in_memory(entry) && has_entries(&entry.mount_point) => {
-                let message =
-                    format!("{} holds files in memory, which another mount would lose", line.path);
+                let message = format!(
+                    "{} holds files in memory, which would be lost if it were mounted again",
+                    line.path
+                );
                 return Err(Failure::new(message)
                     .help("move them away, or unmount it by hand")
                     .always());
@@ -150,16 +154,18 @@ impl Fstab<'_> {
         }
         if live::is_local(&line.device) && live::resolve(&line.device).is_none() {
             return Err(Failure::new(format!("there is no device {}", line.device))
-                .help("check the name with `lsblk -f`, and require whatever makes it")
+                .help(
+                    "check the name with `lsblk -f`, and add the resource that creates the device \
+                     to `requires`",
+                )
                 .until(Until::AnyChanges(vec![Target::Path(line.device.clone())]), &[]));
         }
         let Some(path) = path else { return Ok(Vec::new()) };
         self.check_hiding(&Mounts::current().resolve_locally(path))?;
         Ok(Vec::from_iter(match entry {
             Some(old) => Some(format!("it takes the place of {}", old.device)),
-            None => {
-                has_entries(path).then(|| "the files that are there now are hidden below it".into())
-            }
+            None => has_entries(path)
+                .then(|| "the mount will hide the files that are in this directory now".into()),
         }))
     }
 
@@ -202,7 +208,9 @@ impl Fstab<'_> {
                 "another filesystem at {} would {harm}",
                 real_path.display()
             ))
-            .help("move the data and mount it by hand; datum then manages the line")
+            .help(
+                "move the data and mount the filesystem by hand; datum then manages its fstab line",
+            )
             .because_of("trust-anchor")),
         }
     }

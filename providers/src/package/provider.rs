@@ -140,7 +140,7 @@ impl Importing for Packages<'_> {
     fn import(&self, _: &Resource, draft: &mut Draft, _: bool) -> Result<(), Failure> {
         if let Some(state) = draft.get("state") {
             return Err(Failure::new(format!("it is {state}"))
-                .help("have the package manager finish with it"));
+                .help("finish installing or removing it with the package manager first"));
         }
         // Repositories drop old versions, so a pinned version could soon not be installed.
         draft.leave_out("version");

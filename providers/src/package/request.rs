@@ -39,7 +39,7 @@ impl<'a> Request<'a> {
         match newest.zip(self.desired.minimum.as_ref()) {
             Some((newest, minimum)) if !self.is_new_enough(newest, compare) => Err(stale(
                 Failure::new(format!(
-                    "the newest {} on offer is {newest}, which is below {minimum}",
+                    "the newest available {} is {newest}, which is below {minimum}",
                     self.name
                 ))
                 .help("check `minimum` and its epoch, and that a source with the fix is enabled"),
@@ -109,8 +109,10 @@ pub(super) fn refuse_removals(manager: &str, names: &[&str]) -> Result<(), Failu
     if names.is_empty() {
         return Ok(());
     }
-    Err(Failure::new(format!("{manager} would also remove {}", listed(names)))
-        .help("nothing undeclared is removed; if they should go, declare them `state: absent`"))
+    Err(Failure::new(format!("{manager} would also remove {}", listed(names))).help(
+        "datum doesn't remove undeclared packages; to remove these packages, declare them with \
+         `state: absent`",
+    ))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -201,7 +201,9 @@ pub(super) fn wait_while(
 /// The outcome of each change that has to wait for a transaction that its batch left running.
 /// That transaction may yet make the change, as a dependency.
 pub(super) fn not_begun() -> Failure {
-    Failure::new("this was not begun, because an earlier package transaction was left to finish")
-        .help("run again when it has ended")
-        .still_running()
+    Failure::new(
+        "this change was not begun, because an earlier package transaction was left to finish",
+    )
+    .help("run again when it has ended")
+    .still_running()
 }

@@ -67,5 +67,5 @@ pub fn can_list(kind: datum_manifests::Kind) -> bool {
 }
 
 pub(crate) fn unlisted() -> Failure {
-    Failure::new("these can't be listed").help("name each one to import")
+    Failure::new("this type does not support listing").help("name each one to import")
 }

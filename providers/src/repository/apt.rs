@@ -99,7 +99,8 @@ impl Dialect for Deb822 {
         let refuse = |message: &str, help: &str| Err(Failure::new(message).help(help));
         let suite = match desired.suite.as_deref().or(url.ends_with('/').then_some("./")) {
             None => {
-                let help = "add `suite` and `components`, or end the `url` with `/` if it is flat";
+                let help =
+                    "add `suite` and `components`; for a flat repository, end the `url` with `/`";
                 return refuse("apt needs a `suite`", help);
             }
             Some(flat) if flat.ends_with('/') && desired.components.is_some() => {
@@ -166,7 +167,7 @@ impl Dialect for Deb822 {
         let url = stanzas(text).pop().and_then(|mut it| it.remove("uris")).unwrap_or_default();
         let rivals = files_that_name(url.trim().trim_end_matches('/'), id);
         let help = match rivals.is_empty() {
-            true => "nothing was changed; fix what apt complains of".into(),
+            true => "nothing was changed; fix the error that apt reports".into(),
             false => format!("nothing was changed; remove the same source from {}", listed(rivals)),
         };
         Err(Failure::new("with this source, every apt command would fail")

@@ -81,8 +81,10 @@ fn present(resource: &Resource) -> Option<&Repository> {
 }
 
 fn inexpressible(field: &str, manager: &str) -> Failure {
-    Failure::new(format!("{manager} has no `{field}` for a repository"))
-        .help("remove it, or in a fleet set it in a layer for the hosts that have one")
+    Failure::new(format!("{manager} has no `{field}` for a repository")).help(
+        "remove the field; in a fleet, set it in a layer for the hosts whose package manager \
+         supports it",
+    )
 }
 
 /// The names of the files in a directory that have one of these endings, without it.
@@ -139,10 +141,10 @@ impl Repositories<'_> {
         let wanted = present(resource).map(|desired| self.text(id, desired)).transpose()?;
         if let Some(other) = wanted.is_none().then(|| self.dialect.namesake(id)).flatten() {
             return Err(Failure::new(format!(
-                "{id} is defined in {}, which is not this type's file",
+                "{id} is defined in {}, which is not the file that a Repository manages",
                 other.display()
             ))
-            .help("manage that one as a File"));
+            .help("manage that file as a File"));
         }
         let Some((_, bytes)) = self.definition(&files)? else {
             // A key that a kill left behind is still part of the repository.
@@ -177,8 +179,10 @@ impl Repositories<'_> {
         let defined = old.as_ref().map(|text| self.dialect.read(text)).unwrap_or_default();
         if defined.len() > 1 || defined.iter().any(|it| !it.is_of(id)) {
             let message = format!("{old_path} defines other repositories too");
-            return Err(Failure::new(message)
-                .help("they would be lost; choose another `id`, or manage that file as a File"));
+            return Err(Failure::new(message).help(
+                "the other repositories would be lost; choose another `id`, or manage that file as \
+                 a File",
+            ));
         }
         let (mut files, mut notes, mut key_file) = (Vec::new(), Vec::new(), None);
         // First, since apt won't have one source twice with different keys.
@@ -192,7 +196,7 @@ impl Repositories<'_> {
             let undone = self.dialect.undo_overrides(id, &text)?;
             files.push(OwnFile::holding(&places.definition, Content::bytes(text.into())));
             files.extend(undone);
-            let note = format!("{old_path} was not datum's, and is replaced whole");
+            let note = format!("{old_path} was not written by datum, and is replaced completely");
             notes.extend(old.map(|_| note));
         } else {
             files.push(OwnFile::gone(&places.definition));

@@ -114,14 +114,19 @@ impl Secret {
         }
         if metadata.mode() & outsiders != 0 || ![0, us].contains(&metadata.uid()) {
             return Err(Failure::new(format!("other users can read or write the {noun} {shown}"))
-                .help("give it to root with mode 0600, and consider it exposed"));
+                .help(
+                    "make root the owner and set the mode to 0600; assume that the content has \
+                     been exposed",
+                ));
         }
         // Root's group may have access, but with an ACL the group bits stand for others too.
         let acl = file.get_xattr(trust::ACL).ok().flatten();
         if metadata.mode() & 0o040 != 0 && acl.is_some_and(|it| trust::acl_grants_others(&it, 0o4))
         {
             return Err(Failure::new(format!("an ACL lets other users read the {noun} {shown}"))
-                .help(format!("run `setfacl -b {shown}`, and consider it exposed")));
+                .help(format!(
+                    "run `setfacl -b {shown}`; assume that the content has been exposed"
+                )));
         }
         // Whoever can write to its directory can put a link to any other private file in its place.
         trust::check_trusted(path, noun)?;

@@ -184,7 +184,7 @@ impl Batch<'_> {
                     self.jobs[*index] = Err(Failure::new(Remains::Dead.describe(&unit))
                         .quote(&self.journal.of_invocation(&unit))
                         .help(format!(
-                            "`journalctl -u {}` or the daemon's own log has more",
+                            "for details, see `journalctl -u {}` or the daemon's own log",
                             unit.id()
                         ))
                         .with_config_fault(ConfigFault::Broke));

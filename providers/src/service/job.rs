@@ -129,7 +129,10 @@ impl<'a> Job<'a> {
         let failure = match unit.get("LoadState") {
             _ if !starts && self.enable != Some(true) => return Ok(()),
             "not-found" => Failure::new(format!("there is no unit {id}"))
-                .help("check the name, and require the Package or the File that brings the unit")
+                .help(
+                    "check the name, and add the Package or the File that installs the unit to \
+                     `requires`",
+                )
                 .with_config_fault(ConfigFault::Rejected),
             "masked" if self.mask == Some(false) => return Ok(()),
             "masked" => Failure::new(format!("{id} is masked"))

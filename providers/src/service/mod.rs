@@ -144,9 +144,10 @@ impl Provider for Systemd<'_> {
         };
         let own = batch.jobs.iter().position(|job| job.as_ref().is_ok_and(is_own));
         if let Some(index) = own {
-            batch.jobs[index] =
-                Err(Failure::new("the agent is restarting, and will verify that when it is back")
-                    .still_running());
+            batch.jobs[index] = Err(Failure::new(
+                "the agent is restarting, and will check this service after the restart",
+            )
+            .still_running());
         }
         batch.run();
         if let Some(index) = own

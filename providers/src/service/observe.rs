@@ -178,7 +178,10 @@ pub(super) fn add_links(
     if files.first().is_some_and(|file| manifest.find(&Target::Path(file.clone())).is_some()) {
         observation.warnings.extend(extra.iter().map(|link| {
             let link = link.display();
-            format!("its [Install] doesn't ask for {link}; declare that Symlink, present or absent")
+            format!(
+                "the unit's [Install] section doesn't ask for {link}; declare that Symlink as \
+                 present or absent"
+            )
         }));
     }
 }

@@ -34,8 +34,10 @@ impl UnitFiles<'_> {
         let (unit, declared) = (change.resource.target.name(), service(change.resource)?);
         let failure = match &*self.systemctl.offline_file_state(unit)? {
             _ if declared.enabled != Some(true) => return Ok(Vec::new()),
-            "not-found" => Failure::new(format!("there is no unit {unit}"))
-                .help("check the name, and require the Package or the File that brings the unit"),
+            "not-found" => Failure::new(format!("there is no unit {unit}")).help(
+                "check the name, and add the Package or the File that installs the unit to \
+                 `requires`",
+            ),
             "masked" if declared.masked != Some(false) => Failure::new(format!("{unit} is masked"))
                 .help("if it should run, add `masked: false`"),
             _ => return Ok(Vec::new()),

@@ -39,7 +39,8 @@ impl Remains {
                 "systemd calls {id} active, but `{script} status` says that its daemon has ended"
             ),
             Self::Unknown => format!(
-                "no process of {script} is left, and no `status` of its own says whether that is right"
+                "no process of {script} is left, and the script has no `status` that says whether \
+                 this is normal"
             ),
         }
     }

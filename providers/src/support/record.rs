@@ -55,10 +55,11 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Found<T>, Failure> {
     serde_json::from_slice(&bytes).map(Found::Record).or_else(|error| match serde_json::from_slice(
         &bytes,
     ) {
-        Ok(Header { format }) if format > FORMAT => {
-            Err(Failure::new(format!("{} has format {format}, from a later datum", path.display()))
-                .help("upgrade datum, or give it another directory with `--state`"))
-        }
+        Ok(Header { format }) if format > FORMAT => Err(Failure::new(format!(
+            "{} has format {format}, from a later datum version",
+            path.display()
+        ))
+        .help("upgrade datum, or give it another directory with `--state`")),
         _ => Ok(Found::Corrupt(error.to_string())),
     })
 }

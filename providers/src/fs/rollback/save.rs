@@ -171,7 +171,7 @@ impl Saver<'_> {
         let as_text = |target: OsString| {
             target.into_string().map_err(|_| {
                 Failure::new(format!("the target of the symlink {path} is not UTF-8"))
-                    .help("a rollback couldn't put it back; change or remove it")
+                    .help("a rollback couldn't restore this symlink; change or remove it")
             })
         };
         Ok(Some(OldEntry {

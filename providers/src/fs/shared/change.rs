@@ -31,14 +31,20 @@ impl<'m, 'a> PartChange<'m, 'a> {
         let Some(Contents { entry, text }) = &file.contents else {
             let real = Target::Path(file.real_path.to_string_lossy().into());
             return Err(Failure::new(format!("{path} does not exist"))
-                .help("a Block or a Setting makes no file; require the Package that brings it, or a File with no content")
+                .help(
+                    "a Block or a Setting makes no file; in `requires`, add the Package that \
+                     installs the file, or a File with no content",
+                )
                 .until(Until::AnyChanges(vec![declared, real]), &[]));
         };
         let edits = member.part.edit(text, content.as_deref()).map_err(|it| member.damaged(it))?;
         if member.spec.sensitive && entry.stat.st_mode & 0o004 != 0 {
-            let message = format!("everyone can read {path}, and it is to hold a secret");
+            let message = format!("everyone can read {path}, and it would contain a secret");
             return Err(Failure::new(message)
-                .help("require a File with no content that gives it a `mode`")
+                .help(
+                    "declare the file as a File with a `mode` and no content, and add that File to \
+                     `requires`",
+                )
                 .because_of("unsafe-mode")
                 .until(Until::AnyChanges(vec![declared]), &[]));
         }

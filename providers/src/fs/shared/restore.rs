@@ -107,8 +107,8 @@ impl<'u> Progress<'u> {
             }
         }
         let bytes = self.text.splice(&edits).map_err(|Overlap| {
-            Failure::new(format!("two parts of {path} would return to the same lines"))
-                .help("put the file right by hand")
+            Failure::new(format!("rolling back two parts of {path} would change the same lines"))
+                .help("fix the file by hand")
         })?;
         self.has_changed |= !edits.is_empty();
         self.text = Text::new(bytes);

@@ -58,7 +58,8 @@ pub(in crate::fs) fn survey(
     let mut wanted = files.manifest.resources().iter().filter(|it| !it.desired.is_absent());
     if let Some(resource) = wanted.find(|it| it.paths().any(|path| is_inside(&path))) {
         let message = format!("{} is declared inside {}", resource.reference, path.display());
-        return Err(Failure::new(message).help("each would undo the other; keep one"));
+        return Err(Failure::new(message)
+            .help("each resource would undo the other's changes; keep only one of them"));
     }
     let entries = scan(files, &root)?;
     let kept = entries.iter().filter(|it| is_kept(files, it)).filter_map(|it| it.found);

@@ -52,8 +52,11 @@ impl Search<'_> {
             is_emptied &= self.remove(directory, &own_name.map_err(failed)?, name)?;
             if self.found.len() > MAX_TREE_ENTRIES || name.components().count() > MAX_DEPTH {
                 let root = self.tree.root.display();
-                return Err(Failure::new(format!("what has to go from {root} is over the limit of 200,000 entries, or of {MAX_DEPTH} levels"))
-                    .help("nothing was removed; check the path, and clear the directory by hand"));
+                return Err(Failure::new(format!(
+                    "the files to remove from {root} are over the limit of 200,000 entries, or of \
+                     {MAX_DEPTH} levels"
+                ))
+                .help("nothing was removed; check the path, and clear the directory by hand"));
             }
         }
         Ok(is_emptied)

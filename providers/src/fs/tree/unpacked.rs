@@ -325,7 +325,7 @@ impl TreeResource for Unpacked<'_> {
         let Loaded { tree, knowledge, .. } = self.load_with(|| Ok(self.at_hand()), None)?;
         match &self.archive.url {
             Some(url) if knowledge == Knowledge::Nothing => {
-                Ok(vec![format!("downloaded from {url}, so its files are known only then")])
+                Ok(vec![format!("its files are not known until it is downloaded from {url}")])
             }
             _ if self.place.spec.absent => Ok(vec![format!(
                 "files {}",

@@ -119,9 +119,12 @@ fn avoid_group(action: &mut Action<'_>, gid: u32, mode: u32) -> Result<(), Obsta
 fn undeclared(action: &Action<'_>, field: &str, fact: &str) -> Obstacle {
     let path = action.spec.path.display();
     Failure::new(format!(
-        "{path} is to hold sensitive content, but it {fact}, and another user could have arranged that"
+        "{path} would contain sensitive content, but it {fact}, and another user could have \
+         arranged that"
     ))
-    .help(format!("declare its `{field}`; for a Block, require a File with no content that does"))
+    .help(format!(
+        "declare its `{field}`; for a Block, require a File that has `{field}` and no content"
+    ))
     .because_of("unsafe-mode")
     .until(Until::AnyChanges(vec![target_of(action)]), &[])
 }

@@ -128,7 +128,7 @@ impl<'a> Action<'a> {
         {
             return refuse(
                 "unsafe-mode",
-                format!("everyone can read {path}, and it is to hold a secret"),
+                format!("everyone can read {path}, and it would contain a secret"),
                 "declare the `mode` that it should have",
             );
         }
@@ -151,7 +151,8 @@ impl<'a> Action<'a> {
             return refuse(
                 "unsafe-mode",
                 format!(
-                    "{path} is setuid or setgid, which would mean something else with a new owner"
+                    "{path} is setuid or setgid, so a new owner would change the privileges that \
+                     it grants"
                 ),
                 "declare the `mode` that it should have",
             );
@@ -177,8 +178,16 @@ impl<'a> Action<'a> {
         }
         let held = listed(names.iter().map(|name| name.display()));
         Err(Failure::new(format!("{} is not empty: it holds {held}", self.spec.path.display()))
-            .help("only an empty directory is removed; declare those absent, and add them to its `requires`")
-            .until(Until::AllGone(names.iter().map(|name| target(&self.spec.path.join(name))).collect()), &[]))
+            .help(
+                "datum removes only an empty directory; declare those entries absent, and add them \
+                 to the directory's `requires`",
+            )
+            .until(
+                Until::AllGone(
+                    names.iter().map(|name| target(&self.spec.path.join(name))).collect(),
+                ),
+                &[],
+            ))
     }
 
     pub(super) fn decide_keeping(&mut self, largest: u64, is_sensitive: bool) {
@@ -205,7 +214,7 @@ impl<'a> Action<'a> {
 
 /// What a plan says of new content that a validator will check.
 pub(crate) fn validator_note(validator: Check<'_>) -> String {
-    format!("goes live only if the {validator} validator accepts it")
+    format!("is installed only if the {validator} validator accepts it")
 }
 
 pub(super) fn target(path: &Path) -> Target {

@@ -115,7 +115,9 @@ impl Planner<'_> {
         };
         self.names.id(table, account)?.map(Some).ok_or_else(|| {
             Failure::new(format!("there is no {} {account}", table.noun()))
-                .help(format!("check the name, and require the {kind} or Package that makes it"))
+                .help(format!(
+                    "check the name, and add the {kind} or Package that creates it to `requires`"
+                ))
                 .until(Until::AnyChanges(vec![table.target(&account.to_string())]), field)
         })
     }
@@ -151,8 +153,9 @@ fn directory_help(directory: &Path) -> String {
     let name: String = last.chars().map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
     let name = Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("directory");
     format!(
-        "nothing is made unasked; set `parents: true`, or declare the directory, and add `Directory[{name}]` to `requires`:\n  \
-         datum: v1alpha1\n  type: Directory\n  name: {name}\n  desired:\n    path: {}",
+        "datum doesn't create parent directories by default; set `parents: true`, or declare the \
+         directory, and add `Directory[{name}]` to `requires`:\n  datum: v1alpha1\n  type: \
+         Directory\n  name: {name}\n  desired:\n    path: {}",
         serde_json::Value::from(directory.to_string_lossy())
     )
 }

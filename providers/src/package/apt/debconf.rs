@@ -74,7 +74,7 @@ pub(super) fn complete_forecast(resource: &Resource, forecast: &mut Forecast) {
     if resource.desired.is_absent() && package(resource).is_ok_and(|it| it.purge) {
         forecast
             .notes
-            .push("its configuration goes too, and maybe its data, with no backup".into());
+            .push("its configuration is removed too, and maybe its data, with no backup".into());
     }
 }
 

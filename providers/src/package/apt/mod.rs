@@ -180,7 +180,7 @@ impl PackageManager for Apt {
 }
 
 fn interrupted() -> Failure {
-    Failure::new("dpkg was interrupted earlier, in a transaction that was not datum's")
+    Failure::new("dpkg was interrupted earlier, in a transaction that datum did not start")
         .help("see what it was doing with `dpkg --audit`, and finish it with `dpkg --configure -a`")
 }
 

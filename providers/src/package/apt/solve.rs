@@ -116,7 +116,7 @@ impl<'a, 'm> Solver<'a, 'm> {
                 real if real.is_empty() => Err(unknown()),
                 real => Err(stale(
                     Failure::new(format!("{name} is a virtual package"))
-                        .help(format!("name the real one that you want: {}", listed(real))),
+                        .help(format!("specify the real package that you want: {}", listed(real))),
                 )),
             },
             Some(version) if !offer.versions.contains(version) => {
@@ -246,7 +246,7 @@ impl<'a, 'm> Solver<'a, 'm> {
             touched.filter(|name| self.database.is_held(name) && !asked(name)).collect();
         if !held.is_empty() {
             return Err(Failure::new(format!(
-                "apt would have to change {}, on hold",
+                "apt would have to change packages that are on hold: {}",
                 listed(held)
             ))
             .help("if the hold is no longer wanted, lift it with `apt-mark unhold`"));

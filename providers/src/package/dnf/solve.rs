@@ -149,7 +149,7 @@ impl<'a, 'm> Solver<'a, 'm> {
                 real if real.is_empty() => Failure::new(format!("dnf has no package named {name}"))
                     .help("check the spelling, and that an enabled repository has it"),
                 real => Failure::new(format!("{name} is only provided by other packages"))
-                    .help(format!("name the real one that you want: {}", listed(real))),
+                    .help(format!("specify the real package that you want: {}", listed(real))),
             }));
         }
         let Some(pin) = &request.desired.version else {
@@ -262,7 +262,8 @@ impl<'a, 'm> Solver<'a, 'm> {
         }
         let Build { name, version, .. } = excluded;
         let message = format!(
-            "to move a package on hold, dnf would install {name} {version}, which this host excludes"
+            "to change a package that is on hold, dnf would install {name} {version}, which this \
+             host excludes"
         );
         Err(firm(Failure::new(message).help(
             "lift the hold with `dnf versionlock delete`, so that dnf obeys the excludes; datum sets a declared hold again",
@@ -385,8 +386,11 @@ impl<'a, 'm> Solver<'a, 'm> {
         let mut held = touched
             .filter(|it| self.is_held(&it.name) && (is_lifted || self.installed.has(&it.name)));
         if let Some(build) = held.find(|it| !is_asked(it)) {
-            return Err(Failure::new(format!("dnf would have to change {}, on hold", build.name))
-                .help("if the hold is no longer wanted, lift it with `dnf versionlock delete`"));
+            return Err(Failure::new(format!(
+                "dnf would have to change packages that are on hold: {}",
+                build.name
+            ))
+            .help("if the hold is no longer wanted, lift it with `dnf versionlock delete`"));
         }
         let is_missed = |it: &&Request<'_>| {
             !it.remove && !effects.installs.iter().any(|build| build.answers_to(it.name))

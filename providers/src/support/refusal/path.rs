@@ -120,7 +120,7 @@ fn rule_of_filesystem(errno: Errno, place: &Place) -> Option<String> {
             format!("the kernel lets nobody change {}", place.path.display())
         }
         "proc" | "sysfs" | "selinuxfs" | "securityfs" | "cgroup2" if !place.path.exists() => {
-            format!("the kernel alone makes the files in {point}; for a parameter, use a Sysctl")
+            format!("only the kernel can create files in {point}; for a parameter, use a Sysctl")
         }
         _ => return None,
     })

@@ -41,7 +41,7 @@ impl Markers {
             let (name, is_repeated) = (marker.name, markers.0.contains_key(marker.name));
             match open.take() {
                 None if is_repeated => {
-                    markers.fail(name, format!("line {number} has a second marker of it"));
+                    markers.fail(name, format!("line {number} has a second marker for this block"));
                 }
                 None if marker.begins => {}
                 None => markers.fail(name, format!("line {number} ends it, but no line begins it")),
@@ -63,7 +63,8 @@ impl Markers {
                     markers.fail(unfinished, why);
                     // A block that begins here is sound, although the one before it never ended.
                     if is_repeated || !marker.begins {
-                        markers.fail(name, format!("line {number} has a stray marker of it"));
+                        markers
+                            .fail(name, format!("line {number} has a stray marker for this block"));
                     }
                 }
             }

@@ -59,9 +59,10 @@ impl Keyed {
         }
         if entries.iter().any(|entry| entry.may_hold_a_key) {
             return Err(Damage {
-                why: "the indented line after it could be a part of its value, or another key"
-                    .into(),
-                help: "nothing was changed; take that line's indentation away, or use `format: line`",
+                why:
+                    "the indented line after this key could be a part of its value, or another key"
+                        .into(),
+                help: "nothing was changed; remove that line's indentation, or use `format: line`",
             });
         }
         if entries.iter().any(|entry| entry.is_in_a_block) {
@@ -200,7 +201,7 @@ impl Keyed {
 
 fn in_a_script() -> Damage {
     Damage {
-        why: "it is set by more than a plain assignment".into(),
+        why: "the line that sets this key is not a plain assignment".into(),
         help: "nothing was changed; use `format: line`, or a Block at the end of the file",
     }
 }

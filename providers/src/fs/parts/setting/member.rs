@@ -28,7 +28,7 @@ impl Member {
         })?;
         for key in &self.0 {
             let object = value.as_object().ok_or_else(|| Damage {
-                why: format!("what should hold `{key}` is not an object"),
+                why: format!("the value that should contain `{key}` is not an object"),
                 help: "nothing was changed; declare the whole value of the enclosing key",
             })?;
             let Some(inner) = object.get(key) else { return Ok(None) };

@@ -109,7 +109,8 @@ impl Request<'_> {
         (report.resources, report.owed, report.warnings) =
             (findings.entries, findings.owed, findings.warnings);
         if heeds_windows && !window.is_closed() && self.settings.maintenance.windows.is_empty() {
-            let warning = "`during: maintenance` holds nothing back, because `maintenance.windows` lists no window";
+            let warning = "`during: maintenance` has no effect, because `maintenance.windows` \
+                lists no window";
             report.warnings.push(warning.into());
         }
         report.manifest = Some(manifest.digest().to_string());
@@ -197,7 +198,8 @@ pub(crate) fn facts_changed_by(report: &Report, manifest: &Manifest) -> Vec<&'st
 
 pub(crate) fn unsettled(facts: &[&str]) -> String {
     format!(
-        "after {MAX_ROUNDS} rounds, the manifests still change the facts that they use: {}; look for a `when` that its own resource makes false",
+        "after {MAX_ROUNDS} rounds, the manifests still change the facts that they use: {}; look \
+         for a resource that makes its own `when` false",
         facts.join(", ")
     )
 }

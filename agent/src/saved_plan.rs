@@ -129,6 +129,9 @@ impl SavedPlan {
         Err(Failure::new(format!(
             "the plan is no longer the one that was approved, so nothing was changed{lines}"
         ))
-        .help("review a new one from `datum plan --out FILE`, with the same PATH and options"))
+        .help(
+            "save and review a new plan with `datum plan --out FILE`, using the same PATH and \
+             options",
+        ))
     }
 }

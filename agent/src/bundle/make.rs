@@ -80,8 +80,10 @@ fn deliver(built: &Path, out: &Path) -> Result<PathBuf, Failure> {
     // A host that already has this version would never get the new content, but would still report
     // the version.
     if digest(&path).is_some_and(|old| Some(old) != digest(built)) {
-        return Err(Failure::new(format!("{} exists, with other content", path.display()))
-            .help("give this a new version; or if that one was never published, remove it"));
+        return Err(Failure::new(format!("{} exists, with other content", path.display())).help(
+            "use a different version; if the existing package was never published, you can remove \
+             it instead",
+        ));
     }
     let attempt = || -> std::io::Result<()> {
         fs::create_dir_all(out)?;

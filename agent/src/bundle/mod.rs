@@ -73,7 +73,10 @@ impl Installed {
                     "several bundles are installed: {}",
                     names.join(", ")
                 ))
-                .help("remove all but one, or name one as `source.package` in agent.yaml"));
+                .help(
+                    "keep only one bundle installed, or choose one with `source.package` in \
+                     agent.yaml",
+                ));
             }
         };
         // The index holds the digest of every other file, so only the index has to be trusted.

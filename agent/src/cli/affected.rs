@@ -122,7 +122,7 @@ pub(super) fn affected(
         if sides.names().is_empty() {
             let failure = Failure::new(format!("neither revision has a Host named {name}"));
             return Err(failure
-                .help("for a member of a pool, give the name of the pool's Host")
+                .help("for a member of a pool, specify the name of the pool's Host")
                 .into());
         }
     }

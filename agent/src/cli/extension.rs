@@ -37,7 +37,7 @@ pub(super) fn test(context: &Context, path: &Path) -> Result<Exit, Error> {
             absent.reference
         );
         return Err(Failure::new(message)
-            .help("declare it present; the test tries its removal too")
+            .help("declare the resource as present; the test also checks its removal")
             .into());
     }
     if tested.is_empty() {

@@ -46,7 +46,7 @@ pub(super) fn history(context: &Context, args: &History) -> Result<Exit, Error> 
     if let Some(id) = args.id {
         let pass = state.past_pass(id, &mut warnings)?.ok_or_else(|| {
             Failure::new(warnings.pop().unwrap_or(format!("the history has no pass {id}")))
-                .help("`datum history` lists those that it has")
+                .help("`datum history` lists the recorded passes")
         })?;
         context.show(&pass, &pass.warnings, || view::past_pass(&pass))?;
         return Ok(Exit::Done);
@@ -91,8 +91,9 @@ fn cat(context: &Context, backups: &Backups, file: &Path, id: Option<&str>) -> R
         .find(is_meant)
         .ok_or_else(|| {
             let which = id.map(|id| format!(" with the id {id}")).unwrap_or_default();
-            Failure::new(format!("no version of {}{which} is kept", file.display()))
-                .help("`datum backup list` shows what is; sensitive content never is")
+            Failure::new(format!("no version of {}{which} is kept", file.display())).help(
+                "`datum backup list` shows the backups; datum never backs up sensitive content",
+            )
         })?;
     let mut content = backups.content(&version)?;
     if !context.json && !io::stdout().is_terminal() {

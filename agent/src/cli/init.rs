@@ -108,7 +108,7 @@ pub(super) fn init(context: &Context, args: &Init) -> Result<Exit, Error> {
         Some(extension) => (
             extension_files(extension),
             format!("datum types {directory}"),
-            "to take this version of the extension, move its old files away first",
+            "to install this version of the extension, move its old files away first",
         ),
         None => (
             files(args, &host),

@@ -84,7 +84,7 @@ fn one_variable(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn one_reference(text: &str) -> Result<Reference, String> {
-    let help = "write `Type[name]` in quotes, and repeat the option for several";
+    let help = "write `Type[name]` in quotes; to select several resources, repeat the option";
     Reference::of_any_type(text)
         .map_err(|why| format!("{}; {help}", why.to_string().lines().next().unwrap_or_default()))
 }

@@ -25,7 +25,8 @@ pub(super) struct Origin {
 impl Origin {
     pub(super) fn of(context: &Context, manifests: &Manifests) -> Result<Self, Error> {
         if manifests.path().is_none() && !manifests.vars.overrides.is_empty() {
-            let help = "the configured source is always taken as it is; give the PATH of a copy";
+            let help = "`--var` can't change the configured source; specify the PATH of a copy of \
+                the manifests";
             return Err(Failure::new("`--var` needs a PATH").help(help).into());
         }
         let (settings, options) = (&context.settings, load_options(context, &manifests.vars)?);
@@ -49,12 +50,20 @@ impl Origin {
             // Only a pass fetches, so other commands use the revision that was accepted last.
             (None, None) => {
                 let state = StateDirectory::at(settings.state()?);
-                let snapshot = Snapshot::read(&state, false, &mut Vec::new())?.ok_or_else(|| {
-                    Failure::new(format!("no revision of {} has been accepted yet", settings.source_name()))
-                        .help("see `datum status`; `datum converge --mode observe` fetches one and changes nothing")
-                })?;
+                let snapshot =
+                    Snapshot::read(&state, false, &mut Vec::new())?.ok_or_else(|| {
+                        Failure::new(format!(
+                            "no revision of {} has been accepted yet",
+                            settings.source_name()
+                        ))
+                        .help(
+                            "see `datum status`; `datum converge --mode observe` fetches a \
+                             revision and changes nothing",
+                        )
+                    })?;
                 view::warn(&[format!(
-                    "this is of the accepted revision {:.12}; only a pass fetches, and it may find a later one",
+                    "this result is for the accepted revision {:.12}; the next pass may fetch a \
+                     later revision",
                     snapshot.revision.id
                 )]);
                 let (path, options) = snapshot.location(state.path(), &options);

@@ -35,7 +35,8 @@ pub(super) fn lock(
 pub(super) fn converge(context: &Context, args: &Converge) -> Result<Exit, Error> {
     let settings = &context.settings;
     if args.manifests.revision.is_some() && args.manifests.path().is_none() {
-        let help = "give the PATH of a checkout; the configured source is taken only at a revision that it trusts";
+        let help = "specify the PATH of a Git checkout; from the configured source, datum uses \
+            only a trusted revision";
         return Err(Failure::new("`--revision` needs a PATH").help(help).into());
     }
     let is_given = args.manifests.path().is_some() || !args.manifests.vars.overrides.is_empty();

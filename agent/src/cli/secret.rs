@@ -88,7 +88,9 @@ pub(super) fn set(context: &Context, name: &SecretName, fleet: &Fleet) -> Result
     let (hosts, maintainers) = secrets::holders(&recipients);
     let mut warnings = Vec::new();
     if hosts.is_empty() {
-        warnings.push(format!("no host uses {name}; once one does, run `datum secret rekey`"));
+        warnings.push(format!(
+            "no host uses {name}; when a host starts to use it, run `datum secret rekey`"
+        ));
     }
     if maintainers == 0 {
         warnings.push(format!("the Fleet has no `secretKeys`, so no maintainer can rekey {name}"));
@@ -126,7 +128,7 @@ fn exposure(Rekeyed { name, former_readers, was_recorded }: &Rekeyed) -> Option<
     let readers = Vec::from_iter(former_readers.iter().map(String::as_str));
     if readers.is_empty() {
         return (!was_recorded)
-            .then(|| format!("nothing recorded who could read {name} until now"));
+            .then(|| format!("there was no record of who could read {name} before this command"));
     }
     Some(format!(
         "{name} needs a new value, because {} could read it; run `datum secret set {name}`",

@@ -150,7 +150,7 @@ pub(super) fn contested(entry: &Entry) {
         datum_resource = %entry.reference,
         "{} is contested: it keeps drifting ({}), so repairs will back off",
         entry.reference,
-        entry.reason.as_deref().unwrap_or("something else removes or makes it"),
+        entry.reason.as_deref().unwrap_or("something else removes or creates it"),
     );
 }
 

@@ -100,7 +100,7 @@ impl<'a> Pass<'a> {
                 true
             }
             Err(cause) => {
-                let why = format!("held back, since it couldn't be rolled back: {cause}");
+                let why = format!("held back, because datum could not prepare a rollback: {cause}");
                 held_back.push((*index, Event::Failed(Failure::new(why))));
                 false
             }
@@ -116,7 +116,7 @@ impl<'a> Pass<'a> {
         let Err(cause) = self.ledger.save() else { return (open_batch, triggers) };
 
         self.ledger.current.abandon(open_batch);
-        let why = format!("held back, since the restart that it owes can't be recorded: {cause}");
+        let why = format!("held back, because the restart that it owes can't be recorded: {cause}");
         let may_affect_others = triggers.iter().any(|trigger| trigger.role == Role::Bystander);
         let owing: HashSet<_> = triggers.iter().map(|trigger| trigger.index).collect();
         let held = work.extract_if(.., |(index, _)| may_affect_others || owing.contains(index));

@@ -222,6 +222,6 @@ impl<'a> Observations<'a> {
         let names = (&self.resources[index].reference, &self.resources[*rival].reference);
         let failure =
             Failure::new(format!("{} and {} are both {real} on this host", names.0, names.1));
-        Some(failure.help("each would undo the other; keep one"))
+        Some(failure.help("each resource would undo the other's changes; keep only one of them"))
     }
 }

@@ -331,7 +331,9 @@ impl<'a> Pass<'a> {
         let what = diff.describe().unwrap_or_default();
         Some(if self.tracker.was_applied(index) {
             let failure = Failure::new(format!("{}: {what}", super::UNDONE));
-            Event::Failed(failure.help("see whether a package's script or a service changes it"))
+            Event::Failed(
+                failure.help("check whether a package's script or a service changes this resource"),
+            )
         } else {
             Event::FoundDifferent(Drift {
                 reason: Some(format!("it changed during the pass: {what}")),

@@ -242,7 +242,7 @@ impl Pass<'_> {
             Some(Event::Failed(again)) => {
                 format!("its files were rolled back, but it fails on those too: {again}")
             }
-            _ => "its files were rolled back, and nothing fails on the old ones".into(),
+            _ => "its files were rolled back, and nothing fails with the old files".into(),
         };
         self.tracker.add_notes(*index, [note]);
         self.tracker.record(*index, Event::Rejected(failure.clone()));
@@ -254,7 +254,8 @@ impl Pass<'_> {
             && self.tracker.progress(index).is_open()
             && held.causes.iter().any(|&cause| self.tracker.state(cause) != State::Converged)
         {
-            let note = "that was when its new files were tried; it is kept on the old ones";
+            let note = "this error is from an earlier attempt with the new files; the service \
+                still uses the old files";
             self.tracker.record(index, Event::Rejected(Failure::new(&held.error)));
             self.tracker.add_notes(index, [note.into()]);
         }

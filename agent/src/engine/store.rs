@@ -47,7 +47,7 @@ impl Store for DiskStore<'_> {
         let ledger = self.state.ledger(warnings)?;
         if self.state.follows_an_unfinished_pass() {
             warnings.push(
-                "an earlier pass was cut off while it made changes, and left no report".into(),
+                "an earlier pass was interrupted while it made changes, and left no report".into(),
             );
         }
         Ok(ledger)

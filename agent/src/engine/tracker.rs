@@ -184,7 +184,7 @@ impl<'a> Tracker<'a> {
                 entry.action = details.action.unwrap_or(Action::Skip);
             }
             Progress::OutOfFocus | Progress::PutOff | Progress::Pending => {
-                entry.reason = Some("the pass ended before its turn".into());
+                entry.reason = Some("the pass ended before it reached this resource".into());
             }
         }
         entry

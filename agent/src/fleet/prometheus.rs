@@ -65,7 +65,8 @@ impl Prometheus {
     }
 
     pub(super) fn query(&self, query: &str, time: Option<f64>) -> Result<Vec<Sample>, Failure> {
-        let help = "give the address at which Prometheus serves its own pages, such as http://prometheus:9090";
+        let help =
+            "specify the URL of the Prometheus web interface, such as http://prometheus:9090";
         let unreachable = |error: ureq::Error| {
             let cause = error.to_string().replace(&self.url, &self.shown());
             Failure::new(format!("can't ask Prometheus at {}: {cause}", self.shown())).help(help)
@@ -87,7 +88,7 @@ impl Prometheus {
             Ok(Answer { warnings, .. }) if !warnings.is_empty() => warnings.join("; "),
             _ => {
                 let message = format!(
-                    "{} answered {}, and not as Prometheus does",
+                    "{} answered {}, which is not a Prometheus response",
                     self.shown(),
                     response.status()
                 );

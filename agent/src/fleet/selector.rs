@@ -57,8 +57,10 @@ impl FromStr for Selector {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        parse(text)
-            .ok_or("write `LABEL=VALUE`, with commas between several; `!=`, `=~` and `!~` work too")
+        parse(text).ok_or(
+            "write `LABEL=VALUE`, and separate several labels with commas; `!=`, `=~` and `!~` \
+             work too",
+        )
     }
 }
 

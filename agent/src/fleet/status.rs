@@ -159,8 +159,14 @@ impl FleetStatus {
                 "" => String::new(),
                 conditions => format!(" with {conditions}"),
             };
-            return Err(Failure::new(format!("Prometheus at {} knows no datum agent{which}", prometheus.shown()))
-                .help("check that it scrapes the agents, and that a selector names labels of their targets, such as `instance`"));
+            return Err(Failure::new(format!(
+                "Prometheus at {} knows no datum agent{which}",
+                prometheus.shown()
+            ))
+            .help(
+                "check that Prometheus scrapes the agents, and that the selector uses labels of \
+                 their targets, such as `instance`",
+            ));
         }
         Ok(fleet)
     }

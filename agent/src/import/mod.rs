@@ -76,7 +76,7 @@ fn draft(
     let mut refuse = |target: &str, why: String, is_fault: bool| {
         if is_named && is_fault {
             return Err(Failure::new(format!(
-                "nothing is imported, since {target} can't be: {why}"
+                "nothing was imported, because {target} can't be imported: {why}"
             )));
         }
         done.skipped.push(Item { reference: None, target: target.into(), notes: vec![why] });
@@ -132,7 +132,10 @@ pub(crate) fn import(
             "{} is not a directory of plain manifests",
             out.display()
         ))
-        .help("import into a new directory; a Layer document then makes that part of a fleet")
+        .help(
+            "import into a new directory; to make that directory part of a fleet, add a Layer \
+             document to it",
+        )
         .into());
     }
     let declared = existing.as_ref().map(Catalog::manifest).transpose()?.unwrap_or_default();
@@ -160,7 +163,7 @@ pub(crate) fn import(
         match documents.iter_mut().find(|it| it.reference == from) {
             Some(document) => document.edges.entry(key).or_default().push(to),
             None if is_to_new => done.warnings.push(format!(
-                "add {} to the `{key}` of {}, which was there before",
+                "add {} to the `{key}` of {}, which was already in the manifests",
                 edge.to, edge.from
             )),
             None => {}

@@ -36,7 +36,7 @@ impl<'a> Rebooter<'a> {
         let mut faults = Vec::new();
         let saved: Record = state.directory().read(RECORD, false, &mut faults)?.unwrap_or_default();
         if let Some(fault) = faults.pop() {
-            let help = "remove it, and see whether `datum fleet lock` lists this host";
+            let help = "remove that file, and check whether `datum fleet lock` lists this host";
             return Err(Failure::new(fault).help(help));
         }
         let (mut record, boot_id) = (saved.clone(), boot_id());
@@ -149,8 +149,8 @@ impl<'a> Rebooter<'a> {
             }
             false => format!("the reboot lock is held by {}", printable(&first_few(&names))),
         };
-        let help =
-            "`datum fleet lock` lists the holders, and `--release HOST` frees a dead one's slot";
+        let help = "`datum fleet lock` lists the holders, and `--release HOST` frees the slot of a \
+            dead host";
         Err(Failure::new(message).help(help))
     }
 

@@ -39,14 +39,15 @@ fn read(path: &Path, name: &str) -> Result<Settings, Diagnostics> {
     let mut settings = Settings::default();
     settings.merge(written);
     if settings.package.as_ref().is_some_and(|package| package != name) {
-        let message = format!("the bundle {name} can have its hosts follow only itself");
-        let help = "write its own name; a ring is the repository that a host takes it from";
+        let message = format!("the bundle {name} can name only itself in `source.package`");
+        let help = "use this bundle's own name; a host's ring depends on the repository that it \
+            installs the bundle from";
         return Err(file.error("source.package", &message, help).into());
     }
     if settings.textfile.as_ref().is_some_and(|path| path.extension().is_none_or(|it| it != "prom"))
     {
-        let help =
-            "it is overwritten with no copy kept, so name a file that only a collector reads";
+        let help = "datum overwrites this file without a backup, so choose a file that only a \
+            metrics collector reads";
         return Err(file
             .error("metrics.textfile", "a bundle's textfile has to end in `.prom`", help)
             .into());

@@ -68,8 +68,11 @@ impl Settings {
         }
         let name = machine_name()?;
         name.parse().map(|HostName(name)| name).map_err(|_: &str| {
-            Failure::new(format!("this machine's name, `{}`, is no host's name", printable(&name)))
-                .help("rename the machine, or set `host:` in agent.yaml instead of `hostFrom`")
+            Failure::new(format!(
+                "this machine's name, `{}`, is not a valid host name",
+                printable(&name)
+            ))
+            .help("rename the machine, or set `host:` in agent.yaml instead of `hostFrom`")
         })
     }
 

@@ -52,8 +52,8 @@ impl Overrides {
         if let Some(file) = file {
             if settings.git.url.as_deref().is_some_and(holds_a_password) {
                 // The error doesn't quote the line, because the line holds the password.
-                let help =
-                    "put the token in a file of mode 0600, and name that as `source.credential`";
+                let help = "put the token in a file with mode 0600, and set `source.credential` to \
+                    that file's path";
                 return Err(file
                     .error_unquoted("`source.url` holds a password or a token", help)
                     .into());
@@ -168,7 +168,7 @@ impl Settings {
         if self.package.is_some() && !self.may_use_a_bundle() {
             return fault(
                 "source.package",
-                "there is a `source.path` or a `source.url` too",
+                "`source.package` can't be combined with `source.path` or `source.url`",
                 "keep one",
             );
         }
@@ -197,7 +197,7 @@ impl Settings {
         {
             fault(
                 "source.credential",
-                "this URL would send the credential in the clear",
+                "this URL would send the credential unencrypted",
                 "use https or ssh",
             )
         } else if git.tag_pattern.is_some() && git.require != Require::SignedTag {

@@ -27,7 +27,10 @@ impl Local {
         match (Installed::find(named)?, named) {
             (None, None) => Ok(Self::Directory(directory.into())),
             (None, Some(name)) => Err(Failure::new(format!("no bundle named {name} is installed"))
-                .help("check `source.package`; the agent installs it once a repository has it")),
+                .help(
+                    "check `source.package`; the agent installs the bundle as soon as a repository \
+                     has it",
+                )),
             (Some(bundle), None) if datum_manifests::holds_manifests(directory) => {
                 let (name, directory) = (bundle.name, directory.display());
                 Err(Failure::new(format!(
@@ -74,7 +77,8 @@ impl Source {
                     && !datum_manifests::holds_manifests(&path) =>
             {
                 let help = format!(
-                    "install it again; or to manage nothing, leave an empty .yaml file in {}",
+                    "install the bundle again; or, to manage nothing, put an empty .yaml file in \
+                     {}",
                     path.display()
                 );
                 Err(Refusal::invalid(
@@ -147,7 +151,8 @@ impl Source {
         }
         if writing == Writing::Continuing && last_reading != Some(digest) {
             let message = format!("the manifests in {} are still being written", path.display());
-            let help = "they are taken up once they have stayed the same for a few seconds";
+            let help =
+                "datum reads the manifests after they have stayed unchanged for a few seconds";
             return Err(Refusal::invalid(None, Failure::new(message).help(help)));
         }
         let (root, file) = datum_manifests::directory_and_file(path);

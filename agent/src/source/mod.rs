@@ -101,7 +101,7 @@ impl Source {
     pub(crate) fn into_error(self, settings: &Settings) -> Error {
         self.refusal.map(|refusal| *refusal.error).unwrap_or_else(|| {
             Failure::new(format!("there are no manifests in {}", settings.source_name()))
-                .help("put some there, or give the PATH of others")
+                .help("put manifests there, or specify the PATH of other manifests")
                 .into()
         })
     }

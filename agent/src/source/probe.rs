@@ -33,5 +33,7 @@ pub(super) fn check_that_it_answers(path: &Path) -> Result<(), Failure> {
         deadline::short_wait(),
         look_at_everything,
     )
-    .map_err(|silence| Failure::new(silence).help("look for a mount whose server has gone"))
+    .map_err(|silence| {
+        Failure::new(silence).help("look for a network mount whose server does not answer")
+    })
 }

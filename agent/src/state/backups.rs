@@ -248,7 +248,10 @@ impl Backups {
         let (lost, budget) =
             (retention::paths_lost(&entries, &stays), ByteSize(self.budget.newest));
         Ok((lost > 0).then(|| {
-            format!("the backups keep the newest {budget}, and dropped their last copy of {lost} of the paths replaced earlier")
+            format!(
+                "only the newest {budget} of backups are kept, so datum deleted the last backup of \
+                 {lost} of the paths that it replaced earlier"
+            )
         }))
     }
 

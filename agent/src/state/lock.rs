@@ -114,9 +114,14 @@ pub(super) fn inspect(path: &Path) -> Option<(Liveness, AgentNotice)> {
 fn describe_holder(path: &Path) -> String {
     match Holder::read(path) {
         Some(holder) if holder.liveness().holds_the_lock() => holder.to_string(),
-        Some(holder) => format!("see `fuser {}`; datum last took it as {holder}", path.display()),
+        Some(holder) => format!(
+            "see `fuser {}`; the last datum process to take the lock was {holder}",
+            path.display()
+        ),
         None if path.exists() => format!("see `fuser {}`", path.display()),
-        None => format!("a datum that took {} before that file was deleted", path.display()),
+        None => {
+            format!("a datum process that locked {} before that file was deleted", path.display())
+        }
     }
 }
 

@@ -121,7 +121,7 @@ impl StateDirectory {
             return Err(Failure::new(format!(
                 "the state directory {path} belongs to another user"
             ))
-            .help("give `--state` a directory of this user's own"));
+            .help("use `--state` with a directory that this user owns"));
         }
         // An entry that was planted while the directory was open outlasts a `chmod`.
         for entry in fs::read_dir(&self.path).map_err(failed)? {
@@ -131,7 +131,9 @@ impl StateDirectory {
             if owner != own_uid && owner != 0 {
                 let path = entry.path();
                 return Err(Failure::new(format!("{} belongs to uid {owner}", path.display()))
-                    .help("datum trusts all that its state directory holds; remove this entry"));
+                    .help(
+                        "remove this entry, because datum trusts everything in its state directory",
+                    ));
             }
         }
         Ok(())

@@ -44,7 +44,7 @@ pub(super) fn warning(directory: &Path, error: &notify::Error) -> Option<String>
             let failure = datum_providers::Failure::io_at("watch", directory, cause);
             return Some(
                 failure
-                    .help("until then, changes there are found at the next interval")
+                    .help("until this is fixed, datum finds changes there only at each interval")
                     .to_string(),
             );
         }

@@ -19,8 +19,9 @@ const REST_BETWEEN_READINGS: Duration = Duration::from_millis(250);
 
 pub(super) fn listen(dispatcher: &Dispatcher) {
     let Err(error) = follow(dispatcher);
-    let warning =
-        format!("mounts are noticed only at each interval: can't follow {TABLE}: {error}");
+    let warning = format!(
+        "can't watch {TABLE}, so datum finds changes to mounts only at each interval: {error}"
+    );
     dispatcher.set_problem(Subject::MountEvents, Some(warning));
 }
 

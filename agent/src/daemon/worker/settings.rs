@@ -23,7 +23,7 @@ impl Worker {
         let fault = match self.read_settings() {
             Err(fault) => Some(fault),
             Ok(new) if new.state().ok().as_deref() != Some(self.shared.state.path()) => {
-                Some("a new `state` directory needs a restart".into())
+                Some("restart the agent to use the new `state` directory".into())
             }
             Ok(new) => {
                 tracing::info!("reloaded {}", new.config.display());
@@ -65,7 +65,8 @@ impl Worker {
             match self.settings.package {
                 Some(_) if !was_following => self.fetch(),
                 None if was_following => tracing::warn!(
-                    "no bundle's settings name a `source.package` now, so no upgrade is fetched"
+                    "no bundle's settings have a `source.package` any more, so the agent will not \
+                     fetch upgrades"
                 ),
                 _ => {}
             }

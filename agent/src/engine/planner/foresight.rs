@@ -66,7 +66,7 @@ impl Planner<'_> {
                 match self.behind[index] {
                     Some(_) => step.notes.push(format!("as yet, {what}")),
                     None => step.doubts.push(format!(
-                        "fails unless {}, which it doesn't require, fixes this: {what}",
+                        "fails unless {} (which is not in its `requires`) fixes this: {what}",
                         self.resources[maker].reference
                     )),
                 }

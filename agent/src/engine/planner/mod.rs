@@ -39,7 +39,7 @@ pub(crate) fn plan(
             .filter(|it| rejection.causes.contains_key(&it.reference))
         {
             step.doubts.push(format!(
-                "this was rolled back before, since {} failed on it",
+                "this change was rolled back before, because {} failed with it",
                 rejection.service
             ));
         }

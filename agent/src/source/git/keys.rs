@@ -79,7 +79,10 @@ impl Keyring {
                 path.display(),
                 key.fingerprint
             ))
-            .help("replace the file with one fresh `gpg --export`, and don't append to it")),
+            .help(
+                "replace the file with the output of a single `gpg --export`, and don't append to \
+                 it",
+            )),
             None => Ok(keyring),
         }
     }

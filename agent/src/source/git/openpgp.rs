@@ -77,7 +77,7 @@ impl Repository {
         }
         if command::locate("gpgv").is_none() {
             return Err(Failure::new("OpenPGP signatures can't be checked without gpgv")
-                .help("install the package gpgv, or gnupg2 on Red Hat's family"));
+                .help("install the package gpgv, or gnupg2 on Red Hat and related systems"));
         }
         let keys = Keyring::read(keyring)?.packets;
         for (name, bytes) in [("keys.gpg", keys), ("signature", signature), ("payload", payload)] {

@@ -82,7 +82,8 @@ impl Repository {
             )),
         };
         let help = format!(
-            "push a later one, signed with an ssh key that {signers} lists as `NAME ssh-ed25519 KEY`, or with an OpenPGP key in `trust.keyring`"
+            "push a later revision, signed with an ssh key that {signers} lists as `NAME \
+             ssh-ed25519 KEY`, or with an OpenPGP key in `trust.keyring`"
         );
         Ok(Refusal::new(reason, Some(self.revision(commit, None)?), failure.help(help)))
     }
@@ -142,7 +143,7 @@ impl Repository {
                 return Ok(Refusal::new(
                     Reason::AmbiguousTag,
                     Some(self.revision(tip, None)?),
-                    failure.help("tag a commit that does"),
+                    failure.help("tag a commit that descends from all of them"),
                 )
                 .into());
             }
@@ -198,7 +199,7 @@ fn check_key_file(path: &Path, role: &str, help_if_missing: &str) -> Result<(), 
         || ![0, nix::unistd::geteuid().as_raw()].contains(&metadata.uid())
     {
         return Err(Failure::new(format!("other users can write to the {role} {shown}"))
-            .help("give it to root with mode 0644"));
+            .help("make root the owner of the file, and set its mode to 0644"));
     }
     datum_providers::check_trusted(path, role)
 }

@@ -17,24 +17,25 @@ use crate::view;
 
 #[derive(Debug, Args)]
 pub(crate) struct History {
-    /// The pass to show in full
+    /// The number of a pass to show in full
     id: Option<u64>,
-    /// How many to list, from the newest
+    /// How many passes to list, newest first
     #[arg(long, value_name = "N", default_value = "50", conflicts_with = "id")]
     limit: usize,
 }
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Backup {
-    /// List what passes overwrote or removed, newest first
+    /// List the backups of overwritten or removed files, newest first
     List {
-        /// Only the versions of this path, or of those below it
+        /// List only the backups of this file, or of the files under this directory
         file: Option<PathBuf>,
     },
-    /// Print what a path held
+    /// Print the content of a backup
     Cat {
+        /// The path of the file that was overwritten or removed
         file: PathBuf,
-        /// Which version, from `backup list` [default: the newest]
+        /// The id of the backup, as `datum backup list` shows it [default: the newest backup]
         #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
         id: Option<String>,
     },
@@ -45,7 +46,7 @@ pub(super) fn history(context: &Context, args: &History) -> Result<Exit, Error> 
     if let Some(id) = args.id {
         let pass = state.past_pass(id, &mut warnings)?.ok_or_else(|| {
             Failure::new(warnings.pop().unwrap_or(format!("the history has no pass {id}")))
-                .help("`datum history` lists those that it has")
+                .help("`datum history` lists the recorded passes")
         })?;
         context.show(&pass, &pass.warnings, || view::past_pass(&pass))?;
         return Ok(Exit::Done);
@@ -90,8 +91,9 @@ fn cat(context: &Context, backups: &Backups, file: &Path, id: Option<&str>) -> R
         .find(is_meant)
         .ok_or_else(|| {
             let which = id.map(|id| format!(" with the id {id}")).unwrap_or_default();
-            Failure::new(format!("no version of {}{which} is kept", file.display()))
-                .help("`datum backup list` shows what is; sensitive content never is")
+            Failure::new(format!("no version of {}{which} is kept", file.display())).help(
+                "`datum backup list` shows the backups; datum never backs up sensitive content",
+            )
         })?;
     let mut content = backups.content(&version)?;
     if !context.json && !io::stdout().is_terminal() {

@@ -16,26 +16,31 @@ use crate::yaml::{self, Shape};
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Command {
-    /// Required. The program that makes the change, and its arguments, as a list.
+    /// Required. The program that makes the change, as a list of the program and its arguments.
     pub apply: Arguments,
-    /// A program that exits 0 if nothing has to be done. It must change nothing.
+    /// A program that exits with 0 if no change is needed. This program must not change anything.
     pub check: Option<Arguments>,
-    /// What `check` also has to print. White space at both ends doesn't count.
+    /// Text that `check` must also print in order to pass. White space at the start and end is
+    /// ignored.
     output: Option<String>,
-    /// A path that exists once nothing has to be done. Not with `check`.
+    /// A path to check: if the path exists, no change is needed. You can't use both `creates` and
+    /// `check`.
     pub creates: Option<AbsolutePath>,
-    /// The user that both programs run as, with that user's groups. The default is datum's own.
+    /// Run `apply` and `check` as this user, with this user's groups. The default is the user that
+    /// runs datum.
     pub user: Option<Account>,
-    /// The directory that both programs start in. The default is `/`.
+    /// The working directory of `apply` and `check`. The default is `/`.
     pub directory: Option<AbsolutePath>,
-    /// Names and values of variables for both programs. A value may hold a secret.
+    /// Environment variables for `apply` and `check`, as a map of names to values. A value may
+    /// contain a secret.
     #[serde(rename = "environment", skip_serializing)]
     #[schemars(with = "Option<BTreeMap<String, String>>")]
     written_environment: Option<Json>,
-    /// Text for `apply` to read. It may hold a secret.
+    /// Text for the standard input of `apply`. The text may contain a secret.
     #[serde(rename = "stdin", skip_serializing)]
     written_stdin: Option<String>,
-    /// How long each program may take. The default is `reconciliation.actionTimeout`.
+    /// The time limit for each of `apply` and `check`. The default is
+    /// `reconciliation.actionTimeout`.
     timeout: Option<Period>,
     #[schemars(skip)]
     #[serde(skip_deserializing, skip_serializing_if = "BTreeMap::is_empty")]
@@ -73,7 +78,8 @@ impl Command {
             yaml::read(&written).map_err(|error| resolver.errors.push(error)).ok()?;
         for (name, text) in texts {
             if name.is_empty() || name.contains(['=', '\0']) || text.contains('\0') {
-                let help = "a name can't hold `=`, and neither a name nor a value can hold NUL";
+                let help =
+                    "a variable's name can't contain `=`, and its name and value can't contain NUL";
                 resolver.reject("environment", Invalid::new(&name, "can't be a variable", help));
             }
             let value = resolver.text_at(written.get(&name), &text);
@@ -98,7 +104,11 @@ impl Spec for Command {
             resolver.refuse("output", "`output` is what `check` prints", "add `check`");
         }
         if self.timeout().is_some_and(|it| it.is_zero()) {
-            resolver.refuse("timeout", "no program ends in no time", "write a time such as `30m`");
+            resolver.refuse(
+                "timeout",
+                "`timeout` must be greater than zero",
+                "write a time such as `30m`",
+            );
         }
         self.written_environment = None;
         self.read_environment(resolver);

@@ -11,26 +11,28 @@ use crate::values::{Invalid, Target, Value, Want};
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Repository {
-    /// What the host calls it, if that isn't the resource's name.
+    /// The name of the repository on the host. The default is the resource's name.
     id: Option<String>,
-    /// `present`, the default, or `absent`.
+    /// `present` (the default) or `absent`.
     #[serde(default)]
     state: Presence,
-    /// Required. On apt, one that ends in `/` and has no `suite` is a flat repository.
+    /// Required. The address of the repository; on apt, an address that ends in `/`, without a
+    /// `suite`, means a flat repository.
     pub url: Option<String>,
-    /// A file with the OpenPGP public key that vouches for it, named like a File's `source`.
+    /// A file that contains the repository's OpenPGP public key. datum finds this file in the same
+    /// way as a File's `source`.
     #[serde(skip_serializing)]
     signing_key: Option<Box<str>>,
-    /// Trust it with no signature. Give either this or `signingKey`.
+    /// Trust the repository without a signature. Give either `unsigned` or `signingKey`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unsigned: bool,
-    /// Whether packages are taken from it. The default is `true`.
+    /// Whether the package manager uses the repository. The default is `true`.
     enabled: Option<bool>,
-    /// dnf only. The lowest number wins, and dnf's default is 99.
+    /// dnf only. The repository with the lowest number is preferred, and dnf's default is 99.
     pub priority: Option<i64>,
-    /// apt only, such as `bookworm`.
+    /// apt only. The suite, such as `bookworm`.
     pub suite: Option<String>,
-    /// apt only, such as `[main]`. A `suite` needs at least one.
+    /// apt only. A list such as `[main]`, which must have at least one item if you give a `suite`.
     pub components: Option<Vec<String>>,
     #[schemars(skip)]
     #[serde(skip_deserializing)]
@@ -96,8 +98,8 @@ fn check_word(word: &str) -> Result<(), Invalid> {
     if !word.is_empty() && word.chars().all(|c| c.is_ascii_graphic() && !"#\"',\\".contains(c)) {
         return Ok(());
     }
-    let help = "write one, without spaces, line breaks, quotes, `,`, `#` or `\\`; \
-                several go in a list, and a URL spells such a character with `%`";
+    let help = "write a single value, without spaces, line breaks, quotes, `,`, `#` or `\\`; put \
+        several values in a list; in a URL, encode these characters with `%`";
     Err(Invalid::new(word, "can't be written to a repository's definition", help))
 }
 
@@ -113,8 +115,8 @@ fn check_url(url: &str) -> Result<(), Invalid> {
     }
     let authority = rest.strip_prefix('/').and_then(|it| it.split('/').next());
     if authority.and_then(|it| it.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':')) {
-        let help = "it would show in every plan; give the package manager its login in a File \
-                    with a secret, under /etc/apt/auth.conf.d or /etc/dnf/vars";
+        let help = "the login would show in every plan; put it in a File with a secret instead, \
+            under /etc/apt/auth.conf.d or /etc/dnf/vars";
         // A dnf variable such as `$password` is allowed, because it doesn't reveal the password.
         if !authority.is_some_and(|it| it.contains(":$")) {
             return Err(Invalid::new("url", "holds a password", help));
@@ -129,11 +131,11 @@ impl Repository {
     }
 
     fn read_key(&mut self, resolver: &mut Resolver<'_>) {
-        let help = "give `signingKey`, a file with the repository's public key, or else say \
-                    `unsigned: true`";
+        let help =
+            "set `signingKey` to a file with the repository's public key, or set `unsigned: true`";
         match (self.signing_key.take(), self.unsigned) {
             (None, true) => {}
-            (None, false) => resolver.refuse("url", "nothing says why to trust this", help),
+            (None, false) => resolver.refuse("url", "this repository has no `signingKey`", help),
             (Some(_), true) => {
                 resolver.refuse("unsigned", "`signingKey` and `unsigned` can't both be given", help)
             }

@@ -31,9 +31,10 @@ const UNIT_TYPES: [&str; 11] = [
 pub struct Service {
     /// `running` or `stopped`.
     state: Option<Activity>,
-    /// Whether it starts at boot. Enabled only at runtime counts as `false`.
+    /// Whether the unit starts at boot. A unit that is enabled only at runtime counts as `false`.
     pub enabled: Option<bool>,
-    /// Whether it is masked, so that nothing can start it. Masking doesn't stop it.
+    /// Whether the unit is masked, so that nothing can start it. Masking doesn't stop a running
+    /// unit.
     pub masked: Option<bool>,
     #[schemars(skip)]
     #[serde(skip_deserializing)]
@@ -105,7 +106,8 @@ impl Spec for Service {
         self.settle = resolver.envelope("settle");
         let check: WrittenCheck = resolver.envelope("validate").unwrap_or_default();
         if check.names_the_file() {
-            let help = "a Service's validator checks the installed files, so name the file itself";
+            let help = "a Service's validator checks the installed files, so replace `%s` with the \
+                file's path";
             resolver.refuse("name", "a Service's `validate` has no file for `%s`", help);
         }
         WrittenCheck { named: self.validate, command: self.validate_command } = check;

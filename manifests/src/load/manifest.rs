@@ -12,6 +12,7 @@ use crate::content::Content;
 use crate::facts::HostFacts;
 use crate::fleet::{Expectation, Host};
 use crate::resolve::Resource;
+use crate::types::Kind;
 use crate::values::{Digest, SecretName, Target};
 
 /// One host's resources, checked, in the order in which a pass takes them.
@@ -25,6 +26,8 @@ pub struct Manifest {
     facts: Option<Arc<HostFacts>>,
     /// The positions of the resources, sorted by target. The index is built when first needed.
     by_target: OnceLock<Vec<usize>>,
+    /// The positions of the resources with sensitive content. The list is built when first needed.
+    sensitive: OnceLock<Vec<usize>>,
 }
 
 /// The default manifest has no resources.
@@ -93,11 +96,17 @@ impl Manifest {
             expect: host.expect.clone(),
             ..Host::default()
         };
-        let (facts, by_target) = (None, OnceLock::new());
-        (
-            Self { host, resources, batches: ranges, digest, encrypted_secrets, facts, by_target },
-            digests,
-        )
+        let manifest = Self {
+            host,
+            resources,
+            batches: ranges,
+            digest,
+            encrypted_secrets,
+            facts: None,
+            by_target: OnceLock::new(),
+            sensitive: OnceLock::new(),
+        };
+        (manifest, digests)
     }
 
     /// Returns the name and the digest of each encrypted secret that a resource uses.
@@ -150,6 +159,22 @@ impl Manifest {
     /// Returns the resources that a pass may change.
     pub fn enforced(&self) -> impl Iterator<Item = &Resource> {
         self.resources.iter().filter(|resource| !resource.is_only_observed)
+    }
+
+    /// Returns the resources of one type, without a look at each resource of the other types.
+    pub fn of_type(&self, kind: Kind) -> impl Iterator<Item = &Resource> {
+        let batches = self.batches.iter().map(|range| &self.resources[range.clone()]);
+        let may_hold_it = move |batch: &&[Resource]| {
+            batch.first().is_some_and(|first| first.reference.kind().batch() == kind.batch())
+        };
+        batches.filter(may_hold_it).flatten().filter(move |it| it.reference.kind() == kind)
+    }
+
+    /// Returns the resources whose content must never be shown.
+    pub fn sensitive(&self) -> impl Iterator<Item = &Resource> {
+        let is_sensitive = |&at: &usize| self.resources[at].desired.has_sensitive_content();
+        let find = || (0..self.resources.len()).filter(is_sensitive).collect();
+        self.sensitive.get_or_init(find).iter().map(|&at| &self.resources[at])
     }
 
     /// Returns the resource that manages a target. The target must be spelt as it is declared.

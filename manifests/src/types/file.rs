@@ -169,6 +169,10 @@ impl Spec for File {
         self.validate_command.as_ref().map(|_| "validate")
     }
 
+    fn has_sensitive_content(&self) -> bool {
+        self.is_sensitive()
+    }
+
     fn content(&self) -> Option<&Content> {
         self.body.as_ref()
     }

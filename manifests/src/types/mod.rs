@@ -102,6 +102,10 @@ pub(crate) trait Spec: Serialize {
         None
     }
 
+    fn has_sensitive_content(&self) -> bool {
+        self.content().is_some_and(|it| it.secret_parts().is_some())
+    }
+
     /// Returns the secrets that the resource uses, so that they can be encrypted to its hosts.
     fn secret_names(&self) -> Vec<&SecretName> {
         self.content().into_iter().flat_map(Content::secret_names).collect()
@@ -397,6 +401,10 @@ impl Desired {
 
     pub fn content(&self) -> Option<&Content> {
         for_any!(self, spec => spec.content())
+    }
+
+    pub(crate) fn has_sensitive_content(&self) -> bool {
+        for_any!(self, spec => spec.has_sensitive_content())
     }
 
     pub(crate) fn secret_names(&self) -> Vec<&SecretName> {

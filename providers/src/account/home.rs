@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use datum_manifests::{AuthorizedKeys, Desired, Target, User, Value, Want};
+use datum_manifests::{AuthorizedKeys, Desired, Kind, Target, User, Value, Want};
 use nix::unistd;
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +39,8 @@ impl Shadow<'_> {
 
     /// Follows the manifest. A user whom it doesn't mention, or has absent, stays as recorded.
     pub(super) fn remember_key_holders(&self) -> Result<(), Failure> {
-        let present = self.manifest.enforced().filter(|it| !it.desired.is_absent());
+        let declared = self.manifest.of_type(Kind::User);
+        let present = declared.filter(|it| !it.is_only_observed && !it.desired.is_absent());
         let mut users = present
             .filter_map(|resource| match &*resource.desired {
                 Desired::User(user) => {

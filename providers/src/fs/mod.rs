@@ -149,11 +149,8 @@ impl Provider for Filesystem<'_> {
     /// record it.
     fn remember(&self) -> Result<Option<String>, Failure> {
         let said = self.sensitive.replace_if_corrupt()?;
-        let files = self
-            .manifest
-            .resources()
-            .iter()
-            .filter_map(|it| PathSpec::of(it).ok().filter(|spec| spec.sensitive));
+        let specs = self.manifest.sensitive().filter_map(|it| PathSpec::of(it).ok());
+        let files = specs.filter(|spec| spec.sensitive);
         let mut walker = self.walker();
         let mounts = Mounts::current();
         let mut real_path = |spec: &PathSpec<'_>| {

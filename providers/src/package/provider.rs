@@ -111,7 +111,7 @@ impl Provider for Packages<'_> {
     }
 
     fn remember(&self) -> Result<Option<String>, Failure> {
-        if self.manifest.resources().iter().any(|it| it.reference.kind() == Kind::Package) {
+        if self.manifest.of_type(Kind::Package).next().is_some() {
             self.manager.save_cache(self.options);
         }
         Ok(None)

@@ -75,7 +75,7 @@ pub(crate) fn has_secret_in(files: &Filesystem<'_>, real_path: &Path) -> bool {
     if !files.sensitive.holds(real_path) {
         return false;
     }
-    let members = files.manifest.resources().iter().filter_map(Member::of);
+    let members = files.manifest.sensitive().filter_map(Member::of);
     let candidates = Vec::from_iter(
         members.filter(|it| it.spec.sensitive && it.spec.path.file_name() == real_path.file_name()),
     );

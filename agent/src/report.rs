@@ -174,6 +174,18 @@ pub(crate) struct Counts {
     pub(crate) skipped: usize,
 }
 
+impl Counts {
+    fn of(&mut self, state: State) -> &mut usize {
+        match state {
+            State::Converged => &mut self.converged,
+            State::Drifted => &mut self.drifted,
+            State::Failed => &mut self.failed,
+            State::Blocked => &mut self.blocked,
+            State::Skipped => &mut self.skipped,
+        }
+    }
+}
+
 /// One resource in a report.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -367,22 +379,19 @@ impl Report {
     /// Works out the counts, the outcome and the host's state from the resources and `error`.
     pub(crate) fn conclude(&mut self, previous: &PreviousReport) {
         self.reboot_required = !self.reboot_causes.is_empty();
-        self.rolled_back = self.resources.iter().any(|entry| entry.rolled_back);
-        let count = |state| self.resources.iter().filter(|entry| entry.state == state).count();
-        let counts = Counts {
-            total: self.resources.len(),
-            converged: count(State::Converged),
-            drifted: count(State::Drifted),
-            failed: count(State::Failed),
-            blocked: count(State::Blocked),
-            skipped: count(State::Skipped),
-        };
+        let mut counts = Counts { total: self.resources.len(), ..Counts::default() };
+        let mut changed = false;
+        self.rolled_back = false;
+        for entry in &self.resources {
+            *counts.of(entry.state) += 1;
+            changed |= entry.was_changed();
+            self.rolled_back |= entry.rolled_back;
+        }
         let (outcome, host_state) = if self.error.is_some() || counts.failed + counts.blocked > 0 {
             (Outcome::Failed, HostState::Failed)
         } else if counts.drifted > 0 {
             (Outcome::Drifted, HostState::Drifted)
         } else {
-            let changed = self.resources.iter().any(Entry::was_changed);
             let host_state = match counts.skipped + usize::from(self.source_error.is_some()) {
                 0 if self.reboot_required => HostState::AwaitingReboot,
                 0 => HostState::Converged,

@@ -31,7 +31,7 @@ pub(super) fn consequences(observations: &Observations<'_>, index: usize) -> Con
         })
     };
     let follow_ups = observations.providers().iter().filter_map(|provider| {
-        let mut names = [&resource.target, observations.real_target(index)].into_iter();
+        let mut names = std::iter::once(&resource.target).chain(observations.identity(index));
         let operation = names.find_map(|target| provider.follow_up_after(resource, target))?;
         Some(FollowUp {
             provider: provider.name().into(),

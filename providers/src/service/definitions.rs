@@ -38,8 +38,13 @@ pub(super) fn are_altered_by(resource: &Resource, target: &Target) -> bool {
     {
         return false;
     }
-    matches!(target, Target::Path(path) if is_read_on_reload(Path::new(path)))
-        || resource.paths().any(|path| is_read_on_reload(Path::new(&*path)))
+    let mut paths = Vec::from_iter(resource.paths());
+    if let Target::Path(path) = target
+        && !paths.iter().any(|it| it == path)
+    {
+        paths.push(path.into());
+    }
+    paths.iter().any(|path| is_read_on_reload(Path::new(&**path)))
 }
 
 fn is_read_on_reload(path: &Path) -> bool {

@@ -109,7 +109,7 @@ impl Request<'_> {
         (report.resources, report.owed, report.warnings) =
             (findings.entries, findings.owed, findings.warnings);
         if heeds_windows && !window.is_closed() && self.settings.maintenance.windows.is_empty() {
-            let warning = "`during: maintenance` holds nothing back, because `maintenance.windows` \
+            let warning = "`during: maintenance` has no effect, because `maintenance.windows` \
                 lists no window";
             report.warnings.push(warning.into());
         }

@@ -67,7 +67,7 @@ fn damaged_markers_fail_and_change_nothing() {
         assert_eq!(scene.read("t/f"), damaged);
     }
     scene.declare("Block[b] {path: @/missing, content: new}");
-    scene.converge().fails("Block[b]", "makes no file");
+    scene.converge().fails("Block[b]", "doesn't create its file");
     scene.declare("Block[b] {path: @/f, content: '# END datum b'}");
     scene.converge().exits(1).says("reads as a block's marker");
     scene.declare("Block[b] {path: @/f, content: x}\nFile[f] {path: @/f, content: y}");

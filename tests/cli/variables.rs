@@ -29,7 +29,7 @@ fn only_the_commands_that_look_at_this_host_use_its_facts() {
         let sampled = |more: &str| scene.datum(&format!("{command} m --json{more}")).json();
         assert_eq!(sampled("")["sampledFacts"], json!(["kernel"]), "{command}");
         assert_eq!(sampled(" --facts facts.json")["sampledFacts"], json!([]), "{command}");
-        scene.datum(&format!("{command} m")).exits(0).says("rests on samples");
+        scene.datum(&format!("{command} m")).exits(0).says("uses sample values");
     }
     let digest = |command: &str| scene.datum(command).json()["manifest"].clone();
     assert_eq!(digest("render m --json --facts facts.json"), digest("plan m --json"));

@@ -54,7 +54,7 @@ fn the_agent_follows_upgrades_and_downgrades_and_never_takes_half_of_one() {
     // As a dpkg that was killed would leave it.
     host.sh("dpkg-deb -x /srv/site_2_all.deb /run/two; rm /run/two/usr/share/datum/bundles/site/2/b; cp -r /run/two/usr/share/datum /usr/share");
     host.wait_until("degraded");
-    host.run("datum status").says("site is not whole").says("attempted     2");
+    host.run("datum status").says("site is incomplete or damaged").says("attempted     2");
     host.sh("systemctl restart datum; rm /srv/b");
     host.wait_for(&format!("test $({files}) = 11"));
 

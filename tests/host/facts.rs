@@ -48,7 +48,7 @@ fn one_manifest_picks_its_packages_by_family() {
     host.sh("rm /etc/os-release; echo -e 'ID=rocky\\nID_LIKE=\"rhel fedora\"' >/etc/os-release
              datum facts --json >/rocky.json || true");
     host.run("datum render /m --facts /rocky.json").exits(0).says("name: libcap\n");
-    host.run("datum render /m").exits(0).says("name: libcap2-bin").says("rests on samples");
+    host.run("datum render /m").exits(0).says("name: libcap2-bin").says("uses sample values");
     host.run("datum observe /m").says("Package[libcap]");
 }
 

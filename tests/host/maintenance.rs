@@ -77,7 +77,7 @@ fn changes_and_restarts_wait_for_the_window_and_so_does_the_gate() {
     assert_eq!(host.starts("app"), 2);
 
     reload_with(&host, "");
-    host.wait_for("datum status 2>&1 | grep 'holds nothing back'");
+    host.wait_for("datum status 2>&1 | grep 'has no effect'");
 }
 
 /// A container shares the machine's clock, so the host's time zone is what jumps here.

@@ -186,7 +186,7 @@ fn the_agent_reboots_only_in_a_window_when_all_is_quiet_and_once_for_each_cause(
     host.sh("touch /run/reboot-required; systemctl reload datum");
     wait_for_status(
         &host,
-        "/run/reboot-required, File[grub] waits: the host has been rebooted for that",
+        "/run/reboot-required, File[grub] waits: the host has already rebooted for this",
     );
     host.wait_for_metric("datum_reboot_refused 1");
     host.sh(&has_rebooted(1));

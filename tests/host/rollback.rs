@@ -109,7 +109,7 @@ fn a_broken_unit_file_is_taken_back() {
         File[unit] {{path: /etc/systemd/system/it.service, content: \"[Service]\\n{line}\\n\"}}
         Service[it] {{state: running}} ; onFailure: rollback ; settle: 200ms ; restartOn: File[unit]"))
     };
-    declare("ExecStart=/bin/false").converge().says("fails on those too");
+    declare("ExecStart=/bin/false").converge().says("fails with the old files too");
     host.sh("test ! -e /etc/systemd/system/it.service");
     declare("ExecStart=/bin/sleep 1d").converges();
     for line in ["ExecStart=/bin/false", "Typo=1"] {

@@ -130,6 +130,6 @@ fn copy(from: File, to: &Path) -> io::Result<Digest> {
 }
 
 fn damaged(name: &str, what: &str) -> Failure {
-    Failure::new(format!("the bundle {name} is not whole: {what}"))
+    Failure::new(format!("the bundle {name} is incomplete or damaged: {what}"))
         .help("let the package manager finish, or reinstall the package")
 }

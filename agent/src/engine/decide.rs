@@ -109,8 +109,8 @@ impl fmt::Display for Restraint {
             Self::NotSelected => f.write_str("`--only` left it out"),
             Self::RolledBack { service } => write!(
                 f,
-                "rolled back, since {service} failed on it; a changed manifest or `datum converge` \
-                 tries again"
+                "rolled back, because {service} failed with this change; to try again, change the \
+                 manifests or run `datum converge`"
             ),
             Self::BackingOff => f.write_str("repairs are backing off"),
             Self::Window { wait, requirement: None } => write!(f, "it waits for {wait}"),

@@ -240,7 +240,7 @@ impl Pass<'_> {
         let result = self.apply(work, Purpose::RollBack).pop().map(|(_, event)| event);
         let note = match result.or_else(|| self.compare(*index).err()) {
             Some(Event::Failed(again)) => {
-                format!("its files were rolled back, but it fails on those too: {again}")
+                format!("its files were rolled back, but it fails with the old files too: {again}")
             }
             _ => "its files were rolled back, and nothing fails with the old files".into(),
         };

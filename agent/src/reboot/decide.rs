@@ -100,7 +100,7 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Repeated => f.write_str(
-                "the host has been rebooted for that before; if another reboot would help, run \
+                "the host has already rebooted for this cause; if another reboot would help, run \
                  `datum reboot`",
             ),
             Self::TooMany => write!(

@@ -30,7 +30,7 @@ fn write_lines(text: &mut String, name: &str, value: &Value) {
 
 pub(crate) fn sampled_facts(names: &[&str]) -> String {
     format!(
-        "note: this answer rests on samples for these facts: {}\n  help: specify real values with \
+        "note: this answer uses sample values for these facts: {}\n  help: specify real values with \
          `--facts FILE`, or under `facts` on a Host or a Layer\n",
         names.join(", ")
     )

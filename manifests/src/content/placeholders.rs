@@ -34,7 +34,7 @@ enum Segment {
 
 fn misplaced_secret() -> Failure {
     Failure::new(
-        "a secret can stand only in `content` or in a template",
+        "a secret can be used only in `content` or in a template",
         "this field would show in plans and logs; for a Command, put the secret in `environment` \
          or `stdin`; for an extension, use a field that its schema marks `writeOnly`",
     )

@@ -38,7 +38,7 @@ fn a_secret_stays_out_of_every_field_but_content() {
         "{path: /f}\nforEach: hidden.split()",
     ] {
         let layer = outline("Layer", "site", "computed: {hidden: '{{ secrets.a }}'}");
-        refused(load(&(doc("File", "f", rest) + &layer)), &["a secret can stand only"]);
+        refused(load(&(doc("File", "f", rest) + &layer)), &["a secret can be used only"]);
     }
 }
 

@@ -15,7 +15,7 @@ fn the_agent_reboots_once_even_if_the_boot_undoes_the_change() {
     host.sh("datum pause");
     host.start_agent("maintenance: {reboot: automatic}");
     host.reboots_after("systemctl enable datum; datum resume");
-    host.wait_for("(datum status 2>&1 || true) | grep 'has been rebooted for that before'");
+    host.wait_for("(datum status 2>&1 || true) | grep 'has already rebooted for this cause'");
     assert_eq!(host.status().json()["rebootCauses"], json!(["File[lost]"]));
     host.shows(
         "journalctl -q -u datum -o cat | grep '^rebooting'",

@@ -123,7 +123,7 @@ impl Planner<'_> {
             // These services have had their turn, so the pass gives them a second one.
             for &(debtor, operation) in resource.triggers.iter().filter(|(at, _)| *at < cause) {
                 self.plan.resources[cause].notes.push(format!(
-                    "{} changes too, which calls for a {operation} of {}",
+                    "{} changes too, which triggers a {operation} of {}",
                     resource.reference, self.resources[debtor].reference
                 ));
             }

@@ -216,7 +216,7 @@ impl<'a> Planner<'a> {
         let debt = self.ledger.debt(resource)?;
         Some(match self.on_disk.debt(resource) {
             Some(old) if old.operation == debt.operation => old.reason(),
-            _ => format!("{} changes, which calls for a {}", debt.cause, debt.word()),
+            _ => format!("{} changes, which triggers a {}", debt.cause, debt.word()),
         })
     }
 

@@ -32,8 +32,8 @@ impl<'m, 'a> PartChange<'m, 'a> {
             let real = Target::Path(file.real_path.to_string_lossy().into());
             return Err(Failure::new(format!("{path} does not exist"))
                 .help(
-                    "a Block or a Setting makes no file; in `requires`, add the Package that \
-                     installs the file, or a File with no content",
+                    "a Block or a Setting doesn't create its file; in `requires`, add the \
+                     Package that installs the file, or a File with no content",
                 )
                 .until(Until::AnyChanges(vec![declared, real]), &[]));
         };

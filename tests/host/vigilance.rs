@@ -287,3 +287,26 @@ fn a_repair_on_a_large_host_writes_only_its_part_of_the_report() {
     host.wait_for(&format!("{is_latest} 'File[f5]'"));
     host.status().has("File[f8]", "state", "converged");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_large_host_pays_the_restart_that_a_killed_manual_pass_owes() {
+    let host = Host::boot();
+    host.service("app", "ExecStart=/bin/sleep 1d");
+    host.declare(
+        "
+        File['f{{ item }}'] {path: '/srv/{{ item }}', content: x} ; forEach: range(2000) | list
+        File[conf] {path: /srv/conf, content: good}
+        Command[slow] {apply: [/bin/sleep, '2.5']} ; runOn: File[conf]
+        Service[app] {state: running} ; restartOn: File[conf] ; requires: Command[slow]",
+    );
+    host.start_agent("reconciliation: {interval: 1d}");
+    host.wait_until("converged");
+    host.wait_for_sleep();
+    let starts = host.starts("app");
+    // An edit through a hard link in another directory raises no event.
+    host.sh("ln /srv/conf /root/link; echo bad >/root/link; rm /root/link");
+    host.sh("datum converge & until pgrep -fx '/bin/sleep 2.5'; do sleep 0.05; done; kill -9 $!");
+    host.wait_for("datum status");
+    assert_eq!(host.starts("app"), starts + 1);
+}

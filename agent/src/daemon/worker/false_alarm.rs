@@ -23,7 +23,8 @@ impl Worker {
             && due.overdue.is_empty()
             && due.resources.iter().all(was_right)
             && !self.resources.warnings.iter().any(|(index, _)| due.resources.contains(index))
-            && !self.problems.differ_from_the_last_report();
+            && !self.problems.differ_from_the_last_report()
+            && !self.other_pass_left_work();
         let Some(options) =
             is_quiet.then(|| self.settings.provider_options_for(manifest).ok()).flatten()
         else {
@@ -41,5 +42,12 @@ impl Worker {
                 &due.resources,
                 &self.resources.identities,
             )
+    }
+
+    /// A manual pass may have been killed, or have failed, since the agent's last report.
+    fn other_pass_left_work(&self) -> bool {
+        let state = &self.shared.state;
+        state.has_unfinished_pass()
+            || !state.ledger(&mut Vec::new()).is_ok_and(|ledger| ledger.owed().is_empty())
     }
 }

@@ -310,3 +310,15 @@ fn a_large_host_pays_the_restart_that_a_killed_manual_pass_owes() {
     host.wait_for("datum status");
     assert_eq!(host.starts("app"), starts + 1);
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_program_that_rewrites_a_shared_file_with_pauses_loses_no_line() {
+    let host = Host::boot();
+    host.write("/srv/app.ini", "k=1\n");
+    host.declare("Setting[k] {path: /srv/app.ini, key: k, value: '1'}").start_agent("");
+    host.wait_until("converged");
+    host.sh("{ sleep 0.1; echo k=2; sleep 0.1; echo other=kept; } >/srv/app.ini");
+    host.wait_for("grep -x k=1 /srv/app.ini");
+    host.shows("cat /srv/app.ini", "k=1\nother=kept");
+}

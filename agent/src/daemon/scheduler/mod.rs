@@ -16,6 +16,11 @@ use crate::source::Writing;
 const BURST: Duration = Duration::from_millis(5);
 /// Once the writer has closed the file, only a script's next write may follow, and that comes at once.
 const AFTER_CLOSE: Duration = Duration::from_micros(500);
+/// A program that rewrites a shared file may pause between its writes. If the file were replaced in
+/// such a pause, the rest would go to the old file, and be in no backup.
+const SHARED_FILE_QUIET: Duration = Duration::from_millis(500);
+/// A shared file that never goes quiet is looked at this often all the same.
+const MAX_SHARED_FILE_WAIT: Duration = Duration::from_secs(5);
 /// The source is read when whatever is writing to it has stopped for this long.
 const SOURCE_QUIET: Duration = Duration::from_secs(1);
 /// A source that never goes quiet is read this often all the same.
@@ -42,6 +47,8 @@ pub(super) enum Event {
     SourceDeferred,
     /// The resource may have drifted.
     Touched(usize),
+    /// The resource manages a part of a file, and another program may be writing that file.
+    SharedFileTouched(usize),
     /// A writer has closed the resource's file. That alone is no reason to look at it.
     Closed(usize),
     /// The resource is to be looked at when its back-off ends.
@@ -96,6 +103,8 @@ pub(super) struct Scheduler {
     source: SourceState,
     /// The resources to look at, each with the time from which it is due.
     touched: BTreeMap<usize, Instant>,
+    /// The `touched` resources that wait for a shared file to go quiet, each with its deadline.
+    awaiting_quiet: BTreeMap<usize, Instant>,
     /// The resources that are in flux, each with the time at which it becomes overdue.
     put_off: BTreeMap<usize, Instant>,
     busy_since: Option<Instant>,
@@ -111,6 +120,7 @@ impl Scheduler {
             full_pass: Some(Trigger::Start),
             source: SourceState::Read,
             touched: BTreeMap::new(),
+            awaiting_quiet: BTreeMap::new(),
             put_off: BTreeMap::new(),
             busy_since: None,
             not_before: now,
@@ -140,6 +150,10 @@ impl Scheduler {
             Event::SourceRead => self.source = SourceState::Read,
             Event::SourceDeferred => self.source = SourceState::Changing { first: now, last: now },
             Event::Touched(index) => self.touch(index, now + BURST),
+            Event::SharedFileTouched(index) => {
+                let limit = self.awaiting_quiet.entry(index).or_insert(now + MAX_SHARED_FILE_WAIT);
+                self.touched.insert(index, (now + SHARED_FILE_QUIET).min(*limit));
+            }
             Event::Closed(index) => {
                 if self.touched.get(&index).is_some_and(|due| *due <= now + BURST) {
                     self.touch(index, now + AFTER_CLOSE);
@@ -251,6 +265,7 @@ impl Scheduler {
             self.touched.retain(|index, _| !due.resources.contains(index));
             self.put_off.retain(|index, _| !due.overdue.contains(index));
         }
+        self.awaiting_quiet.retain(|index, _| self.touched.contains_key(index));
         self.full_pass.take()
     }
 

@@ -41,6 +41,7 @@ fn events_lead_to_a_wait_a_focused_pass_or_a_full_pass() {
     let full = |source| Decision::FullPass(due(&[], &[], source));
     let (finished, wanted) = (Writing::Finished, FullPassWanted(Trigger::Drift));
     let noise: Vec<_> = (0..=10).map(|n| (n * 500, SourceChanged)).collect();
+    let shared: Vec<_> = (0..=12).map(|n| (n * 400, SharedFileTouched(1))).collect();
     let backed_off = BackedOff(1, clock.at(4_000));
     #[rustfmt::skip]
     let cases: &[Case<'_>] = &[
@@ -51,6 +52,10 @@ fn events_lead_to_a_wait_a_focused_pass_or_a_full_pass() {
         ("a close ends a burst", &[(0, Touched(1)), (0, Closed(1))], 1, look_at(&[1])),
         ("a close alone is nothing", &[(0, Closed(1))], 10, clock.wait(INTERVAL)),
         ("a close ends no back-off", &[(0, backed_off), (0, Closed(1))], 10, clock.wait(4_000)),
+        ("a shared file may be half written", &shared[..2], 600, clock.wait(900)),
+        ("a close doesn't hurry it", &[shared[0], (0, Closed(1))], 1, clock.wait(500)),
+        ("a shared file has gone quiet", &shared[..2], 900, look_at(&[1])),
+        ("a shared file never goes quiet", &shared, 5_000, look_at(&[1])),
         ("a back-off runs", &[(0, backed_off)], 10, clock.wait(4_000)),
         ("a back-off holds up no other", &[(0, backed_off), (0, Touched(2))], 5, look_at(&[2])),
         ("a back-off ends", &[(0, backed_off)], 4_000, look_at(&[1])),

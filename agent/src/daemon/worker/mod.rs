@@ -13,7 +13,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
-use datum_manifests::Target;
+use datum_manifests::{Claim, Extent, Target};
 use datum_providers::{Providers, Reach};
 
 use super::backoff::Backoff;
@@ -157,6 +157,7 @@ impl Worker {
             let has_failed = state_of(self.report.as_ref(), index) == Some(State::Failed);
             let event = match self.resources.backoff.waits_until(index, now) {
                 Some(until) if has_failed => Event::BackedOff(index, until),
+                _ if self.shares_a_file(index) => Event::SharedFileTouched(index),
                 _ => Event::Touched(index),
             };
             self.scheduler.handle(event, now);
@@ -188,6 +189,12 @@ impl Worker {
             self.schedule(Event::SourceChanged);
         }
         self.follow_pause();
+    }
+
+    fn shares_a_file(&self, index: usize) -> bool {
+        let resource = self.source.manifest().and_then(|it| it.resources().get(index));
+        let mut claims = resource.into_iter().flat_map(|it| it.claims());
+        claims.any(|claim| matches!(claim, Claim::Path(_, Extent::Part)))
     }
 
     fn paused(&self) -> Option<&Paused> {

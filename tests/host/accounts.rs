@@ -181,3 +181,15 @@ fn an_account_is_locked_on_day_one_in_every_time_zone() {
     host.declare("User[old] {locked: true}\nUser[new] {locked: true}").converges();
     host.shows("getent shadow old new | cut -d: -f8", "1\n1");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_member_after_a_space_is_seen_as_the_c_library_sees_it() {
+    let host = Host::boot();
+    host.sh("useradd ann; useradd eve; sed -i 's/^sudo:.*/sudo:x:27:ann, eve/' /etc/group");
+    host.shows("id -nG eve", "eve sudo");
+    let outcome = host.declare("User[eve] {groups: []}").converge().json()["outcome"].clone();
+    // Whether usermod can remove such a member depends on its version.
+    let expected = if host.sh("id -nG eve") == "eve" { "changed" } else { "failed" };
+    assert_eq!(outcome, expected);
+}

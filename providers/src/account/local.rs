@@ -55,6 +55,11 @@ impl<'a> Row<'a> {
     fn field(self, index: usize) -> &'a str {
         self.0.split(':').nth(index).unwrap_or_default()
     }
+
+    /// The members of a group. glibc skips the spaces before a name, so `ann, eve` includes eve.
+    fn members(self) -> impl Iterator<Item = &'a str> {
+        self.field(3).split(',').map(str::trim_ascii_start).filter(|name| !name.is_empty())
+    }
 }
 
 impl Local {
@@ -90,11 +95,7 @@ impl Local {
         let is_peoples = |row: &Row<'_>, id| {
             let primary = self.users_with_primary_group(id).unwrap_or_default();
             (101..*range.start()).contains(&id)
-                && row
-                    .field(3)
-                    .split(',')
-                    .chain(primary)
-                    .any(|it| people.iter().any(|name| name == it))
+                && row.members().chain(primary).any(|it| people.iter().any(|name| name == it))
         };
         let is_wanted = |row: &Row<'_>| {
             row.field(2).parse().is_ok_and(|id| range.contains(&id) || is_peoples(row, id))
@@ -108,7 +109,7 @@ impl Local {
         let memberships = self.memberships.get_or_init(|| {
             let mut all: HashMap<String, Vec<_>> = HashMap::new();
             for (row, gid) in rows.filter_map(|row| Some((row, row.field(2).parse().ok()?))) {
-                for member in row.field(3).split(',').filter(|member| !member.is_empty()) {
+                for member in row.members() {
                     all.entry(member.into()).or_default().push((row.field(0).into(), gid));
                 }
             }

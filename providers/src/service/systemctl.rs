@@ -188,7 +188,14 @@ impl Systemctl {
         if units.is_empty() {
             return Vec::new();
         }
-        let failure = match question(units) {
+        let answer = match question(units) {
+            Ok(Err(failure)) if was_disconnected(&failure) => {
+                std::thread::sleep(REEXECUTION);
+                question(units)
+            }
+            other => other,
+        };
+        let failure = match answer {
             Ok(Ok(answers)) if answers.len() == units.len() => {
                 return answers.into_iter().map(Ok).collect();
             }
@@ -202,11 +209,33 @@ impl Systemctl {
     }
 }
 
+/// About as long as `systemctl daemon-reexec` takes, as after an upgrade of systemd or libc.
+const REEXECUTION: Duration = Duration::from_millis(500);
+
+/// Whether systemd went away in the middle of a question, which says nothing about the unit.
+fn was_disconnected(failure: &Failure) -> bool {
+    let text = failure.to_string();
+    ["disconnected", "Connection reset", "not connected"].iter().any(|words| text.contains(words))
+}
+
 type Question<'a, T> = dyn Fn(&[&str]) -> Result<Result<Vec<T>, Failure>, Failure> + 'a;
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_question_is_asked_again_after_systemd_has_gone_away() {
+        for (complaint, answer) in [("Message recipient disconnected", Some(1)), ("No such", None)]
+        {
+            let asked = std::cell::Cell::new(false);
+            let question = |_: &[&str]| {
+                Ok(if asked.replace(true) { Ok(vec![1]) } else { Err(Failure::new(complaint)) })
+            };
+            let answers = Systemctl { timeout: Duration::ZERO }.ask(&["a.service"], &question);
+            assert_eq!(answers[0].clone().ok(), answer, "{complaint}");
+        }
+    }
 
     #[test]
     fn damaged_output_is_survived() {

@@ -296,3 +296,19 @@ fn an_https_token_reaches_the_server_and_nothing_else() {
         !host.run("datum converge").exits(1).says("source.credential").stderr.contains("MARKER")
     );
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_refusal_ends_when_a_manual_pass_accepts_a_later_commit() {
+    let host = Host::boot();
+    remote(&host);
+    push(&host, "v1", SIGNED);
+    host.start_agent("source: {url: /srv/remote.git}\nreconciliation: {interval: 1d}");
+    enforces(&host, "v1");
+    push(&host, "v2", UNSIGNED);
+    host.sh("systemctl reload datum");
+    host.wait_until("degraded");
+    push(&host, "v3", SIGNED);
+    host.sh("datum converge --wait");
+    enforces(&host, "v3");
+}

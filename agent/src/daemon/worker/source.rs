@@ -40,11 +40,14 @@ impl Worker {
     ) {
         let (before, had_baseline) = (Summary::of(&self.source), self.source.has_baseline());
         self.source.resume(&self.settings, state, warnings);
+        // A manual pass has fetched a newer revision, so the agent's refusal may be out of date.
+        let doubts_refusal =
+            before.refusal.is_some() && self.source.accepted() != before.revision.as_ref();
         let is_lost = before.manifest.is_some() && self.source.manifest().is_none();
         if let Some(writing) = reading.or(is_lost.then_some(Writing::Finished)) {
             self.read_source(state, writing, warnings);
         }
-        if is_lost || (had_baseline && !self.source.has_baseline()) {
+        if is_lost || doubts_refusal || (had_baseline && !self.source.has_baseline()) {
             self.fetch();
         }
 

@@ -136,6 +136,7 @@ fn a_lost_remote_a_deleted_branch_and_a_damaged_clone_need_no_help() {
     );
     host.sh("mv /srv/away /srv/remote.git; git -C /srv/remote.git update-ref -d refs/heads/main");
     host.wait_for_log("couldn't find remote ref");
+    host.run("datum converge --wait").exits(1).says("`source.branch`");
     for (content, damage) in [
         ("v2", "touch refs/datum/branch.lock packed-refs.lock"),
         ("v3", "echo junk | tee HEAD $(find objects -type f)"),

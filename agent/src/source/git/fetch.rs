@@ -104,7 +104,7 @@ impl Repository {
         if is_too_large() {
             return self.discard().and(Err(Failure::new(too_large)));
         }
-        fetched.map(drop)
+        fetched.map(drop).map_err(with_help)
     }
 
     fn authenticated(
@@ -132,6 +132,18 @@ impl Repository {
             None => git.env("GIT_SSH_COMMAND", SSH),
         };
         Ok(git)
+    }
+}
+
+/// Adds the fix for the mistakes that people make when they first set up a Git source.
+fn with_help(failure: Failure) -> Failure {
+    let text = failure.to_string();
+    if text.contains("couldn't find remote ref") {
+        failure.help("push that branch, or name another branch in `source.branch`")
+    } else if text.contains("Host key verification failed") {
+        failure.help("check the server's host key, and add the key to /etc/ssh/ssh_known_hosts")
+    } else {
+        failure
     }
 }
 

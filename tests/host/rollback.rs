@@ -326,3 +326,18 @@ fn changes_to_one_file_are_undone_newest_first() {
         host.shows("cat /srv/d/f", before.trim());
     }
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn the_error_with_the_new_files_stays_in_sight_when_the_old_files_fail_too() {
+    let host = Host::boot();
+    host.write("/srv/status", "exit 3");
+    host.service("app", "ExecStart=/bin/sh /srv/status");
+    host.declare(
+        "
+        File[status] {path: /srv/status, content: exit 4}
+        Service[app] {state: running} ; onFailure: rollback ; restartOn: File[status]",
+    );
+    host.start_agent("reconciliation: {interval: 1s}");
+    host.wait_for("(datum status || true) | grep 'with the new files, the error was: .*status 4'");
+}

@@ -15,7 +15,7 @@ use super::context::Purpose;
 use super::diff::Diff;
 use super::effects::{self, positions};
 use super::pass::Pass;
-use super::progress::{Drift, Event};
+use super::progress::{Drift, Event, Progress};
 use crate::report::State;
 use crate::state::ledger::{Consequences, Debt, Fallback, Rejection, Saved, debt_key};
 
@@ -242,7 +242,7 @@ impl Pass<'_> {
             Some(Event::Failed(again)) => {
                 format!("its files were rolled back, but it fails with the old files too: {again}")
             }
-            _ => "its files were rolled back, and nothing fails with the old files".into(),
+            _ => "its files were rolled back, and it doesn't fail with the old files".into(),
         };
         self.tracker.add_notes(*index, [note]);
         self.tracker.record(*index, Event::Rejected(failure.clone()));
@@ -250,10 +250,18 @@ impl Pass<'_> {
 
     /// A service stays failed for as long as it runs on anything but what is declared.
     pub(super) fn recall_rejection(&mut self, index: usize) {
-        if let Some(held) = self.holds.service(index)
-            && self.tracker.progress(index).is_open()
-            && held.causes.iter().any(|&cause| self.tracker.state(cause) != State::Converged)
-        {
+        let Some(held) = self.holds.service(index) else { return };
+        if held.causes.iter().all(|&cause| self.tracker.state(cause) == State::Converged) {
+            return;
+        }
+        if let Progress::Failed(_) = self.tracker.progress(index) {
+            let note = format!(
+                "this error is with the old files, which datum has restored; with the new files, \
+                 the error was: {}",
+                held.error
+            );
+            self.tracker.add_notes(index, [note]);
+        } else if self.tracker.progress(index).is_open() {
             let note = "this error is from an earlier attempt with the new files; the service \
                 still uses the old files";
             self.tracker.record(index, Event::Rejected(Failure::new(&held.error)));

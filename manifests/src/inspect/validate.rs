@@ -119,13 +119,16 @@ impl Catalog {
         let all = of_layers.chain(self.hosts.values().filter_map(|host| host.own_vars()));
         let names = all.clone().flat_map(|vars| vars.entries()).map(|entry| &*entry.key);
         let names = HashSet::from_iter(names);
+        let is_variable = |name: &str| {
+            names.contains(name)
+                || ["secrets", "facts", "host", "inventory_hostname"].contains(&name)
+                || name.starts_with("ansible_")
+        };
         let conditions =
             self.dynamic.iter().filter_map(|it| it.document.dynamic.as_ref()?.when.as_ref());
         let spellings =
             conditions.flat_map(|it| it.items()).filter_map(crate::expand::ansible_spelling);
-        all.flat_map(|it| vars::literal_braces(it, &|name| names.contains(name)))
-            .chain(spellings)
-            .collect()
+        all.flat_map(|it| vars::literal_braces(it, &is_variable)).chain(spellings).collect()
     }
 
     /// Returns every host's digest, or `None` for a host that doesn't resolve. Plain manifests have

@@ -74,6 +74,16 @@ fn braces_in_literal_variables_and_hidden_bare_names_get_notes() {
 }
 
 #[test]
+fn a_secret_or_a_fact_under_vars_gets_a_note() {
+    for name in ["secrets.password", "facts.cpus", "inventory_hostname", "ansible_hostname"] {
+        let site = outline("Layer", "site", &format!("vars: {{it: '{{{{ {name} }}}}'}}"));
+        let root = directory(&[("site.yaml", site.as_bytes())]);
+        let found = Catalog::read(root.path(), &options()).unwrap().validate(true).unwrap();
+        assert!(messages(&found.warnings).join("\n").contains("under `computed`"), "{name}");
+    }
+}
+
+#[test]
 fn an_error_in_a_template_gives_its_line_and_the_near_name() {
     let site = doc("File", "f", "{path: /f, template: t.j2}")
         + &outline(

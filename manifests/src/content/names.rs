@@ -186,6 +186,7 @@ impl<'a> Scope<'a> {
         let keys = parent.iter().flat_map(|it| it.entries()).map(|entry| &*entry.key);
         match nearest(name, keys.chain(others.iter().copied())) {
             Some(near) => format!("did you mean `{near}`?"),
+            None if name == "hostname" && others.contains(&"host") => "did you mean `host`?".into(),
             None if others.is_empty() => "set it under `vars` in a Layer or a Host".into(),
             None => format!("set it under `vars` in a Layer or a Host; or {ESCAPE_HELP}"),
         }

@@ -26,6 +26,11 @@ pub(super) fn explain(span: &Span, text: &str) -> Diagnostic {
         return error
             .with_help("replace the no-break spaces on or above this line with ordinary ones");
     }
+    if let Some(key) = key_without_space(span.previous_line())
+        && cause.contains("mapping values are not allowed")
+    {
+        return error.with_help(format!("put a space after `{key}:` on the line above"));
+    }
     if cause.contains("unknown anchor") {
         return error.with_help(
             "an anchor (`&name`) must come first, in the same document; \
@@ -44,6 +49,13 @@ pub(super) fn explain(span: &Span, text: &str) -> Diagnostic {
             .with_help(format!("found {context}; check the indentation and quotes from there on")),
         _ => error.with_help("check the indentation, and quote a value that holds `: ` or ` #`"),
     }
+}
+
+/// Returns the key of a line such as `path:/etc/motd`, which YAML reads as plain text.
+fn key_without_space(line: &str) -> Option<&str> {
+    let (key, value) = line.trim().split_once(':')?;
+    let is_joined = value.starts_with(|first: char| !first.is_whitespace());
+    (is_joined && !key.is_empty() && key.chars().all(char::is_alphanumeric)).then_some(key)
 }
 
 /// Returns help with the two valid spellings of `requires: [Package[nginx]]`, if the error is at

@@ -117,3 +117,11 @@ fn merged_keys_under_computed_come_in_ansibles_order() {
     let manifest = filled("{{ b | join(' ') }} {{ b.x }}", variables).unwrap();
     assert_eq!(content(&manifest), "z x y own 9");
 }
+
+#[test]
+fn two_mistakes_of_a_beginner_are_named() {
+    let joined = "datum: v1alpha1\ntype: File\nname: f\ndesired:\n  path:/f\n  content: x\n";
+    refused(load(joined), &["put a space after `path:`"]);
+    let greeting = doc("File", "f", "{path: /f, content: '{{ hostname }}'}");
+    refused(load(&greeting), &["did you mean `host`?"]);
+}

@@ -82,7 +82,10 @@ pub(super) fn check_config(context: &Context) -> Result<Exit, Error> {
                 Value::String(text) => printable(text).into_owned(),
                 other => other.to_string(),
             };
-            let is_default = defaults.as_ref().is_some_and(|all| all.contains(setting));
+            let is_default = match *key {
+                "host" => settings.host.is_none() && settings.host_from.is_none(),
+                _ => defaults.as_ref().is_some_and(|all| all.contains(setting)),
+            };
             let remark = match settings.git.url {
                 None if GIT_ONLY.iter().any(|prefix| key.starts_with(prefix)) => {
                     "(no effect without source.url)"

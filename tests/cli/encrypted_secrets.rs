@@ -103,7 +103,7 @@ fn validate_asks_for_a_rekey_and_rekey_names_what_a_removed_host_could_read() {
     assert_eq!(files(), before);
 
     scene.sh("rm m/web1.yaml");
-    rekey("ops").exits(0).says("key needs a new value, because web1 could read it");
+    rekey("ops").exits(0).says("key needs a new value, because web1 can decrypt the old file");
     run(&scene, "me=web1 datum converge m --host web2 --json").fails("File[a]", "not encrypted to");
 
     scene.sh("echo >>m/secrets/key.age");

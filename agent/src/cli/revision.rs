@@ -40,7 +40,7 @@ pub(super) fn show(context: &Context) -> Result<Exit, Error> {
             .unwrap_or_default();
         let next = match baseline && context.settings.git.require_descendant {
             true => "the next revision has to descend from it",
-            false => "the next revision need not descend from it",
+            false => "the next revision doesn't have to descend from this revision",
         };
         format!("{}\n  of {:.0}{signer}\n  {next}\n", printable(&revision.id), revision.time)
     })?;

@@ -131,7 +131,7 @@ fn exposure(Rekeyed { name, former_readers, was_recorded }: &Rekeyed) -> Option<
             .then(|| format!("there was no record of who could read {name} before this command"));
     }
     Some(format!(
-        "{name} needs a new value, because {} could read it; run `datum secret set {name}`",
+        "{name} needs a new value, because {} can decrypt the old file; run `datum secret set {name}`",
         first_few(&readers)
     ))
 }

@@ -59,7 +59,7 @@ impl<'a> Pass<'a> {
                 Event::Failed(failure),
                 Some(why @ Restraint::Window { wait, requirement: Some(_) }),
             ) => {
-                let reason = Some(format!("{why}; as yet, {failure}"));
+                let reason = Some(format!("{why}; at the moment, {failure}"));
                 Event::FoundDifferent(Drift { reason, wait: Some(wait), ..Drift::default() })
             }
             (event, _) => event,

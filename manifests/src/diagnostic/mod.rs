@@ -220,8 +220,8 @@ impl Diagnostic {
             } else {
                 format!("{count} hosts, such as {first}")
             };
-            group =
-                group.element(Level::NOTE.message(format!("this reaches {}", printable(&hosts))));
+            group = group
+                .element(Level::NOTE.message(format!("this applies to {}", printable(&hosts))));
         }
         if let Some(help) = &self.help {
             let lines: Vec<_> = help.lines().map(printable).collect();

@@ -22,7 +22,10 @@ impl Planner<'_> {
         if let Some(error) = step.error.take() {
             // The second line may be a program's own words, which give the cause.
             let lines = error.lines().take(2).filter(|line| !line.starts_with("help:"));
-            step.notes.push(format!("as yet, {}", Vec::from_iter(lines.map(str::trim)).join(": ")));
+            step.notes.push(format!(
+                "at the moment, {}",
+                Vec::from_iter(lines.map(str::trim)).join(": ")
+            ));
             (step.action, self.standings[index]) = (Action::None, Standing::InPlace);
             self.behind[index] = Some(index);
         }
@@ -64,7 +67,7 @@ impl Planner<'_> {
                 let (step, text) = (&mut self.plan.resources[index], failure.to_string());
                 let what = text.lines().next().unwrap_or_default();
                 match self.behind[index] {
-                    Some(_) => step.notes.push(format!("as yet, {what}")),
+                    Some(_) => step.notes.push(format!("at the moment, {what}")),
                     None => step.doubts.push(format!(
                         "fails unless {} (which is not in its `requires`) fixes this: {what}",
                         self.resources[maker].reference

@@ -83,7 +83,7 @@ pub(super) fn check_config(context: &Context) -> Result<Exit, Error> {
                 other => other.to_string(),
             };
             let is_default = match *key {
-                "host" => settings.host.is_none() && settings.host_from.is_none(),
+                "host" => settings.host.is_none(),
                 _ => defaults.as_ref().is_some_and(|all| all.contains(setting)),
             };
             let remark = match settings.git.url {

@@ -132,6 +132,13 @@ fn people(it: &Recipe) {
 
 fn sudo(it: &Recipe) {
     it.apply();
+    // The section's advice for a reader who also has people.yaml.
+    it.sh(r#"mkdir /root/both
+        perl -0pe 's/datum: v1alpha1\ntype: User.*?---\n//s' sudo.yaml >/root/both/sudo.yaml
+        sed -e '/name: ann/a\    groups: [admins]' -e '/type: User/a requires: Group[admins]' \
+            -e '/shell:/a\  memberOf: "{{ item.groups | default(omit) }}"' \
+            /root/recipe-0/people.yaml >/root/both/people.yaml
+        gpasswd -d ann admins; datum validate --strict /root/both; datum converge /root/both"#);
     it.sh("sed -i s/NOPASSWD:/NOPASSWORD:/ sudo.yaml");
     it.converge().fails("File[sudo-admins]", "syntax error");
     it.shows("runuser -u ann -- sudo -n whoami; not runuser -u bob -- sudo -n true", "root");

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from .host import TESTS, Host, output, require, sized
+from .host import TESTS, Host, is_tiny, output, require, sized
 
 
 def file(number: int, edges: str = "") -> str:
@@ -95,7 +95,9 @@ def the_fleet(host: Host) -> None:
             path = f"/bench/fleet{hosts}{''.join(options)}"
             directory = host.root / path.lstrip("/")
             output(TESTS / "fleet-workload", directory, "--hosts", str(hosts), *options)
-            require(f"{hosts} hosts" in host.sh(f"datum validate --strict {path}"), "it is valid")
+            # A tiny fleet lacks the hosts that some layers name, which is a warning.
+            check = f"datum validate {path} " + ("2>/dev/null" if is_tiny() else "--strict")
+            require(f"{hosts} hosts" in host.sh(check), "it is valid")
             for title, command in (("validate", "validate"), ("render one", "render --host host7")):
                 print(f"  {hosts:4} hosts, {title:10}{host.measure(f'datum {command} {path}', 5)}")
             if hosts == sized(5000):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 from .host import REPOSITORY, Host, require, sized
 
@@ -13,6 +14,7 @@ WORKLOADS = {
     "Symlink": ("path: /srv/k/sN, target: x", ""),
     "Block": ("path: /srv/k/blocks, content: x", "touch /srv/k/blocks"),
     "Setting": ("path: /srv/k/settings, key: kN, value: x", "touch /srv/k/settings"),
+    "Archive": ("path: /srv/k/aN, source: one.tar", "tar cf /m/one.tar -C /etc debian_version"),
     "Command": ("creates: /srv/k/fN, apply: ['false']", ""),
     "Group": ("", 'seq 0 LAST | awk \'{print "r" $1 ":x:" $1 + 5000 ":"}\' >>/etc/group'),
     "User": (
@@ -30,6 +32,11 @@ WORKLOADS = {
         """for n in $(seq 0 LAST); do printf '[Service]\\nExecStart=/bin/true\\n[Install]\\nWantedBy=a.target\\n' \\
              >/etc/systemd/system/r$n.service; done; systemctl daemon-reload""",  # noqa: E501
     ),
+    # A host can't have 10,000 of any of these, so they are declared absent. A container skips
+    # KernelModule, and a host has only one Timezone and one Hostname.
+    "Repository": ("state: absent", ""),
+    "Sysctl": ("state: absent", ""),
+    "Mount": ("path: /srv/k/mN, state: absent", ""),
 }
 CHANGED = "/etc/passwd /etc/shadow /etc/group /var/lib/dpkg/status"
 
@@ -39,22 +46,29 @@ def idle_seconds(host: Host, path: str, runs: int) -> float:
     host.sh(f"{command} 2>/dev/null")
     report = json.loads(host.sh(f"{command} --json"))
     require(report["outcome"] == "converged", f"a second pass over {path} has nothing to do")
+    require(report["counts"]["skipped"] == 0, f"no resource of {path} is skipped")
     return host.measure(command, runs).seconds
 
 
 def each_type(host: Host) -> None:
-    host.sh(f"mkdir /srv/k; tar cPf /pristine.tar {CHANGED}")
+    host.sh(f"mkdir /m /srv/k; tar cPf /pristine.tar {CHANGED}")
     print("Nothing to do      1,000    10,000")
     for kind, (fields, script) in WORKLOADS.items():
         times = []
-        for count in (sized(1_000), sized(10_000)):
+        # systemd itself takes minutes to give the states of 10,000 unit files.
+        for count in map(sized, (100, 1_000) if kind == "Service" else (1_000, 10_000)):
             host.sh(f"tar xPf /pristine.tar\n{script.replace('LAST', str(count - 1))}")
-            document = f"--- {{datum: v1alpha1, type: {kind}, name: rN, desired: {{{fields}}}}}\n"
-            documents = (document.replace("N", str(number)) for number in range(count))
-            (host.root / f"{kind}.yaml").write_text("".join(documents))
-            times.append(idle_seconds(host, f"/{kind}.yaml", 3))
+            name = "net.rN" if kind == "Sysctl" else "rN"
+            text = f"--- {{datum: v1alpha1, type: {kind}, name: {name}, desired: {{{fields}}}}}\n"
+            documents = (text.replace("N", str(number)) for number in range(count))
+            (host.root / "m/site.yaml").write_text("".join(documents))
+            times.append(idle_seconds(host, "/m", 3))
         few, many = times
         print(f"  {kind:12}{few * 1000:7.0f} ms{many * 1000:7.0f} ms  {many / few:4.1f} times")
+        if kind == "Service":
+            peer = host.measure(f"systemctl is-enabled $(seq -f r%g 0 {count - 1}) dbus", 1)
+            print(f"    those are for 100 and 1,000; systemctl is-enabled takes{peer}")
+        sys.stdout.flush()
 
 
 def the_shop(host: Host) -> None:

@@ -9,6 +9,9 @@ use super::local::{self, Local};
 use crate::failure::Failure;
 use crate::names::Table;
 
+/// The id to ask for, or `None` if the system may choose.
+type Choice = Result<Option<u32>, Failure>;
+
 /// The accounts of the manifest and of the host at one moment. Each answer is worked out once, so
 /// that a plan of many accounts stays linear. A change to the host needs a new snapshot.
 pub(super) struct Snapshot<'a> {
@@ -18,7 +21,7 @@ pub(super) struct Snapshot<'a> {
     reserved_uids: OnceCell<Result<HashSet<u32>, Failure>>,
     reserved_gids: OnceCell<Result<HashSet<u32>, Failure>>,
     /// The answers of `choose_id`, by its arguments.
-    chosen: RefCell<HashMap<(Table, bool), Result<Option<u32>, Failure>>>,
+    chosen: RefCell<HashMap<(Table, bool), Choice>>,
 }
 
 impl<'a> Snapshot<'a> {

@@ -92,6 +92,7 @@ impl Recipe<'_> {
     }
 }
 
+#[allow(clippy::print_stderr, reason = "a failure has to name its recipe")]
 fn check(cases: &[Case]) {
     let host = Host::boot();
     for (number, (heading, test)) in cases.iter().enumerate() {

@@ -64,7 +64,7 @@ fn a_home_is_removed_only_if_it_is_the_users_own_and_all_backed_up() {
     host.declare("User[ann] {state: absent, removeHome: true}");
     for (arrange, words, undo) in [
         ("useradd -d /home/ann bob", "shared", "userdel bob"),
-        ("chown root ~ann", "own", "chown ann ~ann"),
+        ("chown root ~ann", "belongs to uid 0", "chown ann ~ann"),
         ("truncate -s 1G ~ann/huge", "too large", "rm ~ann/huge"),
         ("mkdir ~ann/m; mount --bind /srv/victim ~ann/m", "mount point", "umount ~ann/m"),
         (

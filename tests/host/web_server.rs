@@ -24,7 +24,7 @@ fn one_pass_makes_a_bare_host_serve_the_page() {
         plan.exits(2).has("Package[nginx]", "computedFields", json!(["version"]));
         plan.has("Directory[public]", "knownOnApplyFields", json!(["owner", "group"]));
         plan.has("Symlink[default-site]", "knownOnApplyFields", json!(["state"]));
-        plan.has("Service[nginx]", "action", "update").says("calls for a restart");
+        plan.has("Service[nginx]", "action", "update").says("triggers a restart");
         host.run("datum plan /m").exits(2).says("+    root /srv/site/public;");
     });
 

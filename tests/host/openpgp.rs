@@ -6,6 +6,8 @@ use crate::support::manifests;
 /// The host follows `/repo` and trusts the OpenPGP key `good`, which signs with a subkey.
 fn host_with_keys(trust: &str) -> Host {
     let host = Host::boot();
+    // Debian 13's apt no longer depends on it.
+    host.install("gpgv");
     host.write("/repo/site.yaml", &manifests("File[f] {path: /srv/f, content: x}"));
     let settings = format!("source: {{url: /repo}}\ntrust: {{keyring: /etc/datum/keys{trust}}}");
     host.write("/etc/datum/agent.yaml", &settings);

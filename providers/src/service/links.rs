@@ -19,22 +19,33 @@ const VENDOR_DIRECTORIES: [&str; 2] = ["/usr/lib/systemd/system", "/lib/systemd/
 const DEPENDENCIES: [(&str, &str); 3] =
     [("WantedBy", "wants"), ("RequiredBy", "requires"), ("UpheldBy", "upholds")];
 
-/// Returns every path at which a link would enable the unit.
-pub(super) fn possible(unit: &str) -> impl Iterator<Item = PathBuf> {
-    let entries = std::fs::read_dir(DIRECTORY).into_iter().flatten().flatten().map(|it| it.path());
-    let holds_links = |path: &PathBuf| {
-        path.extension().is_some_and(|ending| DEPENDENCIES.iter().any(|it| ending == it.1))
-    };
-    entries.filter(holds_links).map(move |directory| directory.join(unit))
+/// The directories whose links enable units, such as `multi-user.target.wants`. Finding them means
+/// listing every unit file, so one list serves a whole batch.
+pub(super) struct LinkDirectories(Vec<PathBuf>);
+
+impl LinkDirectories {
+    pub(super) fn read() -> Self {
+        let entries = std::fs::read_dir(DIRECTORY).into_iter().flatten().flatten();
+        Self(entries.map(|entry| entry.path()).filter(|path| holds_links(path)).collect())
+    }
+
+    /// Returns every path at which a link would enable the unit.
+    pub(super) fn possible(&self, unit: &str) -> impl Iterator<Item = PathBuf> {
+        self.0.iter().map(move |directory| directory.join(unit))
+    }
+
+    pub(super) fn existing(&self, unit: &str) -> impl Iterator<Item = PathBuf> {
+        self.possible(unit).filter(|link| link.is_symlink())
+    }
 }
 
-pub(super) fn existing(unit: &str) -> impl Iterator<Item = PathBuf> {
-    possible(unit).filter(|link| link.is_symlink())
+pub(super) fn holds_links(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| DEPENDENCIES.iter().any(|it| ending == it.1))
 }
 
 /// `systemctl disable` leaves the links of a removed unit if its init script is still there.
 pub(super) fn remove(unit: &str) -> Result<(), Failure> {
-    existing(unit).try_for_each(|link| {
+    LinkDirectories::read().existing(unit).try_for_each(|link| {
         std::fs::remove_file(&link)
             .map_err(|it| Failure::io(format!("remove {}", link.display()), it))
     })
@@ -50,7 +61,12 @@ pub(super) struct Mismatch {
 
 impl Mismatch {
     /// A link that the manifest declares, present or absent, is left to its own resource.
-    pub(super) fn of(unit: &str, files: &[String], manifest: &Manifest) -> Self {
+    pub(super) fn of(
+        unit: &str,
+        files: &[String],
+        directories: &LinkDirectories,
+        manifest: &Manifest,
+    ) -> Self {
         let texts: Result<Vec<_>, _> = files.iter().map(mounts::read_text).collect();
         let Ok(links) = texts.map(|texts| wanted_links(unit, &texts)) else {
             return Self::default();
@@ -69,8 +85,9 @@ impl Mismatch {
                 Err(error) => error.kind() == std::io::ErrorKind::InvalidInput,
             })
         };
-        let extra =
-            existing(unit).filter(|link| knows_all && !wanted.iter().any(|it| in_etc(it) == *link));
+        let extra = directories
+            .existing(unit)
+            .filter(|link| knows_all && !wanted.iter().any(|it| in_etc(it) == *link));
         Self {
             extra: extra.filter(|link| !is_declared(link)).collect(),
             missing: wanted

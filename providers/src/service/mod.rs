@@ -16,6 +16,7 @@ mod systemctl;
 mod sysv;
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use datum_manifests::{AGENT_UNIT, Desired, Kind, Manifest, Resource, Service, Target, Value};
 
@@ -23,6 +24,7 @@ use self::apply::Batch;
 pub use self::events::UnitEvents;
 use self::job::{Job, Verb};
 use self::journal::Journal;
+use self::links::LinkDirectories;
 use self::systemctl::{Systemctl, Unit};
 use crate::failure::{Failure, Obstacle};
 use crate::import::Draft;
@@ -40,7 +42,8 @@ pub(crate) fn provider<'a>(
 ) -> Result<Box<dyn Provider + 'a>, String> {
     let systemctl = Systemctl { timeout: options.action_timeout };
     if systemd_runs_here() {
-        Ok(Box::new(Systemd { manifest, is_agent: options.is_agent, systemctl }))
+        let (is_agent, watched_directories) = (options.is_agent, OnceLock::new());
+        Ok(Box::new(Systemd { manifest, is_agent, systemctl, watched_directories }))
     } else if crate::command::locate("systemctl").is_some() {
         Ok(Box::new(offline::UnitFiles { manifest, systemctl }))
     } else {
@@ -57,6 +60,8 @@ struct Systemd<'a> {
     manifest: &'a Manifest,
     is_agent: bool,
     systemctl: Systemctl,
+    /// The agent makes a new provider each time it renews its watches.
+    watched_directories: OnceLock<LinkDirectories>,
 }
 
 fn service(resource: &Resource) -> Result<&Service, Failure> {
@@ -181,7 +186,7 @@ impl Provider for Systemd<'_> {
 impl Watching for Systemd<'_> {
     /// systemd tells of its jobs, but not of a link that someone removes by hand.
     fn watches(&self, _: &Resource, real: &Target) -> Vec<Watch> {
-        links::possible(real.name())
+        (self.watched_directories.get_or_init(LinkDirectories::read).possible(real.name()))
             .chain([Path::new("/etc/systemd/system").join(real.name())])
             .map(Watch::Path)
             .chain([Watch::Unit(real.name().into())])

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use datum_manifests::{Manifest, Resource, Target, Value, Want};
 
-use super::links::Mismatch;
+use super::links::{LinkDirectories, Mismatch};
 use super::settle::{self, Fate};
 use super::systemctl::{Systemctl, Unit};
 use super::sysv::{self, Remains};
@@ -27,13 +27,14 @@ pub(super) fn observe(
         systemctl.show(&names).into_iter().map(|unit| unit.map(Fate::Lasted)).collect();
     settle_young(systemctl, resources, &mut units, may_wait);
 
+    let directories = LinkDirectories::read();
     let has_file = |fate: &&Fate| {
         fate.unit().get("LoadState") != "not-found" && !fate.unit().get("UnitFileState").is_empty()
     };
     // Asking costs as much again as `show`, whose word is good if a link on disk bears it out.
     let is_enabled = |unit: &Unit| {
         (unit.get("UnitFileState"), unit.get("NeedDaemonReload")) == ("enabled", "no")
-            && links::existing(unit.id()).next().is_some()
+            && directories.existing(unit.id()).next().is_some()
     };
     let with_file = || units.iter().flatten().filter(has_file).map(Fate::unit);
     let enabled: HashSet<_> = with_file().filter(|unit| is_enabled(unit)).map(Unit::id).collect();
@@ -50,7 +51,7 @@ pub(super) fn observe(
             Some(Err(failure)) => return Err(failure),
             None => fate.unit().get("LoadState").into(),
         };
-        let mut observation = describe(resource, fate, &file_state, manifest);
+        let mut observation = describe(resource, fate, &file_state, &directories, manifest);
         // The socket is what takes a new port, and it listens even while the service is down.
         if let Some(socket) = socket::of(fate.unit(), systemctl)?
             && matches!(observation.activity, Activity::Running(_) | Activity::Stopped)
@@ -93,6 +94,7 @@ fn describe(
     resource: &Resource,
     fate: &Fate,
     file_state: &str,
+    directories: &LinkDirectories,
     manifest: &Manifest,
 ) -> Observation {
     let unit = fate.unit();
@@ -118,9 +120,9 @@ fn describe(
     observation.in_flux = !unit.get("Job").is_empty();
     observation.identity =
         (unit.id() != resource.target.name()).then(|| Target::Unit(unit.id().into()));
-    add_file_state(&mut observation, resource, unit.id(), file_state);
+    add_file_state(&mut observation, resource, unit.id(), file_state, directories);
     if should_stay_enabled(resource, file_state) {
-        add_links(&mut observation, unit.id(), &links::files_of(unit), manifest);
+        add_links(&mut observation, unit.id(), &links::files_of(unit), directories, manifest);
     }
     observation.warnings.extend(remains.map(|remains| remains.describe(unit)));
     observation.warnings.extend(warning(resource, unit, manifest));
@@ -133,10 +135,11 @@ pub(super) fn add_file_state(
     resource: &Resource,
     unit: &str,
     file_state: &str,
+    directories: &LinkDirectories,
 ) {
     match file_state {
         // A link that outlives its unit enables whatever next takes the name.
-        "not-found" if links::existing(unit).next().is_some() => {
+        "not-found" if directories.existing(unit).next().is_some() => {
             observation.fields.push(("enabled", Value::Flag(true)));
         }
         "enabled" => observation.fields.push(("enabled", Value::Flag(true))),
@@ -165,9 +168,10 @@ pub(super) fn add_links(
     observation: &mut Observation,
     unit: &str,
     files: &[String],
+    directories: &LinkDirectories,
     manifest: &Manifest,
 ) {
-    let Mismatch { missing, extra } = Mismatch::of(unit, files, manifest);
+    let Mismatch { missing, extra } = Mismatch::of(unit, files, directories, manifest);
     if !missing.is_empty() {
         observation
             .fields

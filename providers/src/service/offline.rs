@@ -2,6 +2,7 @@
 
 use datum_manifests::{Manifest, Resource, Target};
 
+use super::links::LinkDirectories;
 use super::systemctl::Systemctl;
 use super::{links, observe, service};
 use crate::failure::{Failure, Obstacle, Until};
@@ -17,15 +18,20 @@ pub(super) struct UnitFiles<'a> {
 }
 
 impl UnitFiles<'_> {
-    fn observe_one(&self, resource: &Resource) -> Result<Observation, Failure> {
+    fn observe_one(
+        &self,
+        resource: &Resource,
+        directories: &LinkDirectories,
+    ) -> Result<Observation, Failure> {
         let unit = resource.target.name();
         let mut observation = Observation::present();
         let why = format!("{REASON}, so nothing is started or stopped");
         observation.unknown.push(("state", why));
         let file_state = self.systemctl.offline_file_state(unit)?;
-        observe::add_file_state(&mut observation, resource, unit, &file_state);
+        observe::add_file_state(&mut observation, resource, unit, &file_state, directories);
         if observe::should_stay_enabled(resource, &file_state) {
-            observe::add_links(&mut observation, unit, &links::files_on_disk(unit), self.manifest);
+            let files = links::files_on_disk(unit);
+            observe::add_links(&mut observation, unit, &files, directories, self.manifest);
         }
         Ok(observation)
     }
@@ -82,7 +88,8 @@ impl Provider for UnitFiles<'_> {
     }
 
     fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
-        resources.iter().map(|resource| self.observe_one(resource)).collect()
+        let directories = LinkDirectories::read();
+        resources.iter().map(|resource| self.observe_one(resource, &directories)).collect()
     }
 
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {

@@ -9,6 +9,8 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 pub(super) const SOCKET: &str = "/run/systemd/private";
+const MANAGER: &str = "/org/freedesktop/systemd1";
+const MANAGER_INTERFACE: &str = "org.freedesktop.systemd1.Manager";
 const UNITS: &str = "/org/freedesktop/systemd1/unit/";
 const MAX_MESSAGE_BYTES: u32 = 16 << 20;
 /// The specification allows no deeper nesting of containers.
@@ -72,20 +74,45 @@ impl Bus {
 
     /// Queues a call of `Get` or `GetAll` on a unit, and returns the serial that its reply will name.
     pub(super) fn ask_unit(&mut self, unit: &str, method: &str, arguments: &[&str]) -> u32 {
-        let (mut fields, mut body) = (Vec::new(), Vec::new());
-        let texts = [
-            (PATH, b'o', &*format!("{UNITS}{}", escape(unit))),
-            (INTERFACE, b's', "org.freedesktop.DBus.Properties"),
-            (MEMBER, b's', method),
-        ];
-        for (code, kind, text) in texts {
+        self.ask_properties(&format!("{UNITS}{}", escape(unit)), method, arguments)
+    }
+
+    /// Like [`Self::ask_unit`], for a property of systemd itself.
+    pub(super) fn ask_manager(&mut self, property: &str) -> u32 {
+        self.ask_properties(MANAGER, "Get", &[MANAGER_INTERFACE, property])
+    }
+
+    /// Like [`Self::ask_unit`], for the columns of `systemctl list-units`.
+    pub(super) fn ask_for_listing(&mut self, units: &[&str]) -> u32 {
+        let mut names = Vec::new();
+        units.iter().for_each(|unit| write_text(&mut names, unit));
+        let body = [&(names.len() as u32).to_ne_bytes()[..], &names].concat();
+        self.call([MANAGER, MANAGER_INTERFACE, "ListUnitsByNames"], "as", body)
+    }
+
+    fn ask_properties(&mut self, path: &str, method: &str, arguments: &[&str]) -> u32 {
+        let mut body = Vec::new();
+        arguments.iter().for_each(|text| write_text(&mut body, text));
+        let signature = "s".repeat(arguments.len());
+        self.call([path, "org.freedesktop.DBus.Properties", method], &signature, body)
+    }
+
+    fn call(
+        &mut self,
+        [path, interface, method]: [&str; 3],
+        signature: &str,
+        body: Vec<u8>,
+    ) -> u32 {
+        let mut fields = Vec::new();
+        for (code, kind, text) in
+            [(PATH, b'o', path), (INTERFACE, b's', interface), (MEMBER, b's', method)]
+        {
             fields.extend([code, 1, kind, 0]);
             write_text(&mut fields, text);
             fields.resize(fields.len().next_multiple_of(8), 0);
         }
-        fields.extend([SIGNATURE, 1, b'g', 0, arguments.len() as u8]);
-        fields.extend(arguments.iter().map(|_| b's').chain([0]));
-        arguments.iter().for_each(|text| write_text(&mut body, text));
+        fields.extend([SIGNATURE, 1, b'g', 0, signature.len() as u8]);
+        fields.extend(signature.bytes().chain([0]));
 
         self.last_serial += 1;
         let order = if cfg!(target_endian = "little") { b'l' } else { b'B' };
@@ -133,10 +160,7 @@ impl Message {
     }
 
     fn text(&self, code: u8) -> &str {
-        match self.fields.get(&code) {
-            Some(Value::Text(text)) => text,
-            _ => "",
-        }
+        self.fields.get(&code).and_then(Value::text).unwrap_or_default()
     }
 
     /// Returns the name of a signal.
@@ -163,6 +187,13 @@ impl Message {
 }
 
 impl Value {
+    pub(super) fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
     pub(super) fn into_items(self) -> Vec<Self> {
         match self {
             Self::List(items) => items,

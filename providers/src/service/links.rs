@@ -122,6 +122,11 @@ pub(super) fn files_on_disk(unit: &str) -> Vec<String> {
     [file].into_iter().chain(drop_ins).map(|path| path.display().to_string()).collect()
 }
 
+/// Whether `systemctl enable` is sure to make a link for a unit that has only this file.
+pub(super) fn asks_for_a_link(unit: &str, file: String) -> bool {
+    wanted_links(unit, &[file]).iter().any(Option::is_some)
+}
+
 /// Returns the links that `systemctl enable` makes, relative to its directory. A link is `None`
 /// where only systemd can tell: for a specifier, a quoted name or a template.
 fn wanted_links(unit: &str, files: &[String]) -> Vec<Option<String>> {

@@ -3,6 +3,7 @@
 mod apply;
 mod bus;
 mod definitions;
+mod disabled;
 mod events;
 mod job;
 mod journal;

@@ -1,6 +1,6 @@
 //! From what systemd says to the fields of a Service.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use datum_manifests::{Manifest, Resource, Target, Value, Want};
@@ -22,9 +22,16 @@ pub(super) fn observe(
     resources: &[&Resource],
     may_wait: &dyn Fn() -> bool,
 ) -> Vec<Result<Observation, Failure>> {
-    let names: Vec<_> = resources.iter().map(|resource| resource.target.name()).collect();
-    let mut units: Vec<_> =
-        systemctl.show(&names).into_iter().map(|unit| unit.map(Fate::Lasted)).collect();
+    let names = || resources.iter().map(|resource| resource.target.name());
+    let may_be_off = resources.iter().filter(|resource| may_be_off(resource));
+    let off = match systemctl.plainly_off(&Vec::from_iter(may_be_off.map(|it| it.target.name()))) {
+        Ok(off) => off,
+        Err(failure) => return vec![Err(failure); resources.len()],
+    };
+    let others = Vec::from_iter(names().filter(|name| !off.contains_key(*name)));
+    let mut others = systemctl.show(&others).into_iter();
+    let units = names().map_while(|name| off.get(name).cloned().map(Ok).or_else(|| others.next()));
+    let mut units = Vec::from_iter(units.map(|unit| unit.map(Fate::Lasted)));
     settle_young(systemctl, resources, &mut units, may_wait);
 
     let directories = LinkDirectories::read();
@@ -37,11 +44,12 @@ pub(super) fn observe(
             && directories.existing(unit.id()).next().is_some()
     };
     let with_file = || units.iter().flatten().filter(has_file).map(Fate::unit);
-    let enabled: HashSet<_> = with_file().filter(|unit| is_enabled(unit)).map(Unit::id).collect();
-    let ids: Vec<_> = with_file().map(Unit::id).filter(|id| !enabled.contains(id)).collect();
+    let enabled = with_file().filter(|unit| is_enabled(unit)).map(|unit| (unit.id(), "enabled"));
+    let known: HashMap<_, _> = enabled.chain(off.keys().map(|id| (&**id, "disabled"))).collect();
+    let ids: Vec<_> = with_file().map(Unit::id).filter(|id| !known.contains_key(id)).collect();
     let mut asked = systemctl.file_states(&ids).into_iter();
     let mut file_state_of =
-        |id: &str| if enabled.contains(id) { Some(Ok("enabled".into())) } else { asked.next() };
+        |id: &str| known.get(id).map(|&state| Ok(state.into())).or_else(|| asked.next());
     let observe = |(resource, fate): (&&Resource, &Result<Fate, Failure>)| {
         let fate = fate.as_ref().map_err(Clone::clone)?;
         let file_state = match has_file(&fate).then(|| file_state_of(fate.unit().id())).flatten() {
@@ -64,6 +72,12 @@ pub(super) fn observe(
         Ok(observation)
     };
     resources.iter().zip(&units).map(observe).collect()
+}
+
+/// Whether a unit that is stopped and disabled is as declared. Only then is its file worth reading.
+fn may_be_off(resource: &Resource) -> bool {
+    resource.desired.runs() != Some(true)
+        && service(resource).is_ok_and(|it| it.enabled != Some(true) && it.masked != Some(true))
 }
 
 /// A unit that keeps crashing is active for a moment each time, so a young one is watched.

@@ -3,8 +3,9 @@
 //! `systemctl show` asks for each unit's four hundred properties, whichever it is told to print, and
 //! waits for one unit before it asks for the next. That was half of a pass with nothing to do.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::bus::{Bus, Message, Value};
@@ -36,16 +37,56 @@ pub(super) fn read(units: &[&str], timeout: Duration) -> io::Result<Vec<Properti
             }
         }
         while !awaited.is_empty() {
-            // Signals come on the same connection, and a stream of them must not extend the wait.
-            let left = deadline.checked_duration_since(Instant::now()).filter(|it| !it.is_zero());
-            bus.set_timeout(Some(left.ok_or(io::ErrorKind::TimedOut)?))?;
-            let reply = bus.receive()?;
+            let reply = receive(&mut bus, deadline)?;
             if let Some((at, name)) = reply.answers().and_then(|serial| awaited.remove(&serial)) {
                 add(&reply, name, &mut found[at]).ok_or(io::ErrorKind::InvalidData)?;
             }
         }
     }
     Ok(all)
+}
+
+/// Returns the directories in which systemd looks for units, in its order.
+pub(super) fn search_path(timeout: Duration) -> io::Result<Vec<PathBuf>> {
+    let (deadline, mut bus) = (Instant::now() + timeout, Bus::connect(timeout)?);
+    let serial = bus.ask_manager("UnitPath");
+    let directories = list_in_reply(&mut bus, serial, deadline)?;
+    Ok(directories.iter().filter_map(Value::text).map(PathBuf::from).collect())
+}
+
+/// Returns the ids of those units that are loaded and inactive, and have no job.
+pub(super) fn inactive(units: &[&str], timeout: Duration) -> io::Result<HashSet<String>> {
+    let (deadline, mut bus) = (Instant::now() + timeout, Bus::connect(timeout)?);
+    let mut inactive = HashSet::new();
+    for units in units.chunks(UNITS_AT_ONCE) {
+        let serial = bus.ask_for_listing(units);
+        for row in list_in_reply(&mut bus, serial, deadline)? {
+            if let [id, _, load_state, active_state, _, _, _, job, ..] = &row.into_items()[..]
+                && (load_state.text(), active_state.text()) == (Some("loaded"), Some("inactive"))
+                && *job == Value::Number(0)
+            {
+                inactive.extend(id.text().map(String::from));
+            }
+        }
+    }
+    Ok(inactive)
+}
+
+/// Signals come on the same connection as replies, and a stream of them must not extend the wait.
+fn receive(bus: &mut Bus, deadline: Instant) -> io::Result<Message> {
+    let left = deadline.checked_duration_since(Instant::now()).filter(|it| !it.is_zero());
+    bus.set_timeout(Some(left.ok_or(io::ErrorKind::TimedOut)?))?;
+    bus.receive()
+}
+
+fn list_in_reply(bus: &mut Bus, serial: u32, deadline: Instant) -> io::Result<Vec<Value>> {
+    loop {
+        let reply = receive(bus, deadline)?;
+        if reply.answers() == Some(serial) {
+            let list = reply.first_value().filter(|_| !reply.is_error);
+            return Ok(list.ok_or(io::ErrorKind::InvalidData)?.into_items());
+        }
+    }
 }
 
 fn interface_of(unit: &str) -> String {

@@ -1,10 +1,12 @@
 //! `systemctl`, which reaches systemd without a D-Bus daemon.
 
-use std::io::ErrorKind;
+use std::collections::{HashMap, HashSet};
+use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
 
+use super::disabled::UnitDirectories;
 use super::properties::{self, OF_EVERY_UNIT, OF_SOME_UNITS, Properties};
 use super::sysv;
 use crate::command::{self, Output};
@@ -112,13 +114,46 @@ impl Systemctl {
         let read = properties::read(units, self.timeout);
         match read.map(|all| all.into_iter().map(Unit::new).collect::<Option<Vec<_>>>()) {
             Ok(Some(all)) => all.into_iter().map(Ok).collect(),
-            Err(error) if matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock) => {
-                let waited = humantime::format_duration(self.timeout);
-                let failure = Failure::new(format!("systemd did not answer in {waited}"));
-                vec![Err(failure.help("see whether `systemctl status` answers")); units.len()]
-            }
+            Err(error) if is_timeout(&error) => vec![Err(self.silence()); units.len()],
             Ok(None) | Err(_) => self.show_with_systemctl(units),
         }
+    }
+
+    fn silence(self) -> Failure {
+        let waited = humantime::format_duration(self.timeout);
+        Failure::new(format!("systemd did not answer in {waited}"))
+            .help("see whether `systemctl status` answers")
+    }
+
+    /// Returns those of the units that are plainly stopped and disabled. They have only the
+    /// properties that say so, because the others cost systemd a search of all its directories.
+    pub(super) fn plainly_off(self, units: &[&str]) -> Result<HashMap<String, Unit>, Failure> {
+        let ids = self.plainly_disabled(units).and_then(|disabled| match &disabled[..] {
+            [] => Ok(HashSet::new()),
+            disabled => properties::inactive(disabled, self.timeout),
+        });
+        let unit = |id: &str| {
+            let properties = [
+                ("Id", id),
+                ("LoadState", "loaded"),
+                ("ActiveState", "inactive"),
+                ("UnitFileState", "disabled"),
+            ];
+            Unit(properties.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+        };
+        match ids {
+            Ok(ids) => Ok(ids.into_iter().map(|id| (id.clone(), unit(&id))).collect()),
+            Err(error) if is_timeout(&error) => Err(self.silence()),
+            Err(_) => Ok(HashMap::new()),
+        }
+    }
+
+    fn plainly_disabled<'a>(self, units: &[&'a str]) -> io::Result<Vec<&'a str>> {
+        if units.is_empty() {
+            return Ok(Vec::new());
+        }
+        let directories = UnitDirectories::read(&properties::search_path(self.timeout)?)?;
+        Ok(units.iter().copied().filter(|unit| directories.is_plainly_disabled(unit)).collect())
     }
 
     fn show_with_systemctl(self, units: &[&str]) -> Vec<Result<Unit, Failure>> {
@@ -207,6 +242,10 @@ impl Systemctl {
         };
         units.iter().map(|_| Err(failure.clone())).collect()
     }
+}
+
+fn is_timeout(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock)
 }
 
 /// About as long as `systemctl daemon-reexec` takes, as after an upgrade of systemd or libc.

@@ -1,5 +1,5 @@
-//! Changes paths atomically. The changes of one round share their syncs: all are staged and backed
-//! up, then synced, then renamed into place, and then their directories are synced.
+//! Changes paths atomically. The changes of one round share their syncs: all are staged, backed up
+//! and synced, then renamed into place, and then their directories are synced.
 
 mod access;
 pub(super) mod action;
@@ -8,11 +8,12 @@ pub(super) mod plan;
 pub(super) mod staging;
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datum_manifests::{Check, Content};
 use nix::errno::Errno;
@@ -23,7 +24,7 @@ use rayon::prelude::*;
 
 use self::action::{Action, Request, Step};
 use self::plan::Planner;
-use self::staging::{Staged, Staging};
+use self::staging::Staged;
 use crate::failure::{Failure, Obstacle, clear};
 use crate::fs::path::entry::{self, FileType, OpenEntry};
 use crate::fs::spec::PathSpec;
@@ -47,7 +48,9 @@ pub(crate) fn apply(
     let directories: BTreeSet<_> = writes.map(|request| request.spec.directory()).collect();
     // The record is JSON, so it can't name a directory of a tree whose name isn't UTF-8.
     let directories = directories.into_iter().filter_map(Path::to_str).map(Into::into).collect();
-    let staging = planner.staging.begin(directories);
+    let log = planner.staging;
+    let staging = LazyLock::new(|| log.begin(directories));
+    let staged_name = |index| staging.as_ref().map(|it| it.name(index)).map_err(Clone::clone);
     let mut outcomes = Vec::with_capacity(requests.len());
     let mut round = Vec::new();
     for &request in requests {
@@ -55,7 +58,7 @@ pub(crate) fn apply(
         // A request may fail only because its directory is staged in this round, so the round ends
         // first.
         if round.len() == ROUND || (action.is_err() && round.iter().any(Result::is_ok)) {
-            outcomes.extend(run(std::mem::take(&mut round), staging.as_ref(), &planner, pass));
+            outcomes.extend(run(std::mem::take(&mut round), &staged_name, &planner, pass));
             pass.progress(&format!("{} of {}", outcomes.len(), requests.len()));
             if let Err(interruption) = pass.may_begin() {
                 outcomes.resize(requests.len(), Err(interruption.into()));
@@ -65,7 +68,7 @@ pub(crate) fn apply(
         }
         round.push(action.map_err(first_failure));
     }
-    outcomes.extend(run(round, staging.as_ref(), &planner, pass));
+    outcomes.extend(run(round, &staged_name, &planner, pass));
     outcomes
 }
 
@@ -119,7 +122,7 @@ struct Ready<'a> {
 
 fn run(
     actions: Vec<Result<Action<'_>, Failure>>,
-    staging: Result<&Staging, &Failure>,
+    staged_name: &(dyn Fn(usize) -> Result<OsString, Failure> + Sync),
     Planner { sensitive, options, .. }: &Planner<'_>,
     pass: &dyn ApplyContext,
 ) -> Vec<Outcome> {
@@ -130,6 +133,10 @@ fn run(
     let remembered =
         sensitive.add(with_secrets.map(|it| (it.real_path.clone(), it.spec.secrecy(options))));
     let labeller = Labeller::current();
+    let stage = |index, action: &Action<'_>| {
+        let new = Staged::create(action, staged_name(index)?, &labeller, options, pass)?;
+        action.validator().map_or(Ok(()), |it| validate(action, &new, it, options)).map(|()| new)
+    };
     let mut round: Vec<Result<Ready<'_>, Failure>> = (actions.into_par_iter().enumerate())
         .map(|(index, action)| {
             let action = action?;
@@ -138,34 +145,17 @@ fn run(
             if action.spec.sensitive || (action.old.is_some() && !sensitive.is_known()) {
                 remembered.clone()?;
             }
+            // A download or a validator may well fail, and then no backup should have been made.
             let mut staged = None;
-            if action.step == Step::Write {
-                if is_slow(&action) {
-                    pass.may_begin()?;
-                }
-                let name = staging.map_err(Clone::clone)?.name(index);
-                let new = Staged::create(&action, name, &labeller, options, pass)?;
-                if let Some(validator) = action.validator() {
-                    validate(&action, &new, validator, options)?;
-                }
-                staged = Some(new);
+            if action.step == Step::Write && is_slow(&action) {
+                pass.may_begin()?;
+                staged = Some(stage(index, &action)?);
             }
-            // A backup that was cut short by a stop is no fault of the resource.
-            keep(&action, pass).map_err(|failure| match pass.is_stopping() {
-                true => pass.may_begin().err().map_or(failure, Failure::from),
-                false => failure,
-            })?;
             Ok(Ready { action, staged })
         })
         .collect();
-    // Syncs that run at the same time can share one commit of the filesystem's journal.
-    let sync_staged = |Ready { action, staged }: &mut Ready<'_>| {
-        staged.as_ref().map_or(Ok(()), Staged::sync).map_err(|it| action.spec.failed("write", it))
-    };
-    let sync_all = || round.par_iter_mut().for_each(|member| advance(member, sync_staged));
-    if let (Err(failure), ()) = rayon::join(|| pass.sync_kept(), sync_all) {
-        let backed_up = round.iter_mut().filter(|it| it.as_ref().is_ok_and(|it| it.action.keep));
-        backed_up.for_each(|member| *member = Err(failure.clone()));
+    for (index, failure) in stage_and_back_up(&mut round, &stage, pass) {
+        advance(&mut round[index], |_| Err(failure));
     }
     round.iter_mut().for_each(|member| advance(member, commit));
     let mut synced = HashMap::new();
@@ -187,6 +177,47 @@ fn run(
     let _ =
         sensitive.update(|paths| replaced.for_each(|action| _ = paths.remove(&action.real_path)));
     round.into_iter().map(|member| member.map(|ready| ready.action.notes)).collect()
+}
+
+/// Stages what isn't staged yet, backs up the old content, and syncs both. Each side is a series of
+/// syncs that doesn't depend on the other, so they run side by side. Returns the members that failed.
+fn stage_and_back_up(
+    round: &mut [Result<Ready<'_>, Failure>],
+    stage: &(dyn Fn(usize, &Action<'_>) -> Result<Staged, Failure> + Sync),
+    pass: &dyn ApplyContext,
+) -> Vec<(usize, Failure)> {
+    let (mut writes, mut backups) = (Vec::new(), Vec::new());
+    for (index, member) in round.iter_mut().enumerate() {
+        let Ok(Ready { action, staged }) = member else { continue };
+        backups.extend(action.keep.then_some((index, &*action)));
+        writes.extend((action.step == Step::Write).then_some((index, &*action, staged)));
+    }
+    let mut stage_all = || {
+        let unstaged = writes.par_iter_mut().filter(|(.., staged)| staged.is_none());
+        let mut failures: Vec<_> = unstaged
+            .filter_map(|(index, action, staged)| {
+                Some((*index, stage(*index, action).map(|new| **staged = Some(new)).err()?))
+            })
+            .collect();
+        // Syncs that run at the same time can share one commit of the filesystem's journal.
+        failures.par_extend(writes.par_iter().filter_map(|(index, action, staged)| {
+            Some((*index, action.spec.failed("write", staged.as_ref()?.sync().err()?)))
+        }));
+        failures
+    };
+    if backups.is_empty() {
+        return stage_all();
+    }
+    let keep_all = || {
+        let keep = |&(index, action)| Some((index, keep(action, pass).err()?));
+        let mut failures: Vec<_> = backups.par_iter().filter_map(keep).collect();
+        if let Err(failure) = pass.sync_kept() {
+            failures.extend(backups.iter().map(|&(index, _)| (index, failure.clone())));
+        }
+        failures
+    };
+    let (unstaged, unkept) = rayon::join(stage_all, keep_all);
+    [unstaged, unkept].concat()
 }
 
 /// Whether staging takes so long that the pass is asked again whether it may begin.
@@ -220,8 +251,12 @@ fn advance<T>(member: &mut Result<T, Failure>, step: impl FnOnce(&mut T) -> Resu
 }
 
 fn keep(action: &Action<'_>, pass: &dyn ApplyContext) -> Result<(), Failure> {
-    let old = action.old.as_ref().filter(|_| action.keep);
-    old.map_or(Ok(()), |old| back_up(old, &action.spec, pass))
+    let kept = action.old.as_ref().map_or(Ok(()), |old| back_up(old, &action.spec, pass));
+    // A backup that was cut short by a stop is no fault of the resource.
+    kept.map_err(|failure| match pass.is_stopping() {
+        true => pass.may_begin().err().map_or(failure, Failure::from),
+        false => failure,
+    })
 }
 
 pub(super) fn back_up(

@@ -270,6 +270,16 @@ impl Settings {
     }
 
     pub(crate) fn provider_options(&self) -> Result<datum_providers::Options, Failure> {
+        let mut options = self.provider_options_for_questions()?;
+        options.protection = self.protection();
+        Ok(options)
+    }
+
+    /// These options protect nothing, so they are only for asking whether a provider is busy.
+    /// Finding the protected paths would slow every repair.
+    pub(crate) fn provider_options_for_questions(
+        &self,
+    ) -> Result<datum_providers::Options, Failure> {
         let mut options = datum_providers::Options::new(self.state()?);
         options.action_timeout = self.action_timeout;
         options.host_is_machine_name = self.host.is_none() && self.host_from.is_none();
@@ -278,7 +288,6 @@ impl Settings {
         options.identity = self.identity().into();
         options.largest_download = self.max_source_size;
         options.largest_kept = backups::BUDGET;
-        options.protection = self.protection();
         Ok(options)
     }
 }

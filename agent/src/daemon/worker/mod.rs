@@ -266,7 +266,8 @@ impl Worker {
     /// Describes someone else's transaction that the repair of these resources should wait for.
     /// A package transaction may touch anything. Other providers are asked only if they may act.
     fn transaction(&self, concerned: &BTreeSet<usize>) -> Option<String> {
-        let (manifest, options) = (self.source.manifest()?, self.settings.provider_options().ok()?);
+        let manifest = self.source.manifest()?;
+        let options = self.settings.provider_options_for_questions().ok()?;
         let providers = Providers::of_this_host(manifest, &options);
         let resources = manifest.resources();
         let reached =

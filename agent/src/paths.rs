@@ -1,6 +1,6 @@
 //! Small helpers for paths and private directories, which most parts of the agent need.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use datum_providers::{Failure, selinux};
 
@@ -24,8 +24,11 @@ pub(crate) fn names_of(path: &Path) -> Vec<PathBuf> {
         let name = real_path(link).join(path.strip_prefix(link).ok()?);
         Some(name.components().collect())
     };
-    let links = path.ancestors().filter(|ancestor| ancestor.is_symlink());
-    [real_path(path), path.into()].into_iter().chain(links.filter_map(resolved_up_to)).collect()
+    let links = Vec::from_iter(path.ancestors().filter(|ancestor| ancestor.is_symlink()));
+    let is_plain = path.is_absolute() && !path.components().any(|it| it == Component::ParentDir);
+    let real =
+        if is_plain && links.is_empty() { path.components().collect() } else { real_path(path) };
+    [real, path.into()].into_iter().chain(links.into_iter().filter_map(resolved_up_to)).collect()
 }
 
 /// Resolves the symlinks in a path, as far as the path exists.

@@ -191,7 +191,7 @@ impl Locked {
     pub(crate) fn note_changes_begun(&self) {
         self.has_begun_changes.store(true, Ordering::Relaxed);
         // The file only informs `status`, so a failure to write it must not stop the pass.
-        let _ = fs::File::create(self.path().join(UNFINISHED));
+        let _ = fs::File::create_new(self.path().join(UNFINISHED));
     }
 
     pub(crate) fn rollback_copies(&self) -> PathBuf {

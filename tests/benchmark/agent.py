@@ -20,9 +20,9 @@ def repair(file: Path) -> float:
 
 
 class Agent:
-    """The packaged service, enforcing /bench/datum, as seen from outside its host."""
+    """The packaged service, enforcing some manifests, as seen from outside its host."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, manifests: str = "/bench/datum") -> None:
         self.host = host
         subprocess.run(
             [REPOSITORY / "packaging/build"],
@@ -31,7 +31,7 @@ class Agent:
             check=True,
         )
         host.sh("dpkg -i /dist/*.deb 2>&1")
-        host.sh("echo 'source: {path: /bench/datum}' >>/etc/datum/agent.yaml")
+        host.sh(f"echo 'source: {{path: {manifests}}}' >>/etc/datum/agent.yaml")
         host.sh("systemctl restart datum")
         self.proc = "/proc/" + host.sh("systemctl show datum -P MainPID")
         self.wait_for_sleep()

@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 
+from .agent import Agent
 from .host import REPOSITORY, Host, require, sized
 
 # For each type: the fields of resource number N, and a script that prepares the host for COUNT of
@@ -55,8 +56,7 @@ def each_type(host: Host) -> None:
     print("Nothing to do      1,000    10,000")
     for kind, (fields, script) in WORKLOADS.items():
         times = []
-        # systemd itself takes minutes to give the states of 10,000 unit files.
-        for count in map(sized, (100, 1_000) if kind == "Service" else (1_000, 10_000)):
+        for count in map(sized, (1_000, 10_000)):
             host.sh(f"tar xPf /pristine.tar\n{script.replace('LAST', str(count - 1))}")
             name = "net.rN" if kind == "Sysctl" else "rN"
             text = f"--- {{datum: v1alpha1, type: {kind}, name: {name}, desired: {{{fields}}}}}\n"
@@ -65,9 +65,6 @@ def each_type(host: Host) -> None:
             times.append(idle_seconds(host, "/m", 3))
         few, many = times
         print(f"  {kind:12}{few * 1000:7.0f} ms{many * 1000:7.0f} ms  {many / few:4.1f} times")
-        if kind == "Service":
-            peer = host.measure(f"systemctl is-enabled $(seq -f r%g 0 {count - 1}) dbus", 1)
-            print(f"    those are for 100 and 1,000; systemctl is-enabled takes{peer}")
         sys.stdout.flush()
 
 
@@ -75,3 +72,4 @@ def the_shop(host: Host) -> None:
     shutil.copytree(REPOSITORY / "manifests/examples/shop", host.root / "shop")
     print(f"The shop, first converge{host.measure('datum converge /shop', 1)}")
     print(f"The shop, nothing to do {idle_seconds(host, '/shop', 11) * 1000:8.0f} ms")
+    print(f"The shop's idle agent   {Agent(host, '/shop').footprint()}")

@@ -70,6 +70,8 @@ fn every_unit_is_observed_as_systemctl_sees_it() {
                for it in off running wanted runtime vendor aliased cleared shadowed elsewhere; do
                  unit $it WantedBy=multi-user.target; done
                unit static ''; unit also Also=off.service; unit reset 'WantedBy=a.target\nWantedBy='
+               unit continued 'WantedBy=a.target\nWantedBy=\\\n'; unit return 'WantedBy=a.target\rWantedBy='
+               unit indented '\fWantedBy=a.target'
                systemctl enable -q wanted; systemctl enable -q --runtime runtime; systemctl disable -q --now cron
                ln -s /etc/systemd/system/vendor.service /lib/systemd/system/multi-user.target.wants
                ln -s aliased.service nickname.service

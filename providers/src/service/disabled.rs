@@ -12,6 +12,9 @@ use std::path::{Path, PathBuf};
 use super::{links, sysv};
 use crate::mounts;
 
+/// Other types of unit ignore some keys of `[Install]`.
+const TYPES: [&str; 4] = [".service", ".socket", ".timer", ".path"];
+
 /// What systemd's search path holds.
 #[derive(Default)]
 pub(super) struct UnitDirectories {
@@ -44,12 +47,24 @@ impl UnitDirectories {
         let Some(file) = self.entries.get(OsStr::new(unit)) else { return false };
         // A drop-in may clear `[Install]`, and the units in /run may be generated or transient.
         let is_unusual = unit.contains('@')
+            || !TYPES.iter().any(|ending| unit.ends_with(ending))
             || self.linked.contains(OsStr::new(unit))
             || self.entries.contains_key(OsStr::new(&format!("{unit}.d")))
             || file.starts_with("/run")
             || sysv::has_script(unit);
-        !is_unusual && mounts::read_text(file).is_ok_and(|text| links::asks_for_a_link(unit, text))
+        !is_unusual
+            && mounts::read_text(file).is_ok_and(|text| {
+                has_plain_install_section(&text) && links::asks_for_a_link(unit, text)
+            })
     }
+}
+
+/// Rules out continued lines, odd white space and `Also`, for which systemd has rules of its own.
+fn has_plain_install_section(file: &str) -> bool {
+    let is_plain = |byte| matches!(byte, b'\n' | b' '..=b'~') && byte != b'\\';
+    file.split_once("[Install]").is_some_and(|(before, rest)| {
+        before.ends_with('\n') && rest.bytes().all(is_plain) && !rest.contains("Also")
+    })
 }
 
 fn list(directory: &Path) -> io::Result<Vec<std::fs::DirEntry>> {

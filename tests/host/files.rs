@@ -184,3 +184,18 @@ fn nothing_is_overwritten_when_the_state_directory_cannot_keep_it() {
     host.declare("File[f] {path: /srv/f, content: new}").converge().fails("File[f]", "keep a copy");
     host.shows("stat -c %s /srv/f; ls -A /srv", "200000\nf\nmirror");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_write_that_finds_no_space_makes_no_backup_that_could_push_others_out() {
+    let host = Host::boot();
+    host.sh("mkdir /srv/full; mount -t tmpfs -o size=1m,mode=755 none /srv/full; cd /srv/full
+             head -c 500000 /dev/zero >large; echo a >a; echo b >b; not cp /dev/zero rest");
+    for declarations in [
+        "File[large] {path: /srv/full/large, content: new}",
+        "File[a] {path: /srv/full/a, content: new}\nFile[b] {path: /srv/full/b, content: new}",
+    ] {
+        host.declare(declarations).converge().exits(1).says("No space left");
+        assert_eq!(host.run("datum backup list --json").json()["backups"], serde_json::json!([]));
+    }
+}

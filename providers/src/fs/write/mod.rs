@@ -1,5 +1,5 @@
-//! Changes paths atomically. The changes of one round share their syncs: all are staged, backed up
-//! and synced, then renamed into place, and then their directories are synced.
+//! Changes paths atomically. The changes of one round share their syncs: all are staged and backed
+//! up, then synced, then renamed into place, and then their directories are synced.
 
 mod access;
 pub(super) mod action;
@@ -35,6 +35,7 @@ use crate::validator::{self, Subject};
 
 /// Each member of a round holds up to three descriptors, and a process often has only 1024.
 const ROUND: usize = 128;
+const SMALL_REPAIR_BYTES: u64 = 64 << 10;
 
 pub(crate) fn apply(
     requests: &[Request<'_>],
@@ -134,9 +135,17 @@ fn run(
         sensitive.add(with_secrets.map(|it| (it.real_path.clone(), it.spec.secrecy(options))));
     let labeller = Labeller::current();
     let stage = |index, action: &Action<'_>| {
+        if action.step != Step::Write {
+            return Ok(None);
+        }
+        if is_slow(action) {
+            pass.may_begin()?;
+        }
         let new = Staged::create(action, staged_name(index)?, &labeller, options, pass)?;
-        action.validator().map_or(Ok(()), |it| validate(action, &new, it, options)).map(|()| new)
+        action.validator().map_or(Ok(()), |it| validate(action, &new, it, options))?;
+        Ok(Some(new))
     };
+    let is_small_repair = matches!(&actions[..], [Ok(only)] if is_small_repair(only));
     let mut round: Vec<Result<Ready<'_>, Failure>> = (actions.into_par_iter().enumerate())
         .map(|(index, action)| {
             let action = action?;
@@ -145,17 +154,20 @@ fn run(
             if action.spec.sensitive || (action.old.is_some() && !sensitive.is_known()) {
                 remembered.clone()?;
             }
-            // A download or a validator may well fail, and then no backup should have been made.
-            let mut staged = None;
-            if action.step == Step::Write && is_slow(&action) {
-                pass.may_begin()?;
-                staged = Some(stage(index, &action)?);
-            }
+            let staged = if is_small_repair {
+                let (staged, kept) = rayon::join(
+                    || stage(index, &action).and_then(|it| sync(&action, it.as_ref()).map(|()| it)),
+                    || keep(&action, pass).and_then(|()| pass.sync_kept()),
+                );
+                staged.and_then(|staged| kept.map(|()| staged))?
+            } else {
+                stage(index, &action).and_then(|staged| keep(&action, pass).map(|()| staged))?
+            };
             Ok(Ready { action, staged })
         })
         .collect();
-    for (index, failure) in stage_and_back_up(&mut round, &stage, pass) {
-        advance(&mut round[index], |_| Err(failure));
+    if !is_small_repair {
+        sync_round(&mut round, pass);
     }
     round.iter_mut().for_each(|member| advance(member, commit));
     let mut synced = HashMap::new();
@@ -179,45 +191,32 @@ fn run(
     round.into_iter().map(|member| member.map(|ready| ready.action.notes)).collect()
 }
 
-/// Stages what isn't staged yet, backs up the old content, and syncs both. Each side is a series of
-/// syncs that doesn't depend on the other, so they run side by side. Returns the members that failed.
-fn stage_and_back_up(
-    round: &mut [Result<Ready<'_>, Failure>],
-    stage: &(dyn Fn(usize, &Action<'_>) -> Result<Staged, Failure> + Sync),
-    pass: &dyn ApplyContext,
-) -> Vec<(usize, Failure)> {
-    let (mut writes, mut backups) = (Vec::new(), Vec::new());
-    for (index, member) in round.iter_mut().enumerate() {
-        let Ok(Ready { action, staged }) = member else { continue };
-        backups.extend(action.keep.then_some((index, &*action)));
-        writes.extend((action.step == Step::Write).then_some((index, &*action, staged)));
+/// Whether a lone action backs up the old content while it stages the new, which spares it two of
+/// five syncs in a row. Other actions stage first. If their staging failed, a needless backup could
+/// push older backups out, or take the space that the next file needs.
+fn is_small_repair(action: &Action<'_>) -> bool {
+    action.keep
+        && !is_slow(action)
+        && action.old.as_ref().is_some_and(|old| old.size() <= SMALL_REPAIR_BYTES)
+}
+
+fn sync_round(round: &mut [Result<Ready<'_>, Failure>], pass: &dyn ApplyContext) {
+    let needs_backup =
+        |member: &Result<Ready<'_>, _>| member.as_ref().is_ok_and(|it| it.action.keep);
+    let has_backups = round.iter().any(needs_backup);
+    // Syncs that run at the same time can share one commit of the filesystem's journal.
+    let sync_staged = |ready: &mut Ready<'_>| sync(&ready.action, ready.staged.as_ref());
+    let mut sync_all = || round.par_iter_mut().for_each(|member| advance(member, sync_staged));
+    if !has_backups {
+        sync_all();
+    } else if let (Err(failure), ()) = rayon::join(|| pass.sync_kept(), sync_all) {
+        let backed_up = round.iter_mut().filter(|member| needs_backup(member));
+        backed_up.for_each(|member| *member = Err(failure.clone()));
     }
-    let mut stage_all = || {
-        let unstaged = writes.par_iter_mut().filter(|(.., staged)| staged.is_none());
-        let mut failures: Vec<_> = unstaged
-            .filter_map(|(index, action, staged)| {
-                Some((*index, stage(*index, action).map(|new| **staged = Some(new)).err()?))
-            })
-            .collect();
-        // Syncs that run at the same time can share one commit of the filesystem's journal.
-        failures.par_extend(writes.par_iter().filter_map(|(index, action, staged)| {
-            Some((*index, action.spec.failed("write", staged.as_ref()?.sync().err()?)))
-        }));
-        failures
-    };
-    if backups.is_empty() {
-        return stage_all();
-    }
-    let keep_all = || {
-        let keep = |&(index, action)| Some((index, keep(action, pass).err()?));
-        let mut failures: Vec<_> = backups.par_iter().filter_map(keep).collect();
-        if let Err(failure) = pass.sync_kept() {
-            failures.extend(backups.iter().map(|&(index, _)| (index, failure.clone())));
-        }
-        failures
-    };
-    let (unstaged, unkept) = rayon::join(stage_all, keep_all);
-    [unstaged, unkept].concat()
+}
+
+fn sync(action: &Action<'_>, staged: Option<&Staged>) -> Result<(), Failure> {
+    staged.map_or(Ok(()), Staged::sync).map_err(|error| action.spec.failed("write", error))
 }
 
 /// Whether staging takes so long that the pass is asked again whether it may begin.
@@ -251,7 +250,8 @@ fn advance<T>(member: &mut Result<T, Failure>, step: impl FnOnce(&mut T) -> Resu
 }
 
 fn keep(action: &Action<'_>, pass: &dyn ApplyContext) -> Result<(), Failure> {
-    let kept = action.old.as_ref().map_or(Ok(()), |old| back_up(old, &action.spec, pass));
+    let old = action.old.as_ref().filter(|_| action.keep);
+    let kept = old.map_or(Ok(()), |old| back_up(old, &action.spec, pass));
     // A backup that was cut short by a stop is no fault of the resource.
     kept.map_err(|failure| match pass.is_stopping() {
         true => pass.may_begin().err().map_or(failure, Failure::from),

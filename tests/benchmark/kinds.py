@@ -37,6 +37,7 @@ WORKLOADS = {
     # KernelModule, and a host has only one Timezone and one Hostname.
     "Repository": ("state: absent", ""),
     "Sysctl": ("state: absent", ""),
+    "Locale": ("state: absent", ""),
     "Mount": ("path: /srv/k/mN, state: absent", ""),
 }
 CHANGED = "/etc/passwd /etc/shadow /etc/group /var/lib/dpkg/status"

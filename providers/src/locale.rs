@@ -1,5 +1,6 @@
 //! Locales. Debian generates those that /etc/locale.gen lists, and Red Hat ships them as packages.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use datum_manifests::{Desired, Kind, Locale, Resource, Target, Value, Want};
@@ -49,6 +50,10 @@ fn names(line: &str, locale: &str) -> bool {
     line.split_whitespace().next().is_some_and(|name| Locale::normal(name) == locale)
 }
 
+fn names_in(list: &str) -> HashSet<String> {
+    list.lines().filter_map(|line| line.split_whitespace().next()).map(Locale::normal).collect()
+}
+
 fn language_of(line: &str) -> Option<&str> {
     Some(line.trim().strip_prefix("LANG=")?.trim_matches(['"', '\'']))
 }
@@ -65,6 +70,34 @@ fn is_built_in(locale: &str) -> bool {
     matches!(locale, "C" | "POSIX" | "C.utf8")
 }
 
+/// What the host has, read once for all the locales of a batch.
+struct Survey {
+    listed: HashSet<String>,
+    available: HashSet<String>,
+    /// The file that sets the default. It matters only to a locale that is present.
+    settings: Result<String, Failure>,
+}
+
+impl Survey {
+    fn observe(&self, resource: &Resource) -> Result<Observation, Failure> {
+        let locale = resource.target.name();
+        let is_listed = self.listed.contains(locale);
+        if !(self.available.contains(locale) || is_listed && resource.desired.is_absent()) {
+            return Ok(Observation::absent());
+        }
+        let settings = self.settings.as_ref().map_err(Clone::clone)?;
+        let language = settings.lines().filter_map(language_of).next_back();
+        let is_default = language.is_some_and(|it| names(it, locale));
+        let mut observation = Observation::present().with("default", Value::Flag(is_default));
+        // An upgrade of the C library generates only the listed locales again.
+        if !resource.desired.is_absent() && !is_built_in(locale) && line_for(locale).is_some() {
+            observation.fields.push(("listed", Value::Flag(is_listed)));
+            observation.implied.push(Want::new("listed", Value::Flag(true)));
+        }
+        Ok(observation)
+    }
+}
+
 impl Glibc<'_> {
     fn run(&self, program: &str, arguments: &[&str]) -> Result<String, Failure> {
         command::run(command::program(program).args(arguments), self.options.action_timeout)?
@@ -75,26 +108,16 @@ impl Glibc<'_> {
         Ok(String::from_utf8_lossy(&self.files.read_own(path)?.unwrap_or_default()).into())
     }
 
-    fn is_available(&self, locale: &str) -> Result<bool, Failure> {
-        Ok(self.run("locale", &["--all-locales"])?.lines().any(|line| names(line, locale)))
+    fn available(&self) -> Result<HashSet<String>, Failure> {
+        self.run("locale", &["--all-locales"]).map(|listing| names_in(&listing))
     }
 
-    fn observe_one(&self, resource: &Resource) -> Result<Observation, Failure> {
-        let locale = resource.target.name();
-        let is_listed = self.read(Locale::LIST)?.lines().any(|line| names(line, locale));
-        if !(self.is_available(locale)? || is_listed && resource.desired.is_absent()) {
-            return Ok(Observation::absent());
-        }
-        let default = self.read(file_of_default())?;
-        let is_default =
-            default.lines().filter_map(language_of).next_back().is_some_and(|it| names(it, locale));
-        let mut observation = Observation::present().with("default", Value::Flag(is_default));
-        // An upgrade of the C library generates only the listed locales again.
-        if !resource.desired.is_absent() && !is_built_in(locale) && line_for(locale).is_some() {
-            observation.fields.push(("listed", Value::Flag(is_listed)));
-            observation.implied.push(Want::new("listed", Value::Flag(true)));
-        }
-        Ok(observation)
+    fn survey(&self) -> Result<Survey, Failure> {
+        Ok(Survey {
+            listed: names_in(&self.read(Locale::LIST)?),
+            available: self.available()?,
+            settings: self.read(file_of_default()),
+        })
     }
 
     fn check(&self, change: &Change<'_>) -> Result<Vec<String>, Obstacle> {
@@ -136,7 +159,7 @@ impl Glibc<'_> {
         if change.sets("state") && !is_absent {
             context.progress(&format!("generating {locale}"));
             self.run("locale-gen", &["--keep-existing"])?;
-        } else if is_absent && self.is_available(locale)? {
+        } else if is_absent && self.available()?.contains(locale) {
             self.run("localedef", &["--delete-from-archive", "--", locale])?;
         }
         if !change.sets("default") {
@@ -161,7 +184,10 @@ impl Provider for Glibc<'_> {
     }
 
     fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
-        resources.iter().map(|resource| self.observe_one(resource)).collect()
+        match self.survey() {
+            Ok(survey) => resources.iter().map(|resource| survey.observe(resource)).collect(),
+            Err(failure) => vec![Err(failure); resources.len()],
+        }
     }
 
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {

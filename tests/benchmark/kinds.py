@@ -38,7 +38,10 @@ WORKLOADS = {
     "Repository": ("state: absent", ""),
     "Sysctl": ("state: absent", ""),
     "Locale": ("state: absent", ""),
-    "Mount": ("path: /srv/k/mN, state: absent", ""),
+    "Mount": (
+        "path: /srv/k/mN, state: absent",
+        "seq -f 'none /srv/k/other%g tmpfs noauto' 0 LAST >/etc/fstab",
+    ),
 }
 CHANGED = "/etc/passwd /etc/shadow /etc/group /var/lib/dpkg/status"
 

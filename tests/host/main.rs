@@ -22,6 +22,7 @@ mod files;
 mod fleet;
 mod formats;
 mod git;
+mod growth;
 mod hangs;
 mod homes;
 mod host;

@@ -1,6 +1,7 @@
 //! The lines of /etc/fstab, as fstab(5) describes them.
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use datum_manifests::Mount;
 
@@ -83,13 +84,28 @@ pub(super) fn parse(bytes: &[u8]) -> Vec<Line> {
     String::from_utf8_lossy(bytes).lines().filter_map(Line::parse).collect()
 }
 
-pub(super) fn lines_of(bytes: &[u8], mount: &Mount) -> Vec<Line> {
-    parse(bytes).into_iter().filter(|line| line.belongs_to(mount)).collect()
+/// The lines by mount point. Swap has none.
+pub(super) struct Table(HashMap<Option<PathBuf>, Vec<Line>>);
+
+impl Table {
+    pub(super) fn parse(bytes: &[u8]) -> Self {
+        let mut table = HashMap::<_, Vec<_>>::new();
+        for line in parse(bytes) {
+            let mount_point = (!line.is_swap()).then(|| PathBuf::from(&line.path));
+            table.entry(mount_point).or_default().push(line);
+        }
+        Self(table)
+    }
+
+    pub(super) fn lines_of(&self, mount: &Mount) -> Vec<&Line> {
+        let lines = self.0.get(&mount.mount_point().map(PathBuf::from));
+        lines.into_iter().flatten().filter(|line| line.belongs_to(mount)).collect()
+    }
 }
 
 /// A line that is right already keeps its spacing.
 pub(super) fn with_line(bytes: &[u8], mount: &Mount, new: Option<&Line>) -> Vec<u8> {
-    if lines_of(bytes, mount).iter().eq(new) {
+    if Table::parse(bytes).lines_of(mount).into_iter().eq(new) {
         return bytes.into();
     }
     let is_it = |text: &str| Line::parse(text).is_some_and(|line| line.belongs_to(mount));

@@ -1,6 +1,6 @@
 //! What is mounted now, compared with a line of fstab.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -37,29 +37,46 @@ const WITHOUT_DEVICE: [&str; 10] = [
     "overlay",
 ];
 
-/// Returns the mounts at a path, from the lowest up. Some may be hidden by a mount further up.
-pub(super) fn all_at(path: &Path) -> Vec<Entry> {
-    let real = Mounts::current().resolve_locally(path);
-    mount_table::read().into_iter().filter(|entry| entry.mount_point == real).collect()
+/// The kernel's table of mounts at one moment, by mount point.
+pub(super) struct Table(HashMap<PathBuf, Vec<Entry>>);
+
+impl Table {
+    pub(super) fn read() -> Self {
+        let mut table = HashMap::<_, Vec<_>>::new();
+        for entry in mount_table::read() {
+            table.entry(entry.mount_point.clone()).or_default().push(entry);
+        }
+        Self(table)
+    }
+
+    /// Returns the mounts at a path, from the lowest up. Some may be hidden by a mount further up.
+    pub(super) fn all_at(&self, path: &Path) -> Vec<Entry> {
+        self.0.get(&Mounts::current().resolve_locally(path)).cloned().unwrap_or_default()
+    }
+
+    /// Returns the mount that a path leads to, if the path is a mount point.
+    pub(super) fn at(&self, path: &Path) -> Option<Entry> {
+        let mut all = Some(self.all_at(path)).filter(|all| !all.is_empty())?;
+        let id_of = |path: &Path| {
+            let fd = nix::fcntl::open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+            let about = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", fd.as_raw_fd()))?;
+            Ok(about
+                .lines()
+                .find_map(|line| line.strip_prefix("mnt_id:"))
+                .map(|it| it.trim().to_owned()))
+        };
+        match Mounts::current().ask(path, id_of) {
+            Ok(Some(id)) => all.into_iter().find(|entry| entry.id == id),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
+            // A server that doesn't answer is still mounted.
+            _ => all.pop(),
+        }
+    }
 }
 
-/// Returns the mount that a path leads to, if the path is a mount point.
+/// Like [`Table::at`], for this moment.
 pub(super) fn at(path: &Path) -> Option<Entry> {
-    let mut all = Some(all_at(path)).filter(|all| !all.is_empty())?;
-    let id_of = |path: &Path| {
-        let fd = nix::fcntl::open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
-        let about = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", fd.as_raw_fd()))?;
-        Ok(about
-            .lines()
-            .find_map(|line| line.strip_prefix("mnt_id:"))
-            .map(|it| it.trim().to_owned()))
-    };
-    match Mounts::current().ask(path, id_of) {
-        Ok(Some(id)) => all.into_iter().find(|entry| entry.id == id),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
-        // A server that doesn't answer is still mounted.
-        _ => all.pop(),
-    }
+    Table::read().at(path)
 }
 
 /// Returns the file behind a device's name, which may be a tag such as `UUID=`.

@@ -54,6 +54,47 @@ fn is_mounted_as(entry: &Entry, line: &Line) -> bool {
         || live::has_device(entry, line)
 }
 
+fn observe_one(
+    resource: &Resource,
+    fstab: &fstab::Table,
+    live: &live::Table,
+) -> Result<Observation, Failure> {
+    let mount = declared(resource)?;
+    let (lines, entry) =
+        (fstab.lines_of(mount), mount.mount_point().and_then(|path| live.at(path)));
+    let wanted = Line::declared(mount, lines.first().copied());
+    let is_swapping =
+        wanted.as_ref().is_some_and(|it| it.is_swap() && live::is_swapping(&it.device));
+    if lines.is_empty() && entry.is_none() && !is_swapping {
+        return Ok(Observation::absent());
+    }
+    let mut observation = Observation::present();
+    if let Some(Line { device, fstype, options, dump, pass, .. }) = lines.first() {
+        let fields = [
+            ("device", device),
+            ("fstype", fstype),
+            ("options", options),
+            ("dump", dump),
+            ("pass", pass),
+        ];
+        observation.fields.extend(fields.map(|(field, text)| (field, Value::text(text))));
+    }
+    let mounted =
+        entry.as_ref().zip(wanted.as_ref()).filter(|(entry, line)| is_mounted_as(entry, line));
+    observation.fields.push(("mounted", Value::Flag(is_swapping || mounted.is_some())));
+    if resource.desired.is_absent() {
+        return Ok(observation);
+    }
+    observation.fields.push(("linesInFstab", Value::text(lines.len())));
+    observation.implied.push(Want::new("linesInFstab", Value::text(1)));
+    if let Some((entry, line)) = mounted.filter(|(entry, _)| entry.filesystem_type != "autofs") {
+        let [held, wanted] = live::flags(entry, line);
+        observation.fields.push(("liveFlags", Value::Text(held)));
+        observation.implied.push(Want::new("liveFlags", Value::Text(wanted)));
+    }
+    Ok(observation)
+}
+
 impl Fstab<'_> {
     fn run(&self, program: &str, arguments: &[&str]) -> Result<(), Failure> {
         command::run(command::program(program).args(arguments), self.options.action_timeout)?
@@ -61,52 +102,15 @@ impl Fstab<'_> {
             .map(drop)
     }
 
-    fn lines(&self, mount: &Mount) -> Result<Vec<Line>, Failure> {
-        Ok(fstab::lines_of(&self.files.read_own(Mount::TABLE)?.unwrap_or_default(), mount))
+    fn table(&self) -> Result<fstab::Table, Failure> {
+        Ok(fstab::Table::parse(&self.files.read_own(Mount::TABLE)?.unwrap_or_default()))
     }
 
     fn wanted(&self, mount: &Mount) -> Result<Line, Failure> {
-        Line::declared(mount, self.lines(mount)?.first()).ok_or_else(|| {
+        Line::declared(mount, self.table()?.lines_of(mount).first().copied()).ok_or_else(|| {
             Failure::new(format!("{} has no line for it", Mount::TABLE))
                 .help("declare its `device` and `fstype`")
         })
-    }
-
-    fn observe_one(&self, resource: &Resource) -> Result<Observation, Failure> {
-        let mount = declared(resource)?;
-        let (lines, entry) = (self.lines(mount)?, mount.mount_point().and_then(live::at));
-        let wanted = Line::declared(mount, lines.first());
-        let is_swapping =
-            wanted.as_ref().is_some_and(|it| it.is_swap() && live::is_swapping(&it.device));
-        if lines.is_empty() && entry.is_none() && !is_swapping {
-            return Ok(Observation::absent());
-        }
-        let mut observation = Observation::present();
-        if let Some(Line { device, fstype, options, dump, pass, .. }) = lines.first() {
-            let fields = [
-                ("device", device),
-                ("fstype", fstype),
-                ("options", options),
-                ("dump", dump),
-                ("pass", pass),
-            ];
-            observation.fields.extend(fields.map(|(field, text)| (field, Value::text(text))));
-        }
-        let mounted =
-            entry.as_ref().zip(wanted.as_ref()).filter(|(entry, line)| is_mounted_as(entry, line));
-        observation.fields.push(("mounted", Value::Flag(is_swapping || mounted.is_some())));
-        if resource.desired.is_absent() {
-            return Ok(observation);
-        }
-        observation.fields.push(("linesInFstab", Value::text(lines.len())));
-        observation.implied.push(Want::new("linesInFstab", Value::text(1)));
-        if let Some((entry, line)) = mounted.filter(|(entry, _)| entry.filesystem_type != "autofs")
-        {
-            let [held, wanted] = live::flags(entry, line);
-            observation.fields.push(("liveFlags", Value::Text(held)));
-            observation.implied.push(Want::new("liveFlags", Value::Text(wanted)));
-        }
-        Ok(observation)
     }
 
     fn check(&self, change: &Change<'_>) -> Result<Vec<String>, Obstacle> {
@@ -137,7 +141,7 @@ impl Fstab<'_> {
                     the next mount";
                 return Ok(Vec::from_iter(change.sets("options").then(|| note.into())));
             }
-            Some(entry) if live::all_at(&entry.mount_point).len() > 1 => {
+            Some(entry) if live::Table::read().all_at(&entry.mount_point).len() > 1 => {
                 let message = format!("several filesystems are mounted at {}", line.path);
                 return Err(Failure::new(message).help("unmount them by hand").always());
             }
@@ -318,7 +322,11 @@ impl Provider for Fstab<'_> {
     }
 
     fn observe(&self, resources: &[&Resource]) -> Vec<Result<Observation, Failure>> {
-        resources.iter().map(|resource| self.observe_one(resource)).collect()
+        let live = live::Table::read();
+        match self.table() {
+            Ok(fstab) => resources.iter().map(|it| observe_one(it, &fstab, &live)).collect(),
+            Err(failure) => vec![Err(failure); resources.len()],
+        }
     }
 
     fn forecast(&self, changes: &[Change<'_>]) -> Vec<Forecast> {

@@ -33,12 +33,14 @@ class Agent:
         host.sh("dpkg -i /dist/*.deb 2>&1")
         host.sh(f"echo 'source: {{path: {manifests}}}' >>/etc/datum/agent.yaml")
         host.sh("systemctl restart datum")
-        self.proc = "/proc/" + host.sh("systemctl show datum -P MainPID")
+        self.pid = int(host.sh("systemctl show datum -P MainPID"))
+        self.proc = f"/proc/{self.pid}"
         self.wait_for_sleep()
 
     def cpu_ns(self) -> int:
-        lines = self.host.sh(f"cat {self.proc}/task/*/schedstat").splitlines()
-        return sum(int(line.split()[0]) for line in lines)
+        # This is what clock_getcpuclockid(3) gives. It also counts the threads that have ended.
+        clock = ~self.pid << 3 | 2
+        return int(self.host.sh(f"python3 -c 'import time; print(time.clock_gettime_ns({clock}))'"))
 
     def wait_for_sleep(self) -> None:
         before = -1

@@ -65,3 +65,21 @@ fn a_hidden_mount_is_neither_converged_nor_lost() {
     host.refuses("Mount[m]", "several filesystems");
     host.sh("umount /srv/o/in; test -e /srv/o/in/f");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn a_filesystem_that_is_mounted_again_during_a_pass_counts_as_mounted() {
+    let host = Host::boot();
+    host.write("/etc/fstab", "LABEL=x /srv/a ext4 noauto\ntmpfs /srv/b tmpfs defaults\n");
+    // datum runs findfs while it observes the first mount, after it has read the table.
+    host.write(
+        "/usr/local/sbin/findfs",
+        "#!/bin/sh\nmkdir /srv/c && umount /srv/b && mount -t tmpfs c /srv/c && mount /srv/b\nexit 1\n",
+    );
+    host.sh("chmod +x /usr/local/sbin/findfs; mkdir /srv/a /srv/b
+             mount -t tmpfs a /srv/a; mount /srv/b");
+    host.declare("Mount[a] {path: /srv/a}\nMount[b] {path: /srv/b}");
+    let observed = host.run("datum observe /m --json").json();
+    assert_eq!(observed["resources"][1]["fields"]["mounted"], true, "{observed}");
+    host.sh("mountpoint /srv/c");
+}

@@ -66,7 +66,11 @@ impl Table {
                 .map(|it| it.trim().to_owned()))
         };
         match Mounts::current().ask(path, id_of) {
-            Ok(Some(id)) => all.into_iter().find(|entry| entry.id == id),
+            Ok(Some(id)) => {
+                let find = |all: Vec<Entry>| all.into_iter().find(|entry| entry.id == id);
+                // Someone may have mounted it again since the table was read.
+                find(all).or_else(|| find(Self::read().all_at(path)))
+            }
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
             // A server that doesn't answer is still mounted.
             _ => all.pop(),

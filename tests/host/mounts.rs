@@ -83,3 +83,17 @@ fn a_filesystem_that_is_mounted_again_during_a_pass_counts_as_mounted() {
     assert_eq!(observed["resources"][1]["fields"]["mounted"], true, "{observed}");
     host.sh("mountpoint /srv/c");
 }
+
+#[test]
+#[ignore = "needs root: run tests/run"]
+fn two_mounts_that_reach_one_directory_through_a_symlink_unmount_nothing() {
+    let host = Host::boot();
+    let real = "Mount[real] {path: /srv/real, device: tmpfs, fstype: tmpfs}";
+    host.declare(real).converges();
+    host.sh("touch /srv/real/f; ln -s real /srv/link");
+    host.declare(&format!("{real}\nMount[link] {{path: /srv/link, state: absent}}"));
+    host.converge().fails("Mount[link]", "are both");
+    host.sh("test -e /srv/real/f");
+    host.declare("Mount[link] {path: /srv/link, device: tmpfs, fstype: tmpfs}").converges();
+    host.sh("test -e /srv/real/f");
+}

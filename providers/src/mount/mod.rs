@@ -54,6 +54,13 @@ fn is_mounted_as(entry: &Entry, line: &Line) -> bool {
         || live::has_device(entry, line)
 }
 
+/// Two Mounts that reach one directory would unmount and mount it in turn, which empties a tmpfs.
+fn identity(mount: &Mount) -> Option<Target> {
+    let path = mount.mount_point()?;
+    let real = Mounts::current().resolve_locally(path);
+    (real != path).then(|| Target::Named("Mount", real.to_string_lossy().into()))
+}
+
 fn observe_one(
     resource: &Resource,
     fstab: &fstab::Table,
@@ -66,9 +73,9 @@ fn observe_one(
     let is_swapping =
         wanted.as_ref().is_some_and(|it| it.is_swap() && live::is_swapping(&it.device));
     if lines.is_empty() && entry.is_none() && !is_swapping {
-        return Ok(Observation::absent());
+        return Ok(Observation { identity: identity(mount), ..Observation::absent() });
     }
-    let mut observation = Observation::present();
+    let mut observation = Observation { identity: identity(mount), ..Observation::present() };
     if let Some(Line { device, fstype, options, dump, pass, .. }) = lines.first() {
         let fields = [
             ("device", device),
